@@ -1,0 +1,3 @@
+"""Memory, timing, the best weights and predictions."""
+
+__all__: list[str] = []

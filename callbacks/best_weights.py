@@ -1,0 +1,30 @@
+"""Keeping the weights with the lowest validation loss."""
+
+import math
+from typing import Any
+
+import torch
+from lightning import Callback, LightningModule, Trainer
+
+
+class BestWeights(Callback):
+    """Puts them back into the module when the fit ends, for export. They travel in the checkpoint too."""
+
+    def __init__(self) -> None:
+        self.loss = math.inf
+        self.weights: dict[str, torch.Tensor] = {}
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        loss = float(trainer.callback_metrics.get("val/loss", math.inf))
+        if trainer.state.fn == "fit" and not trainer.sanity_checking and loss < self.loss:
+            trained = ((name, weight) for name, weight in pl_module.named_parameters() if weight.requires_grad)
+            self.loss, self.weights = loss, {name: weight.detach().to("cpu", copy=True) for name, weight in trained}
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        pl_module.load_state_dict(self.weights, strict=False)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"loss": self.loss, "weights": self.weights}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.loss, self.weights = state_dict["loss"], state_dict["weights"]

@@ -1,0 +1,25 @@
+"""Memory after each batch."""
+
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+
+from textpare.memory import read_memory
+from textpare.resources import Ledger
+
+
+class MemoryMonitor(Callback):
+    """Logs `memory/rss_mb` and, on a GPU, torch's allocated and reserved memory and NVML's figures."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any, **__: Any) -> None:
+        readings = read_memory()
+        self.ledger.observe(readings)
+        metrics = {f"memory/{name}": value for name, value in readings.items()}
+        metrics |= {f"llm/{name}": count for name, count in self.ledger.llm.items()}
+        for logger in trainer.loggers:
+            logger.log_metrics(metrics, step=trainer.global_step)
+
+    on_validation_batch_end = on_test_batch_end = on_predict_batch_end = on_train_batch_end

@@ -1,0 +1,44 @@
+"""Time for each of Lightning's phases."""
+
+from lightning import Callback, LightningModule, Trainer
+
+from textpare.resources import Ledger
+
+
+class PhaseTimer(Callback):
+    """Adds Lightning's loops to the ledger, which waits for CUDA at each boundary, and logs `time/<phase>_s`.
+
+    The phases before a trainer starts, such as extraction, are in the same ledger and are logged with the rest.
+    """
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.ledger.start("training")
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._stop("training", trainer)
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.ledger.start("validation")
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._stop("validation", trainer)
+
+    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.ledger.start("test")
+
+    def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._stop("test", trainer)
+
+    def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.ledger.start("prediction")
+
+    def on_predict_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._stop("prediction", trainer)
+
+    def _stop(self, phase: str, trainer: Trainer) -> None:
+        self.ledger.stop(phase)
+        for logger in trainer.loggers:
+            logger.log_metrics(self.ledger.metrics(), step=trainer.global_step)

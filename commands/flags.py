@@ -1,0 +1,60 @@
+"""Flags that several verbs share."""
+
+import argparse
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+from textpare.data.columns import ColumnChoice
+from textpare.errors import TextpareError
+
+LOCATIONS = {
+    "llm": "where the model's LLM is, if not under its saved name",
+    "embedder": "where the model's embedder is, if not under its saved name",
+    "base_url": "the LLM's server, if not at its saved address",
+    "spacy_pipeline": "where the model's spaCy pipeline is, if not under its saved name",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, verb: str, description: str | None, **options: Any) -> None:
+        super().__init__(f"textpare {verb}", description=description, allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise TextpareError(f"{message}. See `{self.prog} --help`.")
+
+    def add_data_flag(self, name: str, description: str, **options: Any) -> None:
+        """A flag that `fit` spells with `data.` takes that spelling here too."""
+        self.add_argument(f"--{name}", f"--data.{name}", help=description, **{"metavar": "X"} | options)
+
+    def add_columns(self, *, labelled: bool) -> None:
+        self.add_data_flag("text_column", "the text's column, or several to join: a,b")
+        self.add_data_flag("pair_column", "the second text's column")
+        if labelled:
+            self.add_data_flag("label_column", "the label's column")
+
+    def add_files(self) -> None:
+        self.add_argument("--input", required=True, metavar="F", help="a table, a .txt of lines, or a folder of .txt")
+        self.add_argument("--output", required=True, metavar="F", help=".csv, .tsv, .jsonl, .json, .parquet or .xlsx")
+        self.add_argument("--overwrite", action="store_true", help="replace the output if it is there")
+
+    def add_locations(self) -> None:
+        for name, description in LOCATIONS.items():
+            self.add_data_flag(name, description)
+        self.add_data_flag("max_calls", "stop before more LLM calls than this; a rerun resumes", type=int, metavar="N")
+
+
+def locations(flags: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(flags, name) for name in [*LOCATIONS, "max_calls"]}
+
+
+def column_choice(
+    flags: argparse.Namespace, trained: Mapping[str, Any] | None = None, present: Sequence[str] | None = None
+) -> ColumnChoice:
+    """The columns that the flags name, else those that the model was trained on if the file has them."""
+
+    def choose(role: str) -> Any:
+        used = (trained or {}).get(role)
+        there = used and (present is None or set(used if role == "text" else [used]) <= set(present))
+        return getattr(flags, f"{role}_column", None) or (used if there else None)
+
+    return ColumnChoice(choose("text"), choose("pair"), choose("label"), flag="--")

@@ -1,0 +1,127 @@
+"""The LightningCLI that parses configs and overrides, and builds the module, the data and the trainer."""
+
+import logging
+import warnings
+from argparse import ArgumentError
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.utilities.warnings import PossibleUserWarning
+
+from textpare.callbacks.progress import Progress
+from textpare.commands.presets import find_config
+from textpare.datamodules.labelled import LabelledData
+from textpare.datamodules.minimized import MinimizedData
+from textpare.errors import TextpareError, require
+from textpare.lightning_modules.classifier import TextClassifier
+from textpare.models.pretrained import native_half
+
+# Importing the classes is also what lets a config name them without their module.
+_METHODS: dict[type, type] = {MinimizedData: TextClassifier}
+_TRAINER = {"devices": 1, "num_sanity_val_steps": 0, "log_every_n_steps": 10, "enable_model_summary": False}
+
+
+class TextpareCLI(LightningCLI):
+    """Parses on construction; `build_trainer` comes later, when the run folder is known."""
+
+    datamodule: Any
+    model: Any
+
+    def __init__(self, verb: str, configs: list[str], overrides: list[str]) -> None:
+        quieten_lightning()
+        # A flag is applied in its turn, so one before --config would be lost: configs go first.
+        arguments = [f"--config={find_config(name)}" for name in configs] + overrides
+        try:
+            super().__init__(
+                LightningModule,
+                LabelledData,
+                save_config_callback=None,
+                trainer_defaults=_TRAINER,
+                seed_everything_default=42,
+                parser_kwargs={"prog": f"textpare {verb}", "exit_on_error": False},
+                subclass_mode_model=True,
+                subclass_mode_data=True,
+                args=arguments,
+                run=False,
+                auto_configure_optimizers=False,
+                load_from_checkpoint_support=False,
+            )
+        except ArgumentError as error:
+            raise TextpareError(
+                f"{' '.join(str(error).split())[:600]} (`textpare {verb} --help` lists the flags.)"
+            ) from error
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.set_defaults(
+            {"model": {"class_path": _path(TextClassifier)}, "data": {"class_path": _path(MinimizedData)}}
+        )
+
+    def instantiate_classes(self) -> None:
+        self.config_init = self.parser.instantiate(self.config)
+        self.datamodule, self.model = self.config_init["data"], self.config_init["model"]
+        for data, module in _METHODS.items():
+            require(
+                isinstance(self.model, module) or not isinstance(self.datamodule, data),
+                f"The data class {data.__name__} goes with the model class {module.__name__}. Start from a preset.",
+            )
+
+    def resolved(self) -> dict[str, Any]:
+        """The whole config, with its data files' paths made absolute so that it repeats from any folder."""
+        config = yaml.safe_load(self.parser.dump(self.config, skip_none=False))
+        data = config["data"]["init_args"]
+        for split in ("train", "validation", "test"):
+            if data.get(split) and Path(data[split]).expanduser().exists():
+                data[split] = str(Path(data[split]).expanduser().resolve())
+        return config
+
+    def trainer_setting(self, name: str) -> Any:
+        return self.config_init["trainer"][name]
+
+    def build_trainer(self, folder: Path, loggers: list[Logger], callbacks: list[Callback]) -> Trainer:
+        settings = dict(vars(self.config_init["trainer"]))
+        own = settings["callbacks"] or []
+        shown = [] if settings["enable_progress_bar"] is False else [Progress()]
+        callbacks = [*(own if isinstance(own, list) else [own]), *shown, *callbacks]
+        settings |= {
+            "callbacks": callbacks,
+            "logger": loggers,
+            "default_root_dir": folder,
+            "enable_progress_bar": False,
+            "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
+            "use_distributed_sampler": False,  # our batch sampler shares the rows out
+            "precision": settings["precision"] or _precision(settings["accelerator"]),
+        }
+        if settings["max_epochs"] is None and settings["max_steps"] == -1:
+            settings["max_epochs"] = self.datamodule.default_epochs()
+        try:
+            return Trainer(**settings)
+        except (MisconfigurationException, ValueError, TypeError) as error:
+            raise TextpareError(f"In the --trainer flags: {' '.join(str(error).split())}") from error
+
+
+def _path(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__name__}"
+
+
+def _precision(accelerator: Any) -> str:
+    if accelerator in ("auto", "gpu"):
+        accelerator = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    usable = accelerator != "cuda" or torch.cuda.is_available()
+    half = native_half(accelerator) if usable else None
+    return {torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed", None: "32-true"}[half]
+
+
+def quieten_lightning() -> None:
+    """Drop the hardware banners, the tips, and the warnings about things that textpare does on purpose."""
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", category=PossibleUserWarning)
+    for message in ("LightningCLI's args parameter", "You're resuming from a checkpoint", "The ``compute`` method"):
+        warnings.filterwarnings("ignore", message=message)

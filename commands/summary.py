@@ -1,0 +1,102 @@
+"""The closing summary of a fit or a test."""
+
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from textpare.resources import Ledger
+
+_TITLES = {"macro_f1": "macro-F1", "accuracy": "accuracy", "mse": "MSE"}
+_METHODS = {
+    "network": "network alone",
+    "teacher": "teacher alone",
+    "linear": "linear baseline",
+    "embedding": "no-LLM baseline",
+    "flat": "flat prompt",
+}
+
+
+def print_summary(
+    metrics: Mapping[str, float], ledger: Ledger, run: Path, folder: Path, notes: Sequence[str] = ()
+) -> None:
+    split = "test" if "test/rows" in metrics else "val"
+    lines = [*notes, *_scores(metrics, split), *_acceptance(metrics)] if f"{split}/rows" in metrics else [*notes]
+    program = "python cli.py" if Path(sys.argv[0]).name == "cli.py" else "textpare"
+    lines += [
+        "",
+        *resource_lines(ledger),
+        f"{'Run folder' if folder == run else 'Results'}: {folder}",
+        f"Next: {program} predict --run {shlex.quote(str(run))} --input new.csv --output predictions.csv",
+    ]
+    print("\n".join(lines))
+
+
+def resource_lines(ledger: Ledger) -> list[str]:
+    report = ledger.report()
+    phases = ", ".join(f"{name} {phase['seconds']:.1f}" for name, phase in report["phases"].items())
+    memory = f"Peak memory: {report['peak_rss_mb']:,.0f} MiB"
+    if "peak_gpu_reserved_mb" in report:
+        memory += f"; GPU {report['peak_gpu_allocated_mb']:,.0f} MiB allocated, {report['peak_gpu_reserved_mb']:,.0f} reserved"
+    lines = [f"Time: {report['seconds']:.1f} s ({phases})", memory]
+    if ledger.llm:
+        lines.append("LLM: " + ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in ledger.llm.items()))
+    return lines
+
+
+def _scores(metrics: Mapping[str, float], split: str) -> list[str]:
+    shown = [name for name in _TITLES if f"{split}/{name}" in metrics]
+    main = shown[0]
+
+    def spread(key: str, sign: str = "") -> str:
+        return f"{metrics[key]:{sign}.4f} [{metrics[key + '_low']:{sign}.4f}, {metrics[key + '_high']:{sign}.4f}]"
+
+    def row(title: str, prefix: str, difference: str) -> str:
+        others = "".join(f"{metrics[f'{prefix}/{name}']:<10.4f}" for name in shown[1:])
+        return f"  {title:<18}{spread(f'{prefix}/{main}'):<30}{others}{difference}".rstrip()
+
+    rows = f"{metrics[f'{split}/rows']:,.0f} {'test' if split == 'test' else 'validation'} rows"
+    baselines = [name for name in _METHODS if f"baseline/{name}/{main}" in metrics]
+    titles = "".join(f"{_TITLES[name]:<10}" for name in shown[1:])
+    lines = [
+        f"On {rows}, with 95% intervals:",
+        f"  {'':<18}{_TITLES[main]:<30}{titles}the model minus this",
+        row("the model (blend)" if "blend/teacher" in metrics else "the model", split, ""),
+        *(row(_METHODS[name], f"baseline/{name}", spread(f"difference/{name}/{main}", "+")) for name in baselines),
+    ]
+    for cheap, part in (("teacher", "network"), ("linear", "network"), ("embedding", "LLM")):
+        if cheap in baselines:
+            lines.append(_verdict(metrics, f"difference/{cheap}/{main}", part, _METHODS[cheap]))
+            break
+    if flagged := metrics[f"{split}/flagged_rows"]:
+        lines.append(f"{flagged:,.0f} rows have a status other than ok; they are counted, with their fallback answers.")
+    return lines
+
+
+def _verdict(metrics: Mapping[str, float], key: str, part: str, cheap: str) -> str:
+    gain, low, high = metrics[key], metrics[f"{key}_low"], metrics[f"{key}_high"]
+    if key.endswith("mse"):
+        gain, low, high = -gain, -high, -low
+    if low > 0:
+        return f"The {part} helps: the model beats the {cheap} by more than noise."
+    if high < 0:
+        return f"The {part} adds nothing here: the model is worse than the {cheap}."
+    if gain <= 0:
+        return f"The {part} adds nothing here: the {cheap} does as well."
+    return f"The {part} adds nothing that these rows can show: its gain over the {cheap} is within noise."
+
+
+def _acceptance(metrics: Mapping[str, float]) -> list[str]:
+    lines = []
+    for prefix in sorted(
+        key.removesuffix("/rows") for key in metrics if key.startswith("accept/") and key.endswith("/rows")
+    ):
+        aim = f"Aiming at {prefix.removeprefix('accept/')}% precision"
+        if metrics[f"{prefix}/rows"]:
+            lines.append(
+                f"{aim}, --min_confidence {metrics[f'{prefix}/threshold']:g} accepts {metrics[f'{prefix}/rows']:,.0f} rows "
+                f"({metrics[f'{prefix}/share']:.0%}), of which {metrics[f'{prefix}/precision']:.1%} are right."
+            )
+        else:
+            lines.append(f"{aim}, no row can be accepted.")
+    return lines

@@ -1,0 +1,3 @@
+"""The presets."""
+
+__all__: list[str] = []

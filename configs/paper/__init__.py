@@ -1,0 +1,3 @@
+"""The papers' own methods and settings."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Minimized datasets, score tuples and queries."""
+
+__all__: list[str] = []

@@ -1,0 +1,102 @@
+"""The flags that name and split a user's labelled rows, which every method shares."""
+
+import os
+from functools import cached_property
+from typing import Literal
+
+from lightning import LightningDataModule
+
+from textpare.data.columns import ColumnChoice
+from textpare.data.dataset import Dataset, read_dataset
+from textpare.data.example import Task
+from textpare.errors import require
+from textpare.resources import Ledger
+
+
+class LabelledData(LightningDataModule):
+    """Labelled rows, checked and split.
+
+    Args:
+        train: A file, a folder, a Hugging Face dataset id, `sample:bbc` or `sample:bbc_headlines`.
+        validation: The validation rows. Default: drawn from `train`.
+        test: The test rows. Default: drawn from `train`.
+        text_column: The text's column, or several to join, as `subject,body`. Default: found by name.
+        pair_column: The second text's column, for tasks on pairs.
+        label_column: The label's or score's column.
+        task: Default: inferred from the labels.
+        validation_share: How much of `train` to hold out when no validation rows are given.
+        test_share: The same for test rows. With 0 there is no test split.
+        resplit: Pool the given splits and draw new ones, as the context minimization paper does.
+        max_train_rows: Use a stratified sample of the training rows.
+        max_validation_rows: The same for validation rows.
+        max_test_rows: The same for test rows.
+        split_seed: Default: the run's seed.
+    """
+
+    def __init__(
+        self,
+        train: str | None = None,
+        validation: str | None = None,
+        test: str | None = None,
+        text_column: str | list[str] | None = None,
+        pair_column: str | None = None,
+        label_column: str | None = None,
+        task: Literal["classification", "regression"] | None = None,
+        validation_share: float = 0.1,
+        test_share: float = 0.1,
+        resplit: bool = False,
+        max_train_rows: int | None = None,
+        max_validation_rows: int | None = None,
+        max_test_rows: int | None = None,
+        split_seed: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.sources = {"train": train, "validation": validation, "test": test}
+        self.choice = ColumnChoice(text_column, pair_column, label_column)
+        self.task: Task | None = task
+        self.shares = {"test": test_share, "validation": validation_share}
+        self.max_rows = {"train": max_train_rows, "validation": max_validation_rows, "test": max_test_rows}
+        self.resplit = resplit
+        self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0))
+        self.split_seed = self.seed if split_seed is None else split_seed
+        self.ledger = Ledger()
+        require(
+            min(self.shares.values()) >= 0 and sum(self.shares.values()) < 1,
+            "--data.validation_share and --data.test_share must be 0 or more, and add up to less than 1.",
+        )
+        for name, rows in self.max_rows.items():
+            require(rows is None or rows >= (2 if name == "train" else 0), f"--data.max_{name}_rows is too small.")
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        """Reading loads no model, so that a problem with the data is reported at once."""
+        with self.ledger.phase("reading"):
+            dataset = read_dataset(
+                self.sources,
+                self.choice,
+                task=self.task,
+                shares=self.shares,
+                max_rows=self.max_rows,
+                resplit=self.resplit,
+                seed=self.split_seed,
+            )
+        self.check(dataset)
+        return dataset
+
+    def check(self, dataset: Dataset) -> None:
+        """Refuse data that the method cannot use."""
+
+    def prepare(self, backbone: str) -> bool:
+        """Do the work that comes before training, once, and return whether there is a network to train."""
+        raise NotImplementedError
+
+    def plan(self, backbone: str) -> str:
+        """What `--dry_run` says."""
+        return "The data can be used. This method calls no LLM."
+
+    def default_epochs(self) -> int:
+        raise NotImplementedError
+
+    def setup(self, stage: str) -> None:
+        assert self.trainer is not None
+        self.prepare(str(self.trainer.lightning_module.backbone))

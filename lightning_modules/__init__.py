@@ -1,0 +1,3 @@
+"""The classifier, the score predictor and inference."""
+
+__all__: list[str] = []

@@ -1,0 +1,28 @@
+"""AdamW with a linear schedule, for the classifier and the score predictor."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from torch import nn
+
+
+def linear_adamw(module: LightningModule, rates: Mapping[nn.Module, float], weight_decay: float, warmup: float) -> Any:
+    """`rates` has the learning rate of each part of the module; `warmup` is a share of all the steps."""
+    groups = [
+        {"params": [weight for weight in part.parameters() if weight.requires_grad], "lr": rate}
+        for part, rate in rates.items()
+    ]
+    # Lightning cannot clip the gradients of a fused optimizer under mixed precision, since it unscales them itself.
+    clips_mixed = module.trainer.gradient_clip_val and str(module.trainer.precision).endswith("mixed")
+    fused = module.device.type in ("cpu", "cuda") and not clips_mixed
+    optimizer = torch.optim.AdamW(groups, weight_decay=weight_decay, fused=fused)
+    steps = max(1, int(module.trainer.estimated_stepping_batches))
+    rising = int(warmup * steps)
+
+    def factor(step: int) -> float:
+        return (step + 1) / rising if step < rising else max(0.0, (steps - step) / max(1, steps - rising))
+
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
+    return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

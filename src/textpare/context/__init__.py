@@ -1,0 +1,3 @@
+"""Features, recipes and the fitted minimizer."""
+
+__all__: list[str] = []

@@ -1,0 +1,59 @@
+"""Counting and cutting text in a tokenizer's tokens."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from tokenizers import Tokenizer
+
+from textpare.errors import require
+
+
+class Budget:
+    """`max_tokens` counts the tokenizer's special tokens; `room` is what they leave for the text."""
+
+    def __init__(self, tokenizer: Tokenizer, max_tokens: int) -> None:
+        self.tokenizer = Tokenizer.from_str(tokenizer.to_str())
+        self.tokenizer.no_truncation()
+        self.tokenizer.no_padding()
+        self.max_tokens = max_tokens
+        self.room = max_tokens - self.tokenizer.num_special_tokens_to_add(False)
+        require(self.room >= 2, f"A budget of {max_tokens} tokens leaves no room for text: raise max_tokens.")
+        self.word_cost = lru_cache(maxsize=200_000)(lambda word: max(1, self.count(f" {word}")))
+
+    def count(self, text: str) -> int:
+        return len(self.tokenizer.encode(text, add_special_tokens=False))
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """The ids that the network reads, special tokens included."""
+        chunks = (list(texts[start : start + 1024]) for start in range(0, len(texts), 1024))
+        return [encoding.ids for chunk in chunks for encoding in self.tokenizer.encode_batch(chunk)]
+
+    def fits(self, text: str, tokens: int) -> bool:
+        return text.count(" ") <= tokens and self.count(text) <= tokens
+
+    def head(self, text: str, tokens: int) -> str:
+        """The longest start of the text within `tokens`."""
+        text = " ".join(text.split(" ", tokens + 1)[: tokens + 1])[: 100 * tokens]
+        # A cut word can tokenize differently, so count again until it fits.
+        while len(offsets := self._offsets(text)) > tokens:
+            text = text[: min(offsets[tokens][0], len(text) - 1)].rstrip()
+        return text
+
+    def tail(self, text: str, tokens: int) -> str:
+        """The longest end of the text within `tokens`."""
+        text = " ".join(text.rsplit(" ", tokens + 1)[-tokens - 1 :])[-100 * tokens :]
+        while len(offsets := self._offsets(text)) > tokens:
+            text = text[max(offsets[-tokens - 1][1], 1) :].lstrip()
+        return text
+
+    def _offsets(self, text: str) -> list[tuple[int, int]]:
+        return self.tokenizer.encode(text, add_special_tokens=False).offsets
+
+
+def share(demands: Sequence[int], total: int) -> list[int]:
+    """Give each demand an equal share of the total, and what a small one leaves to the larger ones."""
+    shares = [0] * len(demands)
+    for served, index in enumerate(sorted(range(len(demands)), key=demands.__getitem__)):
+        shares[index] = min(demands[index], total // (len(demands) - served))
+        total -= shares[index]
+    return shares

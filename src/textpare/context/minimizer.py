@@ -1,0 +1,135 @@
+"""A recipe fitted on training rows."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from textpare.context import evidence
+from textpare.context.annotation import Annotator
+from textpare.context.budget import Budget, share
+from textpare.context.cleaning import clean, looks_english
+from textpare.context.features import ENGLISH_ONLY, LAYERS, extract
+from textpare.context.keywords import Idf
+from textpare.context.pipeline import DEFAULT_PIPELINE, pipeline_identity
+from textpare.context.recipe import EVIDENCE, Recipe
+from textpare.models.teacher import CrossFit, Lesson, Teacher
+from textpare.notices import progress, warn
+from textpare.storage import read_json, write_json
+
+
+@dataclass
+class Minimizer:
+    """Pares raw texts to a token budget.
+
+    With `share_budget` every part of the recipe gets some tokens; without it the joined parts are cut at the end, as
+    in the paper. `counts` tells how many texts had no features and fell back to their leading tokens.
+    """
+
+    recipe: Recipe
+    budget: Budget
+    share_budget: bool = True
+    annotator: Annotator = field(default_factory=lambda: Annotator(DEFAULT_PIPELINE))
+    idf: Idf | None = None
+    teacher: Teacher | None = None
+    evidence_mode: evidence.Mode = "words"
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def fit(self, texts: Sequence[str]) -> None:
+        """Learn what the recipe needs from the training texts. `evidence` needs `fit_evidence` as well."""
+        english_only = self.recipe.features & ENGLISH_ONLY
+        if self.annotator.pipeline != DEFAULT_PIPELINE:
+            english_only -= set(LAYERS)
+        if english_only and not looks_english(texts):
+            warn(
+                f"The texts do not look English, and these features are made for English: "
+                f"{', '.join(sorted(english_only))}. The recipe `evidence` works in any language."
+            )
+        if "tfidf" in self.recipe.features:
+            self.idf = Idf.fit([clean(text) for text in texts])
+
+    def fit_evidence(self, lesson: Lesson, teacher: Teacher, mode: evidence.Mode | None = None) -> CrossFit:
+        """Select by this teacher from now on. Its own training rows must be pared with the returned `CrossFit`."""
+        self.teacher, self.evidence_mode = teacher, mode or lesson.evidence_mode()
+        return lesson.cross_fit()
+
+    def pare(self, texts: Sequence[str], *, cached: bool = False, cross_fit: CrossFit | None = None) -> list[str]:
+        """Pare each text. `cached` keeps spaCy's annotations; `cross_fit` is for the teacher's own training rows."""
+        raw, texts = texts, [clean(text) for text in texts]
+        layers = {LAYERS[feature] for feature in self.recipe.features & set(LAYERS)}
+        annotations = {layer: self.annotator.annotate(texts, layer, cached=cached) for layer in sorted(layers)}
+        pared = []
+        for row, text in enumerate(progress(texts, "Paring")):
+            kept = self._pare(
+                text,
+                {layer: values[row] for layer, values in annotations.items()},
+                cross_fit.evidence_weights(raw[row]) if cross_fit else None,
+            )
+            if not kept:
+                self.counts["fallbacks"] += 1
+            pared.append(kept or self.budget.head(text, self.budget.room))
+        return pared
+
+    def _pare(self, text: str, annotations: dict[str, Any], weights: np.ndarray | None) -> str:
+        budget, room = self.budget, self.budget.room
+        if self.recipe.control == "head+tail" and not budget.fits(text, room):
+            return budget.head(f"{budget.head(text, room // 2)} {budget.tail(text, room - room // 2)}", room)
+        if self.recipe.control:
+            return budget.head(text, room)
+
+        pieces: dict[str, str] = {}
+        for part in self.recipe.parts:
+            piece = text if part.feature == EVIDENCE else " ".join(extract(part, text, annotations, self.idf))
+            repeated_sentence = LAYERS.get(part.feature) == "sentences" and piece in pieces.values()
+            if piece and not repeated_sentence:
+                pieces[part.feature] = piece
+        if self.share_budget and len(pieces) > 1:
+            shares = share([budget.count(f" {budget.head(piece, room)}") for piece in pieces.values()], room)
+        else:
+            shares = [room] * len(pieces)
+        kept = [
+            self._evidence(text, weights, tokens) if feature == EVIDENCE else budget.head(f" {piece}", tokens).strip()
+            for (feature, piece), tokens in zip(pieces.items(), shares, strict=True)
+        ]
+        return budget.head(" ".join(filter(None, kept)), room)
+
+    def _evidence(self, text: str, weights: np.ndarray | None, tokens: int) -> str:
+        assert self.teacher is not None
+        weights = self.teacher.evidence_weights if weights is None else weights
+        return evidence.select(text, self.teacher.vocabulary, weights, self.evidence_mode, self.budget, tokens)
+
+    def save(self, folder: Path) -> None:
+        """Write everything but the teacher, which a model keeps once for all its users."""
+        folder.mkdir()
+        needs_pipeline = {LAYERS.get(feature) for feature in self.recipe.features} & {"tags", "entities"}
+        settings = {
+            "recipe": str(self.recipe),
+            "max_tokens": self.budget.max_tokens,
+            "share_budget": self.share_budget,
+            "evidence_mode": self.evidence_mode,
+            "spacy_pipeline": pipeline_identity(self.annotator.folder) if needs_pipeline else None,
+            "idf": asdict(self.idf) if self.idf else None,
+        }
+        write_json(folder / "minimizer.json", settings)
+        self.budget.tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+
+    @classmethod
+    def load(cls, folder: Path, teacher: Teacher | None, spacy_pipeline: str | None = None) -> "Minimizer":
+        settings = read_json(folder / "minimizer.json")
+        trained_with = settings["spacy_pipeline"]
+        annotator = Annotator(spacy_pipeline or (trained_with["name"] if trained_with else DEFAULT_PIPELINE))
+        if trained_with and (found := pipeline_identity(annotator.folder)) != trained_with:
+            warn(f"The model was trained with the spaCy pipeline {trained_with}, and runs with {found}.")
+        return cls(
+            Recipe.parse(settings["recipe"]),
+            Budget(Tokenizer.from_file(str(folder / "tokenizer.json")), settings["max_tokens"]),
+            settings["share_budget"],
+            annotator,
+            Idf(**settings["idf"]) if settings["idf"] else None,
+            teacher,
+            settings["evidence_mode"],
+        )

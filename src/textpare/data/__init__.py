@@ -1,0 +1,3 @@
+"""Readers, checks, splits and writers."""
+
+__all__: list[str] = []

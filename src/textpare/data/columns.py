@@ -1,0 +1,104 @@
+"""Finding the columns that hold the text, its pair and its label."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from textpare.errors import TextpareError, require, suggestion
+from textpare.notices import some
+
+# For each role, tiers of names. The first tier that has a match decides; two matches in it are an error.
+_NAMES = {
+    "text": (
+        ("text",),
+        (
+            *("review", "sentence", "content", "body", "message", "document", "comment", "tweet", "article"),
+            *("utterance", "description", "abstract", "email", "post", "query", "question", "input", "feedback"),
+            *("texts", "review_text", "comment_text", "text1", "text_1", "text_a", "sentence1", "sentence_1", "source"),
+        ),
+        ("title", "headline", "subject"),
+    ),
+    "pair": (("text_pair",), ("text2", "text_2", "text_b", "sentence2", "sentence_2")),
+    "label": (
+        ("label_text", "label_name"),
+        ("label",),
+        ("labels", "category", "class", "sentiment", "intent", "topic", "emotion", "polarity", "tag", "target"),
+        ("score", "rating", "stars", "similarity"),
+    ),
+}
+KNOWN = frozenset(name for tiers in _NAMES.values() for tier in tiers for name in tier) | {"prediction"}
+
+Named = str | Sequence[str] | None
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Several text columns are joined, in this order."""
+
+    text: tuple[str, ...]
+    pair: str | None = None
+    label: str | None = None
+
+    def __str__(self) -> str:
+        roles = {"text": " + ".join(map(repr, self.text)), "pair": repr(self.pair), "label": repr(self.label)}
+        return ", ".join(f"{role} = {name}" for role, name in roles.items() if name != "None")
+
+
+@dataclass(frozen=True)
+class ColumnChoice:
+    """What the user named, if anything; `flag` is the prefix of the flags that do it."""
+
+    text: Named = None
+    pair: str | None = None
+    label: str | None = None
+    flag: str = "--data."
+
+    @property
+    def names(self) -> set[str]:
+        """Every name that would mark a row as the header."""
+        texts = [self.text, *self.text.split(",")] if isinstance(self.text, str) else self.text or []
+        return {plain(name) for name in [*texts, self.pair, self.label] if name} | KNOWN
+
+    def find(self, columns: Sequence[str], where: str, *, labelled: bool) -> Columns:
+        label = self._one("label", self.label, columns, where) if labelled else None
+        others = [column for column in columns if column != label]
+        named = self.text
+        if isinstance(named, str):
+            named = [named] if plain(named) in map(plain, columns) else named.split(",")
+        text = [self._one("text", name, others, where) for name in named or ()]
+        pair = self._one("pair", self.pair, [column for column in others if column not in text], where)
+        text = text or [self._one("text", None, [column for column in others if column != pair], where)]
+        if None in text:
+            raise self._missing("text", columns, where)
+        if labelled and label is None and not {"prediction", "status"} <= set(columns):
+            raise self._missing("label", columns, where)
+        return Columns(tuple(filter(None, text)), pair, label)
+
+    def _one(self, role: str, named: str | None, columns: Sequence[str], where: str) -> str | None:
+        if named in columns:
+            return named
+        for tier in [(plain(named),)] if named else _NAMES[role]:
+            found = [column for column in columns if plain(column) in tier]
+            require(
+                len(found) < 2,
+                f"In {where}, the columns {some(map(repr, found))} could each be the {role}. Name one with "
+                f"{self.flag}{role}_column" + (", or several to join them: a,b." if role == "text" else "."),
+            )
+            if found:
+                return found[0]
+        if named:
+            raise TextpareError(
+                f"{where} has no column {named!r} for {self.flag}{role}_column.{suggestion(named, columns)} "
+                f"Its columns: {some(map(repr, columns), 20)}."
+            )
+        return None
+
+    def _missing(self, role: str, columns: Sequence[str], where: str) -> TextpareError:
+        return TextpareError(
+            f"{where} has no {role} column. Its columns: {some(map(repr, columns), 20)}. Name it with "
+            f"{self.flag}{role}_column, or add a header row."
+        )

@@ -1,0 +1,125 @@
+"""A task's checked rows, split three ways."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from textpare.data import limits
+from textpare.data.columns import ColumnChoice, Columns
+from textpare.data.example import Example, Task
+from textpare.data.label_values import infer_task, label_key, spellings
+from textpare.data.reader import Labelled
+from textpare.data.sources import open_source, open_split
+from textpare.data.splits import draw, subsample
+from textpare.errors import require
+from textpare.notices import inform, some, warn
+from textpare.storage import digest
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`labels` are the training rows' classes, sorted; a regression has none."""
+
+    task: Task
+    labels: tuple[str, ...]
+    columns: Columns
+    train: list[Example]
+    validation: list[Example]
+    test: list[Example]
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when a row that training sees does."""
+        return digest([[(row.key.hex(), row.label) for row in rows] for rows in (self.train, self.validation)])
+
+
+def read_dataset(
+    sources: Mapping[str, str | None],
+    choice: ColumnChoice,
+    *,
+    task: Task | None,
+    shares: Mapping[str, float],
+    max_rows: Mapping[str, int | None],
+    resplit: bool,
+    seed: int,
+) -> Dataset:
+    """Read the splits that `sources` gives, draw the missing ones, and report what a user should know of them."""
+    given = _read_splits(sources, choice)
+    columns = given["train"].columns
+    how = "as given" if task else "inferred from the labels; --data.task overrides it"
+    task = task or infer_task(given["train"].labels, paired=columns.pair is not None)
+    inform(f"Task: {task}{' on pairs of texts' if columns.pair else ''} ({how}).")
+    if task == "regression":
+        splits = {name: rows.with_scores() for name, rows in given.items()}
+    else:
+        names = _class_names([label for rows in given.values() for label in rows.labels])
+        splits = {name: rows.with_classes(names) for name, rows in given.items()}
+    if resplit:
+        splits = {"train": [row for rows in splits.values() for row in rows]}
+    require(
+        len({row.label for row in splits["train"]}) > 1,
+        f"Every row of {given['train'].table.name} has the label {splits['train'][0].label!r}: there is only one class.",
+    )
+    _report_copies(splits)
+    splits |= draw(splits["train"], {name: share for name, share in shares.items() if name not in splits}, seed)
+    splits = {name: subsample(rows, max_rows.get(name), seed) for name, rows in splits.items()}
+    inform("Rows: " + ", ".join(f"{len(splits[name]):,} {name}" for name in ("train", "validation", "test")) + ".")
+    labels = _report_classes(splits) if task == "classification" else ()
+    return Dataset(task, labels, columns, splits["train"], splits["validation"], splits["test"])
+
+
+def _read_splits(sources: Mapping[str, str | None], choice: ColumnChoice) -> dict[str, Labelled]:
+    require(sources["train"], "Name the labelled rows with --data.train: a file, a folder or a dataset id.")
+    tables = open_source(str(sources["train"]), choice.names)
+    require("train" in tables, f"{sources['train']} has no train split. Name one of its files as --data.train.")
+    for name in ("validation", "test"):
+        if source := sources.get(name):
+            tables[name] = open_split(source, name, choice.names)
+    given = {name: Labelled.read(table, choice) for name, table in tables.items()}
+    require(
+        len({rows.columns.pair is None for rows in given.values()}) == 1,
+        "Some of the splits have pairs of texts and some have not. Name the second text with --data.pair_column.",
+    )
+    return given
+
+
+def _class_names(labels: Sequence[str]) -> list[str]:
+    found = spellings(labels)
+    require(
+        len(found) <= limits.LABELS,
+        f"There are {len(found):,} different labels, past the limit of {limits.LABELS:,}. Check --data.label_column.",
+    )
+    if merged := [" = ".join(map(repr, forms)) for forms in found.values() if len(forms) > 1]:
+        warn(f"Labels that differ only in case, spacing or a final .0 were merged: {some(merged)}.")
+    return [min(forms, key=lambda form: len(form) - len(label_key(form))) for forms in found.values()]
+
+
+def _report_copies(splits: Mapping[str, list[Example]]) -> None:
+    keys = {name: [row.key for row in rows] for name, rows in splits.items()}
+    if copies := len(keys["train"]) - len(set(keys["train"])):
+        conflicts = len(set(zip(keys["train"], (row.label for row in splits["train"]), strict=True)))
+        inform(
+            f"{copies:,} rows are duplicates of an earlier text, {conflicts - len(set(keys['train'])):,} with another "
+            "label. They are kept, on one side of any split that is drawn."
+        )
+    for first, second in combinations(sorted(keys, key=["train", "validation", "test"].index), 2):
+        seen = set(keys[first])
+        if shared := sum(key in seen for key in keys[second]):
+            warn(f"The splits overlap: {shared:,} {second} rows have a text that is also in {first}.")
+
+
+def _report_classes(splits: Mapping[str, list[Example]]) -> tuple[str, ...]:
+    counts = Counter(str(row.label) for row in splits["train"])
+    require(len(counts) > 1, "The training rows have only one class. Raise --data.max_train_rows.")
+    inform(f"{len(counts):,} labels in train: {some((f'{name} ({n:,})' for name, n in counts.most_common()), 12)}.")
+    for name in ("validation", "test"):
+        if unseen := Counter(str(row.label) for row in splits[name] if row.label not in counts):
+            warn(
+                f"{unseen.total():,} {name} rows have a label that training never saw, and count as wrong: {some(unseen)}."
+            )
+    if (evaluated := splits["test"] or splits["validation"]) and (
+        rare := sorted(set(counts) - {str(row.label) for row in evaluated})
+    ):
+        warn(f"{len(rare):,} classes are trained but not evaluated, having no held-out row: {some(rare, 20)}.")
+    return tuple(sorted(counts))

@@ -1,0 +1,21 @@
+"""Examples in a Parquet file of our own: a run's held-out rows, and a model's demonstrations."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from textpare.data.example import Example
+from textpare.data.writer import open_writer
+
+
+def write_examples(path: Path, examples: Sequence[Example]) -> None:
+    label = type(examples[0].label) if examples else str
+    with open_writer(path, {"text": str, "label": label, "text_pair": str}) as write:
+        write([asdict(example) for example in examples])
+
+
+def read_examples(path: Path) -> list[Example]:
+    import pyarrow.parquet as pq
+
+    with path.open("rb") as file:
+        return [Example(**row) for row in pq.ParquetFile(file).read().to_pylist()]

@@ -1,0 +1,57 @@
+"""Label cells to class names or scores."""
+
+import math
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from textpare.data.example import Task
+
+_WHOLE = re.compile(r"(-?\d+)[.,]0")
+_NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?")
+
+
+def cell_text(cell: Any) -> str:
+    """A cell as it was typed. A spreadsheet or JSON may give the integer 1 as 1.0."""
+    if cell is None or cell != cell:
+        return ""
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    if isinstance(cell, list):
+        return " ".join(map(cell_text, cell))
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
+
+
+def label_key(label: str) -> str:
+    """Equal for spellings of one label: `Spam` and `spam `, or `1` and `1.0`. `007` and `1.10` stay themselves."""
+    key = " ".join(unicodedata.normalize("NFC", label).casefold().split())
+    return whole.group(1) if (whole := _WHOLE.fullmatch(key)) else key
+
+
+def spellings(labels: Iterable[str]) -> dict[str, list[str]]:
+    """The spellings of each label, by key, the commonest first."""
+    found = defaultdict(list)
+    for label, _ in Counter(labels).most_common():
+        found[label_key(label)].append(label)
+    return dict(found)
+
+
+def parse_score(label: str) -> float | None:
+    """A finite number, with a decimal point or comma."""
+    label = label.strip().replace("\N{MINUS SIGN}", "-")
+    if _NUMBER.fullmatch(label) and math.isfinite(score := float(label.replace(",", "."))):
+        return score
+    return None
+
+
+def infer_task(labels: Sequence[str], *, paired: bool) -> Task:
+    """Scores are numbers that take many values: fractions or, on pairs of texts, any numbers. The rest are classes."""
+    scores = [parse_score(label) for label in set(labels)]
+    numbers = [score for score in scores if score is not None]
+    if len(numbers) < 0.9 * len(scores):
+        return "classification"
+    fractions = any(not number.is_integer() for number in numbers)
+    many = len(numbers) > 10
+    return "regression" if (fractions and (many or paired)) or (paired and many) else "classification"

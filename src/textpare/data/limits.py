@@ -1,0 +1,23 @@
+"""Limits far above real use. Past them a file is refused before it can exhaust memory or time."""
+
+from pathlib import Path
+
+from textpare.errors import require
+
+FILE_BYTES = 16 * 2**30
+CELL_CHARACTERS = 32 * 2**20
+LINE_CHARACTERS = 2 * CELL_CHARACTERS
+COLUMNS = 20_000
+LABELS = 5_000
+NESTING = 64
+# A compressed file may grow to this size, or by this factor, whichever is more.
+EXPANDED_BYTES = 256 * 2**20
+EXPANSION = 200
+
+
+def check_expansion(path: Path, expanded: int, packed: int) -> None:
+    require(
+        expanded <= min(FILE_BYTES, max(EXPANDED_BYTES, EXPANSION * packed)),
+        f"{path} expands past the limit for a compressed file ({EXPANSION} times its size, and "
+        f"{FILE_BYTES >> 30} GiB). If you trust it, save it as plain CSV or JSON Lines.",
+    )

@@ -1,0 +1,44 @@
+"""Plain text: one text a line, or one text a file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from textpare.data import limits
+from textpare.data.decoding import detect_encoding, lines, open_text
+from textpare.data.grid import Record
+from textpare.errors import require
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[Record]:
+    """A blank line between texts is a row, so that the output lines up with the input."""
+    last = None
+    with open_text(path, encoding) as file:
+        for number, line in enumerate(lines(file, path), 1):
+            if line.strip():
+                for blank in range((last or number) + 1, number):
+                    yield blank, {"text": ""}
+                yield (last := number), {"text": line.rstrip("\r\n")}
+
+
+def text_files(folder: Path) -> list[Path]:
+    """The `.txt` files in the folder's subfolders or, if it has none there, in the folder itself."""
+    files = sorted(
+        file
+        for file in folder.rglob("*")
+        if file.suffix.lower() == ".txt"
+        and file.is_file()
+        and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(folder).parts)
+    )
+    return [file for file in files if file.parent != folder] or files
+
+
+def read_text_files(folder: Path, files: list[Path]) -> Iterator[Record]:
+    """A file's label is the name of its subfolder."""
+    for number, path in enumerate(files, 1):
+        with open_text(path, detect_encoding(path, quiet=True)) as file:
+            text = file.read(limits.CELL_CHARACTERS + 1)
+        require(
+            len(text) <= limits.CELL_CHARACTERS, f"{path} is past the limit of {limits.CELL_CHARACTERS:,} characters."
+        )
+        name = path.relative_to(folder)
+        yield number, {"file": name.as_posix(), "text": text} | ({"label": name.parts[0]} if name.parts[1:] else {})

@@ -1,0 +1,81 @@
+"""From a table's rows to labelled examples."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from textpare.data.columns import ColumnChoice, Columns
+from textpare.data.example import Example
+from textpare.data.label_values import cell_text, label_key, parse_score
+from textpare.data.table import Table
+from textpare.errors import TextpareError, require
+from textpare.notices import inform, some, warn
+
+
+def row_input(row: Mapping[str, Any], columns: Columns) -> Example:
+    """The row's text, and its pair if the columns have one."""
+    parts = [cell_text(row.get(column)) for column in columns.text]
+    text = parts[0] if len(parts) == 1 else "\n\n".join(part for part in parts if part.strip())
+    return Example(text, None, cell_text(row.get(columns.pair)) if columns.pair else None)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A table's usable rows, their labels still as typed."""
+
+    table: Table
+    columns: Columns
+    examples: list[Example]
+    numbers: list[int]
+
+    @classmethod
+    def read(cls, table: Table, choice: ColumnChoice) -> "Labelled":
+        """Rows without a text or a label are skipped and counted. In `predict`'s output a label cell wins, and where
+        there is none an `ok` prediction serves."""
+        columns = choice.find(table.columns, table.name, labelled=True)
+        examples, numbers, predicted = [], [], 0
+        skipped: dict[str, list[int]] = {"text": [], "label": []}
+        for number, row in table:
+            example = row_input(row, columns)
+            cell = row.get(columns.label) if columns.label else None
+            if isinstance(cell, dict) or (isinstance(cell, list) and len(cell) > 1):
+                raise TextpareError(f"{table.name}, {table.unit} {number}: a row takes one label, not several.")
+            label = cell_text(cell).strip()
+            if not label and row.get("status") == "ok":
+                label = cell_text(row.get("prediction")).strip()
+                predicted += bool(label)
+            if not example.text.strip() or (example.text_pair is not None and not example.text_pair.strip()):
+                skipped["text"].append(number)
+            elif not label:
+                skipped["label"].append(number)
+            else:
+                examples.append(replace(example, label=label.encode(errors="replace").decode()))
+                numbers.append(number)
+        require(examples, f"{table.name} has no row with both a text and a label ({columns}).")
+        inform(f"Read {len(examples):,} of {table.length:,} rows from {table.name}: {columns}.")
+        if predicted:
+            inform(f"{predicted:,} rows have no label of their own, and take their prediction as one.")
+        for missing, rows in skipped.items():
+            if rows:
+                warn(f"Skipped {len(rows):,} rows with no {missing}: {table.unit} {some(rows)}.")
+        return cls(table, columns, examples, numbers)
+
+    @property
+    def labels(self) -> list[str]:
+        return [str(example.label) for example in self.examples]
+
+    def with_classes(self, names: Sequence[str]) -> list[Example]:
+        """Give each label the spelling that `names` has for it."""
+        by_key = {label_key(name): name for name in names}
+        spelled = {label: by_key.setdefault(label_key(label), label) for label in dict.fromkeys(self.labels)}
+        return [replace(example, label=spelled[str(example.label)]) for example in self.examples]
+
+    def with_scores(self) -> list[Example]:
+        scores = [parse_score(label) for label in self.labels]
+        if None in scores:
+            at = scores.index(None)
+            raise TextpareError(
+                f"{self.table.name}, {self.table.unit} {self.numbers[at]}: the score {some([repr(self.labels[at])])} "
+                "is not a number. Correct it or leave it empty; if these are classes, pass --data.task classification."
+            )
+        return [replace(example, label=score) for example, score in zip(self.examples, scores, strict=True)]

@@ -1,0 +1,70 @@
+"""What `--data.train` can name: a file, a folder, a sample or a Hugging Face dataset."""
+
+import re
+from collections.abc import Set
+from itertools import chain
+from pathlib import Path
+
+from textpare.data import samples
+from textpare.data.hub import open_dataset
+from textpare.data.table import Table, open_table
+from textpare.errors import require
+
+_SPLITS = {
+    "train": "train",
+    "validation": "validation",
+    "valid": "validation",
+    "val": "validation",
+    "dev": "validation",
+    "test": "test",
+}
+_EXTENSION = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|parquet|xlsx?)(\.gz)?$", re.IGNORECASE)
+_DATASET_ID = re.compile(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?")
+
+
+def open_source(source: str, names: Set[str]) -> dict[str, Table]:
+    """The source's tables by split. One without splits is all `train`."""
+    path = Path(source).expanduser()
+    if source.startswith(samples.PREFIX):
+        return {"train": samples.open_sample(source)}
+    if path.is_dir() and not any((path / name).exists() for name in ("dataset_dict.json", "dataset_info.json")):
+        return _folder_splits(path, names) or {"train": open_table(path, names)}
+    is_id = _DATASET_ID.fullmatch(source) and not _EXTENSION.search(source) and not path.parent.exists()
+    if path.is_dir() or is_id:
+        tables = {_SPLITS[split]: table for split, table in open_dataset(source).items() if split in _SPLITS}
+        require(tables, f"The dataset {source} has no train, validation or test split.")
+        return tables
+    return {"train": open_table(path, names)}
+
+
+def open_split(source: str, split: str, names: Set[str]) -> Table:
+    """The source's only table or, if it has splits, this one."""
+    tables = open_source(source, names)
+    require(split in tables or len(tables) == 1, f"{source} has no {split} split. Name one of its files.")
+    return tables.get(split) or next(iter(tables.values()))
+
+
+def _folder_splits(folder: Path, names: Set[str]) -> dict[str, Table]:
+    """Files such as `train.csv` or `data/test-00000-of-00001.parquet`, or folders such as `train/<label>/`."""
+    found: dict[str, list[Path]] = {}
+    entries = sorted([*folder.iterdir(), *(folder / "data").glob("*.*")])
+    files = [entry for entry in entries if entry.is_file() and _EXTENSION.search(entry.name)]
+    for entry in entries:
+        split = _SPLITS.get(re.split(r"[.-]", entry.name.lower())[0])
+        if split and (entry in files or (entry.is_dir() and any(child.is_dir() for child in entry.iterdir()))):
+            found.setdefault(split, []).append(entry)
+    if not found and len(files) == 1 and files[0].suffix.lower() != ".txt":
+        found["train"] = files
+    for split, paths in found.items():
+        require(
+            len({path.suffix for path in paths}) == 1,
+            f"{folder} has its {split} rows in several forms ({', '.join(path.name for path in paths)}). Name one.",
+        )
+    return {split: _joined([open_table(path, names) for path in paths]) for split, paths in found.items()}
+
+
+def _joined(shards: list[Table]) -> Table:
+    if len(shards) == 1:
+        return shards[0]
+    name = f"{shards[0].name} and {len(shards) - 1} more"
+    return Table.scan(name, lambda: enumerate((row for _, row in chain(*shards)), 1), "row")

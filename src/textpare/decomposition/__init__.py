@@ -1,0 +1,3 @@
+"""Policies, the walker and tuple building."""
+
+__all__: list[str] = []

@@ -1,0 +1,24 @@
+"""The errors that a user can put right."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TextpareError(Exception):
+    """A mistake in the input, the flags or the environment. The message says what to do."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Return " Did you mean …?" for the nearest known word, or nothing."""
+    close = get_close_matches(word, list(known), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def first_line(error: BaseException) -> str:
+    """Shorten a library's error to what fits in one of our messages."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise TextpareError(message)

@@ -1,0 +1,3 @@
+"""Label spaces and their partitions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""LLM backends, prompts, parsing and the response cache."""
+
+__all__: list[str] = []

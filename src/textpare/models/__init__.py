@@ -1,0 +1,3 @@
+"""Networks, baselines, saved folders and predictors."""
+
+__all__: list[str] = []

@@ -1,0 +1,70 @@
+"""The context-minimized classifier as it is saved and used: minimizer, network, teacher and their blend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from textpare.context.minimizer import Minimizer
+from textpare.models.blend import Blend, softmax
+from textpare.models.network import Network
+from textpare.models.prediction import OK, Input, Prediction, abstain, as_pairs
+from textpare.models.pretrained import best_device
+from textpare.models.teacher import Teacher
+from textpare.resources import Ledger
+from textpare.storage import read_json, write_json
+
+LOCATIONS = ("spacy_pipeline",)
+
+
+@dataclass
+class MinimizedClassifier:
+    labels: Sequence[str]
+    minimizer: Minimizer
+    network: Network
+    teacher: Teacher
+    blend: Blend
+    batch_size: int = 1024
+
+    def predict(self, texts: Sequence[Input], *, min_confidence: float = 0.0) -> list[Prediction]:
+        """Classify raw texts. Below `min_confidence` the model abstains."""
+        raw = [text for text, _ in as_pairs(texts, paired=False)]
+        pared = self.minimizer.pare(raw)
+        logits = self.network.logits(self.minimizer.budget.encode(pared))
+        return abstain(self.answers(pared, {"network": logits} | self.teacher.scores(raw)), min_confidence)
+
+    def compare(self, texts: Sequence[Input]) -> list[Prediction]:
+        return self.predict(texts)
+
+    def answers(self, pared: Sequence[str], scores: dict[str, np.ndarray]) -> list[Prediction]:
+        """Turn the members' rows-by-classes scores into predictions."""
+        return [
+            Prediction(
+                prediction=self.labels[probabilities.argmax()],
+                confidence=float(probabilities.max()),
+                status=OK if text else "empty_text",
+                probabilities=dict(zip(self.labels, probabilities.tolist(), strict=True)),
+                text=text,
+                baselines={name: self.labels[member[row].argmax()] for name, member in scores.items()},
+            )
+            for row, (text, probabilities) in enumerate(zip(pared, softmax(self.blend.scores(scores)), strict=True))
+        ]
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / "classifier.json", {"labels": list(self.labels), "blend": self.blend.weights})
+        self.minimizer.save(folder / "minimizer")
+        self.network.save(folder / "network")
+        self.teacher.save(folder / "teacher")
+
+
+def load(folder: Path, ledger: Ledger, spacy_pipeline: str | None = None) -> MinimizedClassifier:
+    settings = read_json(folder / "classifier.json")
+    teacher = Teacher.load(folder / "teacher")
+    return MinimizedClassifier(
+        settings["labels"],
+        Minimizer.load(folder / "minimizer", teacher, spacy_pipeline),
+        Network.load(folder / "network", len(settings["labels"])).to(best_device()),
+        teacher,
+        Blend(settings["blend"]),
+    )

@@ -1,0 +1,40 @@
+"""`textpare.load`. Heavy libraries are imported only once the folder has proved whole."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from textpare.errors import TextpareError, require
+from textpare.models.folder import damaged, find_model, read_manifest
+from textpare.models.prediction import Predictor
+from textpare.resources import Ledger
+
+_KINDS = {"classifier": "textpare.models.classifier", "in_context": "textpare.models.in_context"}
+
+
+def load(path: str | Path, **locations: Any) -> Predictor:
+    """Load the model of a run folder, or a `model/` folder.
+
+    Args:
+        path: The folder.
+        **locations: Where to find what the model names but does not hold, if not under that name:
+            `spacy_pipeline` and, for an in-context model, `llm`, `embedder` and `base_url`. `max_calls` caps
+            its LLM calls.
+    """
+    folder = find_model(path)
+    return open_model(folder, read_manifest(folder), Ledger(), locations)
+
+
+def open_model(folder: Path, manifest: dict[str, Any], ledger: Ledger, locations: dict[str, Any]) -> Predictor:
+    if manifest.get("kind") not in _KINDS:
+        raise damaged(folder, f"its kind {manifest.get('kind')!r} is unknown")
+    module = import_module(_KINDS[manifest["kind"]])
+    locations = {name: value for name, value in locations.items() if value is not None}
+    for name in locations:
+        require(name in module.LOCATIONS, f"The model {folder} has no use for `{name}`.")
+    try:
+        return module.load(folder, ledger, **locations)
+    except (TextpareError, MemoryError):
+        raise
+    except Exception as error:  # whatever a reader of one of its files makes of wrong content
+        raise damaged(folder, " ".join(str(error).split())[:300]) from error

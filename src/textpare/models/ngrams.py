@@ -1,0 +1,76 @@
+"""Sublinear TF-IDF of unigrams and bigrams, in any script.
+
+Features are 64-bit hashes in a sorted array, not strings in a dict: that fits a large corpus into memory, loads at
+once, and tells evidence selection which feature stands at each place of a text.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from hashlib import blake2b
+
+import numpy as np
+import regex
+from scipy import sparse
+
+from textpare.context.cleaning import clean
+
+# Scripts written without spaces: each character is a word, so a bigram is a pair of characters.
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
+_LETTERS = rf"[\w--{UNSPACED}]+"
+WORD = regex.compile(rf"(?V1){_LETTERS}(?:['’]{_LETTERS})*|{UNSPACED}|[!?$%\p{{Extended_Pictographic}}]")
+
+_ONE = np.uint64(1)
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@lru_cache(maxsize=200_000)
+def _hash(word: str) -> int:
+    return int.from_bytes(blake2b(word.lower().encode(), digest_size=8).digest(), "little")
+
+
+def _keys(words: Sequence[str]) -> np.ndarray:
+    """The key of each word, then of each pair of neighbours. A bigram's key is odd."""
+    hashes = np.fromiter(map(_hash, words), np.uint64, len(words))
+    return np.concatenate([hashes & ~_ONE, (hashes[:-1] * _MULTIPLIER + hashes[1:]) | _ONE])
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    keys: np.ndarray
+    idf: np.ndarray
+
+    @classmethod
+    def fit(cls, texts: Sequence[str], max_features: int) -> "Vocabulary":
+        """Keep every unigram and the bigrams that two texts have; past `max_features`, the commonest."""
+        distinct = [np.unique(_keys(WORD.findall(clean(text)))) for text in texts]
+        keys, frequency = np.unique(np.concatenate([np.zeros(1, np.uint64), *distinct]), return_counts=True)
+        kept = np.flatnonzero((frequency > 1) | (keys & _ONE == 0))
+        kept = np.sort(kept[np.argsort(-frequency[kept], kind="stable")[:max_features]])
+        return cls(keys[kept], (np.log((1 + len(texts)) / (1 + frequency[kept])) + 1).astype(np.float32))
+
+    @property
+    def is_unigram(self) -> np.ndarray:
+        return self.keys & _ONE == 0
+
+    def transform(self, texts: Sequence[str]) -> sparse.csr_matrix:
+        all_columns, all_values = [np.empty(0, np.int32)], [np.empty(0, np.float32)]
+        for text in texts:
+            columns, values = self._values(*np.unique(_keys(WORD.findall(clean(text))), return_counts=True))
+            all_columns.append(columns[values > 0].astype(np.int32))
+            all_values.append(values[values > 0])
+        ends = np.cumsum([len(columns) for columns in all_columns])
+        data = (np.concatenate(all_values), np.concatenate(all_columns), ends)
+        return sparse.csr_matrix(data, shape=(len(texts), len(self.keys)))
+
+    def occurrences(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """For each word and then each bigram of a text: its column, and its share of that feature's value."""
+        keys, places, counts = np.unique(_keys(words), return_inverse=True, return_counts=True)
+        columns, values = self._values(keys, counts)
+        return columns[places], (values / counts).astype(np.float32)[places]
+
+    def _values(self, keys: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """An unknown key gets some column and the value 0."""
+        columns = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        values = (1 + np.log(counts)) * self.idf[columns] * (self.keys[columns] == keys)
+        return columns, (values / (np.sqrt(values @ values) or 1)).astype(np.float32)

@@ -1,0 +1,127 @@
+"""The linear teacher, which reads whole texts. It is the baseline, the source of evidence and half of the blend."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+from scipy import sparse
+
+from textpare.data.example import same_text_key
+from textpare.models import linear
+from textpare.models.blend import Blend, log_loss
+from textpare.models.ngrams import Vocabulary
+from textpare.notices import progress
+from textpare.storage import read_json, write_json
+
+FOLDS = 5
+_MEMBERS = {"svm": linear.fit_svm, "nbsvm": linear.fit_nbsvm, "bayes": linear.fit_bayes}
+_MAX_FEATURES = 1_000_000
+_MAX_WEIGHTS = 12_000_000  # features times classes, for each member
+_MIX_ROWS = 8_000
+
+
+def fold_of(text: str) -> int:
+    """A row's fold comes from its text alone, so copies of a text share a fold and no label moves a row."""
+    return zlib.crc32(same_text_key(text)) % FOLDS
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    """For each text, the evidence weights of a teacher that never saw it."""
+
+    weights: list[np.ndarray]
+
+    def evidence_weights(self, text: str) -> np.ndarray:
+        return self.weights[fold_of(text)]
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """A mix of linear members. The member `svm` alone is the linear baseline."""
+
+    vocabulary: Vocabulary
+    members: dict[str, np.ndarray]
+    mix: Blend
+
+    @property
+    def evidence_weights(self) -> np.ndarray:
+        return self.members["nbsvm"]
+
+    def scores(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
+        """Rows-by-classes scores of `linear` and, unless this is the baseline only, of `teacher`."""
+        rows = self.vocabulary.transform(texts)
+        scores = {name: linear.scores(rows, weights) for name, weights in self.members.items()}
+        return {"linear": scores["svm"]} | ({"teacher": self.mix.scores(scores)} if len(scores) > 1 else {})
+
+    def refit(self, texts: Sequence[str], labels: np.ndarray) -> "Teacher":
+        """The same members and mix, fitted on other rows."""
+        lesson = Lesson(texts, labels, self.members["svm"].shape[1])
+        return replace(self, vocabulary=lesson.vocabulary, members=lesson.fit(list(self.members)))
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir()
+        arrays = {"keys": self.vocabulary.keys, "idf": self.vocabulary.idf} | self.members
+        save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, folder / "teacher.safetensors")
+        write_json(folder / "teacher.json", {"mix": self.mix.weights})
+
+    @classmethod
+    def load(cls, folder: Path) -> "Teacher":
+        arrays = load_file(folder / "teacher.safetensors")
+        vocabulary = Vocabulary(arrays.pop("keys"), arrays.pop("idf"))
+        return cls(vocabulary, arrays, Blend(read_json(folder / "teacher.json")["mix"]))
+
+
+class Lesson:
+    """Training rows as TF-IDF, from which teachers are fitted."""
+
+    def __init__(self, texts: Sequence[str], labels: np.ndarray, classes: int) -> None:
+        self.vocabulary = Vocabulary.fit(texts, min(_MAX_FEATURES, max(20_000, _MAX_WEIGHTS // classes)))
+        self.rows = self.vocabulary.transform(texts)
+        self.labels, self.classes = labels, classes
+        self.folds = np.array([fold_of(text) for text in texts])
+
+    def fit(self, names: Sequence[str], chosen: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        rows, labels = (self.rows, self.labels) if chosen is None else (self.rows[chosen], self.labels[chosen])
+        return {name: _MEMBERS[name](rows, labels, self.classes) for name in names}
+
+    def baseline(self) -> Teacher:
+        return Teacher(self.vocabulary, self.fit(["svm"]), Blend({"svm": 1.0}))
+
+    def teacher(self) -> Teacher:
+        """All three members, mixed by how they score rows that they did not see."""
+        held_out, labels = self._held_out_scores(self.rows, list(_MEMBERS))
+        return Teacher(self.vocabulary, self.fit(list(_MEMBERS)), Blend.fit(held_out, labels))
+
+    def cross_fit(self) -> CrossFit:
+        folds = progress(range(FOLDS), "Cross-fitting the teacher")
+        return CrossFit([self.fit(["nbsvm"], self.folds != fold)["nbsvm"] for fold in folds])
+
+    def evidence_mode(self) -> Literal["windows", "words"]:
+        """Windows where word order carries signal, which shows as bigrams helping on held-out rows; else words."""
+        from sklearn.preprocessing import normalize
+
+        losses = []
+        for rows in (self.rows, normalize(self.rows[:, self.vocabulary.is_unigram])):
+            held_out, labels = self._held_out_scores(rows, ["svm"])
+            losses.append(log_loss(Blend.fit(held_out, labels, pull=0.01).scores(held_out), labels))
+        return "windows" if losses[0] < losses[1] else "words"
+
+    def _held_out_scores(
+        self, rows: sparse.csr_matrix, names: Sequence[str]
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Score fold after fold, until there are enough rows to fit a few weights."""
+        scores: dict[str, list[np.ndarray]] = {name: [] for name in names}
+        labels: list[int] = []
+        for fold in range(FOLDS):
+            if len(labels) < _MIX_ROWS:
+                seen, held = self.folds != fold, np.flatnonzero(self.folds == fold)[:_MIX_ROWS]
+                training = rows[seen]
+                for name in names:
+                    weights = _MEMBERS[name](training, self.labels[seen], self.classes)
+                    scores[name].append(linear.scores(rows[held], weights))
+                labels += self.labels[held].tolist()
+        return {name: np.concatenate(parts) for name, parts in scores.items()}, np.array(labels)

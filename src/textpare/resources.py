@@ -1,0 +1,90 @@
+"""Seconds and peak memory for each phase of a run."""
+
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psutil
+
+from textpare.memory import MIB, read_memory
+
+
+class Ledger:
+    """Phases nest, and the time of an inner one is not counted in the outer one, so the seconds add up."""
+
+    def __init__(self) -> None:
+        self.phases: dict[str, dict[str, float]] = {}
+        self.llm: Counter[str] = Counter()
+        self._open: list[str] = []
+        self._since = time.perf_counter()
+        self._stop = threading.Event()
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        self.start(name)
+        try:
+            yield
+        finally:
+            self.stop(name)
+
+    def start(self, name: str) -> None:
+        self._charge()
+        self.phases.setdefault(name, {"seconds": 0.0})
+        self._open.append(name)
+        if len(self._open) == 1:
+            self._stop = threading.Event()
+            threading.Thread(target=self._watch, args=(self._stop,), daemon=True).start()
+        self.observe(read_memory())
+
+    def stop(self, name: str) -> None:
+        """Close the phase, and any inside it that an exception left open."""
+        if name in self._open:
+            self.observe(read_memory())
+            self._charge()
+            del self._open[self._open.index(name) :]
+            if not self._open:
+                self._stop.set()
+
+    def observe(self, readings: dict[str, float]) -> None:
+        """Raise the current phase's peaks."""
+        for name in self._open[-1:]:
+            peaks = self.phases[name]
+            for key, value in readings.items():
+                peaks[f"peak_{key}"] = max(value, peaks.get(f"peak_{key}", 0.0))
+
+    def report(self) -> dict[str, Any]:
+        """What resources.json holds."""
+        phases = {name: {key: round(value, 3) for key, value in phase.items()} for name, phase in self.phases.items()}
+        report: dict[str, Any] = {"seconds": round(sum(phase["seconds"] for phase in phases.values()), 3)}
+        for key in sorted({key for phase in phases.values() for key in phase} - {"seconds"}):
+            report[key] = max(phase.get(key, 0.0) for phase in phases.values())
+        return report | {"phases": phases} | ({"llm": dict(self.llm)} if self.llm else {})
+
+    def metrics(self) -> dict[str, float]:
+        """The report under the flat names that the loggers get."""
+        report = self.report()
+        metrics = {f"time/{name}_s": phase["seconds"] for name, phase in report["phases"].items()}
+        metrics |= {f"memory/{key}": value for key, value in report.items() if key.startswith("peak_")}
+        return metrics | {"time/total_s": report["seconds"]} | {f"llm/{key}": count for key, count in self.llm.items()}
+
+    def _charge(self) -> None:
+        torch = sys.modules.get("torch")
+        if torch is not None and torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+            self.observe({"gpu_allocated_mb": torch.cuda.max_memory_allocated() / MIB})
+            torch.cuda.reset_peak_memory_stats()
+        now = time.perf_counter()
+        if self._open:
+            self.phases[self._open[-1]]["seconds"] += now - self._since
+        self._since = now
+
+    def _watch(self, stop: threading.Event) -> None:
+        """Sample between the callbacks' readings: the peak of a step comes before its end."""
+        process = psutil.Process()
+        while not stop.wait(0.1):
+            with suppress(psutil.Error):
+                self.observe({"rss_mb": process.memory_info().rss / MIB})

@@ -1,0 +1,3 @@
+"""Embeddings and demonstration selectors."""
+
+__all__: list[str] = []
