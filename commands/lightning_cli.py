@@ -3,6 +3,7 @@
 import logging
 import warnings
 from argparse import ArgumentError
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,21 +11,23 @@ import torch
 import yaml
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
-from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.cli import LightningCLI
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from textpare.callbacks.progress import Progress
 from textpare.commands.presets import find_config
+from textpare.datamodules.in_context import InContextData
 from textpare.datamodules.labelled import LabelledData
 from textpare.datamodules.minimized import MinimizedData
 from textpare.errors import TextpareError, require
 from textpare.lightning_modules.classifier import TextClassifier
+from textpare.lightning_modules.score_predictor import ScorePredictor
 from textpare.models.pretrained import native_half
 
 # Importing the classes is also what lets a config name them without their module.
-_METHODS: dict[type, type] = {MinimizedData: TextClassifier}
+_METHODS: dict[type, type] = {MinimizedData: TextClassifier, InContextData: ScorePredictor}
 _TRAINER = {"devices": 1, "num_sanity_val_steps": 0, "log_every_n_steps": 10, "enable_model_summary": False}
 
 
@@ -37,7 +40,7 @@ class TextpareCLI(LightningCLI):
     def __init__(self, verb: str, configs: list[str], overrides: list[str]) -> None:
         quieten_lightning()
         # A flag is applied in its turn, so one before --config would be lost: configs go first.
-        arguments = [f"--config={find_config(name)}" for name in configs] + overrides
+        arguments = [f"--config={path}" for path in _with_classes([*map(find_config, configs)])] + overrides
         try:
             super().__init__(
                 LightningModule,
@@ -58,11 +61,6 @@ class TextpareCLI(LightningCLI):
                 f"{' '.join(str(error).split())[:600]} (`textpare {verb} --help` lists the flags.)"
             ) from error
 
-    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.set_defaults(
-            {"model": {"class_path": _path(TextClassifier)}, "data": {"class_path": _path(MinimizedData)}}
-        )
-
     def instantiate_classes(self) -> None:
         self.config_init = self.parser.instantiate(self.config)
         self.datamodule, self.model = self.config_init["data"], self.config_init["model"]
@@ -73,12 +71,15 @@ class TextpareCLI(LightningCLI):
             )
 
     def resolved(self) -> dict[str, Any]:
-        """The whole config, with its data files' paths made absolute so that it repeats from any folder."""
+        """The whole config, with its paths made absolute so that it repeats from any folder."""
         config = yaml.safe_load(self.parser.dump(self.config, skip_none=False))
-        data = config["data"]["init_args"]
-        for split in ("train", "validation", "test"):
-            if data.get(split) and Path(data[split]).expanduser().exists():
-                data[split] = str(Path(data[split]).expanduser().resolve())
+        for settings in (config["data"]["init_args"], config["model"]["init_args"]):
+            for name in {"train", "validation", "test", "backbone", "embedder", "llm", "spacy_pipeline"} & set(
+                settings
+            ):
+                on_server = name == "llm" and settings["base_url"]
+                if settings[name] and not on_server and Path(settings[name]).expanduser().exists():
+                    settings[name] = str(Path(settings[name]).expanduser().resolve())
         return config
 
     def trainer_setting(self, name: str) -> Any:
@@ -106,8 +107,17 @@ class TextpareCLI(LightningCLI):
             raise TextpareError(f"In the --trainer flags: {' '.join(str(error).split())}") from error
 
 
-def _path(cls: type) -> str:
-    return f"{cls.__module__}.{cls.__name__}"
+def _with_classes(configs: list[Path]) -> list[Path]:
+    """Configs that name no class are changes to the `classifier` preset."""
+    with suppress(
+        ValueError, AttributeError, TypeError, KeyError, IndexError, yaml.YAMLError
+    ):  # the parser reports these
+        if (
+            yaml.safe_load(configs[0].read_text(encoding="utf-8"))["data"]["class_path"].rpartition(".")[2]
+            != "MinimizedData"
+        ):
+            return configs
+    return [find_config("classifier"), *configs]
 
 
 def _precision(accelerator: Any) -> str:

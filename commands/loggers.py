@@ -43,4 +43,8 @@ def _wandb_logger(folder: Path, name: str) -> WandbLogger:
     # Notices quote labels and cells, so the console stays here, as do the code and the git state.
     settings = wandb.Settings(mode=mode, console="off", save_code=False, disable_git=True, x_disable_meta=True)
     project = os.environ.get("WANDB_PROJECT", "textpare")
-    return WandbLogger(name, folder, project=project, offline=mode == "offline", settings=settings)
+    # Started here, since Lightning would pass an option that wandb warns about.
+    run = wandb.init(project=project, name=name, dir=folder, settings=settings) if is_first_process() else None
+    if run is not None:
+        run.define_metric("*", step_metric="trainer/global_step")
+    return WandbLogger(experiment=run, offline=mode == "offline")

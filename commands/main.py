@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from textpare import __version__
-from textpare.errors import TextpareError, suggestion
+from textpare.errors import CapReached, TextpareError, suggestion
 from textpare.notices import logger
 
 __all__ = ["main"]
@@ -56,11 +56,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
             if not sys.warnoptions:
                 warnings.simplefilter("ignore", FutureWarning)  # between our libraries, and nothing a user can act on
             import_module(f"textpare.commands.{verb}").run(flags)
+    except CapReached as stop:
+        print(stop, file=sys.stderr)
+        return 3
     except TextpareError as error:
-        return _fail(str(error), 2)
+        return _fail(str(error))
     except OSError as error:  # a full disk, a folder that cannot be written
         where = f": {error.filename}" if error.filename else ""
-        return _fail(f"{error.strerror or error}{where}. Put that right and repeat the command.", 2)
+        return _fail(f"{error.strerror or error}{where}. Put that right and repeat the command.")
     except KeyboardInterrupt:
         print("\nInterrupted. Repeat the same command to resume.", file=sys.stderr)
         return 130
@@ -69,6 +72,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _fail(message: str, status: int) -> int:
+def _fail(message: str) -> int:
     print(f"error: {message}", file=sys.stderr)
-    return status
+    return 2

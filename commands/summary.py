@@ -12,8 +12,12 @@ _METHODS = {
     "network": "network alone",
     "teacher": "teacher alone",
     "linear": "linear baseline",
-    "embedding": "no-LLM baseline",
+    "embedding": "embeddings alone",
+    "no_llm": "no-LLM baseline",
     "flat": "flat prompt",
+    "free": "training-free",
+    "best_fixed": "best fixed policy",
+    "oracle": "per-row oracle",
 }
 
 
@@ -64,7 +68,7 @@ def _scores(metrics: Mapping[str, float], split: str) -> list[str]:
         row("the model (blend)" if "blend/teacher" in metrics else "the model", split, ""),
         *(row(_METHODS[name], f"baseline/{name}", spread(f"difference/{name}/{main}", "+")) for name in baselines),
     ]
-    for cheap, part in (("teacher", "network"), ("linear", "network"), ("embedding", "LLM")):
+    for cheap, part in (("no_llm", "LLM"), ("teacher", "network"), ("linear", "network")):
         if cheap in baselines:
             lines.append(_verdict(metrics, f"difference/{cheap}/{main}", part, _METHODS[cheap]))
             break

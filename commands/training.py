@@ -14,6 +14,7 @@ from textpare.callbacks.resume_point import ResumePoint
 from textpare.callbacks.timing import PhaseTimer
 from textpare.commands import checkpoints
 from textpare.commands.evaluation import evaluate, write_results
+from textpare.commands.flags import LOCATIONS
 from textpare.commands.inference import interruptible
 from textpare.commands.lightning_cli import TextpareCLI
 from textpare.commands.loggers import open_loggers
@@ -24,7 +25,9 @@ from textpare.lightning_modules.finished import Finished
 from textpare.lightning_modules.scores import score
 from textpare.models.acceptance import accepted, choose_thresholds
 from textpare.models.folder import writing_model
+from textpare.models.loading import LOCAL_FOLDERS
 from textpare.notices import inform, is_first_process, warn
+from textpare.storage import write_json
 
 
 def train(configs: list[str], overrides: list[str], run: str | None, checkpoint: str | None, *, dry_run: bool) -> None:
@@ -68,7 +71,9 @@ def _finish(cli: TextpareCLI, folder: Path, loggers: list[Logger]) -> None:
     data = cli.datamodule
     dataset = data.dataset
     finished: Finished = cli.model.finish(data)
-    thresholds = choose_thresholds(finished.held_out, finished.predictions) if dataset.labels else {}
+    thresholds = (
+        choose_thresholds(finished.held_out, finished.predictions) if dataset.labels and finished.held_out else {}
+    )
     manifest = {
         "kind": finished.kind,
         "task": dataset.task,
@@ -79,6 +84,9 @@ def _finish(cli: TextpareCLI, folder: Path, loggers: list[Logger]) -> None:
     with data.ledger.phase("saving"):
         with writing_model(folder / "model", manifest) as model_folder:
             finished.save(model_folder)
+        named = cli.resolved()["data"]["init_args"]
+        if local := {name: named[name] for name in LOCATIONS if Path(named.get(name) or "").is_absolute()}:
+            write_json(folder / LOCAL_FOLDERS, local)
         for split in ("validation", "test"):
             write_examples(folder / "splits" / f"{split}.parquet", getattr(dataset, split))
     held_out = score(finished.held_out, finished.predictions, "val")

@@ -8,6 +8,10 @@ class TextpareError(Exception):
     """A mistake in the input, the flags or the environment. The message says what to do."""
 
 
+class CapReached(TextpareError):
+    """The cap on LLM calls is spent. Nothing is wrong or lost: the same command goes on from here."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Return " Did you mean …?" for the nearest known word, or nothing."""
     close = get_close_matches(word, list(known), n=1)

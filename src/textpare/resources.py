@@ -13,6 +13,10 @@ import psutil
 from textpare.memory import MIB, read_memory
 
 
+def _clocks() -> dict[str, float]:
+    return {"seconds": time.perf_counter(), "cpu_seconds": time.process_time()}
+
+
 class Ledger:
     """Phases nest, and the time of an inner one is not counted in the outer one, so the seconds add up."""
 
@@ -20,7 +24,7 @@ class Ledger:
         self.phases: dict[str, dict[str, float]] = {}
         self.llm: Counter[str] = Counter()
         self._open: list[str] = []
-        self._since = time.perf_counter()
+        self._since = _clocks()
         self._stop = threading.Event()
 
     @contextmanager
@@ -33,7 +37,7 @@ class Ledger:
 
     def start(self, name: str) -> None:
         self._charge()
-        self.phases.setdefault(name, {"seconds": 0.0})
+        self.phases.setdefault(name, dict.fromkeys(_clocks(), 0.0))
         self._open.append(name)
         if len(self._open) == 1:
             self._stop = threading.Event()
@@ -59,8 +63,10 @@ class Ledger:
     def report(self) -> dict[str, Any]:
         """What resources.json holds."""
         phases = {name: {key: round(value, 3) for key, value in phase.items()} for name, phase in self.phases.items()}
-        report: dict[str, Any] = {"seconds": round(sum(phase["seconds"] for phase in phases.values()), 3)}
-        for key in sorted({key for phase in phases.values() for key in phase} - {"seconds"}):
+        report: dict[str, Any] = {
+            clock: round(sum(phase[clock] for phase in phases.values()), 3) for clock in _clocks()
+        }
+        for key in sorted({key for phase in phases.values() for key in phase} - set(report)):
             report[key] = max(phase.get(key, 0.0) for phase in phases.values())
         return report | {"phases": phases} | ({"llm": dict(self.llm)} if self.llm else {})
 
@@ -77,9 +83,10 @@ class Ledger:
             torch.cuda.synchronize()
             self.observe({"gpu_allocated_mb": torch.cuda.max_memory_allocated() / MIB})
             torch.cuda.reset_peak_memory_stats()
-        now = time.perf_counter()
-        if self._open:
-            self.phases[self._open[-1]]["seconds"] += now - self._since
+        now = _clocks()
+        for name in self._open[-1:]:
+            for clock in now:
+                self.phases[name][clock] += now[clock] - self._since[clock]
         self._since = now
 
     def _watch(self, stop: threading.Event) -> None:

@@ -15,6 +15,7 @@ class Budget:
         self.tokenizer = Tokenizer.from_str(tokenizer.to_str())
         self.tokenizer.no_truncation()
         self.tokenizer.no_padding()
+        self.tokenizer.encode_special_tokens = True  # "[SEP]" in a text is text
         self.max_tokens = max_tokens
         self.room = max_tokens - self.tokenizer.num_special_tokens_to_add(False)
         require(self.room >= 2, f"A budget of {max_tokens} tokens leaves no room for text: raise max_tokens.")

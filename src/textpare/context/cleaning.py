@@ -21,7 +21,12 @@ def clean(text: str) -> str:
     """Drop markup and control characters, and put single spaces between words."""
     text = _MARKUP.sub(" ", bounded(text, MAX_CHARACTERS))
     text = _ENTITY.sub(lambda match: html.unescape(match.group()), text)
-    return " ".join(_CONTROL.sub(" ", text).split())
+    return one_line(text)
+
+
+def one_line(text: str) -> str:
+    """The text as it is, but on one line and without control characters."""
+    return " ".join(_CONTROL.sub(" ", bounded(text, MAX_CHARACTERS + 1)).split())
 
 
 def bounded(text: str, limit: int) -> str:

@@ -16,6 +16,8 @@ from textpare.errors import require
 from textpare.notices import inform, some, warn
 from textpare.storage import digest
 
+_SPLITS = ("train", "validation", "test")
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -64,7 +66,7 @@ def read_dataset(
     _report_copies(splits)
     splits |= draw(splits["train"], {name: share for name, share in shares.items() if name not in splits}, seed)
     splits = {name: subsample(rows, max_rows.get(name), seed) for name, rows in splits.items()}
-    inform("Rows: " + ", ".join(f"{len(splits[name]):,} {name}" for name in ("train", "validation", "test")) + ".")
+    inform("Rows: " + ", ".join(f"{len(splits[name]):,} {name}" for name in _SPLITS) + ".")
     labels = _report_classes(splits) if task == "classification" else ()
     return Dataset(task, labels, columns, splits["train"], splits["validation"], splits["test"])
 
@@ -76,7 +78,10 @@ def _read_splits(sources: Mapping[str, str | None], choice: ColumnChoice) -> dic
     for name in ("validation", "test"):
         if source := sources.get(name):
             tables[name] = open_split(source, name, choice.names)
-    given = {name: Labelled.read(table, choice) for name, table in tables.items()}
+    given = {
+        name: Labelled.read(table, choice)
+        for name, table in sorted(tables.items(), key=lambda item: _SPLITS.index(item[0]))
+    }
     require(
         len({rows.columns.pair is None for rows in given.values()}) == 1,
         "Some of the splits have pairs of texts and some have not. Name the second text with --data.pair_column.",
@@ -103,7 +108,7 @@ def _report_copies(splits: Mapping[str, list[Example]]) -> None:
             f"{copies:,} rows are duplicates of an earlier text, {conflicts - len(set(keys['train'])):,} with another "
             "label. They are kept, on one side of any split that is drawn."
         )
-    for first, second in combinations(sorted(keys, key=["train", "validation", "test"].index), 2):
+    for first, second in combinations(keys, 2):
         seen = set(keys[first])
         if shared := sum(key in seen for key in keys[second]):
             warn(f"The splits overlap: {shared:,} {second} rows have a text that is also in {first}.")

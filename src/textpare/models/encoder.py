@@ -15,12 +15,14 @@ from textpare.storage import read_json, write_json
 Pooling = Literal["mean", "cls"]
 
 
-def pad(rows: Sequence[Sequence[int]], pad_id: int, length: int | None = None) -> dict[str, torch.Tensor]:
+def pad(
+    rows: Sequence[Sequence[int]], pad_id: int, length: int | None = None, device: torch.device | None = None
+) -> dict[str, torch.Tensor]:
     """Pad on the right, to the longest row unless a length is given."""
     width = length or max(1, *map(len, rows))
     return {
-        "input_ids": torch.tensor([[*row, *[pad_id] * (width - len(row))] for row in rows]),
-        "attention_mask": torch.tensor([[1] * len(row) + [0] * (width - len(row)) for row in rows]),
+        "input_ids": torch.tensor([[*row, *[pad_id] * (width - len(row))] for row in rows], device=device),
+        "attention_mask": torch.tensor([[1] * len(row) + [0] * (width - len(row)) for row in rows], device=device),
     }
 
 

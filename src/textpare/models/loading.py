@@ -8,8 +8,11 @@ from textpare.errors import TextpareError, require
 from textpare.models.folder import damaged, find_model, read_manifest
 from textpare.models.prediction import Predictor
 from textpare.resources import Ledger
+from textpare.storage import read_json
 
-_KINDS = {"classifier": "textpare.models.classifier", "in_context": "textpare.models.in_context"}
+# Beside model/, which holds no absolute path: where the fit found the models that were given to it as folders.
+LOCAL_FOLDERS = "locations.json"
+_KINDS = {"classifier": "textpare.models.classifier", "in_context": "textpare.models.in_context_folder"}
 
 
 def load(path: str | Path, **locations: Any) -> Predictor:
@@ -32,6 +35,9 @@ def open_model(folder: Path, manifest: dict[str, Any], ledger: Ledger, locations
     locations = {name: value for name, value in locations.items() if value is not None}
     for name in locations:
         require(name in module.LOCATIONS, f"The model {folder} has no use for `{name}`.")
+    if (folder.parent / LOCAL_FOLDERS).is_file():
+        known = read_json(folder.parent / LOCAL_FOLDERS).items()
+        locations = {name: path for name, path in known if name in module.LOCATIONS and Path(path).is_dir()} | locations
     try:
         return module.load(folder, ledger, **locations)
     except (TextpareError, MemoryError):

@@ -29,8 +29,8 @@ class Network(nn.Module):
         order = sorted(range(len(rows)), key=lambda row: len(rows[row]))
         for start in range(0, len(rows), batch_size):
             chosen = order[start : start + batch_size]
-            batch = pad([rows[row] for row in chosen], self.encoder.pad_id)
-            logits[chosen] = self(**{key: value.to(self.head.weight.device) for key, value in batch.items()}).cpu()
+            batch = pad([rows[row] for row in chosen], self.encoder.pad_id, device=self.head.weight.device)
+            logits[chosen] = self(**batch).cpu().numpy()
         return logits
 
     def save(self, folder: Path) -> None:

@@ -1,5 +1,7 @@
 """Loading from the Hugging Face hub or a folder, with errors that say what is missing, and on which device to run."""
 
+import hashlib
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -28,6 +30,25 @@ def load_tokenizer(name: str, **options: Any) -> Any:
     from transformers import AutoTokenizer
 
     return from_pretrained(AutoTokenizer, name, **options)
+
+
+def model_version(name: str) -> str:
+    """A hub model's commit, or a hash of a folder's config and of each weight file's size and ends."""
+    from huggingface_hub import try_to_load_from_cache
+    from transformers import AutoConfig
+
+    if not Path(name).is_dir():
+        from_pretrained(AutoConfig, name)
+        config = try_to_load_from_cache(name, "config.json")
+        return Path(config).parent.name if isinstance(config, str) else name
+    version = hashlib.sha256()
+    for file in sorted(Path(name).iterdir()):
+        if file.suffix in (".json", ".jinja", ".safetensors", ".bin"):
+            with file.open("rb") as content:
+                version.update(content.read(2**20))
+                content.seek(max(0, file.stat().st_size - 2**20))
+                version.update(content.read() + str(content.tell()).encode())
+    return version.hexdigest()
 
 
 def position_limit(config: Any, tokenizer: Any = None) -> int | None:

@@ -53,7 +53,9 @@ class Teacher:
 
     def scores(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
         """Rows-by-classes scores of `linear` and, unless this is the baseline only, of `teacher`."""
-        rows = self.vocabulary.transform(texts)
+        return self.scores_of(self.vocabulary.transform(texts))
+
+    def scores_of(self, rows: sparse.csr_matrix) -> dict[str, np.ndarray]:
         scores = {name: linear.scores(rows, weights) for name, weights in self.members.items()}
         return {"linear": scores["svm"]} | ({"teacher": self.mix.scores(scores)} if len(scores) > 1 else {})
 

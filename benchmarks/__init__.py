@@ -1,0 +1,1 @@
+"""The measurements behind docs/results. Run each from the repository's root: python -m benchmarks.<name> --help."""

@@ -1,0 +1,113 @@
+"""The classifier preset against the linear baseline, the paper's recipes, and chance."""
+
+import random
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import textpare
+from benchmarks.runs import Run, command, paired, parse_flags, table_header, table_row
+
+SETS: dict[str, dict[str, Any]] = {
+    "imdb": {},
+    "20news": {},
+    "bbc": {},
+    "agnews": {"max_train_rows": 3000, "max_validation_rows": 500},
+    "enron_spam": {"max_train_rows": 2000, "max_validation_rows": 500, "max_test_rows": 2000},
+}
+PAPER_IMDB = "first+last+adjectives:10+verbs:5"
+
+
+def default_run(flags: Namespace, name: str) -> Run:
+    return Run.fit(flags.runs / name, "classifier", train=flags.data / name, resplit=True, **SETS[name])
+
+
+def sets(flags: Namespace) -> None:
+    """Macro-F1 on each set's own 80/10/10."""
+    gains = []
+    table_header(
+        "Dataset", "Test rows", "Linear", "Teacher", "Network", "Blend", "Blend minus linear", "Blend minus teacher"
+    )
+    for name in flags.only or SETS:
+        run = default_run(flags, name)
+        parts = (f"{run.metrics[f'baseline/{part}/macro_f1']:.3f}" for part in ("linear", "teacher"))
+        differences = (run.figure(f"difference/{part}/macro_f1", "+") for part in ("linear", "teacher"))
+        table_row(
+            name,
+            f"{run.metrics['test/rows']:,}",
+            *parts,
+            run.figure("baseline/network/macro_f1"),
+            run.figure("test/macro_f1"),
+            *differences,
+        )
+        gains.append(run.metrics["difference/linear/macro_f1"])
+    print(f"\nMean gain over the linear baseline: {np.mean(gains):+.4f}")
+
+
+def blanks(flags: Namespace) -> None:
+    """20news with a tenth of its blank texts among the test rows, as the paper has them."""
+    run = default_run(flags, "20news")
+    rows = pq.read_table(flags.data / "20news").to_pylist()
+    labels = sorted(row["label"] for row in rows if not row["text"].strip())[::10]
+    (guess,) = textpare.load(run.folder).predict([""])
+    table_header("Method", f"Macro-F1 with {len(labels)} blank rows added")
+    for part in ("linear", "teacher", "network", "prediction"):
+        answers = run.column(part) + [guess.baselines.get(part, guess.prediction)] * len(labels)
+        table_row("blend" if part == "prediction" else part, paired("macro_f1", run.column("label") + labels, answers))
+
+
+def recipes(flags: Namespace) -> None:
+    """The network alone on 2,000 IMDB rows."""
+    sizes = {"max_train_rows": 2000, "max_validation_rows": 250, "max_test_rows": 1500}
+    runs = {}
+    table_header("Recipe", "Network alone", "`evidence` minus this", "Blend")
+    for recipe in ("evidence", "head", PAPER_IMDB):
+        folder = flags.runs / f"imdb2000-{recipe.partition('+')[0]}"
+        run = runs[recipe] = Run.fit(
+            folder, "classifier", train=flags.data / "imdb", resplit=True, recipe=recipe, refit=False, **sizes
+        )
+        gain = paired("macro_f1", run.column("label"), runs["evidence"].column("network"), run.column("network"))
+        table_row(
+            f"`{recipe}`",
+            run.figure("baseline/network/macro_f1"),
+            gain * (recipe != "evidence"),
+            run.figure("test/macro_f1"),
+        )
+
+
+def shuffled(flags: Namespace) -> None:
+    """Whether a linear model can read shuffled labels back from the texts that they were used to pare."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.model_selection import cross_val_predict
+    from sklearn.svm import LinearSVC
+
+    table_header("Dataset", "Chance", "Cross-validated accuracy")
+    for name in flags.only or ["imdb", "20news"]:
+        rows = {
+            row["text"]: row["label"] for row in pq.read_table(flags.data / name).to_pylist() if row["text"].strip()
+        }
+        texts = random.Random(0).sample(sorted(rows), 2000)
+        labels = random.Random(1).sample([rows[text] for text in texts], len(texts))
+        with tempfile.TemporaryDirectory() as scratch:
+            source, pared = Path(scratch, "shuffled.parquet"), Path(scratch, "pared.parquet")
+            pq.write_table(pa.table({"text": texts, "label": labels}), source)
+            command("minimize", "--input", source, "--recipe", "evidence", "--output", pared)
+            features = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(
+                pq.read_table(pared)["text"].to_pylist()
+            )
+        table_row(
+            name,
+            f"{1 / len(set(labels)):.3f}",
+            paired("accuracy", labels, cross_val_predict(LinearSVC(), features, labels).tolist()),
+        )
+
+
+if __name__ == "__main__":
+    STUDIES = {"sets": sets, "blanks": blanks, "recipes": recipes, "shuffled": shuffled}
+    FLAGS = parse_flags(__doc__, STUDIES)
+    STUDIES[FLAGS.study](FLAGS)

@@ -1,0 +1,78 @@
+"""The icl preset against its baselines, pared prompts, and an LLM's labels as training data."""
+
+from argparse import Namespace
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from benchmarks.runs import Run, command, paired, parse_flags, table_header, table_row
+from benchmarks.sicl import TASKS, metric_of
+
+SIZES = {"max_train_rows": 2000, "max_validation_rows": 0, "max_test_rows": 500}
+NEWS = "Give the section of the news site that this article is from."
+
+
+def sets(flags: Namespace) -> None:
+    table_header(
+        "Dataset", "Shipped", "Accuracy or MSE", "Embeddings", "No LLM", "Flat prompt", "Minus no LLM", "Minus flat"
+    )
+    for name in flags.only or ["emotion", "sst5", "stsb", "banking77"]:
+        run = Run.fit(flags.runs / f"icl-{name}", "icl", train=flags.data / name, **SIZES, **TASKS.get(name, {}))
+        metric, found = metric_of(run), run.metrics
+        (shipped,) = (key.split("/")[1] for key, value in found.items() if key.endswith("/shipped") and value)
+        baselines = (f"{found[f'baseline/{part}/{metric}']:.3f}" for part in ("embedding", "no_llm", "flat"))
+        differences = (run.figure(f"difference/{part}/{metric}", "+") for part in ("no_llm", "flat"))
+        table_row(name, f"`{shipped}`", run.figure(f"test/{metric}"), *baselines, *differences)
+
+
+def pared(flags: Namespace) -> None:
+    """Flat 5-shot prompts on BBC articles, pared and cut to the same length. The whole prompts are only counted."""
+    data: dict[str, Any] = {
+        "train": flags.data / "bbc",
+        "policy": "flat",
+        "instruction": NEWS,
+        "max_train_rows": 300,
+        "max_test_rows": 100,
+    }
+    command(
+        "fit",
+        "--config",
+        "icl",
+        "--dry_run",
+        "--data.context_tokens=100000",
+        *(f"--data.{key}={value}" for key, value in data.items()),
+    )
+    runs = {}
+    table_header("Recipe", "Tokens a prompt", "Accuracy", "Minus `head`")
+    for recipe in ("head", "evidence"):
+        run = runs[recipe] = Run.fit(flags.runs / f"icl-bbc-{recipe}", "icl", **data, recipe=recipe, max_tokens=56)
+        gain = paired("accuracy", run.column("label"), run.column("prediction"), runs["head"].column("prediction"))
+        table_row(f"`{recipe}`", f"{run.per_row()[1]:.0f}", run.figure("test/accuracy"), gain * (recipe != "head"))
+
+
+def distil(flags: Namespace) -> None:
+    """Fit icl on 40 AG News rows, let it label 600 more, and train the classifier on those."""
+    folder, source = flags.runs / "distil", flags.data / "agnews"
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = pq.read_table(source / "train.parquet")
+    pq.write_table(rows.slice(0, 40), folder / "few.parquet")
+    pq.write_table(rows.slice(40, 600).select(["text"]), folder / "raw.parquet")
+    test = {"test": source / "test.parquet", "max_test_rows": 200}
+    llm = Run.fit(folder / "icl", "icl", train=folder / "few.parquet", instruction=NEWS, shots=0, **test)
+    if not (labelled := folder / "labelled.csv").exists():
+        command("predict", "--run", llm.folder, "--input", folder / "raw.parquet", "--output", labelled)
+    student = Run.fit(folder / "student", "classifier", "--trainer.max_epochs=3", train=labelled, **test)
+    table_header("Model", "Accuracy", "CPU ms a row")
+    table_row("no LLM, on the 40 rows", llm.figure("baseline/no_llm/accuracy"), "")
+    for title, run in (("`icl` on the 40 rows", llm), ("`classifier` on its 600 labels", student)):
+        table_row(
+            title,
+            run.figure("test/accuracy"),
+            f"{1000 * run.resources['phases']['test']['cpu_seconds'] / run.metrics['test/rows']:.0f}",
+        )
+
+
+if __name__ == "__main__":
+    STUDIES = {"sets": sets, "pared": pared, "distil": distil}
+    FLAGS = parse_flags(__doc__, STUDIES)
+    STUDIES[FLAGS.study](FLAGS)

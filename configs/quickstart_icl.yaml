@@ -1,0 +1,12 @@
+# textpare fit --config quickstart_icl
+# The icl preset on 200 BBC headlines, which are downloaded on first use.
+model:
+  class_path: ScorePredictor
+data:
+  class_path: InContextData
+  init_args:
+    train: sample:bbc_headlines
+    instruction: Give the section of the news site that this headline is from.
+    max_train_rows: 200
+    max_test_rows: 100
+    selection_calls: 240

@@ -1,0 +1,256 @@
+"""A pool of demonstrations, and the LLM that is asked with them."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Literal
+
+from torch.utils.data import DataLoader
+
+from textpare.context.annotation import Annotator
+from textpare.context.budget import Budget
+from textpare.context.minimizer import Minimizer
+from textpare.context.pipeline import DEFAULT_PIPELINE
+from textpare.context.recipe import EVIDENCE, Recipe
+from textpare.data.dataset import Dataset
+from textpare.data.example import Example
+from textpare.datamodules.labelled import LabelledData
+from textpare.datamodules.score_tuples import ScoreTuples, tuple_texts
+from textpare.decomposition.planning import Cost, describe_plan, estimate_tuples, estimate_walks
+from textpare.errors import require
+from textpare.labels.scheme import Scheme
+from textpare.llm.cached import CachedLLM
+from textpare.llm.local import LocalLLM
+from textpare.llm.prompts import Wording
+from textpare.llm.settings import LLMSettings
+from textpare.models import cheap
+from textpare.models.in_context import InContextModel, shown
+from textpare.models.intervals import encode
+from textpare.models.method import Method
+from textpare.models.pretrained import DEFAULT_BACKBONE, warn_of_unknown_tokens
+from textpare.models.selection import Selection, select, views
+from textpare.models.teacher import Lesson
+from textpare.notices import inform
+from textpare.retrieval.embedder import Embedder
+from textpare.retrieval.retriever import Rows, find_retriever
+
+__all__ = ["InContextData"]
+
+
+class InContextData(LabelledData):
+    """Demonstrations for a few-shot LLM.
+
+    Args:
+        llm: A Hugging Face model's id or folder or, with `base_url`, the model's name on that server.
+        base_url: An OpenAI-compatible server, such as http://localhost:8080/v1. Its key is read from OPENAI_API_KEY.
+        policy: `flat` asks one question. `free` and `driven` are SICL's training-free and training-driven walks.
+            `auto` chooses among no LLM, flat, free and their fusions, on held-out rows.
+        shots: Demonstrations in a prompt. `auto` also tries none.
+        retriever: What selects them.
+        embedder: The Hugging Face model whose vectors it compares.
+        instruction: What the task is, in your words.
+        descriptions: What each label means.
+        order: All the labels from lowest to highest, if they are ordinal. Groups are then contiguous.
+        hierarchy: Your own groups: each name with its list of labels, or with further groups.
+        scale: The lowest and the highest score. Default: round numbers around the training scores.
+        groups: Whether the LLM answers a sub-question with a group's names or with its letter.
+        relabel: In a sub-question, show demonstrations under their groups. A decoder then cannot reuse its cache.
+        answering: `score` compares the allowed answers' probabilities; `generate` parses a free reply.
+        recipe: Pare the demonstrations and the query with this recipe, so that long documents fit a prompt.
+        max_tokens: The recipe's budget, in the embedder's tokens.
+        spacy_pipeline: The name or folder of the recipe's spaCy pipeline.
+        width: The most parts in a `driven` split.
+        depth: The most `driven` questions about a row, the final one included.
+        max_texts: The most texts that `driven` builds tuples from.
+        batch_size: Tuples in one of the score predictor's steps.
+        selection_calls: The LLM calls that `auto` may spend on choosing.
+        shortlist: With over twice this many labels, `auto` asks only about this many, the cheap side's likeliest.
+        ask_below: With `auto`, ask the LLM only about rows where the cheap side's confidence is below this.
+        max_calls: Stop before more LLM calls than this. The same command then resumes.
+        context_tokens: The LLM's context window. Default: a local model's own, or 4096 for a server.
+        concurrency: Requests at once to a server, or rows in a local batch.
+        timeout: Seconds to wait for a server's reply.
+    """
+
+    def __init__(
+        self,
+        llm: str = "google/flan-t5-base",
+        base_url: str | None = None,
+        policy: Literal["auto", "flat", "free", "driven"] = "auto",
+        shots: int = 5,
+        retriever: str = "kate",
+        embedder: str = DEFAULT_BACKBONE,
+        instruction: str | None = None,
+        descriptions: dict[Any, str] | None = None,
+        order: list[Any] | None = None,
+        hierarchy: dict[Any, Any] | None = None,
+        scale: list[float] | None = None,
+        groups: Literal["names", "letters"] = "names",
+        relabel: bool = False,
+        answering: Literal["score", "generate"] = "score",
+        recipe: str | None = None,
+        max_tokens: int = 64,
+        spacy_pipeline: str = DEFAULT_PIPELINE,
+        width: int = 4,
+        depth: int = 3,
+        max_texts: int | None = 200,
+        batch_size: int = 32,
+        selection_calls: int = 480,
+        shortlist: int | None = 5,
+        ask_below: float | None = None,
+        max_calls: int | None = None,
+        context_tokens: int | None = None,
+        concurrency: int = 8,
+        timeout: float = 120.0,
+        validation_share: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(validation_share=validation_share, **kwargs)
+        least = {
+            "shots": (shots, 0),
+            "width": (width, 2),
+            "depth": (depth, 2),
+            "max_texts": (max_texts, 2),
+            "batch_size": (batch_size, 1),
+            "selection_calls": (selection_calls, 0),
+            "shortlist": (shortlist, 2),
+            "max_calls": (max_calls, 0),
+            "concurrency": (concurrency, 1),
+        }
+        for flag, (value, lowest) in least.items():
+            require(value is None or value >= lowest, f"--data.{flag} must be {lowest} or more.")
+        require(
+            ask_below is None or (policy == "auto" and 0 <= ask_below <= 1),
+            "--data.ask_below is a confidence from 0 to 1, for --config icl.",
+        )
+        find_retriever(retriever)
+        self.settings = LLMSettings(llm, base_url, answering, context_tokens, concurrency, timeout)
+        self.llm, self.max_calls = self.settings.open(), max_calls
+        self.auto, self.selection_calls = policy == "auto", selection_calls
+        self.method = Method("flat" if policy == "auto" else policy, shots, False, shortlist, ask_below, width, depth)
+        self.retriever, self.embedder = retriever, Embedder(embedder)
+        self.wording = Wording(instruction, {}, groups, relabel)
+        self.descriptions, self.order, self.hierarchy, self.scale = descriptions, order, hierarchy, scale
+        self.recipe = Recipe.parse(recipe) if recipe else None
+        self.max_tokens, self.spacy_pipeline = max_tokens, spacy_pipeline
+        self.max_texts, self.batch_size = max_texts, batch_size
+        self.tuples: ScoreTuples | None = None
+        self.selection: Selection | None = None
+        self._held_out_scores: cheap.Scores = {}
+
+    def check(self, dataset: Dataset) -> None:
+        if dataset.labels:
+            require(
+                self.scale is None,
+                "--data.scale is for scores, and these labels are classes. Pass --data.task regression.",
+            )
+            self.scheme = Scheme.of_classes(dataset.labels, self.order, self.hierarchy, self.descriptions)
+            return
+        for_classes = self.order or self.hierarchy or self.descriptions or self.method.ask_below is not None
+        require(
+            not for_classes and not (self.recipe and EVIDENCE in self.recipe.features),
+            "These labels are scores. --data.order, hierarchy, descriptions, ask_below and the recipe evidence are for classes.",
+        )
+        self.scheme = Scheme.of_scores(
+            [float(row.label or 0) for row in dataset.train + dataset.validation], self.scale
+        )
+
+    def default_epochs(self) -> int:
+        return 4
+
+    @cached_property
+    def model(self) -> InContextModel:
+        """Everything that costs no LLM call. Under `auto` the validation rows join the pool, and are held out in turn."""
+        dataset = self.dataset
+        examples = (self._known(dataset.validation) if self.auto else []) + dataset.train
+        texts = cheap.joined(examples)
+        with self.ledger.phase("loading"):
+            warn_of_unknown_tokens(self.embedder.tokenizer, texts, self.embedder.name)
+            if isinstance(self.llm, LocalLLM):
+                warn_of_unknown_tokens(self.llm.tokenizer, texts, self.llm.name)
+        with self.ledger.phase("embedding"):
+            pool = Rows(examples, self.embedder.embed(examples, cached=True), examples)
+        lesson = teacher = side = None
+        selects = self.recipe is not None and EVIDENCE in self.recipe.features
+        with self.ledger.phase("teacher"):
+            if dataset.labels and (self.auto or selects):
+                lesson = Lesson(texts, encode([row.label for row in examples], self.scheme.labels), len(dataset.labels))
+                teacher = lesson.teacher()
+            if self.auto:
+                side, self._held_out_scores = (
+                    cheap.fit_classes(pool, lesson, teacher) if lesson and teacher else cheap.fit_scores(pool)
+                )
+        minimizer = None
+        if self.recipe:
+            with self.ledger.phase("extraction"):
+                budget = Budget(self.embedder.tokenizer.backend_tokenizer, self.max_tokens)
+                minimizer = Minimizer(self.recipe, budget, annotator=Annotator(self.spacy_pipeline))
+                minimizer.fit(texts)
+                cross_fit = minimizer.fit_evidence(lesson, teacher) if selects and lesson and teacher else None
+                pool = replace(pool, shown=shown(examples, minimizer, cross_fit, cached=True))
+        shortens = self.auto and self.method.shortlist and len(dataset.labels) > 2 * self.method.shortlist
+        return InContextModel(
+            self.scheme,
+            pool,
+            self.embedder,
+            self.retriever,
+            self.settings,
+            CachedLLM(self.llm, self.ledger.llm, self.max_calls),
+            replace(self.wording, descriptions=self.scheme.descriptions),
+            self.method if shortens else replace(self.method, shortlist=None),
+            minimizer,
+            cheap=side,
+        )
+
+    def prepare(self, backbone: str) -> bool:
+        model = self.model
+        if self.tuples is None and self.selection is None:
+            inform(self.plan(backbone))
+            if self.auto:
+                with self.ledger.phase("selection"):
+                    self.selection = select(model, self._held_out_scores, range(len(model.pool)), self.selection_calls)
+            elif self.method.policy == "driven":
+                with self.ledger.phase("tuples"):
+                    self.tuples = ScoreTuples.build(model, self.max_texts, self.seed)
+        return self.tuples is not None
+
+    def plan(self, backbone: str) -> str:
+        model, tested = self.model, len(self.dataset.test)
+        sample = model.pool.take(range(min(24, len(model.pool))))
+        scores = self._held_out_scores.get(cheap.NO_LLM)
+
+        def row_cost(method: Method) -> Cost:
+            return estimate_walks(
+                model.queries(sample, method, None if scores is None else scores[: len(sample)]), method, model.asker
+            )
+
+        if self.auto:
+            costs = [row_cost(view) for view in views(model.method)]
+            each = sum(costs, Cost())
+            choosing = each * min(len(model.pool), self.selection_calls / each.most_calls)
+            # The winner is not known yet: a flat prompt is likely, and at most it is decomposed, beside the flat one.
+            testing = replace(costs[-2], most_calls=3)
+            return describe_plan(
+                {"Choosing a method": replace(choosing, calls=choosing.most_calls), "Test rows": testing * tested}
+            )
+        plan = {"Test rows": row_cost(model.method) * tested}
+        if self.method.policy == "driven":
+            queries, _ = tuple_texts(model, self.max_texts, self.seed)
+            plan = {
+                f"Tuples from {len(queries):,} texts": estimate_tuples(queries[:12], model.method, model.asker)
+                * len(queries)
+            } | plan
+        return describe_plan(plan)
+
+    def train_dataloader(self) -> DataLoader:
+        assert self.tuples is not None
+        return self.tuples.loader("train", self.batch_size, self.trainer, self.seed)
+
+    def val_dataloader(self) -> DataLoader:
+        assert self.tuples is not None
+        return self.tuples.loader("validation", self.batch_size, self.trainer, None)
+
+    def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
+        return batch | {name: batch[name].to(device) for name in ("scores", "counted")}
+
+    def _known(self, rows: list[Example]) -> list[Example]:
+        return [row for row in rows if not self.dataset.labels or row.label in self.dataset.labels]

@@ -1,0 +1,73 @@
+"""The (text, in-context, label space, score) tuples that the score predictor trains on."""
+
+import random
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from lightning import Trainer
+from torch.utils.data import DataLoader
+
+from textpare.datamodules.batching import FILLER, Batches, loader
+from textpare.decomposition.asking import Answer, Query, Question
+from textpare.decomposition.tuples import Explored, explore
+from textpare.errors import require
+from textpare.labels.space import Label
+from textpare.models.in_context import InContextModel
+
+TEXT_SHARE = 0.2  # Eq. 2
+VALIDATION_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class ScoreTuples:
+    """Validation tuples come from other texts than training tuples. `answers` holds every reply that was given."""
+
+    train: list[Explored]
+    validation: list[Explored]
+    answers: dict[Question, Answer]
+
+    @classmethod
+    def build(cls, model: InContextModel, max_texts: int | None, seed: int) -> "ScoreTuples":
+        queries, truths = tuple_texts(model, max_texts, seed)
+        batch_size = model.batch_size if model.settings.base_url else model.settings.concurrency
+        explored, answers = explore(queries, truths, model.asker, model.method.width, model.method.depth, batch_size)
+        explored = [text for text in explored if text.tuples()]
+        require(
+            len(explored) > 1, "The LLM's server failed on nearly every question, so there are no tuples to train on."
+        )
+        held = max(1, round(VALIDATION_SHARE * len(explored)))
+        return cls(explored[held:], explored[:held], answers)
+
+    def loader(self, split: str, batch_size: int, trainer: Trainer | None, seed: int | None) -> DataLoader:
+        """Whole texts in a batch, about `batch_size` tuples in all. Scores are standardised by the training tuples'."""
+        texts = [(text.query, text.tuples()) for text in getattr(self, split)]
+        seen = [loss for text in self.train for loss in text.tuples().values()]
+        mean, spread = np.mean(seen), np.std(seen) or 1.0
+
+        def collate(rows: list[int]) -> dict[str, Any]:
+            chosen = [
+                (texts[row][0], parts, loss, row != FILLER) for row in rows for parts, loss in texts[row][1].items()
+            ]
+            return {
+                "questions": [(query, parts) for query, parts, _, _ in chosen],
+                "scores": torch.tensor([(loss - mean) / spread for _, _, loss, _ in chosen], dtype=torch.float32),
+                "counted": torch.tensor([counted for _, _, _, counted in chosen]),
+            }
+
+        size = max(1, round(batch_size * len(self.train) / len(seen)))
+        return loader(Batches([0] * len(texts), size, trainer, seed=seed), collate)
+
+
+def tuple_texts(model: InContextModel, max_texts: int | None, seed: int) -> tuple[list[Query], list[Label]]:
+    """A fifth of the pool's distinct texts, each with demonstrations from the other four fifths."""
+    copies = list(model.pool.places.values())
+    random.Random(seed).shuffle(copies)
+    share = max(2, round(TEXT_SHARE * len(copies)))
+    require(len(copies) > share, "The training-driven policy needs more rows than this. Use --config sicl_free.")
+    texts = model.pool.take([places[0] for places in copies[:share][:max_texts]])
+    context = model.pool.take(sorted(place for places in copies[share:] for place in places))
+    return model.queries(texts, model.method, pool=context), [
+        row.label for row in texts.examples if row.label is not None
+    ]

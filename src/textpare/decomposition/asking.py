@@ -1,0 +1,161 @@
+"""Putting one question a row to the LLM, and making a valid answer of whatever comes back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from textpare.context.cleaning import bounded
+from textpare.data.example import Example
+from textpare.errors import require
+from textpare.labels.space import Interval, Label, LabelSpace, Partition
+from textpare.llm.backend import TOO_LONG, Reply, Request
+from textpare.llm.cached import CachedLLM
+from textpare.llm.parsing import parse_choice, parse_score
+from textpare.llm.prompts import Wording, insisting
+from textpare.models.blend import softmax
+from textpare.models.prediction import OK
+
+RETRIES = 2
+_SHRINKS = 8
+_SHORTEST = 16  # characters of a text that must still fit
+
+
+@dataclass(frozen=True)
+class Query:
+    """A row as the prompt shows it, its demonstrations, and the labels that are open to it."""
+
+    row: Example
+    demonstrations: tuple[Example, ...]
+    space: LabelSpace
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`choice` is the chosen part or, for a final question, a label. `probabilities` follow the options' order."""
+
+    choice: Any
+    probabilities: np.ndarray | None
+    status: str
+    trace: dict[str, Any]
+
+
+Question = tuple[Query, Partition]
+
+
+@dataclass
+class Asker:
+    """`typical` lists labels from the likeliest, for a fallback where a row has no demonstration to go by."""
+
+    llm: CachedLLM
+    wording: Wording
+    root: LabelSpace
+    typical: Sequence[Label]
+
+    def ask(self, questions: Sequence[Question]) -> list[Answer]:
+        requests: dict[int, Request] = {}
+        histories: list[list[Reply]] = [[] for _ in questions]
+        answers: dict[int, Answer] = {}
+        pending = list(range(len(questions)))
+        while pending:
+            fitted = {at: self._fit(questions[at], histories[at], requests.get(at)) for at in pending}
+            requests |= {at: request for at, (request, _) in fitted.items()}
+            for at, reply in zip(pending, self.llm.ask([requests[at] for at in pending]), strict=True):
+                histories[at].append(reply)
+                choice = None if reply.error else _parse(reply, requests[at], questions[at][1])
+                if choice is not None or not _worth_repeating(histories[at]):
+                    answers[at] = self._answer(questions[at], requests[at], histories[at], choice, fitted[at][1])
+            pending = [at for at in pending if at not in answers]
+        return [answers[at] for at in range(len(questions))]
+
+    def _fit(self, question: Question, history: list[Reply], last: Request | None) -> tuple[Request, dict[str, Any]]:
+        """The request within the context window, and what was cut: demonstrations first, then the text."""
+        query, parts = question
+        row, demonstrations = query.row, query.demonstrations
+        bad_replies = sum(reply.error is None for reply in history)
+        longest = np.inf
+        if last and any(reply.error == TOO_LONG for reply in history):  # the server's window is smaller than we knew
+            longest = len(last.context) * (0.6 if history[-1].error else 1)
+        while True:
+            request = self.wording.request(row, demonstrations, self.root, parts)
+            request = insisting(request, bad_replies) if bad_replies else request
+            room = self.llm.llm.room(request)
+            if room >= 0 and len(request.context) <= longest:
+                break
+            length = max(len(row.text), len(row.text_pair or ""))
+            if demonstrations:
+                demonstrations = demonstrations[:-1]
+            elif length > _SHORTEST + 1:
+                share = 1 + min(room, 0) / max(
+                    1, self.llm.llm.count(row.text[:100_000] + (row.text_pair or "")[:100_000])
+                )
+                kept = max(_SHORTEST, int(min(length, 100_000) * min(0.9, max(0.1, share))))
+                row = replace(
+                    row, text=bounded(row.text, kept - 1), text_pair=row.text_pair and bounded(row.text_pair, kept - 1)
+                )
+            else:
+                require(
+                    history or room >= 0,
+                    "The instruction and the labels alone do not fit the LLM's context window. Shorten them, use "
+                    "--config icl, which asks about a shortlist of labels, or raise --data.context_tokens.",
+                )
+                break
+        cuts = {
+            "dropped_demonstrations": len(query.demonstrations) - len(demonstrations),
+            "text_shortened": row != query.row,
+        }
+        return request, {name: cut for name, cut in cuts.items() if cut}
+
+    def _answer(
+        self, question: Question, request: Request, history: list[Reply], choice: Any, cuts: dict[str, Any]
+    ) -> Answer:
+        query, parts = question
+        reply = history[-1]
+        status = OK if choice is not None else reply.error or "bad_reply"
+        probabilities = softmax(np.array(reply.logprobs)) if reply.logprobs and choice is not None else None
+        choice = self._fallback(query, parts) if choice is None else choice
+        self.llm.usage.update({"shortened_prompts": 1} if cuts else {})
+        trace = {
+            "question": request.question.removeprefix("Question: ").removesuffix("\nAnswer:"),
+            "partition": [str(part) for part in parts],
+            "answer": choice if len(parts) == 1 else str(choice),
+            "replies": [one.text for one in history],
+            "prompt_tokens": sum(one.prompt_tokens for one in history),
+            "completion_tokens": sum(one.completion_tokens for one in history),
+            "status": status,
+        }
+        return Answer(choice, probabilities, status, trace | cuts)
+
+    def _fallback(self, query: Query, parts: Partition) -> Any:
+        """What most demonstrations point to, the nearest breaking a tie; without any, the pool's typical label."""
+        shown = [row.label for row in query.demonstrations if any(row.label in part for part in parts)]
+        hints: Sequence[Any] = shown or [label for label in self.typical if any(label in part for part in parts)][:1]
+        space = parts[0]
+        if len(parts) > 1:
+            hints = [part for label in hints for part in parts if label in part] or parts
+        elif isinstance(space, Interval):
+            return float(np.median(hints or [space.low, space.high]))
+        return max(hints or space.answers, key=hints.count)
+
+
+def _parse(reply: Reply, request: Request, parts: Partition) -> Any:
+    if len(parts) == 1 and isinstance(parts[0], Interval):
+        return parse_score(reply.text, parts[0])
+    chosen = parse_choice(reply.text, request.answers)
+    if chosen is not None:
+        return (parts if len(parts) > 1 else parts[0].answers)[request.answers.index(chosen)]
+    if len(parts) == 1:
+        return None
+    # A reply that gives a label or a score where a group was asked for has still chosen the group.
+    if isinstance(parts[0], Interval) and isinstance(parts[-1], Interval):
+        label: Label | None = parse_score(reply.text, replace(parts[0], high=parts[-1].high))
+    else:
+        label = parse_choice(reply.text, [str(label) for part in parts for label in part.answers])
+    return next((part for part in parts if label in part), None)
+
+
+def _worth_repeating(history: list[Reply]) -> bool:
+    if history[-1].error:
+        return history[-1].error == TOO_LONG and len(history) < _SHRINKS
+    return sum(reply.error is None for reply in history) <= RETRIES

@@ -1,0 +1,71 @@
+"""What walks would cost, found by walking a few rows with a stand-in for the LLM."""
+
+import zlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from textpare.decomposition.asking import Answer, Asker, Query, Question
+from textpare.decomposition.policies import FLAT, TRAINING_FREE, Fixed
+from textpare.decomposition.tuples import fixed_policies
+from textpare.decomposition.walker import walk
+from textpare.llm.backend import LLM, Reply, Request
+from textpare.llm.cached import CachedLLM
+from textpare.models.method import Method
+
+
+@dataclass(frozen=True)
+class Cost:
+    calls: float = 0.0
+    most_calls: float = 0.0
+    tokens: float = 0.0
+
+    def __mul__(self, rows: float) -> "Cost":
+        return Cost(self.calls * rows, self.most_calls * rows, self.tokens * rows)
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(self.calls + other.calls, self.most_calls + other.most_calls, self.tokens + other.tokens)
+
+
+class _StandIn(CachedLLM):
+    """Counts, and gives an arbitrary allowed answer."""
+
+    def __init__(self, llm: LLM) -> None:
+        self.llm, self.usage = llm, Counter()
+
+    def ask(self, requests: Sequence[Request]) -> list[Reply]:
+        answers = [request.answers[zlib.crc32(request.prompt.encode()) % len(request.answers)] for request in requests]
+        tokens = sum(self.llm.count(request.prompt + answer) for request, answer in zip(requests, answers, strict=True))
+        self.usage.update(calls=len(requests), tokens=tokens)
+        return [Reply(answer) for answer in answers]
+
+
+def estimate_walks(queries: Sequence[Query], method: Method, asker: Asker) -> Cost:
+    """The cost of one row. A learned policy is taken to split at every step."""
+    if method.policy == "none":
+        return Cost()
+    policy = {"flat": FLAT, "free": TRAINING_FREE, "driven": Fixed((2,) * (method.depth - 1))}[method.policy]
+    return _estimate(queries, [policy], asker, 1 + len(policy.widths))
+
+
+def estimate_tuples(queries: Sequence[Query], method: Method, asker: Asker) -> Cost:
+    """The cost of one text's tuples: at most a final question for each policy, and a sub-question for all but flat."""
+    policies = fixed_policies(method.width, method.depth)
+    return _estimate(queries, policies, asker, 2 * len(policies) - 1)
+
+
+def _estimate(queries: Sequence[Query], policies: Sequence[Fixed], asker: Asker, most_calls: int) -> Cost:
+    stand_in = _StandIn(asker.llm.llm)
+    memo: dict[Question, Answer] = {}
+    for policy in policies:
+        walk(queries, policy, replace(asker, llm=stand_in), memo)
+    rows = len(set(queries))
+    return Cost(stand_in.usage["calls"] / rows, most_calls, stand_in.usage["tokens"] / rows)
+
+
+def describe_plan(costs: Mapping[str, Cost]) -> str:
+    lines = [
+        f"{name}: about {cost.calls:,.0f} LLM calls (at most {cost.most_calls:,.0f}) and {cost.tokens:,.0f} tokens"
+        for name, cost in {**costs, "Total": sum(costs.values(), Cost())}.items()
+    ]
+    return "\n".join([*lines, "Cached replies are free. A reply that is no allowed answer costs up to two more calls."])

@@ -1,0 +1,209 @@
+"""A model behind an OpenAI-compatible server: OpenAI, vLLM, Ollama, llama.cpp."""
+
+import json
+import os
+import random
+import re
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from multiprocessing.pool import ThreadPool
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from textpare.errors import TextpareError, require
+from textpare.llm.backend import TOO_LONG, OnReply, Reply, Request
+from textpare.llm.token_logprobs import answer_logprobs
+from textpare.notices import warn
+
+# What a server may refuse, with the words by which its error names it.
+_OPTIONS = {
+    "logprobs": r"logprob",
+    "response_format": r"response_format|schema|grammar|structured",
+    "temperature": r"temperature",
+    "max_tokens": r"max_tokens.*(support|instead)|(support|unknown|unexpected).*max_tokens",
+}
+_OVERFLOW = re.compile(
+    r"context.{0,20}(length|size|window)|too long|too many tokens|maximum.{0,20}tokens", re.IGNORECASE
+)
+_ATTEMPTS = 5
+_FAILURES_IN_A_ROW = 20
+_DEFAULT_CONTEXT = 4096  # Ollama's, which cuts a longer prompt without a word
+
+
+class ServerLLM:
+    """With `score`, asks for log-probabilities and a schema of the allowed answers, and does without what the server
+    refuses or ignores. With `generate`, asks for plain text. The key comes from OPENAI_API_KEY."""
+
+    backoff = 0.5
+
+    def __init__(
+        self,
+        name: str,
+        base_url: str,
+        answering: Literal["score", "generate"] = "score",
+        context_tokens: int | None = None,
+        concurrency: int = 8,
+        timeout: float = 120.0,
+    ) -> None:
+        address = urlsplit(base_url)
+        require(
+            address.scheme in ("http", "https") and address.hostname,
+            "--data.base_url must be like http://localhost:8080/v1.",
+        )
+        require(
+            "@" not in address.netloc and not address.query,
+            "--data.base_url is saved with the run, so it may hold no credentials. Put the key in OPENAI_API_KEY.",
+        )
+        self.name, self.base_url = name, base_url.rstrip("/")
+        self.identity: dict[str, Any] = {"model": name, "server": self.base_url, "answering": answering}
+        self.context_tokens, self.concurrency, self.timeout = context_tokens or _DEFAULT_CONTEXT, concurrency, timeout
+        self.options = frozenset(_OPTIONS if answering == "score" else ("temperature", "max_tokens"))
+        self._answered, self._failures = False, 0
+        self._lock = threading.Lock()
+
+    @cached_property
+    def _client(self) -> Any:
+        from openai import OpenAI
+
+        # Our own retries, since the client's would also repeat a request for which there is no quota.
+        key = os.environ.get("OPENAI_API_KEY") or "none"
+        return OpenAI(api_key=key, base_url=self.base_url, timeout=self.timeout, max_retries=0)
+
+    def count(self, text: str) -> int:
+        """An estimate, on the high side: the server's tokenizer is not known."""
+        return -(-len(text.encode(errors="replace")) * 2 // 7)
+
+    def room(self, request: Request) -> int:
+        return self.context_tokens - self.count(request.prompt) - self._reply_tokens(request)
+
+    def answer(self, requests: Sequence[Request], on_reply: OnReply) -> None:
+        stop = threading.Event()
+
+        def work(place: int) -> None:
+            try:
+                if not stop.is_set():
+                    reply = self._call(requests[place], stop)
+                    with self._lock:
+                        on_reply(place, reply)
+            except Exception:
+                stop.set()
+                raise
+
+        places = list(range(len(requests)))
+        if not self._answered:  # alone, to learn what the server takes before many requests are refused for it
+            work(places.pop(0))
+        with ThreadPool(self.concurrency) as pool:  # its threads are daemons, so Ctrl-C waits for no hung request
+            try:
+                pool.map(work, places, chunksize=1)
+            finally:
+                stop.set()
+
+    def _call(self, request: Request, stop: threading.Event) -> Reply:
+        import openai
+
+        options, attempt = self.options, 0
+        while True:
+            wait = self.backoff * 2**attempt * random.uniform(0.75, 1.25)
+            try:
+                reply = _read(self._client.chat.completions.create(**self._body(request, options)), request)
+            except openai.APIStatusError as error:
+                code, detail = error.status_code, _without_key(f"{error.status_code}: {_message(error)}")
+                if code in (401, 402, 403, 404) or "insufficient_quota" in str(error):
+                    hint = "--data.llm and --data.base_url" if code == 404 else "OPENAI_API_KEY and its account"
+                    raise TextpareError(f"The server {self.base_url} refused with {detail} Check {hint}.") from None
+                if code == 413 or (code != 429 and _OVERFLOW.search(detail)):
+                    return Reply(detail, error=TOO_LONG)
+                named = {option for option in options if re.search(_OPTIONS[option], detail, re.IGNORECASE)}
+                refused = code < 500 and code not in (408, 409, 429)
+                if not named and refused and not self._answered:
+                    named = options & {"logprobs", "response_format"}
+                if named:
+                    options -= named
+                    continue
+                if refused:
+                    return self._failed(f"http_{code}", detail)
+                cause = f"http_{code}"
+                with suppress(ValueError):
+                    wait = min(60.0, max(0.0, float(error.response.headers.get("retry-after", wait))))
+            except openai.APIConnectionError as error:
+                cause = "timeout" if isinstance(error, openai.APITimeoutError) else "connection_failed"
+                detail = _without_key(str(error.__cause__ or error))
+            except (openai.OpenAIError, ValueError, TypeError, AttributeError, LookupError) as error:
+                cause, detail = "bad_response", _without_key(f"not a chat completion ({error})")
+            else:
+                self._succeeded(options)
+                return reply
+            if (attempt := attempt + 1) == (2 if cause == "timeout" else _ATTEMPTS) or stop.wait(wait):
+                if cause in ("connection_failed", "bad_response") and not self._answered:
+                    raise TextpareError(f"No LLM server answers at {self.base_url}: {detail}. Check --data.base_url.")
+                return self._failed(cause, detail)
+
+    def _succeeded(self, options: frozenset[str]) -> None:
+        with self._lock:
+            if dropped := self.options - options:
+                warn(f"The server refuses {' and '.join(sorted(dropped))}, so textpare does without.")
+            self.options &= options
+            self._answered, self._failures = True, 0
+
+    def _failed(self, cause: str, detail: str) -> Reply:
+        with self._lock:
+            self._failures += 1
+        require(
+            self._failures < _FAILURES_IN_A_ROW,
+            f"{self._failures} requests in a row failed at {self.base_url}, the last with {detail} Finished calls are "
+            "cached: repeat the command to resume.",
+        )
+        return Reply(detail, error=cause)
+
+    def _reply_tokens(self, request: Request) -> int:
+        return 48 + max(map(self.count, request.answers))
+
+    def _body(self, request: Request, options: frozenset[str]) -> dict[str, Any]:
+        schema = {
+            "type": "object",
+            "properties": {"answer": {"type": "string", "enum": list(request.answers)}},
+            "required": ["answer"],
+            "additionalProperties": False,
+        }
+        fields: dict[str, dict[str, Any]] = {
+            "logprobs": {"logprobs": True, "top_logprobs": 20},
+            "response_format": {
+                "response_format": {
+                    "type": "json_schema",
+                    "json_schema": {"name": "answer", "strict": True, "schema": schema},
+                }
+            },
+            "temperature": {"temperature": 0},
+            "max_tokens": {"max_tokens": self._reply_tokens(request)},
+        }
+        body: dict[str, Any] = {"model": self.name, "messages": [{"role": "user", "content": request.prompt}]}
+        return body | {name: value for option in options for name, value in fields[option].items()}
+
+
+def _read(response: Any, request: Request) -> Reply:
+    choice, usage = response.choices[0], response.usage
+    tokens = getattr(choice.logprobs, "content", None) or []
+    steps = [
+        (step.token, step.logprob, [(top.token, top.logprob) for top in step.top_logprobs or []]) for step in tokens
+    ]
+    return Reply(
+        choice.message.content or "",
+        answer_logprobs(steps, request.answers),
+        getattr(usage, "prompt_tokens", 0) or 0,
+        getattr(usage, "completion_tokens", 0) or 0,
+    )
+
+
+def _message(error: Any) -> str:
+    body = error.body
+    text = body.get("message") or json.dumps(body) if isinstance(body, dict) else str(body or error.message)
+    return " ".join(str(text).split()).rstrip(".") + "."
+
+
+def _without_key(text: str) -> str:
+    """Servers quote the key, or part of it, in their errors."""
+    if key := os.environ.get("OPENAI_API_KEY"):
+        text = text.replace(key, "[key]")
+    return re.sub(r"\bsk-[\w*-]+", "[key]", text)[:400]

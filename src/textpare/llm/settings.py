@@ -1,0 +1,27 @@
+"""Which LLM to use, and how."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from textpare.llm.backend import LLM
+
+
+@dataclass(frozen=True)
+class LLMSettings:
+    name: str
+    base_url: str | None = None
+    answering: Literal["score", "generate"] = "score"
+    context_tokens: int | None = None
+    concurrency: int = 8
+    timeout: float = 120.0
+
+    def open(self) -> LLM:
+        if self.base_url:
+            from textpare.llm.server import ServerLLM
+
+            return ServerLLM(
+                self.name, self.base_url, self.answering, self.context_tokens, self.concurrency, self.timeout
+            )
+        from textpare.llm.local import LocalLLM
+
+        return LocalLLM(self.name, self.answering, self.context_tokens, self.concurrency)

@@ -1,0 +1,121 @@
+"""The side of an in-context model that needs no LLM: linear models on the embeddings and, for classes, on TF-IDF."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from textpare.data.example import Example
+from textpare.models.blend import Blend
+from textpare.models.ngrams import WORD
+from textpare.models.teacher import FOLDS, Lesson, Teacher, fold_of
+from textpare.retrieval.retriever import Rows
+from textpare.storage import read_json, write_json
+
+Scores = dict[str, np.ndarray]
+NO_LLM = "no_llm"
+
+
+@dataclass(frozen=True)
+class CheapModel:
+    """Gives `embedding` and `no_llm`, the best mix, and for classes also `linear`: rows by classes, or a score a row."""
+
+    weights: np.ndarray
+    teacher: Teacher | None = None
+    mix: Blend | None = None
+
+    def scores(self, rows: Rows) -> Scores:
+        if self.teacher is None or self.mix is None:
+            return dict.fromkeys(("embedding", NO_LLM), _apply(self.weights, _features(rows)))
+        found = {"embedding": _apply(self.weights, rows.vectors)} | self.teacher.scores(joined(rows.examples))
+        return _mixed(found, self.mix)
+
+    def save(self, folder: Path) -> None:
+        save_file({"weights": np.ascontiguousarray(self.weights)}, folder / "embedding.safetensors")
+        write_json(folder / "embedding.json", {"mix": self.mix.weights if self.mix else None})
+
+    @classmethod
+    def load(cls, folder: Path, teacher: Teacher | None) -> "CheapModel":
+        mix = read_json(folder / "embedding.json")["mix"]
+        return cls(load_file(folder / "embedding.safetensors")["weights"], teacher, Blend(mix) if mix else None)
+
+
+def joined(examples: Sequence[Example]) -> list[str]:
+    return [row.text if row.text_pair is None else f"{row.text} {row.text_pair}" for row in examples]
+
+
+def fit_classes(pool: Rows, lesson: Lesson, teacher: Teacher) -> tuple[CheapModel, Scores]:
+    """The model, and each pool row's scores from models that did not see it."""
+    held_out = {name: np.zeros((len(pool), lesson.classes), np.float32) for name in ("embedding", "linear", "teacher")}
+    for fold in range(FOLDS):
+        held, seen = lesson.folds == fold, lesson.folds != fold
+        weights = _logistic(pool.vectors[seen], lesson.labels[seen], lesson.classes)
+        held_out["embedding"][held] = _apply(weights, pool.vectors[held])
+        unseen = Teacher(lesson.vocabulary, lesson.fit(list(teacher.members), seen), teacher.mix)
+        for name, scores in unseen.scores_of(lesson.rows[held]).items():
+            held_out[name][held] = scores
+    mix = Blend.fit({name: held_out[name] for name in ("embedding", "teacher")}, lesson.labels)
+    return CheapModel(_logistic(pool.vectors, lesson.labels, lesson.classes), teacher, mix), _mixed(held_out, mix)
+
+
+def fit_scores(pool: Rows) -> tuple[CheapModel, Scores]:
+    """As `fit_classes`, with ridge regression."""
+    features, truth = _features(pool), np.array([row.label for row in pool.examples], dtype=float)
+    folds = np.array([fold_of(text) for text in joined(pool.examples)])
+    held_out = np.full(len(pool), truth.mean())
+    for fold in range(FOLDS):
+        if (folds != fold).sum() > 1:
+            held_out[folds == fold] = _apply(
+                _ridge(features[folds != fold], truth[folds != fold]), features[folds == fold]
+            )
+    return CheapModel(_ridge(features, truth)), dict.fromkeys(("embedding", NO_LLM), held_out)
+
+
+def _mixed(scores: Scores, mix: Blend) -> Scores:
+    return {"embedding": scores["embedding"], "linear": scores["linear"], NO_LLM: mix.scores(scores)}
+
+
+def _apply(weights: np.ndarray, features: np.ndarray) -> np.ndarray:
+    return features @ weights[:-1] + weights[-1]
+
+
+def _logistic(vectors: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    from sklearn.linear_model import LogisticRegression
+
+    weights, present = np.zeros((vectors.shape[1] + 1, classes), np.float32), np.unique(labels)
+    weights[-1] = -10  # for a class that these rows lack
+    weights[-1, present] = 0
+    if len(present) > 1:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of slow convergence, and of many classes for few rows
+            model = LogisticRegression(C=20, max_iter=300).fit(vectors, labels)
+        weights[:, present[-len(model.coef_) :]] = np.vstack([model.coef_.T, model.intercept_])
+    return weights
+
+
+def _ridge(features: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    from sklearn.linear_model import RidgeCV
+
+    model = RidgeCV(alphas=np.logspace(-1, 3, 9)).fit(features.astype(np.float64), truth)
+    return np.append(model.coef_, model.intercept_)
+
+
+def _features(rows: Rows) -> np.ndarray:
+    """A text's vector. For a pair: where the two vectors differ, and a few measures of likeness, scaled up so that
+    the ridge penalty hardly touches them."""
+    if rows.examples[0].text_pair is None:
+        return rows.vectors
+    first, second = np.hsplit(rows.vectors * np.sqrt(2), 2)
+    cosine = (first * second).sum(axis=1)
+    likeness = np.column_stack([cosine, cosine**2, [_overlap(row) for row in rows.examples]])
+    return np.hstack([np.abs(first - second), first * second, (first + second) / 2, 10 * likeness])
+
+
+def _overlap(row: Example) -> tuple[float, float]:
+    """The share of words that the texts have in common, and the ratio of their lengths."""
+    first, second = (WORD.findall(text[:10_000].lower()) for text in (row.text, row.text_pair or ""))
+    shorter, longer = sorted((len(first), len(second)))
+    return len({*first} & {*second}) / max(1, len({*first, *second})), shorter / max(1, longer)

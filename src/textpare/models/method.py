@@ -1,0 +1,29 @@
+"""How an in-context model answers."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Method:
+    """`none` asks no LLM. With a `shortlist` the LLM chooses among the cheap side's likeliest labels; with
+    `ask_below` it is asked only about the rows where the cheap side's confidence is lower."""
+
+    policy: Literal["none", "flat", "free", "driven"]
+    shots: int = 0
+    fused: bool = False
+    shortlist: int | None = None
+    ask_below: float | None = None
+    width: int = 4
+    depth: int = 3
+
+    @property
+    def name(self) -> str:
+        if self.policy == "none":
+            return "no_llm"
+        return f"{'fused_' * self.fused}{'decomposed' if self.policy == 'free' else self.policy}_{self.shots}_shot"
+
+    @property
+    def questions(self) -> "Method":
+        """What the LLM is asked, whatever is then done with its answers."""
+        return replace(self, fused=False, ask_below=None)
