@@ -3,7 +3,6 @@
 import logging
 import warnings
 from argparse import ArgumentError
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +16,19 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from textpare.callbacks.progress import Progress
+from textpare.commands.parse_errors import explain
 from textpare.commands.presets import find_config
 from textpare.datamodules.in_context import InContextData
 from textpare.datamodules.labelled import LabelledData
 from textpare.datamodules.minimized import MinimizedData
-from textpare.errors import TextpareError, require
+from textpare.errors import TextpareError, first_line, require
 from textpare.lightning_modules.classifier import TextClassifier
 from textpare.lightning_modules.score_predictor import ScorePredictor
 from textpare.models.pretrained import native_half
 
 # Importing the classes is also what lets a config name them without their module.
 _METHODS: dict[type, type] = {MinimizedData: TextClassifier, InContextData: ScorePredictor}
+_PATHS = {"train", "validation", "test", "backbone", "embedder", "llm", "spacy_pipeline"}
 _TRAINER = {"devices": 1, "num_sanity_val_steps": 0, "log_every_n_steps": 10, "enable_model_summary": False}
 
 
@@ -57,12 +58,15 @@ class TextpareCLI(LightningCLI):
                 load_from_checkpoint_support=False,
             )
         except ArgumentError as error:
-            raise TextpareError(
-                f"{' '.join(str(error).split())[:600]} (`textpare {verb} --help` lists the flags.)"
-            ) from error
+            raise TextpareError(explain(str(error), verb)) from error
 
     def instantiate_classes(self) -> None:
-        self.config_init = self.parser.instantiate(self.config)
+        try:
+            self.config_init = self.parser.instantiate(self.config)
+        except ValueError as error:  # jsonargparse wraps what the data's constructor raises
+            raise (
+                error.__cause__ if isinstance(error.__cause__, TextpareError) else TextpareError(first_line(error))
+            ) from None
         self.datamodule, self.model = self.config_init["data"], self.config_init["model"]
         for data, module in _METHODS.items():
             require(
@@ -72,15 +76,18 @@ class TextpareCLI(LightningCLI):
 
     def resolved(self) -> dict[str, Any]:
         """The whole config, with its paths made absolute so that it repeats from any folder."""
-        config = yaml.safe_load(self.parser.dump(self.config, skip_none=False))
+        config = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
         for settings in (config["data"]["init_args"], config["model"]["init_args"]):
-            for name in {"train", "validation", "test", "backbone", "embedder", "llm", "spacy_pipeline"} & set(
-                settings
-            ):
+            for name in _PATHS & set(settings):
                 on_server = name == "llm" and settings["base_url"]
                 if settings[name] and not on_server and Path(settings[name]).expanduser().exists():
                     settings[name] = str(Path(settings[name]).expanduser().resolve())
+        config["trainer"]["max_epochs"] = self._epochs()
         return config
+
+    def _epochs(self) -> int | None:
+        epochs, steps = self.trainer_setting("max_epochs"), self.trainer_setting("max_steps")
+        return self.datamodule.default_epochs() if epochs is None and steps == -1 else epochs
 
     def trainer_setting(self, name: str) -> Any:
         return self.config_init["trainer"][name]
@@ -92,6 +99,7 @@ class TextpareCLI(LightningCLI):
         callbacks = [*(own if isinstance(own, list) else [own]), *shown, *callbacks]
         settings |= {
             "callbacks": callbacks,
+            "max_epochs": self._epochs(),
             "logger": loggers,
             "default_root_dir": folder,
             "enable_progress_bar": False,
@@ -99,8 +107,6 @@ class TextpareCLI(LightningCLI):
             "use_distributed_sampler": False,  # our batch sampler shares the rows out
             "precision": settings["precision"] or _precision(settings["accelerator"]),
         }
-        if settings["max_epochs"] is None and settings["max_steps"] == -1:
-            settings["max_epochs"] = self.datamodule.default_epochs()
         try:
             return Trainer(**settings)
         except (MisconfigurationException, ValueError, TypeError) as error:
@@ -108,16 +114,19 @@ class TextpareCLI(LightningCLI):
 
 
 def _with_classes(configs: list[Path]) -> list[Path]:
-    """Configs that name no class are changes to the `classifier` preset."""
-    with suppress(
-        ValueError, AttributeError, TypeError, KeyError, IndexError, yaml.YAMLError
-    ):  # the parser reports these
-        if (
-            yaml.safe_load(configs[0].read_text(encoding="utf-8"))["data"]["class_path"].rpartition(".")[2]
-            != "MinimizedData"
-        ):
-            return configs
-    return [find_config("classifier"), *configs]
+    """A first config that names no other method's classes is a change to the `classifier` preset."""
+    data = [_read(config).get("data") for config in configs]
+    named = data[0].get("class_path") if data and isinstance(data[0], dict) else None
+    return configs if named and not str(named).endswith("MinimizedData") else [find_config("classifier"), *configs]
+
+
+def _read(config: Path) -> dict[str, Any]:
+    try:
+        settings = yaml.safe_load(config.read_bytes())
+    except yaml.YAMLError as error:
+        raise TextpareError(f"The config {config} is not valid YAML: {' '.join(str(error).split())[:300]}") from error
+    require(isinstance(settings, dict), f"{config} is no config: it must map keys such as model and data to settings.")
+    return settings
 
 
 def _precision(accelerator: Any) -> str:
@@ -133,5 +142,10 @@ def quieten_lightning() -> None:
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
-    for message in ("LightningCLI's args parameter", "You're resuming from a checkpoint", "The ``compute`` method"):
+    for message in (
+        "LightningCLI's args parameter",
+        "You're resuming from a checkpoint",
+        "The ``compute`` method",
+        "Be aware that when using `ckpt_path`",
+    ):
         warnings.filterwarnings("ignore", message=message)

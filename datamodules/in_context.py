@@ -52,7 +52,7 @@ class InContextData(LabelledData):
         order: All the labels from lowest to highest, if they are ordinal. Groups are then contiguous.
         hierarchy: Your own groups: each name with its list of labels, or with further groups.
         scale: The lowest and the highest score. Default: round numbers around the training scores.
-        groups: Whether the LLM answers a sub-question with a group's names or with its letter.
+        groups: Whether the LLM answers a sub-question with a group's letter or with its labels' names.
         relabel: In a sub-question, show demonstrations under their groups. A decoder then cannot reuse its cache.
         answering: `score` compares the allowed answers' probabilities; `generate` parses a free reply.
         recipe: Pare the demonstrations and the query with this recipe, so that long documents fit a prompt.
@@ -84,7 +84,7 @@ class InContextData(LabelledData):
         order: list[Any] | None = None,
         hierarchy: dict[Any, Any] | None = None,
         scale: list[float] | None = None,
-        groups: Literal["names", "letters"] = "names",
+        groups: Literal["letters", "names"] = "letters",
         relabel: bool = False,
         answering: Literal["score", "generate"] = "score",
         recipe: str | None = None,

@@ -49,7 +49,7 @@ def read_parquet(path: Path) -> Iterator[Record]:
         # One dictionary entry can stand for a huge cell in every row, so the sizes that the file declares set the
         # batch, and what the batches really hold is counted too.
         largest = max((group.total_byte_size for group in groups), default=1)
-        batch_size = 512 if declared < 20 * size else max(1, min(512, limits.EXPANDED_BYTES // max(1, largest)))
+        batch_size = max(1, min(512, 4 * limits.EXPANDED_BYTES // max(1, largest)))
         number = expanded = 0
         for batch in parquet.iter_batches(batch_size, use_threads=False):
             limits.check_expansion(path, expanded := expanded + batch.nbytes, size)

@@ -82,6 +82,10 @@ def detect_encoding(path: Path, *, quiet: bool = False) -> str:
         f"{path}, line {first_bad_line}: the file is UTF-8, but this line is not. Save the whole file as UTF-8.",
     )
     encoding = _legacy_encoding(odd)
+    if encoding is None:
+        raise TextpareError(
+            f"{path}, line {first_bad_line}: not UTF-8, and the encoding cannot be told. Save the file as UTF-8."
+        )
     if not quiet:
         warn(f"{path} is not UTF-8, and was read as {encoding}. If its letters look wrong, save it as UTF-8.")
     return encoding
@@ -98,13 +102,16 @@ def _marked_encoding(head: bytes) -> str | None:
     return None
 
 
-def _legacy_encoding(sample: bytes) -> str:
-    """Western text has its accents one or two at a time; other scripts come in runs, and need statistics."""
+def _legacy_encoding(sample: bytes) -> str | None:
+    """Western text has its accents one or two at a time. Other scripts are taken only if the least garbled
+    reading is also the most like a language, since a wrong guess would go unnoticed."""
     runs = re.findall(rb"[\x80-\xff]+", sample)
-    if sum(len(run) for run in runs if len(run) > 2) < sum(map(len, runs)) / 2:
+    high, letters = sum(map(len, runs)), len(re.findall(rb"[A-Za-z]", sample))
+    if sum(len(run) for run in runs if len(run) > 2) < high / 2 and high < max(20, letters / 2):
         return "cp1252"
     from charset_normalizer import from_bytes
 
     whole_lines = sample[sample.find(b"\n") + 1 : sample.rfind(b"\n") + 1] or sample
-    guess = from_bytes(whole_lines, cp_isolation=_LEGACY).best()
-    return guess.encoding if guess else "cp1252"
+    readings = from_bytes(whole_lines, cp_isolation=_LEGACY)
+    best = readings.best()
+    return best.encoding if best and 0.1 < best.coherence == max(one.coherence for one in readings) else None

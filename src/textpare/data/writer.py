@@ -5,6 +5,8 @@ import csv
 import gzip
 import io
 import json
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -136,7 +138,10 @@ def _xlsx(file: IO[bytes], types: Mapping[str, Any]) -> Iterator[Write]:
     try:
         yield write
     finally:
-        workbook.save(file)  # also after an error: it is what closes the sheet's temporary file
+        with tempfile.TemporaryFile() as seekable:  # which a gzip stream is not
+            workbook.save(seekable)  # also after an error: it is what closes the sheet's temporary file
+            seekable.seek(0)
+            shutil.copyfileobj(seekable, file)
 
 
 _WRITERS: dict[str, Callable[..., Any]] = {

@@ -103,9 +103,20 @@ class LocalLLM:
 
     def _ids(self, text: str, *, markup: bool = False) -> Ids:
         """Unless it is the template's markup, a special token in the text is spelled out as text."""
-        return tuple(
-            self.tokenizer(text, add_special_tokens=False, split_special_tokens=not markup, verbose=False)["input_ids"]
-        )
+        ids = self.tokenizer(text, add_special_tokens=False, split_special_tokens=not markup, verbose=False)[
+            "input_ids"
+        ]
+        # A sentencepiece vocabulary has them as ordinary pieces too.
+        found = set() if markup else set(ids) & self._special_ids
+        if spelled := [
+            token for token in self.tokenizer.convert_ids_to_tokens(sorted(found)) if token in text and len(token) > 1
+        ]:
+            return self._ids(text.replace(spelled[0], f"{spelled[0][0]} {spelled[0][1:]}"))
+        return tuple(ids)
+
+    @cached_property
+    def _special_ids(self) -> set[int]:
+        return set(self.tokenizer.all_special_ids) - {self.tokenizer.unk_token_id}
 
     @cached_property
     def _frame(self) -> tuple[Ids, Ids, Ids]:

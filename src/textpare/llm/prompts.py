@@ -22,7 +22,7 @@ class Wording:
 
     instruction: str | None = None
     descriptions: Mapping[str, str] = field(default_factory=dict)
-    groups: Literal["letters", "names"] = "names"
+    groups: Literal["letters", "names"] = "letters"
     relabel: bool = False
 
     def request(self, row: Example, demonstrations: Sequence[Example], root: LabelSpace, parts: Partition) -> Request:

@@ -6,52 +6,47 @@ from collections.abc import Sequence
 
 Step = tuple[str, float, list[tuple[str, float]]]  # the token, its log-probability, and the top tokens with theirs
 
-_OPENING = re.compile(r'\s*(?:\{\s*"answer"\s*:\s*")?')
+_OPENING = re.compile(r'(?:.*?"answer"\s*:\s*"|\s*)', re.DOTALL)
 _UNLISTED = 2.0  # how far below the last of the top tokens an unlisted one is put
 
 
 def answer_logprobs(steps: Sequence[Step], answers: Sequence[str]) -> list[float] | None:
     """An answer follows the reply until it parts from it, and then takes the top tokens that would go its way.
 
-    Answers that would go the same way share that probability. None if the reply does not begin with an answer.
+    Answers that would go the same way share that probability. Each is scored only as far as it takes to tell it from
+    the others, the reply's own too. None if the reply is not an answer.
     """
     text = "".join(token for token, _, _ in steps)
-    opening = _OPENING.match(text)
-    start = opening.end() if opening else 0
-    if not steps or not all(tops for _, _, tops in steps):
+    opening = text[: match.end()] if (match := _OPENING.match(text)) else ""
+    following = {answer: opening + answer for answer in answers}
+    given = [answer for answer, whole in following.items() if text.startswith(whole)]
+    if not given or not all(tops for _, _, tops in steps):
         return None
-    following = {answer: text[:start] + answer for answer in answers}
-    found: dict[str, float] = {}
-    written, path = "", 0.0
+    own, found, written, path = max(given, key=len), {}, "", 0.0
     for token, logprob, tops in steps:
-        if len(written + token) > start:
-            ways = [
-                (written + other, chance) for other, chance in tops if other != token and len(written + other) > start
+        if len(following) > 1 and len(written + token) > len(opening):
+            parting = [
+                name for name, whole in following.items() if name != own and not _leads_to(written, token, whole)
             ]
-            takers = [[name for name, whole in following.items() if _leads_to(way, whole, written)] for way, _ in ways]
-            for name in [name for name, whole in following.items() if not _leads_to(written + token, whole, written)]:
-                mass = sum(
-                    math.exp(chance) / len(names)
-                    for (_, chance), names in zip(ways, takers, strict=True)
-                    if name in names
-                )
-                unlisted = min(logprob, *(chance for _, chance in tops)) - _UNLISTED
-                found[name] = path + (math.log(mass) if mass else unlisted)
+            mass = dict.fromkeys(parting, 0.0)
+            for other, chance in tops:
+                takers = [name for name, whole in following.items() if _leads_to(written, other, whole)]
+                for name in set(takers) & set(parting) if len(written + other) > len(opening) else ():
+                    mass[name] += math.exp(chance) / len(takers)
+            unlisted = min(logprob, *(chance for _, chance in tops)) - _UNLISTED
+            for name in parting:
+                found[name] = path + (math.log(mass[name]) if mass[name] else unlisted)
                 del following[name]
             path += logprob
         written += token
-        if len(following) == 1 and len(written) >= len(next(iter(following.values()))) or not following:
-            break
-    ended = [name for name, whole in following.items() if written.startswith(whole)]
-    if not ended:
-        return None
-    # What is left are the reply's own answer and, if the reply just stopped, longer answers that begin with it.
-    found |= dict.fromkeys(following, path - 5 * _UNLISTED) | {max(ended, key=len): path}
+    # Any other answer that is still following is longer than the reply, which simply stopped.
+    found |= dict.fromkeys(following, path - 5 * _UNLISTED) | {own: path}
     return [found[answer] for answer in answers]
 
 
-def _leads_to(text: str, answer: str, before: str) -> bool:
-    """Whether the text is on the way to the answer, or is the answer and then its end."""
-    if text == before:  # an end-of-reply token
+def _leads_to(written: str, token: str, answer: str) -> bool:
+    """Whether the token keeps the text on its way to the answer, or ends the answer. An empty one ends the reply."""
+    text = written + token
+    if not token:
         return text == answer
     return answer.startswith(text) or (text.startswith(answer) and text[len(answer)] in '"\n<')

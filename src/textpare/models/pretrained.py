@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from textpare.context.cleaning import one_line
 from textpare.errors import TextpareError, first_line
 from textpare.notices import warn
 
@@ -63,7 +64,7 @@ def position_limit(config: Any, tokenizer: Any = None) -> int | None:
 
 def warn_of_unknown_tokens(tokenizer: Any, texts: list[str], name: str) -> None:
     """Warn when the tokenizer cannot represent much of the text, as Flan's cannot Chinese."""
-    sample = [text[:1000] for text in texts[:: max(1, len(texts) // 200)]]
+    sample = [one_line(text[:1000]) for text in texts[:: max(1, len(texts) // 200)]]
     encoded = tokenizer(sample, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
     lost = sum(
         end - start

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+# The version that the tests and measurements run on. `make TORCH=torch …` takes the newest.
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+
+.PHONY: install quickstart test test-llama test-readme lint wheel
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "$(TORCH)" -e ".[dev]"
+	touch $@
+
+quickstart: install
+	$(BIN)/python cli.py fit --config configs/quickstart.yaml
+
+test: install
+	$(BIN)/python -m pytest
+
+# Installs llama.cpp from conda-forge into .tools, starts its server on loopback, and tests against it.
+test-llama: install
+	$(BIN)/python -m pytest -m llama
+
+# Runs the README's commands as they stand, on real models and the real sample.
+test-readme: install
+	$(BIN)/python -m pytest -m readme
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# Builds the wheel and checks it from outside the checkout. mypy needs the installed layout, so it runs here.
+wheel: install
+	$(BIN)/python .ci/check_wheel.py

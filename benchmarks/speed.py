@@ -1,0 +1,111 @@
+"""A training step on minimized and on full-length text, and an LLM's steps with and without its cache.
+
+Run these on a quiet machine.
+"""
+
+import resource
+import statistics
+import time
+from argparse import Namespace
+from multiprocessing import get_context
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from benchmarks.runs import parse_flags, table_header, table_row
+
+BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
+CAUSAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def time_steps(data: Path, backbone: str, recipe: str, steps: int) -> tuple[int, list[float], float]:
+    """Steps on 32 BBC articles with the paper's settings: every weight trains, with dropout."""
+    import torch
+
+    from textpare.context.budget import Budget
+    from textpare.context.minimizer import Minimizer
+    from textpare.context.recipe import Recipe
+    from textpare.models.encoder import Encoder, pad
+    from textpare.models.network import Network
+    from textpare.models.pretrained import best_device, load_tokenizer
+
+    device, parsed = best_device(), Recipe.parse(recipe)
+    budget = Budget(load_tokenizer(backbone).backend_tokenizer, parsed.default_tokens(None))
+    texts = pq.read_table(data / "bbc")["text"].to_pylist()[::70]
+    network = Network(Encoder.pretrained(backbone, "cls"), 5, 0.1).to(device)
+    batch = pad(budget.encode(Minimizer(parsed, budget).pare(texts)), network.encoder.pad_id, device=device)
+    optimizer, seconds = torch.optim.AdamW(network.parameters(), 2e-5, fused=True), []
+    for _ in range(1 + steps):
+        start = time.perf_counter()
+        loss = torch.nn.functional.cross_entropy(network(**batch), torch.arange(len(texts), device=device) % 5)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        loss.item()  # waits for a GPU
+        seconds.append(time.perf_counter() - start)
+    on_gpu = device.type == "cuda"
+    peak = (
+        torch.cuda.max_memory_reserved() / 2**20
+        if on_gpu
+        else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    )
+    return batch["input_ids"].shape[1], seconds[1:], peak
+
+
+def step(flags: Namespace) -> None:
+    """--only takes a backbone."""
+    medians = []
+    table_header("Recipe", "Tokens", "Steps", "Median seconds (range)", "Peak MiB")
+    for recipe, steps in (("rake:20", 7), ("full", 3)):
+        with get_context("spawn").Pool(1) as process:
+            tokens, seconds, peak = process.apply(
+                time_steps, (flags.data, next(iter(flags.only), BACKBONE), recipe, steps)
+            )
+        medians.append(statistics.median(seconds))
+        table_row(
+            f"`{recipe}`",
+            tokens,
+            steps,
+            f"{medians[-1]:.2f} ({min(seconds):.2f} to {max(seconds):.2f})",
+            f"{peak:,.0f}",
+        )
+    print(f"\nMinimized is {medians[1] / medians[0]:.1f}× faster.")
+
+
+def reuse(flags: Namespace) -> None:
+    """5-shot STS-B prompts in batches of 8: one flat question, and three steps with the cache and without."""
+    from textpare.data.example import Example
+    from textpare.labels.space import Interval, LabelSpace
+    from textpare.llm.local import LocalLLM
+    from textpare.llm.prompts import Wording
+    from textpare.llm.scoring import PackedCausal
+
+    pool = [Example(**row) for row in pq.read_table(flags.data / "stsb" / "train.parquet").to_pylist()[::37]]
+    llm, scale = LocalLLM(next(iter(flags.only), CAUSAL)), Interval(0, 5, 5)
+    half: LabelSpace = scale.split(2)[0]
+    three = [scale.split(2), half.split(2), half.split(2)[:1]]
+    walks = {"one flat question": [(scale,)], "three steps": three, "three steps, encoded anew": three}
+    llm.answer([Wording().request(pool[0], [], scale, (scale,))], lambda *_: None)
+    scorer = llm._score
+    assert isinstance(scorer, PackedCausal)
+    ratios: dict[str, list[float]] = {name: [] for name in walks}
+    for repeat in range(3):
+        rows, seconds = [pool[start : start + 6] for start in range(48 * repeat, 48 * (repeat + 1), 6)], {}
+        for name, steps in walks.items():
+            start = time.perf_counter()
+            for number, parts in enumerate(steps):
+                if number == 0 or "anew" in name:
+                    scorer.contexts.clear()
+                llm.answer([Wording().request(row, shown, scale, parts) for row, *shown in rows], lambda *_: None)
+            seconds[name] = time.perf_counter() - start
+            ratios[name].append(seconds[name] / seconds["one flat question"])
+        print(f"One flat question: {seconds['one flat question'] / 8:.2f} s a row.")
+    table_header("Walk", "Cost in flat questions, for each batch")
+    for name, found in ratios.items():
+        table_row(name, ", ".join(f"{ratio:.2f}" for ratio in found))
+
+
+if __name__ == "__main__":
+    STUDIES = {"step": step, "reuse": reuse}
+    FLAGS = parse_flags(__doc__, STUDIES)
+    STUDIES[FLAGS.study](FLAGS)

@@ -1,0 +1,114 @@
+import os
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests import tiny
+from textpare.cache import cache_folder
+from textpare.commands.main import main
+
+os.environ.update(WANDB_MODE="offline", HF_HUB_DISABLE_TELEMETRY="1", TOKENIZERS_PARALLELISM="false")
+os.environ.pop("OPENAI_API_KEY", None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+DOWNLOADS = cache_folder()
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def error(self):
+        """The one message of a user's mistake."""
+        assert self.status == 2, self.err
+        assert "Traceback" not in self.err
+        (message,) = [line for line in self.err.splitlines() if line.startswith("error: ")]
+        return message
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own working folder and cache."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TEXTPARE_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments, ok=True):
+        capsys.readouterr()
+        result = Result(main([str(argument) for argument in arguments]), *capsys.readouterr())
+        assert result.status == 0 or not ok, result.err
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def pipeline():
+    """spaCy's real pipeline, downloaded once into the user's cache."""
+    from textpare.context.pipeline import DEFAULT_PIPELINE, find_pipeline
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TEXTPARE_CACHE", str(DOWNLOADS))
+        return find_pipeline(DEFAULT_PIPELINE)
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    return tiny.encoder(tmp_path_factory.mktemp("models") / "tiny-bert")
+
+
+@pytest.fixture(scope="session")
+def llms(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("llms")
+    return {kind: tiny.llm(folder / f"tiny-{kind}", kind) for kind in ("llama", "gpt2", "t5", "bart")}
+
+
+@pytest.fixture
+def topics(tmp_path):
+    return tiny.write_csv(tmp_path / "topics.csv", tiny.topic_rows(90))
+
+
+@pytest.fixture
+def fit(cli, backbone, topics):
+    """Fit the classifier on a tiny backbone into `run`. Later flags win."""
+    return lambda *flags, ok=True: cli("fit", *tiny.fit_flags(backbone, topics), "--run=run", *flags, ok=ok)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, backbone):
+    """A finished classifier run, not to be changed."""
+    folder = tmp_path_factory.mktemp("trained")
+    rows = tiny.write_csv(folder / "topics.csv", tiny.topic_rows(90))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TEXTPARE_CACHE", str(folder / "cache"))
+        assert main(["fit", *tiny.fit_flags(backbone, rows), f"--run={folder / 'run'}"]) == 0
+    return folder / "run"
+
+
+@pytest.fixture
+def server(monkeypatch):
+    from tests.scripted import ScriptedServer
+    from textpare.llm.server import ServerLLM
+
+    monkeypatch.setattr(ServerLLM, "backoff", 0.01)
+    with ScriptedServer() as running:
+        yield running
+
+
+@pytest.fixture
+def fit_icl(cli, backbone, topics, server):
+    """Fit an in-context preset against the scripted server into `run`."""
+
+    def run(*flags, config="sicl_free", ok=True):
+        llm = ["--data.llm=scripted", f"--data.base_url={server.url}", f"--data.embedder={backbone}"]
+        return cli("fit", "--config", config, *tiny.fit_flags(backbone, topics), *llm, "--run=run", *flags, ok=ok)
+
+    return run

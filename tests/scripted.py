@@ -1,0 +1,101 @@
+"""An OpenAI-compatible server on loopback that says what a test tells it to."""
+
+import json
+import re
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.tiny import topic_of
+
+DROP = object()
+
+
+@dataclass
+class Failure:
+    status: int
+    message: str = "no"
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Asked:
+    """A request, read back from its prompt."""
+
+    body: dict
+    authorization: str
+
+    @property
+    def prompt(self):
+        return self.body["messages"][0]["content"]
+
+    @property
+    def text(self):
+        return re.findall(r"^Text(?: 1)?: (.*)$", self.prompt, re.MULTILINE)[-1]
+
+    @property
+    def is_final(self):
+        return "Which label fits" in self.prompt or "What is the score" in self.prompt
+
+    @property
+    def options(self):
+        """Each allowed answer, with the labels or the range that it stands for."""
+        question = self.prompt.rpartition("Question: ")[2]
+        if lettered := re.findall(r"^\((\w)\) (.*)$", question, re.MULTILINE):
+            return dict(lettered)
+        return {name: name for name in re.search(r"Options: (.*)", question).group(1).split(", ")}
+
+    def answer_for(self, label):
+        return next(
+            (name for name, group in self.options.items() if label in re.split(r" or | \(|\)", group)),
+            next(iter(self.options)),
+        )
+
+
+def truthful(asked):
+    return asked.answer_for(topic_of(asked.text))
+
+
+class ScriptedServer(ThreadingHTTPServer):
+    """`script` takes an `Asked` and returns a reply's text, a whole choice, a `Failure` or `DROP`."""
+
+    daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.script, self.asked = truthful, []
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        asked = Asked(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.headers["Authorization"])
+        self.server.asked.append(asked)
+        reply = self.server.script(asked)
+        if reply is DROP:
+            return
+        if isinstance(reply, Failure):
+            status, headers, body = reply.status, reply.headers, {"error": {"message": reply.message}}
+        else:
+            choice = reply if isinstance(reply, dict) else {"message": {"role": "assistant", "content": reply}}
+            usage = {"prompt_tokens": len(asked.prompt.split()), "completion_tokens": 1}
+            status, headers, body = 200, {}, {"choices": [choice], "usage": usage}
+        with suppress(ConnectionError):
+            self.send_response(status)
+            for name, value in {"Content-Type": "application/json", **headers}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(json.dumps(body).encode())
+
+    def log_message(self, *_):
+        pass

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+from tests import llama, tiny
+from tests.tiny import read_json, read_jsonl
+from textpare.llm.backend import Request
+from textpare.llm.server import ServerLLM
+
+pytestmark = pytest.mark.llama
+
+
+@pytest.fixture(scope="module")
+def url():
+    with llama.serving(context_tokens=512) as address:
+        yield address
+
+
+def test_the_real_model_answers_with_probabilities(url):
+    replies = {}
+    cities = ("Berlin", "Paris", "Rome")
+    requests = [Request("", f"What is the capital of {country}?", cities) for country in ("Germany", "France", "Italy")]
+    ServerLLM("smollm2", url).answer(requests, replies.__setitem__)
+    assert [int(np.argmax(replies[place].logprobs)) for place in range(3)] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("answering", ["score", "generate"])
+def test_fit_against_llama_server(answering, url, fit_icl):
+    fit_icl(f"--data.base_url={url}", f"--data.answering={answering}", "--data.shots=2", "--data.max_test_rows=3")
+    rows = read_jsonl("run/predictions.jsonl")
+    assert all(row["prediction"] in tiny.TOPICS and row["status"] in ("ok", "bad_reply") for row in rows)
+    assert answering == "generate" or all(row["status"] == "ok" and 0 < row["confidence"] <= 1 for row in rows)
+    assert read_json("run/resources.json")["llm"]["prompt_tokens"] > 300
+
+
+def test_a_prompt_past_the_servers_context_is_shortened(url, fit_icl):
+    tiny.write_csv("long.csv", tiny.topic_rows(30, filler=150))
+    fit_icl(f"--data.base_url={url}", "--data.train=long.csv", "--data.policy=flat", "--data.max_test_rows=1")
+    (row,) = read_jsonl("run/predictions.jsonl")
+    assert row["status"] == "ok" and row["trace"][0]["dropped_demonstrations"] > 0

@@ -1,0 +1,118 @@
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pynvml
+import pytest
+import torch
+import wandb
+
+from tests.tiny import read_csv, read_json
+from textpare import memory, resources
+from textpare.commands.loggers import open_loggers
+from textpare.data.example import Example
+from textpare.models.acceptance import accepted, choose_thresholds
+from textpare.models.prediction import Prediction
+
+
+def test_wandb_and_the_csv_log_get_scores_memory_and_time(fit, monkeypatch):
+    summaries, finish = [], wandb.finish
+    monkeypatch.setattr(wandb, "finish", lambda status: (summaries.append(dict(wandb.run.summary)), finish(status)))
+    fit("--trainer.logger=true")
+    (summary,) = summaries
+    log = read_csv("run/logs/version_0/metrics.csv")
+    phases = [f"time/{phase}_s" for phase in ("extraction", "tokenization", "training", "validation", "test")]
+    for name in ["val/loss", "test/macro_f1", "baseline/linear/macro_f1", "memory/rss_mb", *phases]:
+        assert summary[name] > 0
+        assert any(row[name] and float(row[name]) > 0 for row in log)
+    assert sum(bool(row["memory/rss_mb"]) for row in log) == 3 + 1 + 1  # after each batch of each loop
+    assert list(Path("run/wandb").glob("offline-run-*"))
+    if not torch.cuda.is_available():
+        assert not any("gpu" in name for name in summary)
+    assert all(phase["peak_rss_mb"] > 100 for phase in read_json("run/resources.json")["phases"].values())
+
+
+def test_wandb_is_offline_for_a_user_who_is_not_logged_in(tmp_path, monkeypatch):
+    monkeypatch.delenv("WANDB_MODE")
+    monkeypatch.delenv("WANDB_API_KEY", raising=False)
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    modes = []
+    monkeypatch.setattr(wandb, "init", lambda settings, **_: modes.append(settings.mode))
+    wandb.teardown()
+    with open_loggers(tmp_path, "run"):
+        pass
+    wandb.teardown()
+    assert modes == ["offline"]
+
+
+def test_an_inner_phase_is_not_counted_twice(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(resources, "time", SimpleNamespace(perf_counter=lambda: now[0], process_time=time.process_time))
+    ledger = resources.Ledger()
+    with ledger.phase("training"):
+        now[0] += 3
+        with ledger.phase("validation"):
+            now[0] += 2
+        now[0] += 1
+    now[0] += 50
+    report = ledger.report()
+    assert (report["seconds"], report["phases"]["training"]["seconds"], report["phases"]["validation"]["seconds"]) == (
+        6,
+        4,
+        2,
+    )
+
+
+@pytest.mark.parametrize("process_is_listed", [True, False])
+def test_gpu_memory_is_read_by_uuid_and_phases_wait_for_cuda(process_is_listed, monkeypatch):
+    """With a stand-in for the driver. `test_a_real_gpu` runs where there is one."""
+    waits = []
+    cuda = {
+        "is_initialized": lambda: True,
+        "memory_allocated": lambda: 2**20,
+        "max_memory_allocated": lambda: 5 * 2**20,
+        "memory_reserved": lambda: 8 * 2**20,
+        "reset_peak_memory_stats": lambda: None,
+        "current_device": lambda: 0,
+        "get_device_properties": lambda _: SimpleNamespace(uuid=process_is_listed),
+        "synchronize": lambda: waits.append(1),
+    }
+    for name, function in cuda.items():
+        monkeypatch.setattr(torch.cuda, name, function)
+    process = SimpleNamespace(pid=psutil.Process().pid, usedGpuMemory=9 * 2**20 if process_is_listed else None)
+    monkeypatch.setattr(pynvml, "nvmlInit", lambda: None)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByUUID", {f"GPU-{process_is_listed}": "handle"}.get)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetMemoryInfo", {"handle": SimpleNamespace(used=20 * 2**20)}.get)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeRunningProcesses", lambda _: [process])
+    ledger = resources.Ledger()
+    with ledger.phase("training"):
+        pass
+    peaks = {name: value for name, value in ledger.report().items() if "gpu" in name}
+    wanted = {"peak_gpu_allocated_mb": 5, "peak_gpu_reserved_mb": 8, "peak_gpu_nvml_device_mb": 20}
+    assert peaks == wanted | ({"peak_gpu_nvml_process_mb": 9} if process_is_listed else {})
+    assert len(waits) == 2
+
+
+def test_nvml_without_that_device_reports_nothing():
+    assert memory.read_nvml("GPU-none") == {}
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_real_gpu(fit):
+    fit("--trainer.precision=null")
+    training = read_json("run/resources.json")["phases"]["training"]
+    assert (
+        0 < training["peak_gpu_allocated_mb"] <= training["peak_gpu_reserved_mb"] <= training["peak_gpu_nvml_device_mb"]
+    )
+
+
+def test_acceptance_thresholds_come_from_held_out_rows():
+    examples = [Example("", "a")] * 40
+    predictions = [Prediction("b" if place in (10, 30, 31, 32) else "a", 0.995 - place / 100) for place in range(40)]
+    thresholds = choose_thresholds(examples, predictions)
+    assert thresholds == pytest.approx({"95": 0.705, "99": 0.905}, abs=0.0011)
+    found = accepted(examples, predictions, thresholds)
+    assert (found["accept/95/rows"], found["accept/95/precision"], found["accept/99/rows"]) == (30, 29 / 30, 10)
+    wrong = [Prediction("b", 0.9)] * 40
+    assert accepted(examples, wrong, choose_thresholds(examples, wrong))["accept/95/rows"] == 0

@@ -1,0 +1,96 @@
+"""The layout's rules, the presets, and the README."""
+
+import ast
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests import tiny
+from tests.conftest import DOWNLOADS
+from textpare.commands.lightning_cli import TextpareCLI
+from textpare.commands.main import VERBS
+from textpare.commands.presets import presets
+
+ROOT = tiny.CLI.parent
+LIGHTNING_FOLDERS = ("callbacks", "datamodules", "lightning_modules")
+
+
+def imports(folder):
+    for file in (ROOT / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert not getattr(node, "level", 0), f"{file} has a relative import"
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                yield from ((file.name, f"{prefix}{alias.name}.") for alias in node.names)
+
+
+def test_imports_run_one_way():
+    above_the_core = (
+        "lightning.",
+        "pytorch_lightning.",
+        "wandb.",
+        "torchmetrics.",
+        *(f"textpare.{name}." for name in LIGHTNING_FOLDERS),
+    )
+    assert not [found for found in imports("src") if found[1].startswith((*above_the_core, "textpare.commands."))]
+    assert not [
+        found for folder in LIGHTNING_FOLDERS for found in imports(folder) if found[1].startswith("textpare.commands.")
+    ]
+
+
+@pytest.mark.parametrize("verb", ["", *VERBS])
+def test_help_imports_nothing_heavy(verb):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", tiny.CLI, *verb.split(), "--help"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert done.stdout.startswith("usage: textpare")
+    assert not re.search(r"\| +(torch|lightning|transformers|spacy|sklearn|scipy|pyarrow)$", done.stderr, re.MULTILINE)
+
+
+@pytest.mark.parametrize("name", presets())
+def test_each_preset_parses_and_opens_with_its_command(name):
+    assert presets()[name].read_text().startswith(f"# textpare fit --config {name}")
+    assert TextpareCLI("fit", [name], []).model.backbone
+
+
+def test_config_lists_and_copies_presets(cli):
+    assert [line.split()[0] for line in cli("config").out.splitlines()] == list(presets())
+    cli("config", "icl", "--output=mine.yaml")
+    assert Path("mine.yaml").read_text() == cli("config", "icl").out == presets()["icl"].read_text()
+    assert "already there" in cli("config", "classifier", "--output=mine.yaml", ok=False).error
+
+
+def test_the_docs_link_to_what_exists():
+    for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+@pytest.mark.readme
+def test_the_readmes_commands_run():
+    """`make quickstart` is replaced by its recipe; the lines that install or test are how we got here."""
+    quickstart = re.search(r"quickstart: install\n\t\$\(BIN\)/(.*)", (ROOT / "Makefile").read_text()).group(1)
+    for name in ("cli.py", "configs"):
+        Path(name).symlink_to(ROOT / name)
+    tiny.write_csv("tickets.csv", tiny.topic_rows(60))
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "TEXTPARE_CACHE": str(DOWNLOADS),
+    }
+    for language, block in re.findall(
+        r"```(sh|python)\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL
+    ):
+        script = re.sub(r"^(make|source|pip) .*", "", block.replace("make quickstart", quickstart), flags=re.MULTILINE)
+        subprocess.run(
+            ["bash", "-ec", script] if language == "sh" else [sys.executable, "-c", block], env=environment, check=True
+        )
+    assert tiny.read_json("runs/bbc/metrics.json")["test/macro_f1"] >= 0.94
+    assert tiny.read_json("runs/bbc_headlines/metrics.json")["test/accuracy"] >= 0.7
+    assert [row["prediction"] for row in tiny.read_csv("predictions.csv")] == ["business", "sports"]

@@ -1,0 +1,88 @@
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from textpare.labels.space import Interval
+from textpare.llm.parsing import parse_choice, parse_score
+from textpare.llm.token_logprobs import answer_logprobs
+
+LABELS = ["card", "card_lost", "positive", "very positive", "1", "10"]
+SCALE = Interval(0, 5, 5)
+
+
+@pytest.mark.parametrize(
+    ("reply", "label"),
+    [
+        *((label, label) for label in LABELS),
+        ("Card Lost.", "card_lost"),
+        ("I would say it is very positive!", "very positive"),
+        ("label = 'positive'", "positive"),
+        ('{"answer": "10"}', "10"),
+        ("<think>card or 1?</think> It is 10.", "10"),
+        ("discard", None),
+        ("100", None),
+        ("1.5", None),
+        ("card or positive", None),
+        ("", None),
+    ],
+)
+def test_parsing_takes_the_exact_match_then_the_longest(reply, label):
+    assert parse_choice(reply, LABELS) == parse_choice(reply, LABELS[::-1]) == label
+
+
+@pytest.mark.parametrize(
+    ("reply", "letter"), [("(B)", "B"), ("b", "B"), ("A good answer is B", "B"), ("It is a puzzle", None)]
+)
+def test_letters_are_not_articles(reply, letter):
+    assert parse_choice(reply, ["A", "B"]) == letter
+
+
+@pytest.mark.parametrize(
+    ("reply", "score"),
+    [
+        ("3.5", 3.5),
+        ("Score: 4/5", 4),
+        ("2,5", 2.5),
+        ("About 3 out of 5.", 3),
+        ("7", None),
+        ("-1", None),
+        ("2 or 3", None),
+        ("nan", None),
+    ],
+)
+def test_scores(reply, score):
+    assert parse_score(reply, SCALE) == score
+
+
+@given(
+    st.lists(st.text() | st.sampled_from([*LABELS, '{"answer":', "1e999", "[" * 2000]), max_size=4).map("".join),
+    st.lists(st.text(min_size=1), min_size=1),
+)
+def test_any_reply_parses_to_an_allowed_answer_or_fails(reply, labels):
+    assert parse_choice(reply, labels + LABELS) in [*labels, *LABELS, None]
+    assert (score := parse_score(reply, SCALE)) is None or score in SCALE
+
+
+def step(token, **tops):
+    tops = {name.replace("END", '"'): math.log(chance) for name, chance in tops.items()}
+    return token, tops.get(token, -30.0), list(tops.items())
+
+
+def test_a_servers_top_tokens_give_whole_answers_probabilities():
+    forced = [step('```json\n{"answer": "', Well=0.9)]  # what the schema forced does not count
+    steps = [
+        *forced,
+        step("card", card=0.6, very=0.2, positive=0.1),
+        step("_lost", _lost=0.7, END=0.25),
+        step('"}', END=1),
+    ]
+    found = [math.exp(value) for value in answer_logprobs(steps, LABELS[:5])]
+    assert found[:4] == pytest.approx([0.6 * 0.25, 0.6 * 0.7, 0.1, 0.2])
+    assert found[4] < 0.02
+
+
+def test_a_reply_that_is_no_answer_has_no_probabilities():
+    assert answer_logprobs([step("Well", Well=0.9, card=0.1)], LABELS) is None
+    assert answer_logprobs([], LABELS) is None

@@ -1,0 +1,149 @@
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from tests import tiny
+from tests.scripted import DROP, Failure, truthful
+from tests.tiny import read_csv, read_json, read_jsonl
+
+PREDICT = ["predict", "--run=run", "--input=new.csv", "--output=out.csv", "--overwrite"]
+
+
+@pytest.fixture
+def flat(fit_icl, server):
+    """A flat model that has asked nothing yet, and eight new rows."""
+    fit_icl("--data.policy=flat", "--data.test_share=0", "--data.timeout=1", "--data.concurrency=3")
+    tiny.write_csv("new.csv", [{"text": f"row{n} soup"} for n in range(1, 9)])
+    assert not server.asked
+
+
+def test_each_fault_stays_with_its_row_and_a_rerun_pays_for_no_finished_call(flat, server, cli):
+    def script(asked):
+        row, first = asked.text[:4], sum(other.text == asked.text for other in server.asked) == 1
+        if row == "row5":
+            time.sleep(1.5)
+        faults = {"row3": Failure(400, "bad row"), "row7": Failure(503)}
+        passing = {"row4": Failure(429, headers={"Retry-After": "0"}), "row6": DROP} if first else {}
+        return (faults | passing).get(row) or truthful(asked)
+
+    server.script = script
+    cli(*PREDICT, "--trace")
+    rows = read_csv("out.csv")
+    assert [row["status"] for row in rows] == ["ok", "ok", "http_400", "ok", "timeout", "ok", "http_503", "ok"]
+    assert "bad row" in rows[2]["trace"]
+    assert all(row["prediction"] in tiny.TOPICS for row in rows)
+    server.script, server.asked = truthful, []
+    cli(*PREDICT)
+    assert sorted(asked.text[:4] for asked in server.asked) == ["row3", "row5", "row7"]
+
+
+@pytest.mark.parametrize("failure", [Failure(401, "Incorrect key: sk-secret-123"), Failure(429, "insufficient_quota")])
+def test_a_refused_account_stops_at_once(failure, flat, server, cli, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret-123")
+    server.script = lambda _: failure
+    message = cli(*PREDICT, ok=False).error
+    assert failure.message.split()[0] in message and "secret" not in message
+    assert len(server.asked) == 1 and not Path("out.csv").exists()
+
+
+def test_the_key_is_sent_and_never_stored(fit_icl, server, monkeypatch, tmp_path):
+    monkeypatch.setenv("OPENAI_API_KEY", "hush-hush-key")
+    server.script = lambda asked: Failure(400, "hush-hush-key") if len(server.asked) == 3 else truthful(asked)
+    result = fit_icl("--trainer.logger=true")
+    assert server.asked[0].authorization == "Bearer hush-hush-key"
+    assert "hush" not in result.out + result.err
+    assert not [file for file in tmp_path.rglob("*") if file.is_file() and b"hush-hush" in file.read_bytes()]
+    assert "OPENAI_API_KEY" in fit_icl("--data.base_url=" + server.url.replace("//", "//me:word@"), ok=False).error
+
+
+@pytest.mark.parametrize(
+    ("field", "failure"),
+    [
+        ("logprobs", Failure(400, "logprobs are not supported with this model")),
+        ("response_format", Failure(400, "Invalid parameter: 'response_format'")),
+        ("max_tokens", Failure(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")),
+        ("temperature", Failure(400, "Unsupported value: 'temperature'")),
+        ("top_logprobs", Failure(422, "Unexpected fields in the request")),
+    ],
+)
+def test_what_a_server_refuses_is_dropped_once(field, failure, flat, server, cli):
+    server.script = lambda asked: failure if field in asked.body else f"I think it is {truthful(asked)}."
+    assert "does without" in cli(*PREDICT).err
+    assert {(row["prediction"], row["status"]) for row in read_csv("out.csv")} == {("food", "ok")}
+    assert len(server.asked) == 9
+
+
+def test_log_probabilities_become_the_confidence(flat, server, cli):
+    tops = [
+        {"token": token, "logprob": logprob} for token, logprob in (("food", -0.5), ("tech", -1.5), ("sport", -1.5))
+    ]
+    server.script = lambda _: {
+        "message": {"content": "food"},
+        "logprobs": {"content": [tops[0] | {"top_logprobs": tops}]},
+    }
+    cli(*PREDICT)
+    assert float(read_csv("out.csv")[0]["confidence"]) == pytest.approx(0.5761, abs=1e-4)
+
+
+def test_a_prompt_that_the_server_finds_too_long_is_shortened(flat, server, cli):
+    server.script = lambda asked: (
+        Failure(400, "the request exceeds the available context size") if len(asked.prompt) > 300 else truthful(asked)
+    )
+    assert "8 shortened prompts" in cli(*PREDICT).out
+    assert {row["status"] for row in read_csv("out.csv")} == {"ok"}
+
+
+def test_concurrency_is_used_and_bounded(flat, server, cli):
+    active, peak, three = set(), [], threading.Barrier(3)
+
+    def script(asked):
+        active.add(asked.text)
+        peak.append(len(active))
+        if 1 < len(peak) <= 4:
+            three.wait(10)
+        active.remove(asked.text)
+        return truthful(asked)
+
+    server.script = script
+    cli(*PREDICT)
+    assert max(peak) == 3
+
+
+def test_no_server_is_one_clear_error(flat, cli):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))  # ours, and not listening
+        assert (
+            "No LLM server answers"
+            in cli(*PREDICT, f"--base_url=http://127.0.0.1:{reserved.getsockname()[1]}/v1", ok=False).error
+        )
+
+
+def test_ctrl_c_says_how_to_resume_and_loses_no_finished_call(fit_icl, server, cli):
+    fit_icl("--data.policy=flat", "--data.test_share=0", "--data.concurrency=1")
+    tiny.write_csv("new.csv", [{"text": f"row{n} soup"} for n in range(3)])
+    hung, over = threading.Event(), threading.Event()
+    server.script = lambda asked: truthful(asked) if len(server.asked) < 3 else (hung.set(), over.wait(100), DROP)[-1]
+    with subprocess.Popen([sys.executable, tiny.CLI, *PREDICT], stderr=subprocess.PIPE, text=True) as process:
+        assert hung.wait(100)
+        process.send_signal(signal.SIGINT)
+        notices = process.communicate(timeout=30)[1]
+    over.set()
+    assert process.returncode == 130 and "Repeat the same command to resume" in notices and "Traceback" not in notices
+    assert not list(Path().glob("*out.csv*"))
+    server.script, server.asked = truthful, []
+    cli(*PREDICT)
+    assert len(server.asked) == 1
+
+
+def test_flagged_rows_stay_in_the_denominator(fit_icl, server):
+    server.script = lambda asked: "no idea" if tiny.topic_of(asked.text) == "tech" else truthful(asked)
+    fit_icl("--data.shots=0")
+    metrics, rows = read_json("run/metrics.json"), read_jsonl("run/predictions.jsonl")
+    assert (metrics["test/rows"], metrics["test/flagged_rows"]) == (9, 3)
+    assert metrics["test/accuracy"] == pytest.approx(sum(row["prediction"] == row["label"] for row in rows) / 9)

@@ -1,0 +1,173 @@
+"""Tiny real models with random weights, and made-up rows that they can learn."""
+
+import csv
+import json
+import random
+import string
+from pathlib import Path
+
+CLI = Path(__file__).parent.parent / "cli.py"
+TOPICS = {
+    "food": ["bread", "cheese", "soup", "salad", "butter"],
+    "sport": ["goal", "match", "coach", "team", "score"],
+    "tech": ["chip", "laptop", "server", "code", "robot"],
+    "travel": ["train", "hotel", "beach", "flight", "ticket"],
+}
+FILLER = [
+    "the",
+    "and",
+    "a",
+    "of",
+    "was",
+    "we",
+    "it",
+    "very",
+    "then",
+    "with",
+    "day",
+    "new",
+    "one",
+    "some",
+    "there",
+    "good",
+]
+CHAT = "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>\n{% endfor %}{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+
+
+def topic_rows(count, labels=("food", "sport", "tech"), filler=12, seed=0):
+    """Each text has three words of its topic among the filler. Any label names stand for the topics in turn."""
+    chance, rows = random.Random(seed), []
+    for number in range(count):
+        place = number % len(labels)
+        words = chance.choices(FILLER, k=filler) + chance.choices(list(TOPICS.values())[place % 4], k=3)
+        chance.shuffle(words)
+        rows.append({"text": " ".join(words) + ".", "label": labels[place]})
+    return rows
+
+
+def topic_of(text):
+    return next(topic for topic, words in TOPICS.items() if any(word in text for word in words))
+
+
+def write_csv(path, rows):
+    with Path(path).open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return Path(path)
+
+
+def read_csv(path):
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text())
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in Path(path).read_text(encoding="utf-8").split("\n") if line]
+
+
+def fit_flags(backbone, train):
+    return [
+        f"--model.backbone={backbone}",
+        f"--data.train={train}",
+        "--trainer.max_epochs=1",
+        "--trainer.logger=false",
+        "--trainer.precision=32-true",
+    ]
+
+
+def wordpiece():
+    from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
+
+    characters = string.ascii_lowercase + string.digits + string.punctuation + "我们喜欢足球比赛面包很好吃今天的了是"
+    words = [*FILLER, *TOPICS, *(word for words in TOPICS.values() for word in words), "or"]
+    pieces = dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", *characters, *(f"##{c}" for c in characters), *words])
+    tokenizer = Tokenizer(models.WordPiece({piece: n for n, piece in enumerate(pieces)}, unk_token="[UNK]"))
+    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    return tokenizer
+
+
+def byte_level():
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    special, alphabet = ["<pad>", "<|end|>", "<|start|>"], pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        vocab_size=400, special_tokens=special, initial_alphabet=alphabet, show_progress=False
+    )
+    tokenizer.train_from_iterator((f"Text: {row['text']}\nAnswer: {row['label']}" for row in topic_rows(50)), trainer)
+    return tokenizer
+
+
+def encoder(folder, kind="bert"):
+    import torch
+    from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
+
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=wordpiece(), pad_token="[PAD]", unk_token="[UNK]")
+    sizes = {
+        "distilbert": {"dim": 16, "n_layers": 2, "n_heads": 2, "hidden_dim": 32},
+        "xlnet": {"d_model": 16, "n_layer": 2, "n_head": 2, "d_inner": 32},
+    }.get(
+        kind,
+        {
+            "hidden_size": 16,
+            "num_hidden_layers": 2,
+            "num_attention_heads": 2,
+            "intermediate_size": 32,
+            "max_position_embeddings": 130,
+        },
+    )
+    ids = (
+        dict.fromkeys(("bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"), 2)
+        if kind == "modernbert"
+        else {}
+    )
+    torch.manual_seed(0)
+    AutoModel.from_config(
+        AutoConfig.for_model(kind, vocab_size=len(tokenizer), pad_token_id=0, **sizes, **ids)
+    ).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def llm(folder, kind):
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, PreTrainedTokenizerFast
+
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=byte_level(), pad_token="<pad>", eos_token="<|end|>")
+    tokenizer.chat_template = CHAT if kind == "llama" else None
+    sizes = {
+        "llama": {
+            "hidden_size": 16,
+            "num_hidden_layers": 2,
+            "num_attention_heads": 4,
+            "num_key_value_heads": 2,
+            "intermediate_size": 32,
+            "initializer_range": 0.3,
+        },
+        "gpt2": {"n_embd": 16, "n_layer": 2, "n_head": 2, "initializer_range": 0.3},
+        "t5": {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 2, "num_heads": 2, "decoder_start_token_id": 0},
+        "bart": {
+            "d_model": 16,
+            "encoder_layers": 1,
+            "decoder_layers": 1,
+            "encoder_ffn_dim": 32,
+            "decoder_ffn_dim": 32,
+            "init_std": 0.3,
+        },
+    }[kind]
+    config = AutoConfig.for_model(
+        kind, vocab_size=len(tokenizer), pad_token_id=0, bos_token_id=1, eos_token_id=1, **sizes
+    )
+    torch.manual_seed(0)
+    (AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM).from_config(config).save_pretrained(
+        folder
+    )
+    tokenizer.save_pretrained(folder)
+    return folder
