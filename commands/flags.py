@@ -24,7 +24,8 @@ class Parser(argparse.ArgumentParser):
 
     def add_data_flag(self, name: str, description: str, **options: Any) -> None:
         """A flag that `fit` spells with `data.` takes that spelling here too."""
-        self.add_argument(f"--{name}", f"--data.{name}", help=description, **{"metavar": "X"} | options)
+        options.setdefault("metavar", "X")
+        self.add_argument(f"--{name}", f"--data.{name}", help=description, **options)
 
     def add_columns(self, *, labelled: bool) -> None:
         self.add_data_flag("text_column", "the text's column, or several to join: a,b")

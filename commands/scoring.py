@@ -62,9 +62,8 @@ def _score_run(flags: Namespace, split: str) -> None:
     if labelled:
         rows = labelled.with_classes(predictor.labels) if predictor.labels else labelled.with_scores()
     if predictor.labels and (unseen := [row.label for row in rows if row.label not in predictor.labels]):
-        warn(
-            f"{len(unseen):,} rows have a label that training never saw, and count as wrong: {some(dict.fromkeys(unseen))}."
-        )
+        names = some(dict.fromkeys(unseen))
+        warn(f"{len(unseen):,} rows have a label that training never saw, and count as wrong: {names}.")
     folder = new_evaluation(home if (home / "config.yaml").exists() else Path("runs"), split)
     with open_loggers(folder, f"{home.resolve().name}-{folder.name}") as loggers:
         prefix = "test" if split == "test" else "val"

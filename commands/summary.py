@@ -41,7 +41,8 @@ def resource_lines(ledger: Ledger) -> list[str]:
     phases = ", ".join(f"{name} {phase['seconds']:.1f}" for name, phase in report["phases"].items())
     memory = f"Peak memory: {report['peak_rss_mb']:,.0f} MiB"
     if "peak_gpu_reserved_mb" in report:
-        memory += f"; GPU {report['peak_gpu_allocated_mb']:,.0f} MiB allocated, {report['peak_gpu_reserved_mb']:,.0f} reserved"
+        allocated, reserved = report["peak_gpu_allocated_mb"], report["peak_gpu_reserved_mb"]
+        memory += f"; GPU {allocated:,.0f} MiB allocated, {reserved:,.0f} reserved"
     lines = [f"Time: {report['seconds']:.1f} s ({phases})", memory]
     if ledger.llm:
         lines.append("LLM: " + ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in ledger.llm.items()))
@@ -96,9 +97,9 @@ def _acceptance(metrics: Mapping[str, float]) -> list[str]:
         key.removesuffix("/rows") for key in metrics if key.startswith("accept/") and key.endswith("/rows")
     ):
         aim = f"Aiming at {prefix.removeprefix('accept/')}% precision"
-        if metrics[f"{prefix}/rows"]:
+        if rows := metrics[f"{prefix}/rows"]:
             lines.append(
-                f"{aim}, --min_confidence {metrics[f'{prefix}/threshold']:g} accepts {metrics[f'{prefix}/rows']:,.0f} rows "
+                f"{aim}, --min_confidence {metrics[f'{prefix}/threshold']:g} accepts {rows:,.0f} rows "
                 f"({metrics[f'{prefix}/share']:.0%}), of which {metrics[f'{prefix}/precision']:.1%} are right."
             )
         else:

@@ -73,6 +73,7 @@ class InContextData(LabelledData):
 
     def __init__(
         self,
+        *,
         llm: str = "google/flan-t5-base",
         base_url: str | None = None,
         policy: Literal["auto", "flat", "free", "driven"] = "auto",
@@ -148,7 +149,8 @@ class InContextData(LabelledData):
         for_classes = self.order or self.hierarchy or self.descriptions or self.method.ask_below is not None
         require(
             not for_classes and not (self.recipe and EVIDENCE in self.recipe.features),
-            "These labels are scores. --data.order, hierarchy, descriptions, ask_below and the recipe evidence are for classes.",
+            "These labels are scores. --data.order, hierarchy, descriptions, ask_below and the recipe evidence are "
+            "for classes.",
         )
         self.scheme = Scheme.of_scores(
             [float(row.label or 0) for row in dataset.train + dataset.validation], self.scale
@@ -159,7 +161,7 @@ class InContextData(LabelledData):
 
     @cached_property
     def model(self) -> InContextModel:
-        """Everything that costs no LLM call. Under `auto` the validation rows join the pool, and are held out in turn."""
+        """Everything that costs no LLM call. Under `auto` the validation rows join the pool."""
         dataset = self.dataset
         examples = (self._known(dataset.validation) if self.auto else []) + dataset.train
         texts = cheap.joined(examples)

@@ -35,6 +35,7 @@ class LabelledData(LightningDataModule):
 
     def __init__(
         self,
+        *,
         train: str | None = None,
         validation: str | None = None,
         test: str | None = None,

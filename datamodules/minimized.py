@@ -43,6 +43,7 @@ class MinimizedData(LabelledData):
 
     def __init__(
         self,
+        *,
         recipe: str = EVIDENCE,
         max_tokens: int | None = None,
         share_budget: bool = True,

@@ -42,6 +42,7 @@ class TextClassifier(LightningModule):
 
     def __init__(
         self,
+        *,
         backbone: str = DEFAULT_BACKBONE,
         learning_rate: float | None = None,
         head_learning_rate: float | None = 1e-2,

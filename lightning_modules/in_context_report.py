@@ -26,7 +26,7 @@ def finish_in_context(data: InContextData, scorer: ScoreNetwork | None) -> Finis
 
 
 def _with_trials(finished: Finished, selection: Selection) -> Finished:
-    model, metrics = selection.model, {}
+    model, metrics = selection.model, dict[str, float]()
     name, title, loss = ("accuracy", "accuracy", "Brier score") if model.labels else ("mse", "MSE", "")
     notes = ["Methods on held-out training rows:", f"  {'':<26}{'rows':>6}{title:>10}{loss:>13}{'tokens a row':>14}"]
     for trial in selection.trials:
@@ -63,8 +63,9 @@ def _with_policies(finished: Finished, model: InContextModel, tuples: ScoreTuple
         "tuples/split_share": float(np.mean([len(one.steps[0][0]) > 1 for one in learned])),
     }
     note = (
-        f"The score predictor trained on {metrics['tuples/count']:,} tuples from {metrics['tuples/texts']:,} texts. It splits "
-        f"{metrics['tuples/split_share']:.0%} of the {len(texts):,} validation texts, where the best fixed policy is {best}."
+        f"The score predictor trained on {metrics['tuples/count']:,} tuples from {metrics['tuples/texts']:,} texts. "
+        f"It splits {metrics['tuples/split_share']:.0%} of the {len(texts):,} validation texts, where the best fixed "
+        f"policy is {best}."
     )
     held_out = [Example(text.query.row.text, text.truth, text.query.row.text_pair) for text in texts]
     return replace(finished, held_out=held_out, predictions=predictions, metrics=metrics, notes=[note])

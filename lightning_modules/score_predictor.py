@@ -36,6 +36,7 @@ class ScorePredictor(LightningModule):
 
     def __init__(
         self,
+        *,
         backbone: str = DEFAULT_BACKBONE,
         layers: int | None = 2,
         max_tokens: int = 64,

@@ -97,7 +97,10 @@ def test_a_moved_model_gives_the_same_probabilities_in_a_new_process(fit, tmp_pa
         shutil.move(f"{name}/model", f"moved-{name}")
         shutil.rmtree(name)
     texts = [row["text"] for row in rows]
-    code = f"import json, textpare; print(json.dumps([[vars(p) for p in textpare.load(f'moved-{{n}}').predict({texts})] for n in ('plain', 'lora')]))"
+    code = (
+        "import json, textpare; models = map(textpare.load, ['moved-plain', 'moved-lora']); "
+        f"print(json.dumps([[vars(found) for found in model.predict({texts})] for model in models]))"
+    )
     for confidences, found in zip(
         wanted, json.loads(subprocess.check_output([sys.executable, "-c", code])), strict=True
     ):

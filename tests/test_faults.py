@@ -242,7 +242,10 @@ def test_a_damaged_cache_is_rebuilt():
 
 
 def test_two_processes_share_a_cache():
-    code = "import sys; from textpare.cache import Store; [Store('shared').put({f'{sys.argv[1]}{n}': n}) for n in range(40)]"
+    code = (
+        "import sys; from textpare.cache import Store; "
+        "[Store('shared').put({f'{sys.argv[1]}{n}': n}) for n in range(40)]"
+    )
     with ThreadPoolExecutor(2) as threads:
         list(threads.map(lambda name: subprocess.run([sys.executable, "-c", code, name], check=True), "ab"))
     assert len(Store("shared").get([f"{name}{n}" for name in "ab" for n in range(40)])) == 80
@@ -269,12 +272,7 @@ def test_a_download_is_checked_cached_and_fetched_again_when_damaged():
 
 def test_offline_the_error_names_what_is_missing_and_how_to_supply_it(fit, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    monkeypatch.setattr(
-        "importlib.util.find_spec",
-        lambda name, *rest, real=__import__("importlib").util.find_spec: (
-            None if name == "en_core_web_sm" else real(name, *rest)
-        ),
-    )
+    monkeypatch.setitem(sys.modules, "en_core_web_sm", None)  # as if it were not installed
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     assert (
         "BBC news sample" in (message := fit(f"--data.train={samples.PREFIX}bbc", ok=False).error)

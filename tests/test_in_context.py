@@ -100,7 +100,7 @@ def test_the_trained_predictor_learns_when_to_split_and_beats_every_fixed_policy
     tiny.write_csv("kinds.csv", rows)
 
     def script(asked):
-        """Right on a text with ! only when it has two options at a time, and on one with ? only when it has all four."""
+        """Right on a text with ! only when it has two options at a time; on one with ? only when it has all four."""
         right = truthful(asked)
         able = len(asked.options) == (2 if "!" in asked.text else 4)
         return right if able else next(name for name in asked.options if name != right)

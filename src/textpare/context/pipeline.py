@@ -25,7 +25,7 @@ def find_pipeline(name: str) -> Path:
             _download,
             _is_whole,
             what=f"spaCy's pipeline {name}",
-            otherwise=f"Install it with `python -m spacy download {name}`, or give its folder as --data.spacy_pipeline.",
+            otherwise=f"Run `python -m spacy download {name}`, or give its folder as --data.spacy_pipeline.",
         )
     else:
         raise TextpareError(f"The spaCy pipeline {name!r} is missing: run `python -m spacy download {name}`.")

@@ -61,7 +61,7 @@ def read_dataset(
         splits = {"train": [row for rows in splits.values() for row in rows]}
     require(
         len({row.label for row in splits["train"]}) > 1,
-        f"Every row of {given['train'].table.name} has the label {splits['train'][0].label!r}: there is only one class.",
+        f"Every row of {given['train'].table.name} has the label {splits['train'][0].label!r}: that is only one class.",
     )
     _report_copies(splits)
     splits |= draw(splits["train"], {name: share for name, share in shares.items() if name not in splits}, seed)
@@ -120,9 +120,8 @@ def _report_classes(splits: Mapping[str, list[Example]]) -> tuple[str, ...]:
     inform(f"{len(counts):,} labels in train: {some((f'{name} ({n:,})' for name, n in counts.most_common()), 12)}.")
     for name in ("validation", "test"):
         if unseen := Counter(str(row.label) for row in splits[name] if row.label not in counts):
-            warn(
-                f"{unseen.total():,} {name} rows have a label that training never saw, and count as wrong: {some(unseen)}."
-            )
+            rows = f"{unseen.total():,} {name} rows"
+            warn(f"{rows} have a label that training never saw, and count as wrong: {some(unseen)}.")
     if (evaluated := splits["test"] or splits["validation"]) and (
         rare := sorted(set(counts) - {str(row.label) for row in evaluated})
     ):

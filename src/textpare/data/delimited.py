@@ -41,10 +41,13 @@ def delimited_reader(path: Path, encoding: str, names: Set[str]) -> Callable[[],
 def _rows(path: Path, encoding: str, delimiter: str, *, quoted: bool = True, strict: bool = True) -> Iterator[Cells]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
     with open_text(path, encoding) as file:
-        quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
         spaced = delimiter in ",;|" and _has_spaces_after(delimiter, path, encoding)
         reader = csv.reader(
-            lines(file, path), delimiter=delimiter, quoting=quoting, strict=strict, skipinitialspace=spaced
+            lines(file, path),
+            delimiter=delimiter,
+            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+            strict=strict,
+            skipinitialspace=spaced,
         )
         line = 1
         try:

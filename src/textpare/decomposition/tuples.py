@@ -28,7 +28,7 @@ class Explored:
     def tuples(self) -> dict[Partition, float]:
         """With the text and its demonstrations, these are the paper's tuples (Eq. 4): the loss after asking about a
         partition and then for the answer within the chosen part. A walk that a server fault spoiled gives none."""
-        found = {}
+        found: dict[Partition, float] = {}
         for policy, one in self.walks.items():
             if one.status in ("ok", "bad_reply"):
                 for parts, _ in one.steps[max(0, len(policy.widths) - 1) :]:

@@ -115,7 +115,7 @@ class ServerLLM:
                     raise TextpareError(f"The server {self.base_url} refused with {detail} Check {hint}.") from None
                 if code == 413 or (code != 429 and _OVERFLOW.search(detail)):
                     return Reply(detail, error=TOO_LONG)
-                named = {option for option in options if re.search(_OPTIONS[option], detail, re.IGNORECASE)}
+                named = frozenset(name for name in options if re.search(_OPTIONS[name], detail, re.IGNORECASE))
                 refused = code < 500 and code not in (408, 409, 429)
                 if not named and refused and not self._answered:
                     named = options & {"logprobs", "response_format"}

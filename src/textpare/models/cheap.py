@@ -21,7 +21,7 @@ NO_LLM = "no_llm"
 
 @dataclass(frozen=True)
 class CheapModel:
-    """Gives `embedding` and `no_llm`, the best mix, and for classes also `linear`: rows by classes, or a score a row."""
+    """Gives `embedding`, `no_llm` (the best mix) and, for classes, `linear`: rows by classes, or a score a row."""
 
     weights: np.ndarray
     teacher: Teacher | None = None

@@ -1,4 +1,4 @@
-"""Three linear classifiers on TF-IDF rows. Each gives a matrix of features by classes, with the bias as its last row."""
+"""Three linear classifiers on TF-IDF rows. Each gives a matrix of features by classes, with the bias last."""
 
 import warnings
 

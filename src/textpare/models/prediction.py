@@ -37,7 +37,8 @@ class Prediction:
 class Predictor(Protocol):
     """`labels` is empty for a model that predicts scores."""
 
-    batch_size: int
+    @property
+    def batch_size(self) -> int: ...
 
     @property
     def labels(self) -> Sequence[str]: ...

@@ -47,7 +47,7 @@ def views(base: Method) -> list[Method]:
         replace(base.questions, policy=policy, shots=shots)
         for shots in dict.fromkeys((0, base.shots))
         for policy in ("flat", "free")
-    ]  # type: ignore[arg-type]
+    ]
 
 
 def select(model: InContextModel, scores: Scores, order: Sequence[int], budget: int) -> Selection:

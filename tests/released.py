@@ -1,0 +1,99 @@
+"""What a release has promised: its public names and flags, and the models that it stored.
+
+`python -m tests.released` adds today's names to the snapshot and, for a new format version only, writes its models.
+It never removes a name or replaces a model.
+"""
+
+import inspect
+import json
+import os
+import pkgutil
+import shutil
+import tempfile
+import tomllib
+from importlib import import_module
+from pathlib import Path
+from unittest.mock import patch
+
+import textpare
+from tests import tiny
+from textpare.commands.main import VERBS, main
+from textpare.commands.presets import presets
+from textpare.models.folder import FORMAT_VERSION
+
+FIXTURES = Path(__file__).parent / "fixtures"
+SNAPSHOT = FIXTURES / "public.txt"
+TEXTS = ["The coach and the team. Then a goal!", "soup with bread and butter " * 30, "a new chip", ""]
+KINDS = {
+    "classifier": ["--data.recipe=first+tfidf:3+evidence", "--data.max_tokens=24", "--trainer.max_epochs=1"],
+    "icl": ["--config=icl", "--data.recipe=evidence", "--data.shots=1", "--data.selection_calls=60"],
+    "driven": ["--config=sicl_driven", "--data.shots=1", "--data.max_texts=4", "--trainer.max_epochs=1"],
+}
+
+
+def public_surface():
+    """One line for each name in an `__all__`, each of its parameters, each verb's flag and each preset."""
+    lines = [f"preset {name}" for name in presets()]
+    for verb in VERBS:
+        actions = import_module(f"textpare.commands.{verb}").parser()._actions
+        lines += [f"textpare {verb} {flag}" for action in actions for flag in action.option_strings or [action.dest]]
+    packages = tomllib.loads((tiny.CLI.parent / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    modules = [
+        found.name for name in packages for found in pkgutil.iter_modules(import_module(name).__path__, f"{name}.")
+    ]
+    for name in packages + modules:
+        module = import_module(name)
+        for public in getattr(module, "__all__", []):
+            lines.append(f"{name}.{public}")
+            lines += _parameters(f"{name}.{public}", getattr(module, public))
+    return set(
+        lines + _parameters("textpare.load().predict", import_module("textpare.models.prediction").Predictor.predict)
+    )
+
+
+def _parameters(name, value):
+    if not callable(value) or (isinstance(value, type) and issubclass(value, Exception)):
+        return []
+    found = list(inspect.signature(value).parameters.values())
+    if isinstance(value, type) and found[-1].kind is inspect.Parameter.VAR_KEYWORD:
+        found += inspect.signature(value.__base__).parameters.values()
+    return [
+        f"{name}({place}: {one.name})" if one.kind is one.POSITIONAL_OR_KEYWORD else f"{name}({one.name})"
+        for place, one in enumerate(found)
+        if one.kind is not one.VAR_KEYWORD
+    ]
+
+
+def locations(folder, kind):
+    return {} if kind == "classifier" else {"llm": str(folder / "llm"), "embedder": str(folder / "encoder")}
+
+
+def answers(folder, kind):
+    model = textpare.load(folder / kind, **locations(folder, kind))
+    return [[found.prediction, found.confidence, found.status, found.text] for found in model.predict(TEXTS)]
+
+
+@patch("textpare.models.selection._ties", lambda trial, best: trial.method.fused)  # a fused model has every file
+def write_models(folder):
+    tiny.encoder(folder / "encoder")
+    tiny.llm(folder / "llm", "t5")
+    tiny.write_csv(folder / "rows.csv", tiny.topic_rows(30))
+    for kind, flags in KINDS.items():
+        named = [f"--data.{name}={path}" for name, path in locations(folder, kind).items()]
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ["TEXTPARE_CACHE"], run = scratch, Path(scratch, "run")
+            common = [f"--model.backbone={folder / 'encoder'}", f"--data.train={folder / 'rows.csv'}", f"--run={run}"]
+            assert main(["fit", *flags, *named, *common, "--trainer.logger=false"]) == 0
+            for part in ("model", "splits"):
+                shutil.copytree(run / part, folder / kind / part)
+            for part in ("config.yaml", "metrics.json", "resources.json"):
+                (folder / kind / part).write_text((run / part).read_text().replace(f"{folder}/", ""))
+            (folder / kind / "answers.json").write_text(json.dumps(answers(folder, kind), indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    if not (current := FIXTURES.resolve() / f"format_{FORMAT_VERSION}").exists():
+        current.mkdir(parents=True)
+        write_models(current)
+    known = SNAPSHOT.read_text().splitlines() if SNAPSHOT.exists() else []
+    SNAPSHOT.write_text("\n".join(sorted({*known, *public_surface()})) + "\n")

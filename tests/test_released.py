@@ -1,0 +1,33 @@
+"""Programs written against a release keep working, and what it stored still opens."""
+
+import shutil
+
+import pytest
+
+from tests import released, tiny
+from textpare.commands.lightning_cli import TextpareCLI
+from textpare.models.folder import FORMAT_VERSION
+
+STORED = [(version, kind) for version in range(1, FORMAT_VERSION + 1) for kind in released.KINDS]
+
+
+def test_the_public_names_and_flags_are_those_of_the_snapshot():
+    promised, offered = set(released.SNAPSHOT.read_text().splitlines()), released.public_surface()
+    assert not promised - offered, "These were released, and must stay."
+    assert not offered - promised, "These are new. If they are meant to be public, run: python -m tests.released"
+
+
+@pytest.mark.parametrize(("version", "kind"), STORED)
+def test_a_stored_model_gives_its_stored_answers(version, kind):
+    folder = released.FIXTURES / f"format_{version}"
+    stored = tiny.read_json(folder / kind / "answers.json")
+    assert released.answers(folder, kind) == [pytest.approx(answer, abs=1e-4) for answer in stored]
+
+
+@pytest.mark.parametrize(("version", "kind"), STORED)
+def test_a_stored_run_is_tested_again_and_its_config_parses(cli, monkeypatch, tmp_path, version, kind):
+    monkeypatch.chdir(folder := shutil.copytree(released.FIXTURES / f"format_{version}", tmp_path / "stored"))
+    cli("test", "--run", kind, *(f"--{name}={path}" for name, path in released.locations(folder, kind).items()))
+    then, now = (tiny.read_json(folder / kind / place / "metrics.json") for place in ("", "evals/test-1"))
+    assert now["test/accuracy"] == then["test/accuracy"]
+    assert TextpareCLI("fit", [f"{kind}/config.yaml"], []).model.backbone == "encoder"
