@@ -20,7 +20,7 @@ SETS: dict[str, dict[str, Any]] = {
     "agnews": {"max_train_rows": 3000, "max_validation_rows": 500},
     "enron_spam": {"max_train_rows": 2000, "max_validation_rows": 500, "max_test_rows": 2000},
 }
-PAPER_IMDB = "first+last+adjectives:10+verbs:5"
+PAPER_IMDB = "first+last+adjectives:10+adverbs:5"
 
 
 def default_run(flags: Namespace, name: str) -> Run:
