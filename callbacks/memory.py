@@ -19,6 +19,7 @@ class MemoryMonitor(Callback):
         self.ledger.observe(readings)
         metrics = {f"memory/{name}": value for name, value in readings.items()}
         metrics |= {f"llm/{name}": count for name, count in self.ledger.llm.items()}
+        metrics["time/elapsed_s"] = self.ledger.elapsed()
         for logger in trainer.loggers:
             logger.log_metrics(metrics, step=trainer.global_step)
 

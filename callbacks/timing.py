@@ -1,5 +1,7 @@
 """Time for each of Lightning's phases."""
 
+from typing import Any
+
 from lightning import Callback, LightningModule, Trainer
 
 from textpare.resources import Ledger
@@ -37,6 +39,15 @@ class PhaseTimer(Callback):
 
     def on_predict_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._stop("prediction", trainer)
+
+    def state_dict(self) -> dict[str, Any]:
+        """A resumed run counts the training that it resumes from. It does the other phases again."""
+        phases = self.ledger.report()["phases"]
+        return {name: phases[name] for name in ("training", "validation") if name in phases}
+
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        if trainer.state.fn == "fit":
+            self.ledger.carry_over(checkpoint["callbacks"].get(self.state_key, {}))
 
     def _stop(self, phase: str, trainer: Trainer) -> None:
         self.ledger.stop(phase)

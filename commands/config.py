@@ -28,4 +28,5 @@ def run(arguments: list[str]) -> None:
         return
     require(not Path(flags.output).exists(), f"{flags.output} is already there. Name another file.")
     write_text(Path(flags.output), text)
-    print(f"Copied. Edit it, then: textpare fit --config {flags.output}")
+    usage = "wandb sweep" if flags.preset == "sweep" else "textpare compare --grid" if "\ngrid:" in text else ""
+    print(f"Copied. Edit it, then: {usage or 'textpare fit --config'} {flags.output}")

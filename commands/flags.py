@@ -33,8 +33,8 @@ class Parser(argparse.ArgumentParser):
         if labelled:
             self.add_data_flag("label_column", "the label's column")
 
-    def add_files(self) -> None:
-        self.add_argument("--input", required=True, metavar="F", help="a table, a .txt of lines, or a folder of .txt")
+    def add_files(self, source: str = "a table, a .txt of lines, or a folder of .txt") -> None:
+        self.add_argument("--input", required=True, metavar="F", help=source)
         self.add_argument("--output", required=True, metavar="F", help=".csv, .tsv, .jsonl, .json, .parquet or .xlsx")
         self.add_argument("--overwrite", action="store_true", help="replace the output if it is there")
 

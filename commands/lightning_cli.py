@@ -17,7 +17,7 @@ from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from textpare.callbacks.progress import Progress
 from textpare.commands.parse_errors import explain
-from textpare.commands.presets import find_config
+from textpare.commands.presets import read_configs
 from textpare.datamodules.in_context import InContextData
 from textpare.datamodules.labelled import LabelledData
 from textpare.datamodules.minimized import MinimizedData
@@ -41,7 +41,9 @@ class TextpareCLI(LightningCLI):
     def __init__(self, verb: str, configs: list[str], overrides: list[str]) -> None:
         quieten_lightning()
         # A flag is applied in its turn, so one before --config would be lost: configs go first.
-        arguments = [f"--config={path}" for path in _with_classes([*map(find_config, configs)])] + overrides
+        arguments = [
+            f"--config={path or yaml.safe_dump(config)}" for path, config in _with_classes(configs)
+        ] + overrides
         try:
             super().__init__(
                 LightningModule,
@@ -113,20 +115,12 @@ class TextpareCLI(LightningCLI):
             raise TextpareError(f"In the --trainer flags: {' '.join(str(error).split())}") from error
 
 
-def _with_classes(configs: list[Path]) -> list[Path]:
+def _with_classes(names: list[str]) -> list[tuple[Path | None, dict[str, Any]]]:
     """A first config that names no other method's classes is a change to the `classifier` preset."""
-    data = [_read(config).get("data") for config in configs]
-    named = data[0].get("class_path") if data and isinstance(data[0], dict) else None
-    return configs if named and not str(named).endswith("MinimizedData") else [find_config("classifier"), *configs]
-
-
-def _read(config: Path) -> dict[str, Any]:
-    try:
-        settings = yaml.safe_load(config.read_bytes())
-    except yaml.YAMLError as error:
-        raise TextpareError(f"The config {config} is not valid YAML: {' '.join(str(error).split())[:300]}") from error
-    require(isinstance(settings, dict), f"{config} is no config: it must map keys such as model and data to settings.")
-    return settings
+    configs = read_configs(names)
+    data = configs[0][1].get("data") if configs else None
+    named = data.get("class_path") if isinstance(data, dict) else None
+    return configs if named and not str(named).endswith("MinimizedData") else read_configs(["classifier"]) + configs
 
 
 def _precision(accelerator: Any) -> str:

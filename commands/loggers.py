@@ -9,6 +9,7 @@ from typing import Any
 from lightning.pytorch.loggers import CSVLogger, Logger, WandbLogger
 
 from textpare.notices import inform, is_first_process
+from textpare.studies.process import Stopped
 
 
 @contextmanager
@@ -23,6 +24,9 @@ def open_loggers(folder: Path, name: str, chosen: Any = None) -> Iterator[list[L
     try:
         yield loggers
         status = 0
+    except Stopped:
+        status = 0
+        raise
     finally:
         for logger in loggers:
             logger.save()

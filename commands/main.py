@@ -1,5 +1,7 @@
 """The entry point. It picks the verb before importing anything heavy, and turns a user's mistake into one message."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -19,6 +21,10 @@ VERBS = {
     "test": "score a run on its test rows, or on another labelled file",
     "predict": "add predictions to a file of raw texts",
     "minimize": "pare a file's texts, and report the size saved",
+    "search": "find the best recipe, and leave it as a run folder",
+    "compare": "fit a grid of settings and seeds",
+    "report": "turn runs into a table, a CSV file and a page",
+    "corpus": "build a labelled set from article URLs or saved pages",
     "config": "list the presets, or copy one out to edit",
 }
 _HELP = "\n".join(
@@ -45,6 +51,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     for name, value in _QUIET.items():
         os.environ.setdefault(name, value)
+    if arguments is None:  # the process is ours. Importing torch and its kin spends much of its time collecting.
+        gc.set_threshold(100_000, 20, 20)
+        atexit.register(gc.freeze)
     handler = logging.StreamHandler(sys.stderr)
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
@@ -75,3 +84,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _fail(message: str) -> int:
     print(f"error: {message}", file=sys.stderr)
     return 2
+
+
+if __name__ == "__main__":  # how a study starts its trials
+    raise SystemExit(main())

@@ -28,7 +28,7 @@ def claim_run(named: str | None, config: dict[str, Any]) -> Iterator[Path]:
         if folder is None:
             folder = next(path for path in _default_folders(config) if _is_free(path, config) and _lock(path, stack))
         else:
-            _check_unfinished(folder)
+            check_unfinished(folder)
             require(
                 _lock(folder, stack), f"Another textpare is running in {folder}. Wait for it, or name another --run."
             )
@@ -61,12 +61,16 @@ def new_evaluation(run: Path, name: str) -> Path:
     raise AssertionError
 
 
+def data_name(source: str) -> str:
+    path = Path(source.rpartition(":")[2])
+    stem = path.name.partition(".")[0]
+    return re.sub(r"[^\w-]+", "-", path.parent.name if stem in ("train", "all") and path.parent.name else stem) or "run"
+
+
 def _default_folders(config: dict[str, Any]) -> Iterator[Path]:
-    source = Path(config["data"]["init_args"]["train"].rpartition(":")[2])
-    stem = source.name.partition(".")[0]
-    name = re.sub(r"[^\w-]+", "-", source.parent.name if stem in ("train", "all") and source.parent.name else stem)
-    yield Path("runs", name or "run")
-    yield from (Path("runs", f"{name or 'run'}-{number}") for number in itertools.count(2))
+    name = data_name(config["data"]["init_args"]["train"])
+    yield Path("runs", name)
+    yield from (Path("runs", f"{name}-{number}") for number in itertools.count(2))
 
 
 def _saved_config(folder: Path) -> Any:
@@ -93,7 +97,7 @@ def settings(config: dict[str, Any]) -> dict[str, Any]:
     return flat | {"seed_everything": config["seed_everything"]}
 
 
-def _check_unfinished(folder: Path) -> None:
+def check_unfinished(folder: Path) -> None:
     require(folder.is_dir() or not folder.exists(), f"--run {folder} is a file. Name a folder.")
     if (folder / "metrics.json").exists():
         raise TextpareError(f"{folder} already holds a finished run. Name another --run, or delete that folder.")

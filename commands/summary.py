@@ -5,9 +5,9 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from textpare.reporting.runs import TITLES
 from textpare.resources import Ledger
 
-_TITLES = {"macro_f1": "macro-F1", "accuracy": "accuracy", "mse": "MSE"}
 _METHODS = {
     "network": "network alone",
     "teacher": "teacher alone",
@@ -24,16 +24,21 @@ _METHODS = {
 def print_summary(
     metrics: Mapping[str, float], ledger: Ledger, run: Path, folder: Path, notes: Sequence[str] = ()
 ) -> None:
+    where = f"{'Run folder' if folder == run else 'Results'}: {folder}"
+    print("\n".join([*notes, *score_lines(metrics), "", *resource_lines(ledger), where, next_command(run)]))
+
+
+def program() -> str:
+    return "python cli.py" if Path(sys.argv[0]).name == "cli.py" else "textpare"
+
+
+def next_command(run: Path) -> str:
+    return f"Next: {program()} predict --run {shlex.quote(str(run))} --input new.csv --output predictions.csv"
+
+
+def score_lines(metrics: Mapping[str, float]) -> list[str]:
     split = "test" if "test/rows" in metrics else "val"
-    lines = [*notes, *_scores(metrics, split), *_acceptance(metrics)] if f"{split}/rows" in metrics else [*notes]
-    program = "python cli.py" if Path(sys.argv[0]).name == "cli.py" else "textpare"
-    lines += [
-        "",
-        *resource_lines(ledger),
-        f"{'Run folder' if folder == run else 'Results'}: {folder}",
-        f"Next: {program} predict --run {shlex.quote(str(run))} --input new.csv --output predictions.csv",
-    ]
-    print("\n".join(lines))
+    return [*_scores(metrics, split), *_acceptance(metrics)] if f"{split}/rows" in metrics else []
 
 
 def resource_lines(ledger: Ledger) -> list[str]:
@@ -50,7 +55,7 @@ def resource_lines(ledger: Ledger) -> list[str]:
 
 
 def _scores(metrics: Mapping[str, float], split: str) -> list[str]:
-    shown = [name for name in _TITLES if f"{split}/{name}" in metrics]
+    shown = [name for name in TITLES if f"{split}/{name}" in metrics]
     main = shown[0]
 
     def spread(key: str, sign: str = "") -> str:
@@ -62,10 +67,10 @@ def _scores(metrics: Mapping[str, float], split: str) -> list[str]:
 
     rows = f"{metrics[f'{split}/rows']:,.0f} {'test' if split == 'test' else 'validation'} rows"
     baselines = [name for name in _METHODS if f"baseline/{name}/{main}" in metrics]
-    titles = "".join(f"{_TITLES[name]:<10}" for name in shown[1:])
+    titles = "".join(f"{TITLES[name]:<10}" for name in shown[1:])
     lines = [
         f"On {rows}, with 95% intervals:",
-        f"  {'':<18}{_TITLES[main]:<30}{titles}the model minus this",
+        f"  {'':<18}{TITLES[main]:<30}{titles}the model minus this",
         row("the model (blend)" if "blend/teacher" in metrics else "the model", split, ""),
         *(row(_METHODS[name], f"baseline/{name}", spread(f"difference/{name}/{main}", "+")) for name in baselines),
     ]

@@ -1,5 +1,6 @@
 """The steps of `fit`, which are the same for every method."""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from lightning.pytorch.loggers import Logger
 from textpare.callbacks.best_weights import BestWeights
 from textpare.callbacks.memory import MemoryMonitor
 from textpare.callbacks.resume_point import ResumePoint
+from textpare.callbacks.rungs import Rungs
 from textpare.callbacks.timing import PhaseTimer
 from textpare.commands import checkpoints
 from textpare.commands.evaluation import evaluate, write_results
@@ -28,6 +30,7 @@ from textpare.models.folder import writing_model
 from textpare.models.loading import LOCAL_FOLDERS
 from textpare.notices import inform, is_first_process, warn
 from textpare.storage import write_json
+from textpare.studies.process import RUNGS
 
 
 def train(configs: list[str], overrides: list[str], run: str | None, checkpoint: str | None, *, dry_run: bool) -> None:
@@ -56,6 +59,8 @@ def _fit(cli: TextpareCLI, folder: Path, loggers: list[Logger], identity: dict[s
     callbacks: list[Callback] = [PhaseTimer(data.ledger), MemoryMonitor(data.ledger), BestWeights()]
     if cli.trainer_setting("enable_checkpointing") is not False:
         callbacks.append(ResumePoint(folder / CHECKPOINT, identity))
+    if os.environ.get(RUNGS):
+        callbacks.append(Rungs())
     trainer = cli.build_trainer(folder, loggers, callbacks)
     if data.prepare(cli.model.backbone):
         if not data.val_dataloader():

@@ -87,15 +87,7 @@ class MinimizedData(LabelledData):
             return True
         texts = self._texts("train")
         with self.ledger.phase("loading"):
-            tokenizer = load_tokenizer(backbone)
-            limit = position_limit(from_pretrained(AutoConfig, backbone))
-        max_tokens = self.recipe.default_tokens(limit) if self.max_tokens is None else self.max_tokens
-        require(
-            max_tokens <= (limit or max_tokens), f"{backbone} reads at most {limit} tokens: lower --data.max_tokens."
-        )
-        warn_of_unknown_tokens(tokenizer, texts, backbone)
-        self.pad_id = tokenizer.pad_token_id or 0
-        budget = Budget(tokenizer.backend_tokenizer, max_tokens)
+            budget = self.budget(backbone, self.recipe)
         self.minimizer = Minimizer(self.recipe, budget, self.share_budget, Annotator(self.spacy_pipeline))
         with self.ledger.phase("teacher"):
             cross_fit = self._fit_teacher(texts)
@@ -105,6 +97,16 @@ class MinimizedData(LabelledData):
         self._pare("validation")
         self._report(texts)
         return True
+
+    def budget(self, backbone: str, recipe: Recipe) -> Budget:
+        tokenizer, limit = load_tokenizer(backbone), position_limit(from_pretrained(AutoConfig, backbone))
+        max_tokens = recipe.default_tokens(limit) if self.max_tokens is None else self.max_tokens
+        require(
+            max_tokens <= (limit or max_tokens), f"{backbone} reads at most {limit} tokens: lower --data.max_tokens."
+        )
+        warn_of_unknown_tokens(tokenizer, self._texts("train"), backbone)
+        self.pad_id = tokenizer.pad_token_id or 0
+        return Budget(tokenizer.backend_tokenizer, max_tokens)
 
     def teacher_with_validation(self) -> Teacher:
         labels = np.array(self.label_ids("train") + self.label_ids("validation"))
@@ -157,6 +159,7 @@ class MinimizedData(LabelledData):
             "data/pared_bytes": after,
             "data/mean_tokens": tokens,
             "data/fallback_rows": fallbacks,
+            "data/cached_extraction_s": self.minimizer.annotator.saved_seconds,
         }
         mode = f" ({self.minimizer.evidence_mode})" if EVIDENCE in self.recipe.features else ""
         inform(f"Pared with {self.recipe}{mode}: {tokens:.0f} tokens a row, {after / before:.0%} of the size.")

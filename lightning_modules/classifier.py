@@ -13,13 +13,15 @@ from textpare.datamodules.minimized import IGNORED, MinimizedData
 from textpare.errors import require
 from textpare.lightning_modules.finished import Finished
 from textpare.lightning_modules.optimizer import linear_adamw
-from textpare.models.blend import Blend
+from textpare.models.blend import Blend, log_loss
 from textpare.models.classifier import MinimizedClassifier
 from textpare.models.encoder import Encoder
 from textpare.models.network import Network
 from textpare.models.pretrained import DEFAULT_BACKBONE
 
 __all__ = ["TextClassifier"]
+
+_FEWEST_ROWS = 300
 
 
 class TextClassifier(LightningModule):
@@ -127,6 +129,18 @@ class TextClassifier(LightningModule):
         self.log_dict({f"{split}/{name}": value for name, value in values.items()})
         self.loss.reset()
         self.scores.reset()
+
+    def held_out_loss(self, share: float) -> float:
+        """The log-loss that the model would have if it were finished now, on this share of the validation rows."""
+        data, labels = self.data, np.array(self.data.label_ids("validation"))
+        known = np.random.default_rng(0).permutation(np.flatnonzero(labels != IGNORED))
+        rows = known[: max(_FEWEST_ROWS, round(share * len(known)))]
+        with data.ledger.phase("validation"):
+            scores = {"network": self.network.logits([data.ids["validation"][row] for row in rows])}
+            if data.blend:
+                scores["teacher"] = data.teacher.scores([data.dataset.validation[row].text for row in rows])["teacher"]
+        self.network.train()
+        return log_loss(Blend.fit(scores, labels[rows]).scores(scores), labels[rows])
 
     def finish(self, data: MinimizedData) -> Finished:
         """Fit the blend on the validation rows. Only then may the teacher learn from them."""

@@ -1,5 +1,7 @@
 import os
+import signal
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,6 +12,7 @@ from textpare.commands.main import main
 
 os.environ.update(WANDB_MODE="offline", HF_HUB_DISABLE_TELEMETRY="1", TOKENIZERS_PARALLELISM="false")
 os.environ.pop("OPENAI_API_KEY", None)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with Ctrl-C ignored
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
@@ -112,3 +115,27 @@ def fit_icl(cli, backbone, topics, server):
         return cli("fit", "--config", config, *tiny.fit_flags(backbone, topics), *llm, "--run=run", *flags, ok=ok)
 
     return run
+
+
+@pytest.fixture
+def fake_gpu(monkeypatch):
+    """A stand-in for the driver, and `sys`, through which a module that is given it finds a torch that uses it."""
+    import pynvml
+
+    waits, process = [], SimpleNamespace(pid=os.getpid(), usedGpuMemory=9 * 2**20)
+    cuda = SimpleNamespace(
+        is_initialized=lambda: True,
+        memory_allocated=lambda: 2**20,
+        max_memory_allocated=lambda: 5 * 2**20,
+        memory_reserved=lambda: 8 * 2**20,
+        reset_peak_memory_stats=lambda: None,
+        current_device=lambda: 0,
+        get_device_properties=lambda _: SimpleNamespace(uuid="fake"),
+        synchronize=lambda: waits.append(1),
+    )
+    monkeypatch.setattr(pynvml, "nvmlInit", lambda: None)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByUUID", {"GPU-fake": "handle"}.get)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetMemoryInfo", {"handle": SimpleNamespace(used=20 * 2**20)}.get)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeRunningProcesses", lambda _: [process])
+    modules = {"torch": SimpleNamespace(cuda=cuda)}
+    return SimpleNamespace(sys=SimpleNamespace(modules=modules), process=process, waits=waits)

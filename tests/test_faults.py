@@ -61,7 +61,11 @@ def test_a_resumed_run_ends_as_an_uninterrupted_one(at, fit, monkeypatch):
     assert stopped.status == 130 and "Repeat the same command" in stopped.err
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     monkeypatch.setattr(Interrupter, "at", None)
+    checkpoint = torch.load("run/checkpoints/last.ckpt")
+    checkpoint["callbacks"]["PhaseTimer"]["training"]["seconds"] += 1000
+    torch.save(checkpoint, "run/checkpoints/last.ckpt")
     assert "Resuming" in fit(*flags).err
+    assert 1000 < read_json("run/resources.json")["phases"]["training"]["seconds"] < 2000
     assert resumed == whole  # every step once, and every validation batch
     torch.testing.assert_close(weights("run"), weights("whole"))
 

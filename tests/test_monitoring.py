@@ -2,8 +2,6 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-import psutil
-import pynvml
 import pytest
 import torch
 import wandb
@@ -65,33 +63,19 @@ def test_an_inner_phase_is_not_counted_twice(monkeypatch):
 
 
 @pytest.mark.parametrize("process_is_listed", [True, False])
-def test_gpu_memory_is_read_by_uuid_and_phases_wait_for_cuda(process_is_listed, monkeypatch):
+def test_gpu_memory_is_read_by_uuid_and_phases_wait_for_cuda(process_is_listed, monkeypatch, fake_gpu):
     """With a stand-in for the driver. `test_a_real_gpu` runs where there is one."""
-    waits = []
-    cuda = {
-        "is_initialized": lambda: True,
-        "memory_allocated": lambda: 2**20,
-        "max_memory_allocated": lambda: 5 * 2**20,
-        "memory_reserved": lambda: 8 * 2**20,
-        "reset_peak_memory_stats": lambda: None,
-        "current_device": lambda: 0,
-        "get_device_properties": lambda _: SimpleNamespace(uuid=process_is_listed),
-        "synchronize": lambda: waits.append(1),
-    }
-    for name, function in cuda.items():
-        monkeypatch.setattr(torch.cuda, name, function)
-    process = SimpleNamespace(pid=psutil.Process().pid, usedGpuMemory=9 * 2**20 if process_is_listed else None)
-    monkeypatch.setattr(pynvml, "nvmlInit", lambda: None)
-    monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByUUID", {f"GPU-{process_is_listed}": "handle"}.get)
-    monkeypatch.setattr(pynvml, "nvmlDeviceGetMemoryInfo", {"handle": SimpleNamespace(used=20 * 2**20)}.get)
-    monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeRunningProcesses", lambda _: [process])
+    for module in (memory, resources):
+        monkeypatch.setattr(module, "sys", fake_gpu.sys)
+    if not process_is_listed:
+        fake_gpu.process.usedGpuMemory = None
     ledger = resources.Ledger()
     with ledger.phase("training"):
         pass
     peaks = {name: value for name, value in ledger.report().items() if "gpu" in name}
     wanted = {"peak_gpu_allocated_mb": 5, "peak_gpu_reserved_mb": 8, "peak_gpu_nvml_device_mb": 20}
     assert peaks == wanted | ({"peak_gpu_nvml_process_mb": 9} if process_is_listed else {})
-    assert len(waits) == 2
+    assert len(fake_gpu.waits) == 2
 
 
 def test_nvml_without_that_device_reports_nothing():

@@ -54,10 +54,18 @@ def test_help_imports_nothing_heavy(verb):
     assert not re.search(r"\| +(torch|lightning|transformers|spacy|sklearn|scipy|pyarrow)$", done.stderr, re.MULTILINE)
 
 
-@pytest.mark.parametrize("name", presets())
+@pytest.mark.parametrize("name", [name for name in presets() if not name.startswith(("grids/", "sweep"))])
 def test_each_preset_parses_and_opens_with_its_command(name):
     assert presets()[name].read_text().startswith(f"# textpare fit --config {name}")
     assert TextpareCLI("fit", [name], []).model.backbone
+
+
+def test_a_preset_that_extends_another_has_its_settings_when_copied_out(cli):
+    cli("config", "paper/imdb", "--output=mine.yaml")
+    parsed = TextpareCLI("fit", ["mine.yaml"], [])
+    data = parsed.datamodule
+    assert (data.sources["train"], str(data.recipe)) == ("stanfordnlp/imdb", "first+last+adjectives:10+adverbs:5")
+    assert (parsed.model.backbone, data.blend, data.resplit) == ("google-bert/bert-base-uncased", False, True)
 
 
 def test_config_lists_and_copies_presets(cli):

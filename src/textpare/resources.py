@@ -60,8 +60,22 @@ class Ledger:
             for key, value in readings.items():
                 peaks[f"peak_{key}"] = max(value, peaks.get(f"peak_{key}", 0.0))
 
+    def elapsed(self) -> float:
+        """The seconds of all phases so far."""
+        running = _clocks()["seconds"] - self._since["seconds"] if self._open else 0.0
+        return sum(phase["seconds"] for phase in self.phases.values()) + running
+
+    def carry_over(self, phases: dict[str, dict[str, float]]) -> None:
+        """Add what these phases took in an earlier process."""
+        for name, earlier in phases.items():
+            phase = self.phases.setdefault(name, {})
+            for key, value in earlier.items():
+                phase[key] = (max if key.startswith("peak_") else sum)((value, phase.get(key, 0.0)))
+
     def report(self) -> dict[str, Any]:
         """What resources.json holds."""
+        if self._open:
+            self._charge()
         phases = {name: {key: round(value, 3) for key, value in phase.items()} for name, phase in self.phases.items()}
         report: dict[str, Any] = {
             clock: round(sum(phase[clock] for phase in phases.values()), 3) for clock in _clocks()

@@ -1,6 +1,7 @@
 """spaCy's annotations, in layers that are computed only when a recipe needs them and cached one by one."""
 
 import re
+import time
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from pathlib import Path
@@ -24,10 +25,14 @@ _WORTH_WORKERS = 600_000  # characters: a worker needs some seconds to start
 
 
 class Annotator:
-    """Layers: `sentences` (first, second, last), `tags` (words by part of speech) and `entities`."""
+    """Layers: `sentences` (first, second, last), `tags` (words by part of speech) and `entities`.
+
+    `saved_seconds` is what the annotations that came from the cache once took, so that a run can count them.
+    """
 
     def __init__(self, pipeline: str) -> None:
         self.pipeline = pipeline
+        self.saved_seconds = 0.0
 
     @cached_property
     def folder(self) -> Path:
@@ -40,15 +45,17 @@ class Annotator:
         store = Store("annotations") if cached else None
         found = store.get(keys) if store else {}
         missing = {key: text for key, text in zip(keys, texts, strict=True) if key not in found}
-        pending = iter(missing)
+        self.saved_seconds += sum(seconds for _, seconds in found.values())
+        pending, start = iter(missing), time.perf_counter()
         with progress(None, f"Finding {layer}", len(missing)) as bar:
             for chunk in _compute(folder, layer, list(missing.values())):
-                fresh = {next(pending): annotation for annotation in chunk}
+                seconds, start = (time.perf_counter() - start) / len(chunk), time.perf_counter()
+                fresh = {next(pending): (annotation, round(seconds, 6)) for annotation in chunk}
                 if store:
                     store.put(fresh)
                 found |= fresh
                 bar.update(len(fresh))
-        return [found[key] for key in keys]
+        return [found[key][0] for key in keys]
 
 
 def _compute(folder: Path | None, layer: str, texts: list[str]) -> Iterator[list[Any]]:

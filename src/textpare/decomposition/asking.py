@@ -120,6 +120,7 @@ class Asker:
             "question": request.question.removeprefix("Question: ").removesuffix("\nAnswer:"),
             "partition": [str(part) for part in parts],
             "answer": choice if len(parts) == 1 else str(choice),
+            **({"narrowed_to": choice.extent} if len(parts) > 1 else {}),
             "replies": [one.text for one in history],
             "prompt_tokens": sum(one.prompt_tokens for one in history),
             "completion_tokens": sum(one.completion_tokens for one in history),

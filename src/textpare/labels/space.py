@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 Label = str | float
 
@@ -26,6 +26,11 @@ class Classes:
     @property
     def answers(self) -> tuple[Label, ...]:
         return self.members
+
+    @property
+    def extent(self) -> dict[str, Any]:
+        """The space as a trace has it."""
+        return {"labels": list(self.members)}
 
     def split(self, width: int) -> "Partition":
         groups = self.grouping.groups(self.members, width) if width > 1 and len(self.members) > 2 else []
@@ -75,6 +80,10 @@ class Interval:
             _tidy(multiple * step) for multiple in range(math.floor(self.low / step), math.ceil(self.high / step) + 1)
         )
         return tuple(value for value in values if value in self)
+
+    @property
+    def extent(self) -> dict[str, Any]:
+        return {"low": self.low, "high": self.high, "closed": self.closed}
 
     def split(self, width: int) -> "Partition":
         """Equal parts (Eq. 3), their edges rounded to what a prompt shows."""

@@ -1,0 +1,86 @@
+"""The grid that `compare` runs, from a file and from flags."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import yaml
+
+from textpare.commands.presets import find_config, read_yaml
+from textpare.commands.trials import Fits, as_flag, plain_key
+from textpare.errors import TextpareError, require, suggestion
+from textpare.studies.recipe_lists import LISTS
+
+SEED = "seed_everything"
+_KEYS = ("config", "set", "grid", "seeds")
+_MOST_TRIALS = 100_000
+
+
+@dataclass(frozen=True)
+class Grid:
+    fits: Fits
+    axes: dict[str, list[str]]
+
+    @classmethod
+    def read(
+        cls, file: str | None, configs: Sequence[str], axes: Sequence[str], seeds: str | None, overrides: Sequence[str]
+    ) -> "Grid":
+        """Flags win over the file, and a flag that sets one of its axes leaves only that value."""
+        saved = _read_file(file) if file else {}
+        fixed = Fits([], overrides).flags
+        in_file = saved.get("grid", {}) | ({SEED: saved["seeds"]} if "seeds" in saved else {})
+        found = {plain_key(key): _listed(values) for key, values in in_file.items() if plain_key(key) not in fixed}
+        for axis in [*axes, *([f"{SEED}={seeds}"] if seeds else [])]:
+            key, equals, values = axis.partition("=")
+            require(equals and values, f"--grid {axis} has no values. Write it as --grid data.recipe=head,rake:20.")
+            require(plain_key(key) not in fixed, f"--{plain_key(key)} is set, and is in the grid too. Leave one out.")
+            found[plain_key(key)] = _parse_values(values)
+        require(found or file, "Name what to compare, as in --grid data.recipe=head,rake:20 --seeds 1,2,3.")
+        size = 1
+        for key, listed in found.items():
+            names = [name for value in map(as_flag, listed) for name in _expanded(key, value)]
+            found[key] = list(dict.fromkeys(names))
+            require(names, f"The grid has no values for {key}.")
+            require((size := size * len(found[key])) <= _MOST_TRIALS, f"The grid has over {_MOST_TRIALS:,} trials.")
+        flags = [f"--{plain_key(key)}={as_flag(value)}" for key, value in saved.get("set", {}).items()]
+        return cls(Fits([*map(str, _listed(saved.get("config", []))), *configs], [*flags, *overrides]), found)
+
+    def __iter__(self) -> Iterator[dict[str, str]]:
+        """Seeds change slowest, so that an unfinished grid has tried every setting."""
+        order = sorted(self.axes, key=lambda key: key != SEED)
+        for values in product(*(self.axes[key] for key in order)):
+            chosen = dict(zip(order, values, strict=True))
+            yield {key: chosen[key] for key in self.axes}
+
+
+def _read_file(name: str) -> dict[str, Any]:
+    saved = read_yaml(find_config(name))
+    for key, value in saved.items():
+        require(
+            key in _KEYS,
+            f"{name} has the key {key!r}.{suggestion(str(key), _KEYS)} A grid file has {', '.join(_KEYS)}; a config "
+            "for `fit` goes after --config.",
+        )
+        mapping = isinstance(value, dict) and all(isinstance(flag, str) for flag in value)
+        require(
+            mapping or key not in ("set", "grid"), f"In {name}, {key} must map flags such as data.recipe to values."
+        )
+    return saved
+
+
+def _listed(values: Any) -> list[Any]:
+    return values if isinstance(values, list) else [values]
+
+
+def _parse_values(text: str) -> list[Any]:
+    if not text.startswith("["):
+        return [value.strip() for value in text.split(",") if value.strip()]
+    try:
+        return _listed(yaml.safe_load(text))
+    except yaml.YAMLError as error:
+        raise TextpareError(f"The grid's values {text} are no YAML list.") from error
+
+
+def _expanded(key: str, value: str) -> list[str]:
+    return LISTS.get(value, [value]) if key == "data.recipe" else [value]

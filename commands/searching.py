@@ -1,0 +1,147 @@
+"""The steps of `search`."""
+
+import itertools
+import shutil
+import time
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from filelock import FileLock
+
+from textpare.commands.lightning_cli import TextpareCLI
+from textpare.commands.run_folder import check_unfinished, data_name
+from textpare.commands.summary import next_command, score_lines
+from textpare.commands.trials import JOURNAL, Fits
+from textpare.context.annotation import Annotator
+from textpare.context.recipe import Recipe
+from textpare.data.splits import subsample
+from textpare.datamodules.minimized import MinimizedData
+from textpare.errors import require
+from textpare.models.encoder import Encoder
+from textpare.notices import inform, warn
+from textpare.reporting.tables import Table
+from textpare.storage import atomic, remove, write_json
+from textpare.studies.claims import Claims
+from textpare.studies.growing import grow
+from textpare.studies.proxy import MAX_ROWS, Proxy
+from textpare.studies.recipe_lists import ALWAYS
+from textpare.studies.study import Outcome, Study
+
+_SCORE, _LINEAR = "val/macro_f1", "val/baseline/linear/macro_f1"
+_MAX_TRIALS = {"halving": 7, "paper": 35, "exhaustive": 10**6}
+_PROXY_SHARE = 0.4  # of the time that is left
+
+
+class Search:
+    def __init__(self, fits: Fits, flags: Namespace, deadline: float | None) -> None:
+        self.fits, self.strategy, self.deadline = fits, flags.strategy, deadline
+        self.max_trials: int = flags.max_trials or _MAX_TRIALS[flags.strategy]
+        cli = TextpareCLI("search", list(fits.configs), list(fits.overrides))
+        require(
+            isinstance(cli.datamodule, MinimizedData),
+            "`search` finds a classifier's recipe. For in-context methods, --config icl chooses by itself, and "
+            "`compare` runs any grid.",
+        )
+        self.data: MinimizedData = cli.datamodule
+        self.backbone = cli.model.backbone
+        require(self.data.dataset.validation, "A search ranks on validation rows, and there are none.")
+        self.folder = Path(flags.run).expanduser() if flags.run else _default_folder(str(self.data.sources["train"]))
+        check_unfinished(self.folder)
+        require(not (self.folder / "checkpoints").exists(), f"{self.folder} holds a `fit`. Name another --run.")
+        # The pruner compares a trial with all the others in its study, so other settings get another one.
+        claims = Claims(f"{self.strategy}-{fits.key({})[:12]}", self.folder / JOURNAL)
+        halving = self.strategy == "halving"
+        self.study = Study(claims, self.folder.resolve().name, flags.workers, halving=halving, deadline=deadline)
+        self.proxy: dict[str, float] = {}
+        self.outcomes: dict[str, Outcome] = {}
+
+    def run(self, recipes: Sequence[str]) -> None:
+        inform(f"Run folder: {self.folder}")
+        others, room = [recipe for recipe in recipes if recipe not in ALWAYS], self.max_trials - len(ALWAYS)
+        if self.strategy == "halving":
+            self.proxy = self._rank([*ALWAYS, *others])
+            survivors = {*ALWAYS, *[recipe for recipe in self.proxy if recipe not in ALWAYS][:room]}
+            ranked = [recipe for recipe in self.proxy if recipe in survivors]
+            # Best first lets halving stop the most. Under a deadline the controls come next, to be sure of their turn.
+            self._fine_tune(ranked if self.deadline is None else [ranked[0], *ALWAYS, *ranked])
+        elif self.strategy == "paper":
+            self._fine_tune(ALWAYS)
+            grow(self._score, room)
+        else:
+            self._fine_tune([*ALWAYS, *others[:room]])
+        self._finish()
+
+    def _rank(self, recipes: Sequence[str]) -> dict[str, float]:
+        data = self.data
+        train, validation = (
+            subsample(rows, MAX_ROWS, data.seed) for rows in (data.dataset.train, data.dataset.validation)
+        )
+        inform(f"Ranking {len(recipes)} recipes on {len(train):,} training and {len(validation):,} validation rows.")
+        budget = data.budget(self.backbone, Recipe.parse("head"))
+        embeddings = Encoder.pretrained(self.backbone, "mean").model.get_input_embeddings().weight.detach().numpy()
+        proxy = Proxy(train, validation, budget, embeddings, Annotator(data.spacy_pipeline), data.share_budget)
+        now = time.monotonic()
+        return proxy.rank(recipes, None if self.deadline is None else now + _PROXY_SHARE * (self.deadline - now))
+
+    def _fine_tune(self, recipes: Sequence[str]) -> None:
+        recipes = list(dict.fromkeys(recipes))
+        cells = [self.fits.cell(self.folder, {"data.recipe": recipe}) for recipe in recipes]
+        self.outcomes |= zip(recipes, self.study.run(cells), strict=True)
+
+    def _score(self, recipe: str) -> float | None:
+        self._fine_tune([recipe])
+        if self.outcomes[recipe].state == "skipped":
+            del self.outcomes[recipe]
+            return None
+        return self.outcomes[recipe].metrics.get(_SCORE)
+
+    def _finish(self) -> None:
+        scores = {recipe: found[_SCORE] for recipe, outcome in self.outcomes.items() if (found := outcome.metrics)}
+        failures = [outcome.note for outcome in self.outcomes.values() if outcome.state == "failed"]
+        require(scores, f"No trial finished. The first failed with: {next(iter(failures), 'no message')}")
+        winner = max(scores, key=scores.__getitem__)
+        metrics = self.outcomes[winner].metrics
+        scores["linear baseline"] = metrics[_LINEAR]
+        ranking = []
+        for recipe in dict.fromkeys([*sorted(scores, key=lambda name: -scores[name]), *self.outcomes, *self.proxy]):
+            outcome = self.outcomes.get(recipe)
+            state = f"{outcome.state} {outcome.note}".strip() if outcome else "" if recipe in scores else "not tried"
+            row = {"recipe": recipe, _SCORE: scores.get(recipe), "proxy": self.proxy.get(recipe), "trial": state}
+            ranking.append(
+                row | {"folder": outcome.cell.folder.relative_to(self.folder).as_posix() if outcome else None}
+            )
+        write_json(self.folder / "search.json", {"strategy": self.strategy, "winner": winner, "ranking": ranking})
+        _copy_run(self.outcomes[winner].cell.folder, self.folder)
+
+        columns = ["recipe", _SCORE, *["proxy"] * bool(self.proxy), "trial"]
+        shown = [[row[column] for column in columns] for row in ranking if row["trial"] != "not tried"]
+        print(Table(columns, shown).as_text())
+        if untried := len(ranking) - len(shown):
+            print(f"The proxy ranked {untried} more recipes lower: see {self.folder / 'search.json'}.")
+        print(f"\nThe winner on {metrics['val/rows']:,.0f} validation rows is {winner}.")
+        if metrics[_LINEAR] >= scores[winner]:
+            print("No recipe beats the linear baseline there.")
+        if any(outcome.state == "skipped" for outcome in self.outcomes.values()):
+            warn("Some trials were skipped for lack of time. Raise --minutes to try them.")
+        print("\n".join([*score_lines(metrics), f"Run folder: {self.folder}", next_command(self.folder)]))
+
+
+def _default_folder(source: str) -> Path:
+    """The first that holds no finished search, so that the same command resumes."""
+    name = f"{data_name(source)}-search"
+    folders = (Path("runs", f"{name}-{number}" if number > 1 else name) for number in itertools.count(1))
+    return next(folder for folder in folders if not (folder / "metrics.json").exists())
+
+
+def _copy_run(source: Path, folder: Path) -> None:
+    """The config goes first and the metrics last: they mark the folder as ours, and as finished."""
+    order = {"config.yaml": 0, "metrics.json": 2}
+    with FileLock(folder / ".lock"):
+        if (folder / "metrics.json").exists():  # by another worker
+            return
+        for entry in sorted(source.iterdir(), key=lambda entry: order.get(entry.name, 1)):
+            if not entry.name.startswith(".") and entry.name != "wandb":  # or `wandb sync` would upload it twice
+                with atomic(folder / entry.name) as scratch:
+                    (shutil.copytree if entry.is_dir() else shutil.copyfile)(entry, scratch)
+                    remove(folder / entry.name)

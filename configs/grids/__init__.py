@@ -1,0 +1,3 @@
+"""Grids for `compare`."""
+
+__all__: list[str] = []

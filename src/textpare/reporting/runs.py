@@ -1,0 +1,141 @@
+"""Finding finished run folders, and reading what they hold."""
+
+import csv
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from textpare.errors import TextpareError, first_line, require
+from textpare.storage import read_json
+
+TITLES = {"macro_f1": "macro-F1", "accuracy": "accuracy", "mse": "MSE"}
+# How a run was seeded, watched or paced does not make it another method.
+_NOT_COMPARED = {
+    *("seed_everything", "data.split_seed", "data.max_calls", "data.timeout", "data.concurrency"),
+    *("trainer.logger", "trainer.enable_progress_bar", "trainer.enable_checkpointing", "trainer.log_every_n_steps"),
+}
+
+
+def find_runs(folders: Sequence[Path]) -> list[Path]:
+    """The finished runs in or below these folders. A search's own files are a copy of one of its trials."""
+
+    def below(folder: Path) -> Iterator[Path]:
+        if (folder / "trials").is_dir():
+            yield from below(folder / "trials")
+        elif (folder / "config.yaml").is_file():
+            yield from [folder] * (folder / "metrics.json").is_file()
+        else:
+            for child in sorted(folder.iterdir()):
+                if child.is_dir() and not child.is_symlink() and not child.name.startswith("."):
+                    yield from below(child)
+
+    found: dict[Path, Path] = {}
+    for folder in folders:
+        require(folder.is_dir(), f"There is no folder {folder}.")
+        runs = list(below(folder))
+        require(runs, f"{folder} holds no finished run. Give a run folder, or a folder of them.")
+        found |= {run.resolve(): run for run in runs}
+    return list(found.values())
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """`settings` has the config by flag, as text."""
+
+    folder: Path
+    settings: dict[str, str]
+    metrics: dict[str, float]
+    resources: dict[str, Any]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Run":
+        try:
+            config = yaml.safe_load((folder / "config.yaml").read_bytes())
+            flags = {
+                f"{part}.{name}": value
+                for part in ("data", "model")
+                for name, value in config[part]["init_args"].items()
+            }
+            flags |= {f"trainer.{name}": value for name, value in config["trainer"].items()}
+            settings = {
+                name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+                for name, value in flags.items()
+                if name not in _NOT_COMPARED and value is not None
+            }
+            metrics = {name: float(value) for name, value in read_json(folder / "metrics.json").items()}
+            resources = read_json(folder / "resources.json")
+            return cls(folder, settings, metrics, resources | {"phases": dict(resources["phases"])})
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError) as error:
+            raise TextpareError(f"The run {folder} is damaged, or is not textpare's ({first_line(error)}).") from error
+
+    @property
+    def in_context(self) -> bool:
+        return "data.llm" in self.settings
+
+    @property
+    def split(self) -> str:
+        return "test" if "test/rows" in self.metrics else "val"
+
+    @property
+    def metric(self) -> str:
+        regression = any(f"{split}/mse" in self.metrics for split in ("test", "val"))
+        return "mse" if regression else "accuracy" if self.in_context else "macro_f1"
+
+    @cached_property
+    def seconds(self) -> dict[str, float]:
+        """By phase. Annotations that came from the cache count with the time that they once took."""
+        seconds = {name: float(phase["seconds"]) for name, phase in self.resources["phases"].items()}
+        return seconds | {"extraction": seconds.get("extraction", 0) + self.metrics.get("data/cached_extraction_s", 0)}
+
+    @cached_property
+    def figures(self) -> dict[str, float]:
+        """What runs are compared by. A figure that the run does not have is left out."""
+        baseline = "no_llm" if self.in_context else "linear"
+        steps = [step for row in self.rows for step in row["trace"]] if self.in_context else []
+        tokens = sum(step["prompt_tokens"] + step["completion_tokens"] for step in steps)
+        asks = self.in_context and self.rows
+        size = self.metrics.get("data/bytes" if self.settings.get("data.recipe") == "full" else "data/pared_bytes")
+        figures = {
+            "score": self.metrics.get(f"{self.split}/{self.metric}"),
+            "baseline": self.metrics.get(f"baseline/{baseline}/{self.metric}"),
+            "network": self.metrics.get(f"baseline/network/{self.metric}") if "blend/teacher" in self.metrics else None,
+            "memory_mb": self.resources.get("peak_gpu_reserved_mb") or self.resources.get("peak_rss_mb"),
+            "training_s": self.seconds.get("training"),
+            "inference_s": self.seconds.get("test"),
+            "total_s": sum(self.seconds.values()),
+            "data_mb": size and size / 2**20,
+            "calls_per_row": sum(len(step["replies"]) for step in steps) / len(self.rows) if asks else None,
+            "tokens_per_row": tokens / len(self.rows) if asks else None,
+        }
+        return {name: value for name, value in figures.items() if value is not None}
+
+    @cached_property
+    def rows(self) -> list[dict[str, Any]]:
+        """The test rows with their answers."""
+        path = self.folder / "predictions.jsonl"
+        if not path.is_file():
+            return []
+        try:
+            with path.open(encoding="utf-8") as file:
+                return [json.loads(line) for line in file if line.strip()]
+        except ValueError as error:
+            raise TextpareError(f"{path} is damaged ({first_line(error)}).") from error
+
+    def memory_over_time(self) -> list[tuple[float, float]]:
+        """Seconds and MiB, of the GPU if there was one, from the last process that worked on the run."""
+        logs = sorted(self.folder.glob("logs/version_*/metrics.csv"), key=lambda log: (len(str(log)), log))
+        key = "memory/gpu_reserved_mb" if "peak_gpu_reserved_mb" in self.resources else "memory/rss_mb"
+        if not logs:
+            return []
+        with logs[-1].open(encoding="utf-8", errors="replace", newline="") as file:
+            rows = csv.DictReader(file)
+            return [
+                (float(row["time/elapsed_s"]), float(row[key]))
+                for row in rows
+                if row.get("time/elapsed_s") and row.get(key)
+            ]

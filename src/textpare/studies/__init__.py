@@ -1,0 +1,3 @@
+"""Many fits as one study, and the strategies that choose them."""
+
+__all__: list[str] = []

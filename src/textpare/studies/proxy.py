@@ -1,0 +1,131 @@
+"""Ranking recipes without fine-tuning: ridge regression on the tokens that the network would read."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import normalize
+
+from textpare.context.annotation import Annotator
+from textpare.context.budget import Budget, share
+from textpare.context.cleaning import clean
+from textpare.context.features import LAYERS, extract
+from textpare.context.keywords import Idf
+from textpare.context.minimizer import Minimizer
+from textpare.context.recipe import EVIDENCE, Part, Recipe
+from textpare.data.example import Example
+from textpare.models.intervals import METRICS, encode
+from textpare.models.teacher import Lesson
+from textpare.notices import progress, warn
+
+MAX_ROWS = 2_000
+_TIMED_ROWS = 32
+
+
+@dataclass
+class Proxy:
+    """A row is the TF-IDF of its tokens beside the mean of the backbone's `embeddings` of them, so that the proxy has
+    some of the backbone's knowledge of words. Each feature is extracted once, for all recipes."""
+
+    train: Sequence[Example]
+    validation: Sequence[Example]
+    budget: Budget
+    embeddings: np.ndarray
+    annotator: Annotator
+    share_budget: bool = True
+    _layers: dict[str, list[Any]] = field(default_factory=dict)
+    _items: dict[str, list[list[str]]] = field(default_factory=dict)
+    _tokens: dict[Part, list[list[int]]] = field(default_factory=dict)
+
+    def rank(self, recipes: Sequence[str], deadline: float | None = None) -> dict[str, float]:
+        """Validation macro-F1 by recipe, best first. Recipes that spaCy cannot serve by `deadline` are left out."""
+        parsed = [Recipe.parse(recipe) for recipe in recipes]
+        needed = {LAYERS.get(feature) for recipe in parsed for feature in recipe.features}
+        for layer in dict.fromkeys(layer for layer in LAYERS.values() if layer in needed):
+            if deadline is None or time.monotonic() + self._seconds_for(layer) < deadline:
+                self._layers[layer] = self.annotator.annotate(self._texts, layer, cached=True)
+            else:
+                warn(f"There is no time to find {layer}, so the recipes that need them are left out. Raise --minutes.")
+                parsed = [recipe for recipe in parsed if layer not in map(LAYERS.get, recipe.features)]
+        scores = {str(recipe): self._score(self.tokens(recipe)) for recipe in progress(parsed, "Ranking recipes")}
+        return dict(sorted(scores.items(), key=lambda item: -item[1]))
+
+    def tokens(self, recipe: Recipe) -> list[list[int]]:
+        """Each row's pared text, without special tokens."""
+        if recipe.control or EVIDENCE in recipe.features:
+            return self._encode(self._pare(recipe))
+        room, rows = self.budget.room, []
+        for row, pieces in enumerate(zip(*map(self._part_tokens, recipe.parts), strict=True)):
+            kept = [
+                piece
+                for at, piece in enumerate(pieces)
+                if not (recipe.parts[at].count is None and piece in pieces[:at])
+            ]
+            shares = share(list(map(len, kept)), room) if self.share_budget else [room] * len(kept)
+            joined = [token for piece, tokens in zip(kept, shares, strict=True) for token in piece[:tokens]][:room]
+            rows.append(joined or self._encode([self.budget.head(self._texts[row], room)])[0])
+        return rows
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return [clean(row.text) for row in (*self.train, *self.validation)]
+
+    @cached_property
+    def _labels(self) -> np.ndarray:
+        labels = [row.label for row in (*self.train, *self.validation)]
+        return encode(labels, list(dict.fromkeys(labels)))
+
+    @cached_property
+    def _classes(self) -> int:
+        return int(self._labels[: len(self.train)].max()) + 1
+
+    def _seconds_for(self, layer: str) -> float:
+        sample = self._texts[:_TIMED_ROWS]
+        self.annotator.annotate(sample[:1], layer, cached=False)  # loads the pipeline
+        start = time.monotonic()
+        self.annotator.annotate(sample, layer, cached=True)
+        return (time.monotonic() - start) * sum(map(len, self._texts)) / max(1, sum(map(len, sample)))
+
+    def _pare(self, recipe: Recipe) -> list[str]:
+        train, validation = ([row.text for row in rows] for rows in (self.train, self.validation))
+        minimizer, cross_fit = Minimizer(recipe, self.budget, self.share_budget, self.annotator), None
+        minimizer.fit(train)
+        if EVIDENCE in recipe.features:
+            lesson = Lesson(train, self._labels[: len(train)], self._classes)
+            cross_fit = minimizer.fit_evidence(lesson, lesson.teacher())
+        return minimizer.pare(train, cached=True, cross_fit=cross_fit) + minimizer.pare(validation, cached=True)
+
+    def _part_tokens(self, part: Part) -> list[list[int]]:
+        if part.feature not in self._items:
+            idf = Idf.fit(self._texts[: len(self.train)]) if part.feature == "tfidf" else None
+            most = Part(part.feature, part.count and self.budget.room)  # an item takes a token or more
+            self._items[part.feature] = [
+                extract(most, text, {layer: found[row] for layer, found in self._layers.items()}, idf)
+                for row, text in enumerate(self._texts)
+            ]
+        if part not in self._tokens:
+            pieces = [" ".join(items[: part.count])[: 20 * self.budget.room] for items in self._items[part.feature]]
+            self._tokens[part] = self._encode(pieces)
+        return self._tokens[part]
+
+    def _encode(self, texts: list[str]) -> list[list[int]]:
+        encodings = self.budget.tokenizer.encode_batch(texts, add_special_tokens=False)
+        return [encoding.ids[: self.budget.room] for encoding in encodings]
+
+    def _score(self, rows: list[list[int]]) -> float:
+        seen, columns = len(self.train), [token for row in rows for token in row]
+        content = (np.ones(len(columns), np.float32), columns, np.cumsum([0, *map(len, rows)]))
+        counts = sparse.csr_matrix(content, (len(rows), len(self.embeddings)))
+        counts.sum_duplicates()
+        bags = TfidfTransformer(sublinear_tf=True).fit(counts[:seen]).transform(counts).astype(np.float32)
+        means = normalize(bags @ self.embeddings)
+        means = normalize(means - means[:seen].mean(axis=0))
+        kernel = (bags @ bags[:seen].T).toarray() + means @ means[:seen].T + 1
+        targets = np.eye(self._classes, dtype=np.float32)[self._labels[:seen]]
+        weights = linalg.solve(kernel[:seen] + 2 * np.eye(seen, dtype=np.float32), targets, assume_a="pos")
+        return METRICS["macro_f1"](self._labels[seen:], (kernel[seen:] @ weights).argmax(axis=1))

@@ -1,0 +1,127 @@
+"""`search` and `compare` through the command line, with real trials."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+import textpare
+from tests import tiny
+from textpare.commands.grid import Grid
+from textpare.commands.trials import Fits
+from textpare.context.annotation import Annotator
+from textpare.context.budget import Budget
+from textpare.context.minimizer import Minimizer
+from textpare.context.recipe import Recipe
+from textpare.data.example import Example
+from textpare.studies.proxy import Proxy
+
+
+def buried_rows(count):
+    """Only the last sentence tells the label."""
+    rows = tiny.topic_rows(count, filler=2)
+    return [
+        row | {"text": "Some day we it was. " + "The day was very good. " * 9 + row["text"].title()} for row in rows
+    ]
+
+
+def test_the_proxy_reads_what_the_minimizer_keeps_and_ranks_the_telling_recipe_first(pipeline):
+    rows = [Example(**row) for row in buried_rows(60)]
+    budget, embeddings = Budget(tiny.wordpiece(), 16), np.random.default_rng(0).normal(size=(300, 8))
+    proxy = Proxy(rows[:45], rows[45:], budget, embeddings, Annotator(str(pipeline)))
+    ranking = proxy.rank(["first", "head", "second+adjectives:1", "last", "first+last+tfidf:3"])
+    assert set(list(ranking)[:2]) == {"last", "first+last+tfidf:3"}
+    assert ranking["last"] > 0.9 > 0.4 > ranking["head"]
+    minimizer = Minimizer(Recipe.parse("first+last+tfidf:3"), budget)
+    minimizer.fit([row.text for row in rows[:45]])
+    pared = budget.encode(minimizer.pare([row.text for row in rows]))
+    assert proxy.tokens(minimizer.recipe) == [ids[1:-1] for ids in pared]
+    assert list(Proxy(rows[:45], rows[45:], budget, embeddings, proxy.annotator).rank(["nouns:3", "head"], 0)) == [
+        "head"
+    ]
+
+
+def test_search_ranks_on_validation_rows_and_leaves_an_ordinary_run(cli, backbone):
+    flags = tiny.fit_flags(backbone, tiny.write_csv("buried.csv", buried_rows(150)))
+    flags += ["--data.max_tokens=16", "--data.blend=false", "--data.batch_size=4", "--model.learning_rate=0.01"]
+    result = cli("search", *flags, "--model.freeze=null", "--recipes=first,second,last", "--max_trials=4")
+    run = Path("runs/buried-search")
+    search = tiny.read_json(run / "search.json")
+    ranking = {row["recipe"]: row for row in search["ranking"]}
+    assert {name for name, row in ranking.items() if row["folder"]} == {"evidence", "head", "head+tail", "last"}
+    assert (ranking["head"]["trial"], ranking["first"]["trial"]) == ("stopped at 33% of its steps", "not tried")
+    metrics = tiny.read_json(run / "metrics.json")
+    assert metrics["val/macro_f1"] == max(row["val/macro_f1"] or 0 for row in ranking.values() if row["folder"])
+    assert ranking["linear baseline"]["val/macro_f1"] == metrics["val/baseline/linear/macro_f1"]
+    assert (
+        yaml.safe_load((run / "config.yaml").read_text())["data"]["init_args"]["recipe"] == search["winner"] != "head"
+    )
+    assert textpare.load(run).predict([buried_rows(1)[0]["text"]])[0].prediction == "food"
+    assert "15 test rows" in result.out and "15 test rows" in cli("test", "--run", run).out
+    assert "finished run" in cli("search", *flags, "--run", run, ok=False).error
+
+
+def test_compare_runs_a_grid_once_and_goes_on_past_a_failure(cli, backbone, topics):
+    flags = [*tiny.fit_flags(backbone, topics), "--data.max_tokens=8", "--run=grid", "--grid=data.recipe=nonsense,head"]
+    result = cli("compare", *flags, "--seeds=1,2", "--workers=2")
+    assert "2 of 4 trials failed" in result.out and "no feature 'nonsense'" in result.out
+    first, second = (folder.parent for folder in Path("grid/trials").glob("*/metrics.json"))
+    assert (first / "splits/test.parquet").read_bytes() == (second / "splits/test.parquet").read_bytes()
+    assert (first / "metrics.json").read_text() != (second / "metrics.json").read_text()
+    again = cli("compare", *flags[:-1], "--grid=data.recipe=head", "--seeds=2,1")
+    assert "running" not in again.err
+    assert again.out.splitlines()[:2] == result.out.splitlines()[:2]
+    assert again.out.splitlines()[1].split()[:2] == ["2", "9"]
+
+
+def test_a_grid_comes_from_a_file_and_flags_win():
+    Path("grid.yaml").write_text(
+        "config: icl\nset: {data.order: [low, high]}\nseeds: [1, 2]\n"
+        "grid: {data.policy: [flat, free], data.shots: [0, 5], data.width: [2, 3], data.shortlist: [null]}"
+    )
+    grid = Grid.read("grid.yaml", [], ["data.shots=[1, 3]"], "7", ["--data.init_args.width", "4"])
+    assert [list(cell.values()) for cell in grid] == [
+        [policy, shots, "null", "7"] for policy in ("flat", "free") for shots in "13"
+    ]
+    settings = grid.fits.settings
+    assert [settings[f"data.{name}"] for name in ("class_path", "order", "width")] == [
+        "InContextData",
+        '["low", "high"]',
+        "4",
+    ]
+
+
+@pytest.mark.parametrize(("preset", "trials"), [("grids/recipes", 180), ("grids/backbones", 35)])
+def test_the_papers_grids(cli, topics, preset, trials):
+    assert cli("compare", "--grid", preset, "--data.train", topics, "--dry_run").out.endswith(f"\n{trials} trials.\n")
+
+
+def test_a_trial_is_known_by_its_settings_and_its_datas_content(topics):
+    def key(*flags):
+        return Fits([], flags).key({})
+
+    before = key("--data.train", str(topics), "--data.shots=1")
+    moved = topics.rename("moved.csv")
+    assert key("--data.shots", "1", f"--data.train={moved}") == before != key(f"--data.train={moved}", "--data.shots=2")
+    moved.write_text(moved.read_text() + "more,food\n")
+    assert key(f"--data.train={moved}", "--data.shots=1") != before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("compare", "Name what to compare"),
+        ("compare --grid data.recipe", "has no values"),
+        ("compare --grid data.recipe=head first", "belongs to no flag"),
+        ("compare --grid data.recipe=head --data.recipe full", "in the grid too"),
+        ("compare --grid classifier", "goes after --config"),
+        ("compare --seeds 1 --storage nonsense", "Check --storage"),
+        ("fit --config grids/recipes", "is a grid"),
+        ("search --recipes rak:5", "Did you mean 'rake'"),
+        ("search --config icl", "finds a classifier's recipe"),
+        ("search --data.validation_share 0", "ranks on validation rows"),
+    ],
+)
+def test_a_mistake_is_one_message(cli, topics, arguments, message):
+    assert message in cli(*arguments.split(), "--data.train", topics, ok=False).error
