@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
-from textpare.data.columns import ColumnChoice
-from textpare.errors import TextpareError
+from textpare.data.columns import ColumnChoice, plain
+from textpare.errors import TextpareError, require
 
 LOCATIONS = {
     "llm": "where the model's LLM is, if not under its saved name",
@@ -55,7 +55,14 @@ def column_choice(
 
     def choose(role: str) -> Any:
         used = (trained or {}).get(role)
-        there = used and (present is None or set(used if role == "text" else [used]) <= set(present))
-        return getattr(flags, f"{role}_column", None) or (used if there else None)
+        if (named := getattr(flags, f"{role}_column", None)) or not used or present is None:
+            return named or used
+        there = [plain(column) in map(plain, present) for column in (used if role == "text" else [used])]
+        require(
+            all(there) or not any(there),
+            f"The model was trained on the columns {', '.join(used)} joined, and the file has only some of them. Name "
+            "the ones to read with --text_column.",
+        )
+        return used if all(there) else None
 
     return ColumnChoice(choose("text"), choose("pair"), choose("label"), flag="--")

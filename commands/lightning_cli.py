@@ -1,8 +1,11 @@
 """The LightningCLI that parses configs and overrides, and builds the module, the data and the trainer."""
 
 import logging
+import traceback
 import warnings
 from argparse import ArgumentError
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +65,10 @@ class TextpareCLI(LightningCLI):
         except ArgumentError as error:
             raise TextpareError(explain(str(error), verb)) from error
 
+    def _set_seed(self) -> None:
+        with refused_settings():
+            super()._set_seed()
+
     def instantiate_classes(self) -> None:
         try:
             self.config_init = self.parser.instantiate(self.config)
@@ -109,10 +116,20 @@ class TextpareCLI(LightningCLI):
             "use_distributed_sampler": False,  # our batch sampler shares the rows out
             "precision": settings["precision"] or _precision(settings["accelerator"]),
         }
-        try:
+        with refused_settings():
             return Trainer(**settings)
-        except (MisconfigurationException, ValueError, TypeError) as error:
-            raise TextpareError(f"In the --trainer flags: {' '.join(str(error).split())}") from error
+
+
+@contextmanager
+def refused_settings() -> Iterator[None]:
+    """An error that Lightning itself raises is about a setting. One that only passes through it is not."""
+    try:
+        yield
+    except (MisconfigurationException, ValueError, TypeError) as error:
+        *_, (frame, _line) = traceback.walk_tb(error.__traceback__)
+        if not frame.f_globals["__name__"].startswith("lightning."):
+            raise
+        raise TextpareError(f"In --seed_everything or the --trainer flags: {' '.join(str(error).split())}") from error
 
 
 def _with_classes(names: list[str]) -> list[tuple[Path | None, dict[str, Any]]]:
@@ -138,6 +155,7 @@ def quieten_lightning() -> None:
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
     for message in (
         "LightningCLI's args parameter",
+        "Total length of `list` across ranks is zero",
         "You're resuming from a checkpoint",
         "The ``compute`` method",
         "Be aware that when using `ckpt_path`",

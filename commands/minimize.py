@@ -1,7 +1,7 @@
 """Pare a file's texts, and report the size saved."""
 
+import random
 from argparse import Namespace
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from textpare.context.recipe import EVIDENCE, Recipe
 from textpare.data.columns import Columns
 from textpare.data.label_values import cell_text, label_key
 from textpare.data.reader import row_input
+from textpare.data.sources import source_files
 from textpare.data.streaming import chunks
 from textpare.data.table import Table
 from textpare.data.writer import check_output, open_writer
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from textpare.context.minimizer import Minimizer
     from textpare.models.teacher import CrossFit
 
-_FIT_ROWS = 20_000  # fitting on an even sample keeps memory flat on a file of any length
+_FIT_ROWS = 20_000  # fitting on a sample keeps memory flat on a file of any length
 _CHUNK = 2048
 
 
@@ -42,7 +43,7 @@ def parser() -> Parser:
 def run(arguments: list[str]) -> None:
     flags = parser().parse_args(arguments)
     output = Path(flags.output).expanduser()
-    check_output(output, [flags.input], overwrite=flags.overwrite)
+    check_output(output, source_files(flags.input), overwrite=flags.overwrite)
     cross_fit = None
     if flags.run:
         require(
@@ -93,7 +94,8 @@ def _load(folder: Path, spacy_pipeline: str | None) -> "Minimizer":
 def _fit(recipe: Recipe, table: Table, columns: Columns, flags: Namespace) -> tuple["Minimizer", "CrossFit | None"]:
     selects = EVIDENCE in recipe.features
     label = column_choice(flags).find(table.columns, table.name, labelled=True).label if selects else None
-    sample = islice(table, 0, None, -(-table.length // _FIT_ROWS))
+    chosen = set(random.Random(0).sample(range(table.length), min(table.length, _FIT_ROWS)))
+    sample = (record for place, record in enumerate(table) if place in chosen)
     rows = [(row_input(row, columns).text, label_key(cell_text(row.get(label or "prediction")))) for _, row in sample]
     classes = sorted({name for _, name in rows if name})
     require(

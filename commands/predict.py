@@ -11,7 +11,7 @@ from textpare.commands.summary import resource_lines
 from textpare.data.columns import Columns
 from textpare.data.example import Example
 from textpare.data.reader import row_input
-from textpare.data.sources import open_split
+from textpare.data.sources import open_split, source_files
 from textpare.data.streaming import chunks
 from textpare.data.table import Table
 from textpare.data.writer import check_output, open_writer
@@ -41,7 +41,7 @@ def run(arguments: list[str]) -> None:
     flags = parser().parse_args(arguments)
     require(0 <= flags.min_confidence <= 1, "--min_confidence must be from 0 to 1.")
     output, folder = Path(flags.output).expanduser(), find_model(flags.run)
-    check_output(output, [flags.input], overwrite=flags.overwrite)
+    check_output(output, source_files(flags.input), overwrite=flags.overwrite)
     manifest = read_manifest(folder)
     table, columns = open_input(flags, manifest["columns"])
     ledger = Ledger()

@@ -103,6 +103,7 @@ def _score_checkpoint(arguments: list[str], split: str) -> None:
     from textpare.commands.inference import interruptible
     from textpare.commands.lightning_cli import TextpareCLI
     from textpare.commands.loggers import open_loggers
+    from textpare.datamodules.in_context import InContextData
 
     verb = "test" if split == "test" else "validate"
     parser = Parser(verb, None)
@@ -112,7 +113,10 @@ def _score_checkpoint(arguments: list[str], split: str) -> None:
     cli = TextpareCLI(verb, flags.config or checkpoint_config(flags.ckpt_path), overrides)
     data, path = cli.datamodule, Path(flags.ckpt_path)
     checkpoints.check_checkpoint(path, checkpoints.identity(cli.resolved(), data.dataset))
-    require(getattr(data.dataset, split), f"There are no {split} rows.")
+    if isinstance(data, InContextData):
+        require(split != "test", "A score predictor is validated on its tuples. To test its model, use --run DIR.")
+    else:
+        require(getattr(data.dataset, split), f"There are no {split} rows.")
     run = path.absolute().parent.parent if checkpoint_config(flags.ckpt_path) else Path("runs")
     folder = new_evaluation(run, split) if is_first_process() else run
     with open_loggers(folder, f"{run.name}-{folder.name}", cli.trainer_setting("logger")) as loggers:

@@ -76,7 +76,9 @@ def _scores(metrics: Mapping[str, float], split: str) -> list[str]:
     ]
     for cheap, part in (("no_llm", "LLM"), ("teacher", "network"), ("linear", "network")):
         if cheap in baselines:
-            lines.append(_verdict(metrics, f"difference/{cheap}/{main}", part, _METHODS[cheap]))
+            untried = part == "LLM" and "flat" not in baselines
+            verdict = _verdict(metrics, f"difference/{cheap}/{main}", part, _METHODS[cheap])
+            lines.append("The LLM was not tried." if untried else verdict)
             break
     if flagged := metrics[f"{split}/flagged_rows"]:
         lines.append(f"{flagged:,.0f} rows have a status other than ok; they are counted, with their fallback answers.")

@@ -18,7 +18,7 @@ from textpare.commands import checkpoints
 from textpare.commands.evaluation import evaluate, write_results
 from textpare.commands.flags import LOCATIONS
 from textpare.commands.inference import interruptible
-from textpare.commands.lightning_cli import TextpareCLI
+from textpare.commands.lightning_cli import TextpareCLI, refused_settings
 from textpare.commands.loggers import open_loggers
 from textpare.commands.run_folder import CHECKPOINT, claim_run, workers_run, write_config
 from textpare.commands.summary import print_summary
@@ -65,7 +65,7 @@ def _fit(cli: TextpareCLI, folder: Path, loggers: list[Logger], identity: dict[s
     if data.prepare(cli.model.backbone):
         if not data.val_dataloader():
             warn("There are no validation rows, so the last weights are kept and confidences are not calibrated.")
-        with interruptible():
+        with interruptible(), refused_settings():
             trainer.fit(cli.model, datamodule=data, ckpt_path=resume, weights_only=True)
         trainer.strategy.optimizers = []  # their state is twice the size of the weights
     if torch.distributed.is_available() and torch.distributed.is_initialized():

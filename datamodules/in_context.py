@@ -1,5 +1,6 @@
 """A pool of demonstrations, and the LLM that is asked with them."""
 
+import random
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
@@ -27,7 +28,7 @@ from textpare.models.in_context import InContextModel, shown
 from textpare.models.intervals import encode
 from textpare.models.method import Method
 from textpare.models.pretrained import DEFAULT_BACKBONE, warn_of_unknown_tokens
-from textpare.models.selection import Selection, select, views
+from textpare.models.selection import FEWEST_ROWS, Selection, select, views
 from textpare.models.teacher import Lesson
 from textpare.notices import inform
 from textpare.retrieval.embedder import Embedder
@@ -163,7 +164,10 @@ class InContextData(LabelledData):
     def model(self) -> InContextModel:
         """Everything that costs no LLM call. Under `auto` the validation rows join the pool."""
         dataset = self.dataset
-        examples = (self._known(dataset.validation) if self.auto else []) + dataset.train
+        examples = dataset.train
+        if self.auto and dataset.validation:  # methods are tried on the first rows, and a file may be sorted by label
+            examples = self._known(dataset.validation) + examples
+            random.Random(self.seed).shuffle(examples)
         texts = cheap.joined(examples)
         with self.ledger.phase("loading"):
             warn_of_unknown_tokens(self.embedder.tokenizer, texts, self.embedder.name)
@@ -228,6 +232,8 @@ class InContextData(LabelledData):
         if self.auto:
             costs = [row_cost(view) for view in views(model.method)]
             each = sum(costs, Cost())
+            if self.selection_calls < FEWEST_ROWS * each.most_calls:
+                return "No LLM calls: --data.selection_calls is too small to try the LLM."
             choosing = each * min(len(model.pool), self.selection_calls / each.most_calls)
             # The winner is not known yet: a flat prompt is likely, and at most it is decomposed, beside the flat one.
             testing = replace(costs[-2], most_calls=3)

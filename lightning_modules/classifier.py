@@ -148,6 +148,11 @@ class TextClassifier(LightningModule):
         self.network.to(self.trainer.strategy.root_device, torch.float32)
         with data.ledger.phase("calibration"):
             scores = {"network": self.network.logits(data.ids["validation"])}
+            require(
+                np.isfinite(scores["network"]).all() and np.isfinite(self.network.logits(data.ids["train"][:8])).all(),
+                "Training diverged: the network's outputs are not numbers. Lower --model.learning_rate or, in half "
+                "precision, pass --trainer.precision 32-true; and name another --run.",
+            )
             scores |= data.teacher.scores([row.text for row in rows])
             labels = np.array(data.label_ids("validation"), dtype=int)
             known = labels != IGNORED

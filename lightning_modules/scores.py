@@ -34,8 +34,9 @@ def score(examples: Sequence[Example], predictions: Sequence[Prediction], split:
         truth, methods = encode(labels, classes), {name: encode(found, classes) for name, found in answers.items()}
         values = {name: _classification(truth, found, len(classes)) for name, found in methods.items()}
         report |= _per_class(truth, methods[_SHIPPED], classes, split)
-        confidence = np.array([row.confidence or 0.0 for row in predictions])
-        report[f"{split}/calibration_error"] = _calibration_error(confidence, truth == methods[_SHIPPED])
+        if all(row.confidence is not None for row in predictions):
+            confidence = np.array([row.confidence for row in predictions])
+            report[f"{split}/calibration_error"] = _calibration_error(confidence, truth == methods[_SHIPPED])
     for metric, shipped in values[_SHIPPED].items():
         resampled = resample(metric, truth, methods)
         for name in methods:

@@ -309,3 +309,34 @@ def test_offline_the_error_names_what_is_missing_and_how_to_supply_it(fit, monke
 def test_a_mistake_is_one_message(arguments, words, cli, topics):
     message = cli(*arguments, ok=False).error
     assert words in message and len(message) < 500
+
+
+def test_an_input_is_known_under_any_name(cli, fit, topics, backbone, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    minimize = ["minimize", "--recipe=head", f"--backbone={backbone}", "--overwrite", "--output=~/topics.csv"]
+    for source in ("~/topics.csv", "."):
+        assert "also the input" in cli(*minimize, f"--input={source}", ok=False).error
+    Path("run").mkdir()
+    topics.rename("run/predictions.jsonl").write_text('{"text": "a", "label": "x"}\n{"text": "b", "label": "y"}')
+    assert "not from a textpare run" in fit("--data.train=run/predictions.jsonl", ok=False).error
+
+
+def test_a_network_that_diverged_is_not_shipped(fit):
+    assert "diverged" in fit("--model.learning_rate=1e30", "--data.batch_size=4", ok=False).error
+    assert not Path("run/model").exists()
+
+
+@pytest.mark.parametrize("flag", ["--seed_everything=-1", "--trainer.val_check_interval=100"])
+def test_a_setting_that_lightning_refuses_is_one_message(fit, flag):
+    assert "--trainer flags" in fit(flag, ok=False).error
+
+
+def test_damage_outside_the_checksums_is_one_message_or_harmless(cli, trained):
+    shutil.copytree(trained, "run")
+    Path("run/locations.json").write_text("")
+    assert textpare.load("run").predict([""], min_confidence=0.999)[0].prediction is None
+    Path("run/splits/test.parquet").write_text("x")
+    assert "test.parquet is damaged" in cli("test", "--run=run", ok=False).error
+    manifest = read_json("run/model/manifest.json")
+    Path("run/model/manifest.json").write_text(json.dumps(manifest | {"columns": None}))
+    assert "manifest.json cannot be read" in cli("test", "--run=run", ok=False).error

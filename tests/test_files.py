@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from tests import tiny
 from tests.tiny import read_csv, read_jsonl
 from textpare.data import limits
+from textpare.data.sources import open_split
 from textpare.data.table import open_table
 from textpare.data.writer import open_writer
 
@@ -76,6 +77,16 @@ FORMS = {
     "packed.csv.gz": gzip.compress(delimited().encode()),
     "packed.jsonl.gz": gzip.compress("\n".join(map(json.dumps, OBJECTS)).encode()),
     "titles.csv": delimited(above='Ticket export, spring\r\n"Exported:",today\r\n\r\n'),
+    "named-title.csv": delimited(above="Feedback\r\n\r\n"),
+    "remark.csv": delimited(above="Source,Zendesk\r\n"),
+    "named-title.xlsx": workbook([["Feedback"], [], ["text", "label"], *ROWS]),
+    "names-in-rows.csv": delimited(
+        [[*row, "email", "rating", "post"] for row in ROWS], ("text", "label", "a", "b", "c")
+    ),
+    "columns.json": json.dumps({name: dict(enumerate(row[name] for row in OBJECTS)) for name in ("text", "label")}),
+    "lists.json": json.dumps({name: [row[name] for row in OBJECTS] for name in ("text", "label")}),
+    "by-id.json": json.dumps(dict(enumerate(OBJECTS))),
+    "described.json": json.dumps({"description": "export", "total": 3, "rows": OBJECTS}),
     "blank.csv": delimited([[], ROWS[0], ["", ""], *ROWS[1:], [], [" ", ""]]),
     "trailing.csv": delimited([[*row, "", ""] for row in ROWS], ("text", "label", "", "")),
     "index.csv": delimited([[n, *row] for n, row in enumerate(ROWS)], ("", "text", "label")),
@@ -106,7 +117,8 @@ def test_a_folder_of_label_folders(check):
         Path("texts", label, f"{number}.txt").write_bytes(text.encode("cp1252" if number else "utf-8"))
     save("texts/README.txt", "about")
     save("texts/food/.hidden.txt", "no")
-    assert "3 labels in train" in check("texts").err
+    notices = check("texts").err
+    assert "3 labels in train" in notices and notices.count("2.txt as cp1252") == 1
     assert [[row["text"], row["label"]] for _, row in open_table("texts")] == ROWS
 
 
@@ -217,6 +229,69 @@ def test_a_cell_of_a_megabyte_is_read_whole(trained, cli):
     assert [(row["text"], row["prediction"]) for row in read_jsonl("out.jsonl")] == [(text, "food")]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Feedback\n\nID,Text\n1,soup\n2,goal\n",
+        "Source,Zendesk\nid,text\n1,soup\n2,goal\n",
+        "id,text,channel,kind\n1,soup,web,bug\n2,goal,email,rating\n",
+        "message,channel\nsoup,text\ngoal,text\n",
+        '{"texts": ["soup", "goal"]}',
+    ],
+)
+def test_neither_a_title_nor_a_row_is_taken_for_the_header(content, trained, cli):
+    cli("predict", "--run", trained, "--input", save("in.csv", content), "--output=out.csv", "--show_text")
+    assert [row["pared_text"] for row in read_csv("out.csv")] == ["soup", "goal"]
+
+
+def test_a_late_comma_in_a_file_of_one_column_is_text():
+    save("one.csv", "text\n" + "soup\n" * 60 + "goal, match\n")
+    assert list(open_table("one.csv"))[-1] == (62, {"text": "goal, match"})
+
+
+def test_a_reading_that_could_be_wrong_gets_a_notice(check):
+    assert "quotes join 2 lines" in check(save("a.tsv", 'text\tlabel\n"a\tx\nb\ty\n15"\ty\nc\tx\n')).err
+    assert "fewer fields than its header in line 3" in check(save("b.csv", "text,label,note\na,x,\nb,y\n")).err
+    rated = "text,rating,prediction,status\na,1,x,ok\nb,2,y,ok\nc,2,z,bad_reply\n"
+    assert "label_column prediction" in check(save("c.csv", rated)).err
+    assert "2 labels in train: " in check("c.csv", "--data.label_column=prediction").err
+
+
+def test_a_folder_of_documents_has_no_splits_whatever_their_names(check):
+    for name in ("a/x/1.txt", "a/y/2.txt", "a/sources.csv", "b/test.txt", "b/test-drive.txt", "b/other.txt"):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        save(name, name)
+    assert "Read 2 of 2 rows from a:" in check("a").err
+    assert open_split("b", "test", set()).length == 3
+
+
+def test_a_test_split_without_labels_is_drawn_instead(check):
+    Path("set").mkdir()
+    for name in ("train.csv", "train.old.csv"):
+        tiny.write_csv(f"set/{name}", tiny.topic_rows(30))
+    for content in ("text\nsoup\n", "text,label\nsoup,-1\n"):
+        save("set/test.csv", content)
+        assert "24 train, 3 validation, 3 test" in check("set").err
+
+
+def test_trained_columns_are_found_in_any_case_and_never_in_part(fit, cli):
+    rows = [{"Subject": "re", "Body": row["text"], "label": row["label"]} for row in tiny.topic_rows(30)]
+    fit("--data.train", tiny.write_csv("mail.csv", rows), "--data.text_column=Subject,Body")
+    predict = ["predict", "--run=run", "--output=out.csv", "--input"]
+    assert "only some of them" in cli(*predict, save("a.csv", "body\nsoup\n"), ok=False).error
+    assert "'subject' + 'body'" in cli(*predict, save("b.csv", "subject,body\nre,soup\n")).err
+
+
+def test_integers_too_long_for_parquet_are_kept_as_text(trained, cli):
+    save("ids.jsonl", json.dumps([{"text": "a", "x": 2**64, "y": 2**60, "z": 2**60}, {"text": "b", "y": 0.5}]))
+    cli("predict", "--run", trained, "--input=ids.jsonl", "--output=out.parquet")
+    assert pq.read_table("out.parquet", columns=list("xyz")).to_pylist()[0] == {
+        "x": str(2**64),
+        "y": str(2**60),
+        "z": 2**60,
+    }
+
+
 def test_a_tsv_that_quotes_nothing():
     save("raw.tsv", 'text\tlabel\n"Great" film\tpos\n"never closed\tneg\nfine\tpos\n')
     assert [row["text"] for _, row in open_table("raw.tsv")] == ['"Great" film', '"never closed', "fine"]
@@ -226,6 +301,12 @@ BROKEN = {
     "stray.csv": ('text,label\nfine,a\n"opens,b\nnext,a\n', "line 3"),
     "stray2.csv": ('text,label\n"opens,b\nnext,a\n"quoted, well",a\n', "line 2"),
     "extra.csv": ('text,label\n"two\nlines",a\none, too many,b\n', "line 4: 3 fields"),
+    "break.csv": (
+        "id,text,label,date\n1,fine,a,mon\n2,first line\nsecond line,b,tue\n",
+        "line 3: a row seems to go on",
+    ),
+    "object.jsonl": ('{"text": {"en": "a"}, "label": "b"}\n' * 2, "holds objects"),
+    "weak.csv": ("headline,source,label\na,Reuters,x\n", "could each be the text"),
     "bad.jsonl": ('{"text": "a", "label": "b"}\n{"text": "a" "label": 1}\n', "line 2"),
     "cut.json": ('[{"text": "a", "label": "b"},\n', "not valid JSON"),
     "several.jsonl": ('{"text": "a", "label": ["b", "c"]}\n', "one label"),

@@ -11,6 +11,7 @@ import textpare
 from tests import tiny
 from tests.scripted import truthful
 from tests.tiny import read_csv, read_json, read_jsonl
+from textpare.datamodules.in_context import InContextData
 from textpare.models.score_network import ScoreNetwork
 from textpare.retrieval.embedder import Embedder
 
@@ -264,3 +265,42 @@ def test_a_recipe_pares_the_demonstrations_and_the_query(fit_icl, server, cli):
     cli("predict", "--run=run", "--input=long.csv", "--output=out.json", "--show_text")
     assert all(len(text.split()) <= 12 for asked in server.asked for text in re.findall("Text: (.*)", asked.prompt))
     assert {row["pared_text"] for row in json.loads(Path("out.json").read_text())} >= {server.asked[-1].text}
+
+
+def test_a_validation_file_sorted_by_label_does_not_mislead_icl(fit_icl, server):
+    server.script = lambda asked: asked.answer_for("food")
+    tiny.write_csv("sorted.csv", sorted(tiny.topic_rows(45, seed=1), key=lambda row: row["label"]))
+    fit_icl("--data.validation=sorted.csv", "--data.selection_calls=60", config="icl")
+    assert read_json("run/metrics.json")["selection/no_llm/shipped"]
+
+
+def test_icl_says_when_the_llm_failed_or_was_not_tried(fit_icl, server):
+    server.script = lambda _: "Who can say?"
+    assert "40 of the LLM's 40 tries failed" in fit_icl("--data.selection_calls=100", config="icl").err
+    server.asked = []
+    result = fit_icl("--data.selection_calls=50", "--run=small", config="icl")
+    assert not server.asked and "not tried" in result.out and "adds nothing" not in result.out
+
+
+def test_a_pairs_label_shapes_neither_of_its_pared_texts(backbone):
+    rows = tiny.topic_rows(60, filler=30)
+    rows = [row | {"text_pair": f"{other['text']} {row['text']}"} for row, other in zip(rows, rows[::-1], strict=True)]
+
+    def pared():
+        train = str(tiny.write_csv("pairs.csv", rows))
+        options = {"llm": "none", "base_url": "http://127.0.0.1/v1", "policy": "flat", "test_share": 0}
+        data = InContextData(train=train, embedder=str(backbone), recipe="evidence", max_tokens=10, **options)
+        pool = data.model.pool
+        return data.model.minimizer.evidence_mode, pool.shown[
+            [row.text for row in pool.examples].index(rows[0]["text"])
+        ].input
+
+    before = pared()
+    rows[0]["label"] = "tech"
+    assert pared() == before
+
+
+def test_a_score_predictors_checkpoint_is_validated_and_not_tested(fit_icl, cli):
+    fit_icl("--data.max_texts=4", config="sicl_driven")
+    assert "val/loss" in cli("validate", "--ckpt_path=run/checkpoints/last.ckpt").out
+    assert "--run DIR" in cli("test", "--ckpt_path=run/checkpoints/last.ckpt", ok=False).error

@@ -39,7 +39,7 @@ def test_a_partition_of_an_interval_covers_it_without_overlap(space, width, inne
     assert len(parts) == width * inner_width
     for score in (min(space.high, space.low + share * space.span), space.high, *(part.low for part in parts)):
         assert sum(score in part for part in parts) == 1
-    assert all(2 <= len(part.answers) <= 11 for part in parts)
+    assert all(2 <= len(part.answers) <= 13 for part in parts)
 
 
 def test_intervals_by_hand():

@@ -1,7 +1,9 @@
 import pytest
 import torch
+from transformers import PreTrainedTokenizerFast
 
 import textpare
+from tests import tiny
 from tests.tiny import read_json, read_jsonl
 from textpare.llm import scoring
 from textpare.llm.backend import Request
@@ -96,3 +98,10 @@ def test_a_tokenizer_that_cannot_read_the_texts_is_warned_of(fit):
 
     tiny.write_csv("greek.csv", [{"text": f"καλημέρα κόσμε {n}", "label": "ab"[n % 2]} for n in range(20)])
     assert "unknown tokens" in fit("--data.train=greek.csv").err
+
+
+def test_labels_that_a_tokenizer_cannot_tell_apart_are_refused(llms):
+    llm = LocalLLM(str(llms["t5"]))
+    llm.tokenizer = PreTrainedTokenizerFast(tokenizer_object=tiny.wordpiece(), unk_token="[UNK]", eos_token="[SEP]")
+    with pytest.raises(textpare.TextpareError, match="cannot tell the labels 👍, 👎 apart"):
+        llm.encode(Request("Text: soup\n", "Answer:", ("👍", "food", "👎")))

@@ -86,3 +86,15 @@ def test_a_servers_top_tokens_give_whole_answers_probabilities():
 def test_a_reply_that_is_no_answer_has_no_probabilities():
     assert answer_logprobs([step("Well", Well=0.9, card=0.1)], LABELS) is None
     assert answer_logprobs([], LABELS) is None
+
+
+@pytest.mark.parametrize(("reply", "answers"), [("Answer: B", ["A", "B"]), ("3.7", ["3", "4"]), ("card lost", LABELS)])
+def test_a_reply_that_only_begins_like_an_answer_has_no_probabilities(reply, answers):
+    assert answer_logprobs([step(reply, other=0.1)], answers) is None
+
+
+def test_a_denied_label_is_no_answer_and_thousands_are_no_decimals():
+    assert [parse_choice(reply, ["spam", "ham"]) for reply in ("not spam", "non-spam", "It isn't a spam")] == [None] * 3
+    assert parse_choice("It is not spam.", ["spam", "not spam"]) == "not spam"
+    assert parse_score("1,500", Interval(0, 5000, 5000)) == 1500
+    assert [Interval(1, 15, 14).answers[end] for end in (0, -1)] == [1, 15]

@@ -163,3 +163,9 @@ def test_predict_wants_a_list_of_texts(trained):
     for wrong in ("one text", [5]):
         with pytest.raises(textpare.TextpareError):
             model.predict(wrong)
+
+
+def test_styles_scripts_and_comments_are_no_features_and_comparisons_are_text():
+    page = "<style>p {color: red}</style><!-- a\nnote --><td nowrap><o:p>a <b and c> d</o:p><button>go</button>"
+    assert clean(page) == "a <b and c> d go"
+    assert len(clean("<style>" * 20_000 + "<!--" * 20_000)) < 110_000

@@ -147,3 +147,35 @@ def test_flagged_rows_stay_in_the_denominator(fit_icl, server):
     metrics, rows = read_json("run/metrics.json"), read_jsonl("run/predictions.jsonl")
     assert (metrics["test/rows"], metrics["test/flagged_rows"]) == (9, 3)
     assert metrics["test/accuracy"] == pytest.approx(sum(row["prediction"] == row["label"] for row in rows) / 9)
+
+
+def test_rows_that_are_always_refused_block_neither_a_rerun_nor_a_cap(flat, server, cli):
+    tiny.write_csv("new.csv", [{"text": f"row{n} {'soup' if n % 3 < 2 else 'filtered'}"} for n in range(72)])
+    server.script = lambda asked: Failure(400, "no") if "filtered" in asked.text else truthful(asked)
+    assert [cli(*PREDICT, "--max_calls=20", ok=False).status for _ in range(5)] == [3, 3, 3, 0, 0]
+    assert "48 ok, 24 http_400" in cli(*PREDICT).out
+
+
+def test_a_gateway_that_took_too_long_is_asked_the_same_again(flat, server, cli):
+    server.script = lambda asked: Failure(504, "It took too long") if len(server.asked) == 1 else truthful(asked)
+    cli(*PREDICT)
+    assert server.asked[0].prompt == server.asked[1].prompt
+
+
+def test_a_reasoning_model_gets_room_to_think(flat, server, cli):
+    cut_off = {"message": {"role": "assistant", "content": "<think>Well"}, "finish_reason": "length"}
+    server.script = lambda asked: cut_off if "max_tokens" in asked.body else "<think>Well.</think> food"
+    assert "8 ok" in cli(*PREDICT).out and len(server.asked) == 9
+
+
+def test_a_key_from_a_windows_file_works_and_a_mistyped_port_is_one_message(flat, server, cli, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "hush\r")
+    cli(*PREDICT)
+    assert server.asked[0].authorization == "Bearer hush"
+    assert "must be like" in cli(*PREDICT, "--base_url", server.url.replace("/v1", "v1"), ok=False).error
+
+
+def test_without_log_probabilities_nothing_is_claimed_about_confidence(fit_icl, cli, topics):
+    fit_icl()
+    assert not [key for key in read_json("run/metrics.json") if "calibration" in key or "accept" in key]
+    assert "no confidence" in cli(*PREDICT, f"--input={topics}", "--min_confidence=0.5", ok=False).error

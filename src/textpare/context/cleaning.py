@@ -7,11 +7,16 @@ from collections.abc import Sequence
 MAX_CHARACTERS = 100_000
 
 _TAGS = (
-    "a|article|b|blockquote|body|br|center|code|div|em|font|footer|h[1-6]|head|header|hr|html|i|img|li|link|meta|ol|p|"
-    "pre|script|section|small|span|strong|style|sub|sup|table|tbody|td|th|thead|title|tr|u|ul"
+    "article|aside|blockquote|body|br|button|center|code|div|em|figcaption|figure|font|footer|form|h[1-6]|head|header|hr|"
+    r"html|iframe|img|input|li|link|main|meta|nav|ol|pre|script|section|small|span|strong|style|sub|sup|table|tbody|td|"
+    r"th|thead|title|tr|ul|[ovw]:\w+"
 )
-# Only HTML's own tags: "<name@example.org>" and "a < b and c > d" are text.
-_MARKUP = re.compile(rf"</?(?:{_TAGS})(?:\s+[\w:-]+\s*=[^<>]{{0,500}})?\s*/?>|<!doctype[^<>]{{0,200}}>", re.IGNORECASE)
+# Only HTML's own tags: "<name@example.org>" and "a <b and c> d" are text.
+_MARKUP = re.compile(
+    r"<(script|style)\b[^<>]{0,500}>(?:(?!<\1).)*?</\1>|<!--(?:(?!<!--).)*?-->|<!doctype[^<>]{0,200}>"
+    rf"|</?(?:{_TAGS}|[abipu])(?:\s+[\w:-]+\s*=[^<>]{{0,500}})?\s*/?>|<(?:{_TAGS})\s+\w+(?:\s[^<>]{{0,500}}=[^<>]{{0,99}})?>",
+    re.IGNORECASE | re.DOTALL,
+)
 _ENTITY = re.compile(r"&#?\w{2,8};")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1f\x7f\ud800-\udfff\ufeff]")
 _ENGLISH = re.compile(r"\b(?:the|and|of|to|is|that|it|for|with|you|this|i|my|on|was|not)\b")

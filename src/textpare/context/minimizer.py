@@ -57,9 +57,17 @@ class Minimizer:
         self.teacher, self.evidence_mode = teacher, mode or lesson.evidence_mode()
         return lesson.cross_fit()
 
-    def pare(self, texts: Sequence[str], *, cached: bool = False, cross_fit: CrossFit | None = None) -> list[str]:
-        """Pare each text. `cached` keeps spaCy's annotations; `cross_fit` is for the teacher's own training rows."""
-        raw, texts = texts, [clean(text) for text in texts]
+    def pare(
+        self,
+        texts: Sequence[str],
+        *,
+        cached: bool = False,
+        cross_fit: CrossFit | None = None,
+        whole: Sequence[str] = (),
+    ) -> list[str]:
+        """Pare each text. `cached` keeps spaCy's annotations. `cross_fit` is for the teacher's own training rows, and
+        `whole` has those as the teacher read them, where the texts are only a part."""
+        raw, texts = whole or texts, [clean(text) for text in texts]
         layers = {LAYERS[feature] for feature in self.recipe.features & set(LAYERS)}
         annotations = {layer: self.annotator.annotate(texts, layer, cached=cached) for layer in sorted(layers)}
         pared = []

@@ -48,7 +48,7 @@ def read_urls(path: Path) -> list[str]:
 def fetch_articles(urls: Sequence[str], sections: Sections, delay: float) -> list[Article]:
     """In the order of the URLs. Texts and lasting failures are cached, so a rerun asks only for the rest."""
     articles: dict[str, Article] = {}
-    by_site = defaultdict(list)
+    by_site = defaultdict[str, list[str]](list)
     for url in urls:
         try:
             site, url = origin(url), urldefrag(url).url

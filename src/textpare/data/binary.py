@@ -80,4 +80,4 @@ def read_xlsx(path: Path, names: Set[str], *, quiet: bool) -> Iterator[Record]:
             (number, [restore_xlsx(cell) if isinstance(cell, str) else cell for cell in cells])
             for number, cells in enumerate(workbook[title].iter_rows(values_only=True), 1)
         )
-        yield from records(rows, names, str(path), delimited=False)
+        yield from records(rows, names, str(path), delimited=False, quiet=quiet)

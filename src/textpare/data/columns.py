@@ -13,10 +13,10 @@ _NAMES = {
         ("text",),
         (
             *("review", "sentence", "content", "body", "message", "document", "comment", "tweet", "article"),
-            *("utterance", "description", "abstract", "email", "post", "query", "question", "input", "feedback"),
-            *("texts", "review_text", "comment_text", "text1", "text_1", "text_a", "sentence1", "sentence_1", "source"),
+            *("utterance", "description", "abstract", "post", "query", "question", "input", "feedback"),
+            *("texts", "review_text", "comment_text", "text1", "text_1", "text_a", "sentence1", "sentence_1"),
         ),
-        ("title", "headline", "subject"),
+        ("title", "headline", "subject", "email", "source"),
     ),
     "pair": (("text_pair",), ("text2", "text_2", "text_b", "sentence2", "sentence_2")),
     "label": (
@@ -29,6 +29,10 @@ _NAMES = {
 KNOWN = frozenset(name for tiers in _NAMES.values() for tier in tiers for name in tier) | {"prediction"}
 
 Named = str | Sequence[str] | None
+
+
+class Unlabelled(TextpareError):
+    """The table has no labels."""
 
 
 def plain(name: str) -> str:
@@ -98,7 +102,7 @@ class ColumnChoice:
         return None
 
     def _missing(self, role: str, columns: Sequence[str], where: str) -> TextpareError:
-        return TextpareError(
+        return (Unlabelled if role == "label" else TextpareError)(
             f"{where} has no {role} column. Its columns: {some(map(repr, columns), 20)}. Name it with "
             f"{self.flag}{role}_column, or add a header row."
         )

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
 
 from textpare.data import limits
-from textpare.data.columns import ColumnChoice, Columns
+from textpare.data.columns import ColumnChoice, Columns, Unlabelled
 from textpare.data.example import Example, Task
 from textpare.data.label_values import infer_task, label_key, spellings
 from textpare.data.reader import Labelled
@@ -78,10 +79,15 @@ def _read_splits(sources: Mapping[str, str | None], choice: ColumnChoice) -> dic
     for name in ("validation", "test"):
         if source := sources.get(name):
             tables[name] = open_split(source, name, choice.names)
-    given = {
-        name: Labelled.read(table, choice)
-        for name, table in sorted(tables.items(), key=lambda item: _SPLITS.index(item[0]))
-    }
+    given = {}
+    for name in (name for name in _SPLITS if name in tables):
+        found_by_us = not sources.get(name)
+        with suppress(*[Unlabelled] * found_by_us):
+            rows = Labelled.read(tables[name], choice)
+            if not (found_by_us and set(rows.labels) == {"-1"}):  # how GLUE withholds its labels
+                given[name] = rows
+        if name not in given:
+            warn(f"{tables[name].name} has no labels, so it is left out and a {name} split is drawn.")
     require(
         len({rows.columns.pair is None for rows in given.values()}) == 1,
         "Some of the splits have pairs of texts and some have not. Name the second text with --data.pair_column.",

@@ -2,10 +2,10 @@
 
 import csv
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator, Set
 from contextlib import suppress
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
 from textpare.data import limits
@@ -21,21 +21,37 @@ _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)
 
 
 def delimited_reader(path: Path, encoding: str, names: Set[str]) -> Callable[[], Iterator[Record]]:
-    delimiter = _find_delimiter(path, encoding, names)
+    delimiter, passes = _find_delimiter(path, encoding, names), count()
+    quoted = delimiter != "\t" or _is_quoted_tsv(path, encoding)
 
-    def read(quoted: bool) -> Iterator[Record]:
-        return records(_rows(path, encoding, delimiter, quoted=quoted), names, str(path), delimited=True)
+    def read() -> Iterator[Record]:
+        rows = _rows(path, encoding, delimiter, quoted=quoted)
+        return records(rows, names, str(path), delimited=True, quiet=next(passes) > 0)
 
-    if delimiter == "\t":
-        try:
-            deque(read(True), maxlen=0)
-        except TextpareError:
-            # Many TSV files quote nothing. That reading is safe when it gives every line the same fields.
-            if len({len(cells) for _, cells in _rows(path, encoding, "\t", quoted=False) if filled(cells)}) > 1:
-                raise
-            warn(f"The quotes in {path} do not pair up, so they were read as part of the text.")
-            return lambda: read(False)
-    return lambda: read(True)
+    return read
+
+
+def _is_quoted_tsv(path: Path, encoding: str) -> bool:
+    """Many TSV files quote nothing. That reading is possible when it gives every line the same fields."""
+
+    def widths(*, quoted: bool) -> Counter[int]:
+        return Counter(len(cells) for _, cells in _rows(path, encoding, "\t", quoted=quoted) if filled(cells))
+
+    if len(lines_by_width := widths(quoted=False)) > 1:
+        return True
+    try:
+        rows_by_width = widths(quoted=True)
+    except TextpareError:
+        rows_by_width = Counter()
+    if list(rows_by_width) != list(lines_by_width):
+        warn(f"The quotes in {path} do not pair up, so they were read as part of the text.")
+        return False
+    if joined := lines_by_width.total() - rows_by_width.total():
+        warn(
+            f"In {path}, quotes join {joined:,} lines to the rows before them, though each line looks like a row. "
+            "If the quotes are part of the texts, save the file as CSV or JSON Lines."
+        )
+    return True
 
 
 def _rows(path: Path, encoding: str, delimiter: str, *, quoted: bool = True, strict: bool = True) -> Iterator[Cells]:
@@ -90,4 +106,4 @@ def _find_delimiter(path: Path, encoding: str, names: Set[str]) -> str:
         widths = Counter(len(cells) for cells in rows[place:])
         return known_names(rows[place], names), len(rows[place]) > 1, widths[len(rows[place])] / widths.total()
 
-    return max(_DELIMITERS + _ONE_COLUMN, key=fitness)
+    return max(_ONE_COLUMN + _DELIMITERS, key=fitness)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from textpare.data.example import Example
 from textpare.data.writer import open_writer
+from textpare.errors import TextpareError, first_line
 
 
 def write_examples(path: Path, examples: Sequence[Example]) -> None:
@@ -18,4 +19,7 @@ def read_examples(path: Path) -> list[Example]:
     import pyarrow.parquet as pq
 
     with path.open("rb") as file:
-        return [Example(**row) for row in pq.ParquetFile(file).read().to_pylist()]
+        try:
+            return [Example(**row) for row in pq.ParquetFile(file).read().to_pylist()]
+        except (ValueError, TypeError, OSError) as error:
+            raise TextpareError(f"{path} is damaged ({first_line(error)}).") from error

@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from textpare.data import limits
+from textpare.data.columns import KNOWN, plain
 from textpare.data.decoding import open_text
 from textpare.data.grid import Record
 from textpare.errors import TextpareError
@@ -16,18 +18,34 @@ _BETWEEN_IN_ARRAY = re.compile(r"[\s,]*")
 
 
 def read_json_records(path: Path, encoding: str) -> Iterator[Record]:
-    """Each value is an object, or a string, which is the text. One object may also wrap the list of rows."""
-    for place, (line, value) in enumerate(_values(path, encoding)):
+    """Each value is an object, or a string, which is the text. A file's only value may also be a whole table."""
+    values = _values(path, encoding)
+    first = list(islice(values, 2))
+    for line, value in chain(first, values):
         _check_nesting(value, path, line)
-        inner = next(iter(value.values())) if place == 0 and isinstance(value, dict) and len(value) == 1 else None
-        wrapped = isinstance(inner, list) and inner and all(isinstance(row, dict) for row in inner)
-        for row in inner if wrapped and inner else [value]:
+        for row in _table_rows(value) if len(first) == 1 and isinstance(value, dict) else [value]:
             if isinstance(row, str) or row is None:
                 yield line, {"text": row}
             elif isinstance(row, dict):
                 yield line, row
             else:
                 raise TextpareError(f'{path}, line {line}: a row must be an object, such as {{"text": "..."}}.')
+
+
+def _table_rows(value: dict[str, Any]) -> list[Any]:
+    """The rows that an object wraps, or holds column by column as pandas writes them. Otherwise it is one row."""
+    parts, lists = list(value.values()), [part for part in value.values() if isinstance(part, list) and part]
+    if isinstance(value.get("text"), str):
+        return [value]
+    if len(wrapped := [part for part in lists if all(isinstance(row, dict) for row in part)]) == 1:
+        return wrapped[0]
+    if lists == parts and len({len(part) for part in parts}) == 1 and not {"columns", "data"} <= set(value):
+        return lists[0] if len(lists) == 1 else [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
+    if parts and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
+        if {plain(name) for name in parts[0]} & KNOWN:  # rows by their id
+            return parts
+        return [{name: column[key] for name, column in value.items()} for key in parts[0]]
+    return [value]
 
 
 def _values(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:

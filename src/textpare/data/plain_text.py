@@ -7,6 +7,7 @@ from textpare.data import limits
 from textpare.data.decoding import detect_encoding, lines, open_text
 from textpare.data.grid import Record
 from textpare.errors import require
+from textpare.notices import some, warn
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[Record]:
@@ -32,13 +33,20 @@ def text_files(folder: Path) -> list[Path]:
     return [file for file in files if file.parent != folder] or files
 
 
-def read_text_files(folder: Path, files: list[Path]) -> Iterator[Record]:
+def read_text_files(folder: Path, files: list[Path], *, quiet: bool) -> Iterator[Record]:
     """A file's label is the name of its subfolder."""
+    guessed = []
     for number, path in enumerate(files, 1):
-        with open_text(path, detect_encoding(path, quiet=True)) as file:
+        if not (encoding := detect_encoding(path, quiet=True)).startswith("utf"):
+            guessed.append(f"{path.name} as {encoding}")
+        with open_text(path, encoding) as file:
             text = file.read(limits.CELL_CHARACTERS + 1)
         require(
             len(text) <= limits.CELL_CHARACTERS, f"{path} is past the limit of {limits.CELL_CHARACTERS:,} characters."
         )
         name = path.relative_to(folder)
         yield number, {"file": name.as_posix(), "text": text} | ({"label": name.parts[0]} if name.parts[1:] else {})
+    if guessed and not quiet:
+        warn(
+            f"Files in {folder} that are not UTF-8 were read: {some(guessed)}. If they look wrong, save them as UTF-8."
+        )

@@ -4,16 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from textpare.data.columns import ColumnChoice, Columns
+from textpare.data.columns import ColumnChoice, Columns, Unlabelled, plain
 from textpare.data.example import Example
 from textpare.data.label_values import cell_text, label_key, parse_score
 from textpare.data.table import Table
-from textpare.errors import TextpareError, require
+from textpare.errors import TextpareError
 from textpare.notices import inform, some, warn
 
 
 def row_input(row: Mapping[str, Any], columns: Columns) -> Example:
     """The row's text, and its pair if the columns have one."""
+    for column in (*columns.text, columns.pair):
+        if column and isinstance(row.get(column), dict):
+            raise TextpareError(f"The column {column!r} holds objects, not texts. Give each text a column of its own.")
     parts = [cell_text(row.get(column)) for column in columns.text]
     text = parts[0] if len(parts) == 1 else "\n\n".join(part for part in parts if part.strip())
     return Example(text, None, cell_text(row.get(columns.pair)) if columns.pair else None)
@@ -34,13 +37,14 @@ class Labelled:
         there is none an `ok` prediction serves."""
         columns = choice.find(table.columns, table.name, labelled=True)
         examples, numbers, predicted = [], [], 0
+        answered = {"prediction", "status"} <= set(table.columns)
         skipped: dict[str, list[int]] = {"text": [], "label": []}
         for number, row in table:
             example = row_input(row, columns)
             cell = row.get(columns.label) if columns.label else None
             if isinstance(cell, dict) or (isinstance(cell, list) and len(cell) > 1):
                 raise TextpareError(f"{table.name}, {table.unit} {number}: a row takes one label, not several.")
-            label = cell_text(cell).strip()
+            label = "" if answered and columns.label == "prediction" else cell_text(cell).strip()
             if not label and row.get("status") == "ok":
                 label = cell_text(row.get("prediction")).strip()
                 predicted += bool(label)
@@ -51,8 +55,11 @@ class Labelled:
             else:
                 examples.append(replace(example, label=label.encode(errors="replace").decode()))
                 numbers.append(number)
-        require(examples, f"{table.name} has no row with both a text and a label ({columns}).")
+        if not examples:
+            raise Unlabelled(f"{table.name} has no row with both a text and a label ({columns}).")
         inform(f"Read {len(examples):,} of {table.length:,} rows from {table.name}: {columns}.")
+        if answered and not choice.label and plain(columns.label or "label") != "label":
+            warn(f"The labels are {columns.label!r}. For the predictions, pass {choice.flag}label_column prediction.")
         if predicted:
             inform(f"{predicted:,} rows have no label of their own, and take their prediction as one.")
         for missing, rows in skipped.items():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from textpare.data import samples
 from textpare.data.hub import open_dataset
+from textpare.data.plain_text import text_files
 from textpare.data.table import Table, open_table
 from textpare.errors import require
 
@@ -19,6 +20,7 @@ _SPLITS = {
     "test": "test",
 }
 _EXTENSION = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|parquet|xlsx?)(\.gz)?$", re.IGNORECASE)
+_SHARD = re.compile(r"-\d+(-of-\d+(-[0-9a-f]+)?)?$")
 _DATASET_ID = re.compile(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?")
 
 
@@ -44,20 +46,35 @@ def open_split(source: str, split: str, names: Set[str]) -> Table:
     return tables.get(split) or next(iter(tables.values()))
 
 
-def _folder_splits(folder: Path, names: Set[str]) -> dict[str, Table]:
-    """Files such as `train.csv` or `data/test-00000-of-00001.parquet`, or folders such as `train/<label>/`."""
-    found: dict[str, list[Path]] = {}
+def source_files(source: str) -> list[Path]:
+    """The tables on disk that reading the source reads."""
+    path = Path(source).expanduser()
+    return [file for files in _split_paths(path).values() for file in files] if path.is_dir() else [path]
+
+
+def _split_paths(folder: Path) -> dict[str, list[Path]]:
+    """Files such as `train.csv` or `data/test-00000-of-00001.parquet`, or folders such as `train/<label>/`. A folder
+    of text files has no splits, whatever lies among them."""
     entries = sorted([*folder.iterdir(), *(folder / "data").glob("*.*")])
     files = [entry for entry in entries if entry.is_file() and _EXTENSION.search(entry.name)]
-    for entry in entries:
-        split = _SPLITS.get(re.split(r"[.-]", entry.name.lower())[0])
-        if split and (entry in files or (entry.is_dir() and any(child.is_dir() for child in entry.iterdir()))):
+    parents = [entry for entry in entries if entry.is_dir() and any(child.is_dir() for child in entry.iterdir())]
+    splits = {entry: _SPLITS.get(_SHARD.sub("", _EXTENSION.sub("", entry.name.lower()))) for entry in files + parents}
+    texts = [file for file in files if file.suffix.lower() == ".txt"]
+    has_documents = any(not splits[file] and file.stem.lower() not in ("readme", "license") for file in texts)
+    found: dict[str, list[Path]] = {}
+    for entry, split in splits.items():
+        if split and not (has_documents and entry in texts):
             found.setdefault(split, []).append(entry)
-    if not found and len(files) == 1 and files[0].suffix.lower() != ".txt":
+    if not found and len(files) == 1 and not text_files(folder):
         found["train"] = files
+    return found
+
+
+def _folder_splits(folder: Path, names: Set[str]) -> dict[str, Table]:
+    found = _split_paths(folder)
     for split, paths in found.items():
         require(
-            len({path.suffix for path in paths}) == 1,
+            len(paths) == 1 or all(_SHARD.search(_EXTENSION.sub("", path.name)) for path in paths),
             f"{folder} has its {split} rows in several forms ({', '.join(path.name for path in paths)}). Name one.",
         )
     return {split: _joined([open_table(path, names) for path in paths]) for split, paths in found.items()}

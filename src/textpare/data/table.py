@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -42,11 +43,14 @@ class Table:
     @classmethod
     def scan(cls, name: str, read: Callable[[], Iterator[Record]], unit: str = "line") -> "Table":
         kinds: dict[str, set[type]] = defaultdict(set)
+        longest: dict[str, int] = {}
         length = 0
         for number, row in read():
             length += number > 0
             for column, cell in row.items():
                 kinds[column].add(type(cell))
+                if type(cell) is int and abs(cell) >= 2**53:
+                    longest[column] = max(abs(cell), longest.get(column, 0))
                 if isinstance(cell, str) and len(cell) > limits.CELL_CHARACTERS:
                     raise TextpareError(
                         f"{name}, {unit} {number}: a cell is past the limit of {limits.CELL_CHARACTERS:,} characters."
@@ -60,6 +64,9 @@ class Table:
             for column, found in present.items()
             if len(found) == 1 or found == {int, float}
         }
+        for column, number in longest.items():  # written as text, where a typed column would not hold it exactly
+            if number >= 2**63 or present[column] != {int}:
+                types.pop(column, None)
         return cls(name, list(kinds), length, read, types, unit)
 
 
@@ -69,9 +76,9 @@ def open_table(path: str | Path, names: Set[str] = KNOWN) -> Table:
     require(path.exists(), f"There is no file or folder {path}.")
     with _reading(str(path)):
         if path.is_dir():
-            files = text_files(path)
+            files, passes = text_files(path), count()
             require(files, f"The folder {path} has no .txt files. Lay it out as <label>/*.txt, or name a file in it.")
-            return Table.scan(str(path), lambda: read_text_files(path, files), "file")
+            return Table.scan(str(path), lambda: read_text_files(path, files, quiet=next(passes) > 0), "file")
         require(path.is_file(), f"{path} is not a regular file. Save its content to one.")
         require(path.stat().st_size <= limits.FILE_BYTES, f"{path} is past the limit of {limits.FILE_BYTES >> 30} GiB.")
         with open_bytes(path) as file:

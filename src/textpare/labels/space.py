@@ -74,12 +74,13 @@ class Interval:
 
     @property
     def answers(self) -> tuple[Label, ...]:
-        """Up to eleven round numbers within the interval."""
+        """Up to eleven round numbers within the interval, and the ends of a whole scale."""
         step = _round_step(self.low, self.high)
         values = (
             _tidy(multiple * step) for multiple in range(math.floor(self.low / step), math.ceil(self.high / step) + 1)
         )
-        return tuple(value for value in values if value in self)
+        ends = (self.low, self.high) if self.high - self.low == self.span else ()
+        return tuple(sorted({value for value in (*values, *ends) if value in self}))
 
     @property
     def extent(self) -> dict[str, Any]:

@@ -9,11 +9,15 @@ TOO_LONG = "prompt_too_long"
 
 @dataclass(frozen=True)
 class Request:
-    """The prompt is `context + question`. The context is the same for all of a row's steps."""
+    """The prompt is `context + question`. The context is the same for all of a row's steps.
+
+    `refused_before` marks one that a server has turned down already, so that its failure is no news.
+    """
 
     context: str
     question: str
     answers: tuple[str, ...]
+    refused_before: bool = False
 
     @property
     def prompt(self) -> str:

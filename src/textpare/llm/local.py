@@ -9,6 +9,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from textpare.data.streaming import chunks
+from textpare.errors import TextpareError
 from textpare.llm import scoring
 from textpare.llm.backend import OnReply, Reply, Request
 from textpare.llm.scoring import Encoded, Ids
@@ -20,7 +21,7 @@ from textpare.models.pretrained import (
     native_half,
     position_limit,
 )
-from textpare.notices import warn
+from textpare.notices import some, warn
 
 _SLOT = "TEXTPARE-SLOT"
 _DEFAULT_CONTEXT = 2048
@@ -99,7 +100,14 @@ class LocalLLM:
         prompt = before + self._ids(request.prompt) + after
         shared = len(commonprefix([prompt[:-1], before + self._ids(request.context)]))
         space = "" if self._config.is_encoder_decoder or self.tokenizer.chat_template else " "
-        return Encoded(prompt, max(1, shared), tuple(self._ids(space + answer) + end for answer in request.answers))
+        answers = [self._ids(space + answer) + end for answer in request.answers]
+        if len(set(answers)) < len(answers):
+            alike = [name for name, ids in zip(request.answers, answers, strict=True) if answers.count(ids) > 1]
+            raise TextpareError(
+                f"The tokenizer of {self.name} cannot tell the labels {some(alike)} apart. Choose a multilingual "
+                "--data.llm, or rename the labels."
+            )
+        return Encoded(prompt, max(1, shared), tuple(answers))
 
     def _ids(self, text: str, *, markup: bool = False) -> Ids:
         """Unless it is the template's markup, a special token in the text is spelled out as text."""

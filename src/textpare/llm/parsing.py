@@ -11,13 +11,16 @@ _THINKING = re.compile(r"<think>.*?(?:</think>|$)", re.DOTALL)
 _LEAD_IN = re.compile(r"^\W*(?:answer|label|score|group)\W*?[:=]\s*", re.IGNORECASE)
 _NUMBER = re.compile(r"(?<![\w.])-?(?:\d+(?:[.,]\d+)?|\.\d+)(?:e[+-]?\d+)?")
 _OUT_OF = re.compile(r"(?:/|out of)\s*\d+(?:\.\d+)?|(?:from |between )-?[\d.]+ (?:to|and) -?[\d.]+")
+_NEGATION = re.compile(r"(?:\bnot|n['’]t|\bnon)[\s-]+(?:an? )?[\"'*]*$", re.IGNORECASE)
+_THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?!\d)")
 _LONGEST_REPLY = 20_000
 
 
 def parse_choice(reply: str, answers: Sequence[str]) -> str | None:
     """The exact match, else the longest answer that the reply holds as whole words.
 
-    A reply that names two unrelated answers has chosen neither. The order of the answers does not matter.
+    A reply that names two unrelated answers has chosen neither, nor has one that denies its answer. The
+    order of the answers does not matter.
     """
     if reply in answers:
         return reply
@@ -35,6 +38,8 @@ def parse_choice(reply: str, answers: Sequence[str]) -> str | None:
         else:
             words = r"[\s_]+".join(map(re.escape, re.split(r"[\s_]+", answer)))
             pattern = re.compile(rf"(?<![A-Za-z0-9_])(?<!\d\.){words}(?![A-Za-z0-9_])(?!\.\d)", re.IGNORECASE)
+        if any(_NEGATION.search(text[: match.start()][-20:]) for match in pattern.finditer(text)):
+            return None
         text, hits = pattern.subn("\0", text)
         found += [answer] * bool(hits)
     return found[0] if len(found) == 1 else None
@@ -42,7 +47,10 @@ def parse_choice(reply: str, answers: Sequence[str]) -> str | None:
 
 def parse_score(reply: str, interval: Interval) -> float | None:
     """The one number of the reply, if it lies in the interval. The interval's upper end counts: a prompt shows it."""
-    numbers = {float(number.replace(",", ".")) for number in _NUMBER.findall(_OUT_OF.sub(" ", _payload(reply)))}
+    text = _payload(reply)
+    if max(-interval.low, interval.high) >= 1000:
+        text = _THOUSANDS.sub(lambda match: match.group().replace(",", ""), text)
+    numbers = {float(number.replace(",", ".")) for number in _NUMBER.findall(_OUT_OF.sub(" ", text))}
     return numbers.pop() if len(numbers) == 1 and interval.low <= min(numbers) <= interval.high else None
 
 

@@ -25,7 +25,9 @@ _OPTIONS = {
     "max_tokens": r"max_tokens.*(support|instead)|(support|unknown|unexpected).*max_tokens",
 }
 _OVERFLOW = re.compile(
-    r"context.{0,20}(length|size|window)|too long|too many tokens|maximum.{0,20}tokens", re.IGNORECASE
+    r"context.{0,20}(length|size|window)|(prompt|input|message|string|text).{0,40}too long"
+    r"|too many tokens|maximum.{0,20}tokens",
+    re.IGNORECASE,
 )
 _ATTEMPTS = 5
 _FAILURES_IN_A_ROW = 20
@@ -47,11 +49,13 @@ class ServerLLM:
         concurrency: int = 8,
         timeout: float = 120.0,
     ) -> None:
-        address = urlsplit(base_url)
-        require(
-            address.scheme in ("http", "https") and address.hostname,
-            "--data.base_url must be like http://localhost:8080/v1.",
-        )
+        try:
+            address = urlsplit(base_url)
+            valid = address.scheme in ("http", "https") and address.hostname and address.port != 0
+        except ValueError:
+            valid = False
+        require(valid, "--data.base_url must be like http://localhost:8080/v1.")
+        require(timeout > 0, "--data.timeout must be more than 0.")
         require(
             "@" not in address.netloc and not address.query,
             "--data.base_url is saved with the run, so it may hold no credentials. Put the key in OPENAI_API_KEY.",
@@ -68,7 +72,8 @@ class ServerLLM:
         from openai import OpenAI
 
         # Our own retries, since the client's would also repeat a request for which there is no quota.
-        key = os.environ.get("OPENAI_API_KEY") or "none"
+        key = _key() or "none"
+        require(key.isascii() and key.isprintable(), "OPENAI_API_KEY has a character that no key has. Set it again.")
         return OpenAI(api_key=key, base_url=self.base_url, timeout=self.timeout, max_retries=0)
 
     def count(self, text: str) -> int:
@@ -107,7 +112,11 @@ class ServerLLM:
         while True:
             wait = self.backoff * 2**attempt * random.uniform(0.75, 1.25)
             try:
-                reply = _read(self._client.chat.completions.create(**self._body(request, options)), request)
+                response = self._client.chat.completions.create(**self._body(request, options))
+                reply = _read(response, request)
+                if "max_tokens" in options and _cut_off_thinking(response.choices[0]):
+                    options -= {"max_tokens"}
+                    continue
             except openai.APIStatusError as error:
                 code, detail = error.status_code, _without_key(f"{error.status_code}: {_message(error)}")
                 if code in (401, 402, 403, 404) or "insufficient_quota" in str(error):
@@ -123,7 +132,8 @@ class ServerLLM:
                     options -= named
                     continue
                 if refused:
-                    return self._failed(f"http_{code}", detail)
+                    known = request.refused_before
+                    return Reply(detail, error=f"http_{code}") if known else self._failed(f"http_{code}", detail)
                 cause = f"http_{code}"
                 with suppress(ValueError):
                     wait = min(60.0, max(0.0, float(error.response.headers.get("retry-after", wait))))
@@ -143,7 +153,7 @@ class ServerLLM:
     def _succeeded(self, options: frozenset[str]) -> None:
         with self._lock:
             if dropped := self.options - options:
-                warn(f"The server refuses {' and '.join(sorted(dropped))}, so textpare does without.")
+                warn(f"The server does not work with {' and '.join(sorted(dropped))}, so textpare does without.")
             self.options &= options
             self._answered, self._failures = True, 0
 
@@ -196,14 +206,24 @@ def _read(response: Any, request: Request) -> Reply:
     )
 
 
+def _cut_off_thinking(choice: Any) -> bool:
+    """A reasoning model spends the few tokens that an answer needs before it begins one."""
+    text = (choice.message.content or "").strip()
+    return choice.finish_reason == "length" and (not text or (text.startswith("<think>") and "</think>" not in text))
+
+
 def _message(error: Any) -> str:
     body = error.body
     text = body.get("message") or json.dumps(body) if isinstance(body, dict) else str(body or error.message)
     return " ".join(str(text).split()).rstrip(".") + "."
 
 
+def _key() -> str:
+    return os.environ.get("OPENAI_API_KEY", "").strip()
+
+
 def _without_key(text: str) -> str:
     """Servers quote the key, or part of it, in their errors."""
-    if key := os.environ.get("OPENAI_API_KEY"):
+    if key := _key():
         text = text.replace(key, "[key]")
     return re.sub(r"\bsk-[\w*-]+", "[key]", text)[:400]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 Step = tuple[str, float, list[tuple[str, float]]]  # the token, its log-probability, and the top tokens with theirs
 
 _OPENING = re.compile(r'(?:.*?"answer"\s*:\s*"|\s*)', re.DOTALL)
+_ENDING = re.compile(r'"|\.?\s*(?:$|<|\n)')  # or "Answer: B" would count as A, and "3.7" as 3
 _UNLISTED = 2.0  # how far below the last of the top tokens an unlisted one is put
 
 
@@ -19,7 +20,9 @@ def answer_logprobs(steps: Sequence[Step], answers: Sequence[str]) -> list[float
     text = "".join(token for token, _, _ in steps)
     opening = text[: match.end()] if (match := _OPENING.match(text)) else ""
     following = {answer: opening + answer for answer in answers}
-    given = [answer for answer, whole in following.items() if text.startswith(whole)]
+    given = [
+        answer for answer, whole in following.items() if text.startswith(whole) and _ENDING.match(text, len(whole))
+    ]
     if not given or not all(tops for _, _, tops in steps):
         return None
     own, found, written, path = max(given, key=len), {}, "", 0.0

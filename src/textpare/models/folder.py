@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
                 f"{FORMAT_VERSION}. Upgrade textpare."
             )
         files = dict(manifest["files"])
+        itemgetter("text", "pair", "label")(manifest["columns"])
+        itemgetter("kind", "thresholds", "learned_from_validation")(manifest)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise damaged(folder, f"{MANIFEST} cannot be read") from error
     for name, checksum in files.items():

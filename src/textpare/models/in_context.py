@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from statistics import median
 from typing import Any
@@ -23,7 +23,7 @@ from textpare.llm.cached import CachedLLM
 from textpare.llm.prompts import Wording
 from textpare.llm.settings import LLMSettings
 from textpare.models.blend import softmax
-from textpare.models.cheap import NO_LLM, CheapModel
+from textpare.models.cheap import NO_LLM, CheapModel, joined
 from textpare.models.fusion import Fusion, llm_outputs
 from textpare.models.method import Method
 from textpare.models.prediction import OK, Input, Prediction, abstain, as_pairs
@@ -204,8 +204,9 @@ def shown(
     """The rows as a prompt shows them."""
     if minimizer is None:
         return examples
-    texts = minimizer.pare([row.text for row in examples], cached=cached, cross_fit=cross_fit)
+    pare = partial(minimizer.pare, cached=cached, cross_fit=cross_fit, whole=joined(examples))
+    texts = pare([row.text for row in examples])
     if examples[0].text_pair is None:
         return [Example(text, row.label) for row, text in zip(examples, texts, strict=True)]
-    pairs = minimizer.pare([row.text_pair or "" for row in examples], cached=cached)
+    pairs = pare([row.text_pair or "" for row in examples])
     return [Example(text, row.label, pair) for row, text, pair in zip(examples, texts, pairs, strict=True)]

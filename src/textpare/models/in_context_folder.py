@@ -77,8 +77,9 @@ def load(
     embeds = Embedder(embedder or saved["embedder"])
     if embeds.version != saved["embedder_version"]:
         warn(f"The embedder {embeds.name} is not the version that embedded this model's demonstrations.")
-    if settings.base_url and not base_url and method.policy != "none":
-        warn(f"This model sends texts to the server {settings.base_url}.")
+    if settings.base_url and not base_url and (method.policy != "none" or saved["flat"]):
+        when = "" if method.policy != "none" else " in a test, for the flat baseline, and never to predict"
+        warn(f"This model sends texts to the server {settings.base_url}{when}.")
     if not settings.base_url and method.policy != "none" and model_version(settings.name) != saved["llm_version"]:
         warn(f"The LLM {settings.name} is not the version that this model was fitted with.")
     require(max_calls is None or max_calls >= 0, "--max_calls cannot be negative.")

@@ -1,5 +1,6 @@
 """`textpare.load`. Heavy libraries are imported only once the folder has proved whole."""
 
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,7 @@ def open_model(folder: Path, manifest: dict[str, Any], ledger: Ledger, locations
     locations = {name: value for name, value in locations.items() if value is not None}
     for name in locations:
         require(name in module.LOCATIONS, f"The model {folder} has no use for `{name}`.")
-    if (folder.parent / LOCAL_FOLDERS).is_file():
+    with suppress(OSError, ValueError, AttributeError, TypeError):  # without it, what is not found is named then
         known = read_json(folder.parent / LOCAL_FOLDERS).items()
         locations = {name: path for name, path in known if name in module.LOCATIONS and Path(path).is_dir()} | locations
     try:

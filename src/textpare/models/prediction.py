@@ -69,9 +69,13 @@ def as_pairs(texts: Sequence[Input], *, paired: bool) -> list[tuple[str, str | N
 
 def abstain(predictions: list[Prediction], min_confidence: float) -> list[Prediction]:
     require(0 <= min_confidence <= 1, f"min_confidence is {min_confidence}: it must be from 0 to 1.")
+    require(
+        not min_confidence or all(row.confidence is not None for row in predictions),
+        "This model's answers have no confidence, for lack of log-probabilities, so it cannot abstain by one.",
+    )
     return [
-        replace(row, prediction=None, status="low_confidence")
-        if row.status == OK and (row.confidence or 0) < min_confidence
+        replace(row, prediction=None, status="low_confidence" if row.status == OK else row.status)
+        if (row.confidence or 0) < min_confidence
         else row
         for row in predictions
     ]

@@ -15,12 +15,12 @@ from textpare.models.fusion import Fusion, llm_outputs, share_near
 from textpare.models.in_context import InContextModel, is_asked, plain_answer
 from textpare.models.intervals import encode
 from textpare.models.method import Method
-from textpare.models.prediction import Prediction
-from textpare.notices import progress
+from textpare.models.prediction import OK, Prediction
+from textpare.notices import progress, warn
 
 _SCREENING_SHARE = 0.3
 _FOLDS = 5
-_FEWEST_ROWS = 10
+FEWEST_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -113,14 +113,24 @@ def _race(
             model.root.loss(plain_answer(one), label or 0.0) for one, label in zip(walks[view], labels, strict=False)
         )
 
-    first = min(len(order), max(_FEWEST_ROWS, int(_SCREENING_SHARE * budget) // calls(list(walks))))
-    if first * calls(list(walks)) > budget or first < 2:
+    first = min(len(order), max(FEWEST_ROWS, int(_SCREENING_SHARE * budget) // calls(list(walks))))
+    if (needed := first * calls(list(walks))) > budget or first < 2:
+        warn(f"The LLM was not tried: that takes --data.selection_calls of {needed} or more.")
         return {}
     advance(list(walks), 0, first)
+    spent = sum(len(step["replies"]) for found in walks.values() for one in found for step in one.trace)
+    cost = max(1.0, spent / needed)  # bad replies are asked again
     racing = [
         view for view in walks if view.policy == "flat" or mistakes(view) < mistakes(replace(view, policy="flat"))
     ]
-    advance(racing, first, min(len(order), first + (budget - first * calls(list(walks))) // calls(racing)))
+    advance(racing, first, min(len(order), first + max(0, int((budget - cost * needed) / cost) // calls(racing))))
+    tried = [one for found in walks.values() for one in found]
+    if flagged := [one for one in tried if one.status != OK]:
+        reply = next(step["replies"][-1] for step in flagged[0].trace if step["status"] != OK)
+        warn(
+            f"{len(flagged):,} of the LLM's {len(tried):,} tries failed, which counts against it. The first was "
+            f"{flagged[0].status}: {reply[:200]!r}"
+        )
     return walks
 
 

@@ -50,8 +50,8 @@ def samples(rows: Rows, each: int = 2) -> list[Mapping[str, Any]]:
 
 
 def marked(text: str, pared: str) -> list[tuple[str, bool]]:
-    """The text in pieces, each with whether it was kept. A kept run of words marks the first place where the text has
-    it, longest runs first, since a pared text need not be in document order."""
+    """The text in pieces, each with whether it was kept. A kept run of words is looked for in the whole text, since a
+    pared text need not be in document order."""
     text = clean(text)
     spans = [match.span() for match in WORD.finditer(text)]
     words, wanted = [text[start:end].lower() for start, end in spans], WORD.findall(pared.lower())
@@ -68,11 +68,10 @@ def marked(text: str, pared: str) -> list[tuple[str, bool]]:
 
     start = 0
     while start < len(wanted):
-        place = max(places[wanted[start]][:200], key=lambda at: length(at, start), default=None)
-        run = 0 if place is None else length(place, start)
-        kept.update(range(place or 0, (place or 0) + run))
+        place = max(places[wanted[start]][:200], key=lambda at: length(at, start), default=len(words))
+        kept.update(range(place, place + (run := length(place, start))))
         start += max(1, run)
-    pieces, end = [], 0
+    pieces, end = list[tuple[str, bool]](), 0
     for place in sorted(kept):
         first, last = spans[place]
         if place - 1 in kept:
