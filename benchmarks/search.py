@@ -19,11 +19,11 @@ SETTINGS = [
     *("--data.max_train_rows=1200", "--data.max_validation_rows=2000"),
     *("--trainer.max_epochs=2", "--trainer.limit_val_batches=0"),
 ]
-ROUTES = {"all": ["compare", "--grid=data.recipe=paper"], "search": ["search", "--recipes=paper"]}
+ROUTES = {"all": ["compare", "--grid=data.recipe=paper", "--workers=2"], "search": ["search", "--recipes=paper"]}
 
 
 def usage(flags: Namespace, route: str) -> dict[str, Any]:
-    """Each route has an empty cache and one core, so that it pays for its own tagging and all of that is counted."""
+    """Each route has an empty cache and one core a trial, so that it pays for its own tagging and all of that is counted."""
     folder = flags.runs / f"20news-{route}"
     if not (folder / "usage.json").exists():
         os.environ.update(TEXTPARE_CACHE=str(folder / "cache"), LOKY_MAX_CPU_COUNT="1", OMP_NUM_THREADS="1")

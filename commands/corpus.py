@@ -1,6 +1,7 @@
 """Build a labelled, balanced set from article URLs or saved pages. A label is the section in the URL."""
 
 import shlex
+import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -36,6 +37,7 @@ def run(arguments: list[str]) -> None:
     check_output(output, [source], overwrite=flags.overwrite)
     check_output(dropped_file, [source], overwrite=flags.overwrite or not output.exists())
     sections = Sections.read(Path(flags.labels).expanduser()) if flags.labels else Sections()
+    warnings.filterwarnings("ignore", "SOCKS support")  # which trafilatura looks for, and we do not use
     try:
         from textpare.corpus.articles import fetch_articles, read_urls, saved_articles
         from textpare.corpus.curation import curate

@@ -31,10 +31,13 @@ class Grid:
         fixed = Fits([], overrides).flags
         in_file = saved.get("grid", {}) | ({SEED: saved["seeds"]} if "seeds" in saved else {})
         found = {plain_key(key): _listed(values) for key, values in in_file.items() if plain_key(key) not in fixed}
+        flagged = set()
         for axis in [*axes, *([f"{SEED}={seeds}"] if seeds else [])]:
             key, equals, values = axis.partition("=")
             require(equals and values, f"--grid {axis} has no values. Write it as --grid data.recipe=head,rake:20.")
             require(plain_key(key) not in fixed, f"--{plain_key(key)} is set, and is in the grid too. Leave one out.")
+            require(plain_key(key) not in flagged, f"--grid has {key} twice. Put its values together: {key}=a,b.")
+            flagged.add(plain_key(key))
             found[plain_key(key)] = _parse_values(values)
         require(found or file, "Name what to compare, as in --grid data.recipe=head,rake:20 --seeds 1,2,3.")
         size = 1
@@ -42,6 +45,7 @@ class Grid:
             names = [name for value in map(as_flag, listed) for name in _expanded(key, value)]
             found[key] = list(dict.fromkeys(names))
             require(names, f"The grid has no values for {key}.")
+            require(key != SEED or all(map(str.isdecimal, names)), "Seeds are whole numbers, as in --seeds 1,2,3.")
             require((size := size * len(found[key])) <= _MOST_TRIALS, f"The grid has over {_MOST_TRIALS:,} trials.")
         flags = [f"--{plain_key(key)}={as_flag(value)}" for key, value in saved.get("set", {}).items()]
         return cls(Fits([*map(str, _listed(saved.get("config", []))), *configs], [*flags, *overrides]), found)

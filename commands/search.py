@@ -42,9 +42,10 @@ def run(arguments: list[str]) -> None:
     require(not flags.recipes or flags.strategy != "paper", "--strategy paper makes its own recipes: drop --recipes.")
     fits = Fits(flags.config, overrides)
     recipes = parse_recipes(flags.recipes or ",".join(LISTS))
-    own = parse_recipes(fits.settings.get("data.recipe", ALWAYS[0]))
+    # The proxy cannot speak for `full`, which has a budget of its own.
+    named = parse_recipes(fits.settings.get("data.recipe", ALWAYS[0])) + ["full"] * ("full" in recipes)
 
     from textpare.commands.searching import Search
 
     deadline = None if flags.minutes is None else start + 60 * flags.minutes
-    Search(fits, flags, deadline).run(list(dict.fromkeys([*own, *recipes])))
+    Search(fits, flags, deadline).run(list(dict.fromkeys([*ALWAYS, *named])), recipes)

@@ -6,6 +6,7 @@ import time
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -21,11 +22,10 @@ from textpare.errors import require
 from textpare.models.encoder import Encoder
 from textpare.notices import inform, warn
 from textpare.reporting.tables import Table
-from textpare.storage import atomic, remove, write_json
+from textpare.storage import atomic, read_json, remove, write_json
 from textpare.studies.claims import Claims
 from textpare.studies.growing import grow
 from textpare.studies.proxy import MAX_ROWS, Proxy
-from textpare.studies.recipe_lists import ALWAYS
 from textpare.studies.study import Outcome, Study
 
 _SCORE, _LINEAR = "val/macro_f1", "val/baseline/linear/macro_f1"
@@ -46,31 +46,42 @@ class Search:
         self.data: MinimizedData = cli.datamodule
         self.backbone = cli.model.backbone
         require(self.data.dataset.validation, "A search ranks on validation rows, and there are none.")
-        self.folder = Path(flags.run).expanduser() if flags.run else _default_folder(str(self.data.sources["train"]))
-        check_unfinished(self.folder)
+        self.key = fits.key({})[:12]
+        self.folder = Path(flags.run).expanduser() if flags.run else self._default_folder()
+        if _saved(self.folder).get("settings") != self.key:  # else it is this search, and goes on
+            check_unfinished(self.folder)
         require(not (self.folder / "checkpoints").exists(), f"{self.folder} holds a `fit`. Name another --run.")
         # The pruner compares a trial with all the others in its study, so other settings get another one.
-        claims = Claims(f"{self.strategy}-{fits.key({})[:12]}", self.folder / JOURNAL)
+        claims = Claims(f"{self.strategy}-{self.key}", self.folder / JOURNAL)
         halving = self.strategy == "halving"
         self.study = Study(claims, self.folder.resolve().name, flags.workers, halving=halving, deadline=deadline)
         self.proxy: dict[str, float] = {}
         self.outcomes: dict[str, Outcome] = {}
 
-    def run(self, recipes: Sequence[str]) -> None:
+    def run(self, certain: Sequence[str], recipes: Sequence[str]) -> None:
+        """The `certain` recipes are fine-tuned under any strategy."""
         inform(f"Run folder: {self.folder}")
-        others, room = [recipe for recipe in recipes if recipe not in ALWAYS], self.max_trials - len(ALWAYS)
+        others, room = [name for name in recipes if name not in certain], max(0, self.max_trials - len(certain))
         if self.strategy == "halving":
-            self.proxy = self._rank([*ALWAYS, *others])
-            survivors = {*ALWAYS, *[recipe for recipe in self.proxy if recipe not in ALWAYS][:room]}
-            ranked = [recipe for recipe in self.proxy if recipe in survivors]
+            self.proxy = self._rank([name for name in (*certain, *others) if name != "full"])
+            survivors = {*certain, *[name for name in self.proxy if name in others][:room]}
+            ranked = [name for name in self.proxy if name in survivors]
             # Best first lets halving stop the most. Under a deadline the controls come next, to be sure of their turn.
-            self._fine_tune(ranked if self.deadline is None else [ranked[0], *ALWAYS, *ranked])
+            self._fine_tune([*ranked, *certain] if self.deadline is None else [ranked[0], *certain, *ranked])
         elif self.strategy == "paper":
-            self._fine_tune(ALWAYS)
+            self._fine_tune(certain)
             grow(self._score, room)
         else:
-            self._fine_tune([*ALWAYS, *others[:room]])
+            self._fine_tune([*certain, *others[:room]])
         self._finish()
+
+    def _default_folder(self) -> Path:
+        """The first that holds no other finished search, so that the same command resumes."""
+        name = f"{data_name(str(self.data.sources['train']))}-search"
+        folders = (Path("runs", f"{name}-{number}" if number > 1 else name) for number in itertools.count(1))
+        return next(
+            one for one in folders if not (one / "metrics.json").exists() or _saved(one).get("settings") == self.key
+        )
 
     def _rank(self, recipes: Sequence[str]) -> dict[str, float]:
         data = self.data
@@ -111,8 +122,8 @@ class Search:
             ranking.append(
                 row | {"folder": outcome.cell.folder.relative_to(self.folder).as_posix() if outcome else None}
             )
-        write_json(self.folder / "search.json", {"strategy": self.strategy, "winner": winner, "ranking": ranking})
-        _copy_run(self.outcomes[winner].cell.folder, self.folder)
+        chosen = {"winner": winner, "folder": next(row["folder"] for row in ranking if row["recipe"] == winner)}
+        _publish(self.folder, {"strategy": self.strategy, "settings": self.key, **chosen, "ranking": ranking})
 
         columns = ["recipe", _SCORE, *["proxy"] * bool(self.proxy), "trial"]
         shown = [[row[column] for column in columns] for row in ranking if row["trial"] != "not tried"]
@@ -127,20 +138,28 @@ class Search:
         print("\n".join([*score_lines(metrics), f"Run folder: {self.folder}", next_command(self.folder)]))
 
 
-def _default_folder(source: str) -> Path:
-    """The first that holds no finished search, so that the same command resumes."""
-    name = f"{data_name(source)}-search"
-    folders = (Path("runs", f"{name}-{number}" if number > 1 else name) for number in itertools.count(1))
-    return next(folder for folder in folders if not (folder / "metrics.json").exists())
+def _saved(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(read_json(folder / "search.json"))
+    except (OSError, ValueError, TypeError):
+        return {}
 
 
-def _copy_run(source: Path, folder: Path) -> None:
-    """The config goes first and the metrics last: they mark the folder as ours, and as finished."""
+def _publish(folder: Path, search: dict[str, Any]) -> None:
+    """Make the folder a copy of the winner's run. The config goes first and the metrics last: they mark it as ours,
+    and as finished."""
     order = {"config.yaml": 0, "metrics.json": 2}
     with FileLock(folder / ".lock"):
-        if (folder / "metrics.json").exists():  # by another worker
+        earlier = _saved(folder).get("folder")
+        if earlier != search["folder"]:
+            remove(folder / "metrics.json")
+            if earlier and (folder / "evals").is_dir():  # they are the earlier winner's
+                shutil.copytree(folder / "evals", folder / earlier / "evals", dirs_exist_ok=True)
+                remove(folder / "evals")
+        write_json(folder / "search.json", search)
+        if (folder / "metrics.json").exists():
             return
-        for entry in sorted(source.iterdir(), key=lambda entry: order.get(entry.name, 1)):
+        for entry in sorted((folder / search["folder"]).iterdir(), key=lambda entry: order.get(entry.name, 1)):
             if not entry.name.startswith(".") and entry.name != "wandb":  # or `wandb sync` would upload it twice
                 with atomic(folder / entry.name) as scratch:
                     (shutil.copytree if entry.is_dir() else shutil.copyfile)(entry, scratch)

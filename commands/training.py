@@ -92,6 +92,7 @@ def _finish(cli: TextpareCLI, folder: Path, loggers: list[Logger]) -> None:
         named = cli.resolved()["data"]["init_args"]
         if local := {name: named[name] for name in LOCATIONS if Path(named.get(name) or "").is_absolute()}:
             write_json(folder / LOCAL_FOLDERS, local)
+        write_json(folder / "splits" / "source.json", {"hash": dataset.source})
         for split in ("validation", "test"):
             write_examples(folder / "splits" / f"{split}.parquet", getattr(dataset, split))
     held_out = score(finished.held_out, finished.predictions, "val")

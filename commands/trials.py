@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from textpare.commands.flags import Parser
 from textpare.commands.presets import read_configs
 from textpare.errors import require
+from textpare.reporting.runs import INCIDENTAL
 from textpare.storage import digest, file_sha256
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ class Fits:
 
     def key(self, own: Mapping[str, str]) -> str:
         """Data counts by its content, so that a changed file is a new trial and a moved one is not."""
-        settings = self.settings | dict(own)
+        settings = {name: value for name, value in self.settings.items() if name not in INCIDENTAL} | dict(own)
         return digest({name: _content(value) if name in _SOURCES else value for name, value in settings.items()})
 
     def cell(self, folder: Path, own: Mapping[str, str], unsaid: Mapping[str, str] | None = None) -> "Cell":
@@ -83,7 +84,8 @@ class Fits:
         settings = {**(unsaid or {}), **own}
         key = self.key(settings)
         name = "_".join(re.sub(r"[^\w+.]+", "-", Path(value).name)[:48] for value in own.values())[:100]
-        run = folder / TRIALS / f"{name.lstrip('.')}_{key[:8]}"
+        # Under another grid the same trial may have had another name.
+        run = next((folder / TRIALS).glob(f"*_{key[:8]}"), folder / TRIALS / f"{name.lstrip('.')}_{key[:8]}")
         command = [sys.executable, "-P", "-m", "textpare.commands.main", "fit", f"--run={run}"]
         command += [f"--config={config}" for config in self.configs]
         command += [*self.overrides, *(f"--{flag}={value}" for flag, value in settings.items())]

@@ -205,6 +205,7 @@ class InContextData(LabelledData):
             self.method if shortens else replace(self.method, shortlist=None),
             minimizer,
             cheap=side,
+            ledger=self.ledger,
         )
 
     def prepare(self, backbone: str) -> bool:

@@ -30,7 +30,9 @@ def site(monkeypatch):
     """`pages` has each path's text, or its status and headers. Time passes only by sleeping."""
     clock = SimpleNamespace(now=0.0)
     sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)  # noqa: E731
-    monkeypatch.setattr(fetching, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=sleep))
+    monkeypatch.setattr(
+        fetching, "time", SimpleNamespace(monotonic=lambda: clock.now, time=lambda: clock.now, sleep=sleep)
+    )
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
 
     class Handler(BaseHTTPRequestHandler):
@@ -126,6 +128,14 @@ def test_a_rerun_asks_only_for_what_is_missing(site, corpus, monkeypatch):
     corpus()
     assert [path for path, _ in site.asked] == ["/robots.txt", "/a/3", "/a/4"]
     assert len(tiny.read_csv("set.csv")) == 3
+
+
+def test_a_redirect_is_followed_within_its_section_and_a_date_is_waited_for(site, corpus):
+    site.pages = {"/": article(0), "/a/caf%C3%A9": article(1), "/a/gone": (302, {"Location": "/"})}
+    site.pages["/a/moved"] = (301, {"Location": "/a/café".encode().decode("latin-1")})
+    site.pages["/a/busy"] = [(429, {"Retry-After": "Thu, 01 Jan 1970 00:01:40 GMT"}), article(2)]
+    corpus(paths=["/a/gone", "/a/moved", "/a/busy"])
+    assert dropped() == {"gone": "redirected out of its section"} and site.asked[-1] == ("/a/busy", 100)
 
 
 def interrupt():

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -66,6 +67,12 @@ def test_medians_spreads_and_changes_from_full_length(cli, variant):
     assert "already there" in cli("report", "runs", "--output=report.html", ok=False).error
     cli("report", "runs", "--output=report.html", "--overwrite", "--no_texts")
     assert "mark" not in Page("report.html").tags
+
+
+def test_only_other_seeds_on_the_same_data_are_one_row(variant):
+    runs = [variant("head", seed, 0.5, 1) for seed in range(3)]
+    groups = Comparison([*runs[:2], replace(runs[1]), replace(runs[2], source="changed")]).groups
+    assert sorted(len(group.runs) for group in groups) == [1, 2]
 
 
 def test_the_pareto_front(variant):

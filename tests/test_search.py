@@ -59,7 +59,9 @@ def test_search_ranks_on_validation_rows_and_leaves_an_ordinary_run(cli, backbon
     )
     assert textpare.load(run).predict([buried_rows(1)[0]["text"]])[0].prediction == "food"
     assert "15 test rows" in result.out and "15 test rows" in cli("test", "--run", run).out
-    assert "finished run" in cli("search", *flags, "--run", run, ok=False).error
+    assert "finished run" in cli("search", *flags, "--run", run, ok=False).error  # under other settings
+    again = cli("search", *flags, "--model.freeze=null", "--recipes=first,second,last", "--max_trials=4")
+    assert "running" not in again.err and again.out == result.out and (run / "evals/test-1").is_dir()
 
 
 def test_compare_runs_a_grid_once_and_goes_on_past_a_failure(cli, backbone, topics):
@@ -69,7 +71,7 @@ def test_compare_runs_a_grid_once_and_goes_on_past_a_failure(cli, backbone, topi
     first, second = (folder.parent for folder in Path("grid/trials").glob("*/metrics.json"))
     assert (first / "splits/test.parquet").read_bytes() == (second / "splits/test.parquet").read_bytes()
     assert (first / "metrics.json").read_text() != (second / "metrics.json").read_text()
-    again = cli("compare", *flags[:-1], "--grid=data.recipe=head", "--seeds=2,1")
+    again = cli("compare", *flags[:-1], "--data.recipe=head", "--seeds=2,1", "--trainer.log_every_n_steps=5")
     assert "running" not in again.err
     assert again.out.splitlines()[:2] == result.out.splitlines()[:2]
     assert again.out.splitlines()[1].split()[:2] == ["2", "9"]
@@ -115,6 +117,7 @@ def test_a_trial_is_known_by_its_settings_and_its_datas_content(topics):
         ("compare --grid data.recipe", "has no values"),
         ("compare --grid data.recipe=head first", "belongs to no flag"),
         ("compare --grid data.recipe=head --data.recipe full", "in the grid too"),
+        ("compare --seeds a,b", "whole numbers"),
         ("compare --grid classifier", "goes after --config"),
         ("compare --seeds 1 --storage nonsense", "Check --storage"),
         ("fit --config grids/recipes", "is a grid"),

@@ -96,6 +96,11 @@ def test_halving_stops_the_trials_that_are_behind():
     assert len(started()) == 4
 
 
+def test_no_trial_is_stopped_for_one_that_then_fails():
+    Path("0.1/metrics.json").mkdir(parents=True)  # so that it cannot write its result
+    assert [one.state for one in run("0.1 0.5 0.7", halving=True)] == ["failed", "finished", "stopped"]
+
+
 def test_past_the_deadline_trials_go_on_only_until_there_is_a_result():
     assert [one.state for one in run("broken a b", deadline=time.monotonic())] == ["failed", "finished", "skipped"]
 

@@ -66,11 +66,14 @@ def fetch_articles(urls: Sequence[str], sections: Sections, delay: float) -> lis
         found = cached.get(digest(url))
         if found is None:
             try:
-                found = {"text": main_text(fetcher.page(url))}
+                end, html = fetcher.page(url)
+                found = {"url": end, "text": main_text(html)}
             except NotFetched as failure:
                 found = {"dropped": str(failure), "passing": not failure.lasting}
             if not found.get("passing"):
                 store.put({digest(url): found})
+        if sections.label(found.get("url", url)) != articles[url].label:  # as a deleted article is to the front page
+            found = {"dropped": "redirected out of its section"}
         articles[url] = replace(articles[url], **found)
     return list(articles.values())
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from textpare.corpus.articles import Article
 from textpare.models.ngrams import WORD
+from textpare.notices import warn
 from textpare.storage import digest
 
 _OPENING_WORDS = 100
@@ -47,6 +48,12 @@ def curate(articles: Sequence[Article], min_words: int, per_class: int | None, s
         reasons |= {place: "outlier in length" for place, usual in zip(places, inside, strict=True) if not usual}
         places[:] = [place for place in places if place not in reasons]
     size = per_class or min(map(len, classes.values()), default=0)
+    if not per_class and 2 * size * len(classes) < sum(map(len, classes.values())):
+        smallest = min(classes, key=lambda label: len(classes[label]))
+        warn(
+            f"Balancing drops most articles, since {smallest!r} has only {size:,}. Leave that section out with "
+            "--labels, or allow unequal classes with --per_class."
+        )
     for places in classes.values():
         reasons |= dict.fromkeys(random.Random(seed).sample(places, len(places))[size:], "over its class's share")
     return [replace(article, dropped=reasons.get(place, "")) for place, article in enumerate(articles)]

@@ -2,12 +2,14 @@
 
 import time
 from dataclasses import dataclass, field
+from email.utils import mktime_tz, parsedate_tz
 from urllib.parse import urljoin, urlsplit
 
 import requests
 from protego import Protego
 
 from textpare import __version__
+from textpare.notices import inform
 
 AGENT = "textpare"
 PAGE_BYTES = 20 * 2**20
@@ -39,8 +41,8 @@ class Fetcher:
     _next: dict[str | None, float] = field(default_factory=dict)
     _delays: dict[str | None, float] = field(default_factory=dict)
 
-    def page(self, url: str) -> bytes | str:
-        """The page's HTML: as text where the server names its encoding, and else as it came."""
+    def page(self, url: str) -> tuple[str, bytes | str]:
+        """The URL that it ends at, and the page's HTML: as text if the server names its encoding."""
         for _ in range(_REDIRECTS + 1):
             if not self._robots(url).can_fetch(url, AGENT):
                 raise NotFetched("disallowed by robots.txt", lasting=False)
@@ -53,9 +55,9 @@ class Fetcher:
         if response.kind and "html" not in response.kind:
             raise NotFetched("not HTML")
         try:
-            return response.content.decode(response.kind.partition("charset=")[2].strip("\"'; "))
+            return url, response.content.decode(response.kind.partition("charset=")[2].strip("\"'; "))
         except (LookupError, ValueError):
-            return response.content
+            return url, response.content
 
     def _robots(self, url: str) -> Protego:
         site = origin(url)
@@ -63,6 +65,8 @@ class Fetcher:
             self._rules[site] = rules = self._read_robots(f"{site}/robots.txt")
             host, pause = urlsplit(site).hostname, max(self.delay, (rules and rules.crawl_delay(AGENT)) or 0)
             self._delays[host] = pause = max(pause, self._delays.get(host, 0))
+            if pause > self.delay:
+                inform(f"{host} asks for {pause:,g} seconds between requests.")
             self._next[host] = max(self._next.get(host, 0), time.monotonic() + pause)
         if (rules := self._rules[site]) is None:
             raise NotFetched("robots.txt cannot be reached", lasting=False)
@@ -95,7 +99,7 @@ class Fetcher:
                     if reply.status_code != 429 and reply.status_code < 500:
                         return _read(reply)
                     reason, asked = f"HTTP {reply.status_code}", reply.headers.get("Retry-After", "")
-                    pause = max(pause * 2**attempt, int(asked) if asked.isdecimal() else 0)
+                    pause = max(pause * 2**attempt, _seconds(asked))
             except (requests.RequestException, ValueError):
                 reason = "connection failed"
             finally:
@@ -113,11 +117,18 @@ def origin(url: str) -> str:
     return f"{address.scheme}://{address.netloc.lower()}"
 
 
+def _seconds(retry_after: str) -> float:
+    """The header gives seconds or a date."""
+    if date := parsedate_tz(retry_after):
+        return mktime_tz(date) - time.time()
+    return int(retry_after) if retry_after.isdecimal() else 0
+
+
 def _read(reply: requests.Response) -> _Response:
     content, end = bytearray(), time.monotonic() + 4 * _TIMEOUT
     for block in reply.iter_content(2**14):
         content += block
         if len(content) > PAGE_BYTES or time.monotonic() > end:
             raise NotFetched("too large or too slow", lasting=len(content) > PAGE_BYTES)
-    location = urljoin(reply.url, reply.headers["Location"]) if reply.is_redirect else None
+    location = urljoin(reply.url, requests.Session().get_redirect_target(reply)) if reply.is_redirect else None
     return _Response(reply.status_code, location, reply.headers.get("Content-Type", "").lower(), bytes(content))

@@ -22,7 +22,8 @@ _SPLITS = ("train", "validation", "test")
 
 @dataclass(frozen=True)
 class Dataset:
-    """`labels` are the training rows' classes, sorted; a regression has none."""
+    """`labels` are the training rows' classes, sorted; a regression has none. `source` is a hash of all the rows that
+    were read, whatever the seed."""
 
     task: Task
     labels: tuple[str, ...]
@@ -30,6 +31,7 @@ class Dataset:
     train: list[Example]
     validation: list[Example]
     test: list[Example]
+    source: str
 
     @property
     def fingerprint(self) -> str:
@@ -58,6 +60,7 @@ def read_dataset(
     else:
         names = _class_names([label for rows in given.values() for label in rows.labels])
         splits = {name: rows.with_classes(names) for name, rows in given.items()}
+    source = digest([[(row.key.hex(), row.label) for row in rows] for rows in splits.values()])
     if resplit:
         splits = {"train": [row for rows in splits.values() for row in rows]}
     require(
@@ -69,7 +72,7 @@ def read_dataset(
     splits = {name: subsample(rows, max_rows.get(name), seed) for name, rows in splits.items()}
     inform("Rows: " + ", ".join(f"{len(splits[name]):,} {name}" for name in _SPLITS) + ".")
     labels = _report_classes(splits) if task == "classification" else ()
-    return Dataset(task, labels, columns, splits["train"], splits["validation"], splits["test"])
+    return Dataset(task, labels, columns, splits["train"], splits["validation"], splits["test"], source)
 
 
 def _read_splits(sources: Mapping[str, str | None], choice: ColumnChoice) -> dict[str, Labelled]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice
 from statistics import median
@@ -29,6 +29,7 @@ from textpare.models.method import Method
 from textpare.models.prediction import OK, Input, Prediction, abstain, as_pairs
 from textpare.models.score_network import ScoreNetwork
 from textpare.models.teacher import CrossFit
+from textpare.resources import Ledger
 from textpare.retrieval.embedder import Embedder
 from textpare.retrieval.retriever import Rows, find_retriever
 
@@ -52,6 +53,7 @@ class InContextModel:
     fusion: Fusion | None = None
     flat: Method | None = None
     near: float = 0.0
+    ledger: Ledger = field(default_factory=Ledger)
 
     @property
     def labels(self) -> Sequence[str]:
@@ -80,7 +82,8 @@ class InContextModel:
         rows = self._rows(self._examples(texts))
         predictions = self._answer(rows)
         if self.flat is not None and self.cheap is not None:
-            walks = self.walk(self.queries(rows, self.flat, self.cheap.scores(rows)[NO_LLM]), FLAT)
+            with self.ledger.phase("baseline"):
+                walks = self.walk(self.queries(rows, self.flat, self.cheap.scores(rows)[NO_LLM]), FLAT)
             for found, one in zip(predictions, walks, strict=True):
                 found.baselines["flat"] = plain_answer(one)
         return predictions

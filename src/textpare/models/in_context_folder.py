@@ -101,4 +101,5 @@ def load(
         Fusion(**saved["fusion"]) if saved["fusion"] else None,
         Method(**saved["flat"]) if saved["flat"] else None,
         saved["near"],
+        ledger,
     )

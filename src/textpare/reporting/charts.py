@@ -30,7 +30,7 @@ _STAGES = {
     "LLM, before the test": ("selection", "tuples"),
     "training": ("training",),
     "validation": ("validation", "calibration"),
-    "test": ("test",),
+    "test": ("test", "baseline"),
 }
 _COLOURS = ["#9aa3ab", "#e69f00", "#009e73", "#cc79a7", "#1f6fb2", "#56b4e9", "#d55e00", "#333333"]
 

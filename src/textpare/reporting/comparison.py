@@ -3,10 +3,11 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
 
+from textpare.notices import warn
 from textpare.reporting.runs import TITLES, Run
 from textpare.reporting.tables import Table
 
@@ -69,6 +70,7 @@ class Group:
 
 class Comparison:
     def __init__(self, runs: Sequence[Run]) -> None:
+        runs = _told_apart(runs)
         flags = dict.fromkeys([*_LEADING, *(flag for run in runs for flag in run.settings)])
         # Two methods differ in nearly every flag. Beyond the leading ones, only those that vary within a method count.
         methods = [[run for run in runs if run.in_context == kind] for kind in (False, True)]
@@ -79,13 +81,15 @@ class Comparison:
                 len({run.settings.get(flag) for run in some}) > 1 for some in ([runs] if flag in _LEADING else methods)
             )
         ]
-        alike = defaultdict(list)
+        alike = defaultdict[tuple[str, ...], dict[tuple[int, int], Run]](dict)
         for run in runs:
-            alike[run.split, *(run.settings.get(flag, "") for flag in self.varying)].append(run)
+            by_seed = alike[run.split, *(run.settings.get(flag, "") for flag in self.varying)]
+            if by_seed.setdefault(run.seeds, run) is not run:
+                warn(f"{run.folder} repeats {by_seed[run.seeds].folder}, seed and all, and is left out.")
         short = {flag: _short_names({run.settings.get(flag, "") for run in runs}) for flag in self.varying}
         groups = [
             Group(same, {flag: short[flag][same[0].settings.get(flag, "")] for flag in self.varying})
-            for same in alike.values()
+            for same in (list(by_seed.values()) for by_seed in alike.values())
         ]
         self.groups = sorted(groups, key=lambda group: (group.task, -group.quality))
 
@@ -96,13 +100,22 @@ class Comparison:
         }
 
     def full_length(self, group: Group) -> Group | None:
-        """The group that has this one's settings and the recipe `full`."""
+        """The group that has this one's settings and the recipe `full`; of several, the one that reads the most."""
         held = [flag for flag in self.varying if flag not in {_RECIPE, *_FOLLOWING}]
-        for other in self.groups:
-            same = other.task == group.task and all(other.shown[flag] == group.shown[flag] for flag in held)
-            if same and other is not group and other.first.settings.get(_RECIPE) == "full":
-                return other
-        return None
+        full = [
+            other
+            for other in self.groups
+            if other.first.settings.get(_RECIPE) == "full"
+            and other.task == group.task
+            and all(other.shown[flag] == group.shown[flag] for flag in held)
+        ]
+
+        def likeness(other: Group) -> tuple[int, bool]:
+            own, its = group.first.settings, other.first.settings
+            return int(its.get("data.max_tokens", 512)), its.get("data.padding") == own.get("data.padding")
+
+        longest = max(full, key=likeness, default=None)
+        return None if longest is group else longest
 
     def change(self, group: Group, figure: str) -> float | None:
         """From full length: a difference for the score, and a ratio less one for a cost."""
@@ -115,11 +128,12 @@ class Comparison:
     def table(self) -> Table:
         """The paper's Tables 3 and 5."""
         metrics = list(dict.fromkeys(group.task[1] for group in self.groups))
-        titles = [*(flag.rpartition(".")[2] for flag in self.varying), "runs", "rows", "metric"]
+        titles = [*(flag.rpartition(".")[2] for flag in self.varying), "shipped", "runs", "rows", "metric"]
         titles += [metrics[0] if len(metrics) == 1 else "score", "network alone", "cheap baseline", *COSTS.values()]
         rows = [
             [
                 *group.shown.values(),
+                ", ".join(dict.fromkeys(run.shipped for run in group.runs)),
                 len(group.runs),
                 f"{group.first.metrics.get(f'{group.first.split}/rows', 0):,.0f}",
                 group.task[1] * (len(metrics) > 1),
@@ -170,6 +184,20 @@ class Comparison:
         if figure == "score" and spread is None:
             cell += f" [{group.first.metrics[f'{key}_low']:.3f}, {group.first.metrics[f'{key}_high']:.3f}]"
         return cell + ("" if change is None else f" ({change:+.4f})" if figure == "score" else f" ({change:+.0%})")
+
+
+def _told_apart(runs: Sequence[Run]) -> list[Run]:
+    """Add what the configs do not show: that a file changed between runs, and which runs had a GPU."""
+    sources = defaultdict(set)
+    for run in runs:
+        sources[run.settings.get(_DATA)].add(run.source)
+
+    def told(run: Run) -> Run:
+        data = run.settings.get(_DATA, "")
+        version = f"@{run.source[:6]}" * (len(sources[data]) > 1)
+        return replace(run, settings=run.settings | {_DATA: data + version, "device": "GPU" if run.on_gpu else "CPU"})
+
+    return list(map(told, runs))
 
 
 def pareto_front(groups: Sequence[Group], cost: str) -> list[Group]:

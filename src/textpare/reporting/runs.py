@@ -14,10 +14,10 @@ from textpare.errors import TextpareError, first_line, require
 from textpare.storage import read_json
 
 TITLES = {"macro_f1": "macro-F1", "accuracy": "accuracy", "mse": "MSE"}
-# How a run was seeded, watched or paced does not make it another method.
-_NOT_COMPARED = {
-    *("seed_everything", "data.split_seed", "data.max_calls", "data.timeout", "data.concurrency"),
-    *("trainer.logger", "trainer.enable_progress_bar", "trainer.enable_checkpointing", "trainer.log_every_n_steps"),
+# How a run is watched or capped cannot change its result.
+INCIDENTAL = {
+    *("data.max_calls", "data.timeout", "trainer.logger", "trainer.enable_progress_bar"),
+    *("trainer.enable_checkpointing", "trainer.log_every_n_steps"),
 }
 
 
@@ -25,7 +25,7 @@ def find_runs(folders: Sequence[Path]) -> list[Path]:
     """The finished runs in or below these folders. A search's own files are a copy of one of its trials."""
 
     def below(folder: Path) -> Iterator[Path]:
-        if (folder / "trials").is_dir():
+        if (folder / "search.json").is_file() and (folder / "trials").is_dir():
             yield from below(folder / "trials")
         elif (folder / "config.yaml").is_file():
             yield from [folder] * (folder / "metrics.json").is_file()
@@ -45,12 +45,14 @@ def find_runs(folders: Sequence[Path]) -> list[Path]:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """`settings` has the config by flag, as text."""
+    """`settings` has the config by flag, as text. `source` is a hash of the data."""
 
     folder: Path
     settings: dict[str, str]
     metrics: dict[str, float]
     resources: dict[str, Any]
+    seeds: tuple[int, int]
+    source: str
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
@@ -65,17 +67,37 @@ class Run:
             settings = {
                 name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
                 for name, value in flags.items()
-                if name not in _NOT_COMPARED and value is not None
+                if name not in {*INCIDENTAL, "data.split_seed"} and value is not None
             }
             metrics = {name: float(value) for name, value in read_json(folder / "metrics.json").items()}
             resources = read_json(folder / "resources.json")
-            return cls(folder, settings, metrics, resources | {"phases": dict(resources["phases"])})
+            resources["phases"] = dict(resources["phases"])
+            seed, split_seed, source = (
+                config["seed_everything"],
+                flags["data.split_seed"],
+                folder / "splits/source.json",
+            )
+            seeds = (seed, seed if split_seed is None else split_seed)
+            return cls(
+                folder, settings, metrics, resources, seeds, read_json(source)["hash"] if source.is_file() else ""
+            )
         except (OSError, ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError) as error:
             raise TextpareError(f"The run {folder} is damaged, or is not textpare's ({first_line(error)}).") from error
 
     @property
     def in_context(self) -> bool:
         return "data.llm" in self.settings
+
+    @property
+    def on_gpu(self) -> bool:
+        return "peak_gpu_reserved_mb" in self.resources
+
+    @property
+    def shipped(self) -> str:
+        """The method that `icl` chose."""
+        return next(
+            (key.split("/")[1] for key, value in self.metrics.items() if key.endswith("/shipped") and value), ""
+        )
 
     @property
     def split(self) -> str:
@@ -129,7 +151,7 @@ class Run:
     def memory_over_time(self) -> list[tuple[float, float]]:
         """Seconds and MiB, of the GPU if there was one, from the last process that worked on the run."""
         logs = sorted(self.folder.glob("logs/version_*/metrics.csv"), key=lambda log: (len(str(log)), log))
-        key = "memory/gpu_reserved_mb" if "peak_gpu_reserved_mb" in self.resources else "memory/rss_mb"
+        key = "memory/gpu_reserved_mb" if self.on_gpu else "memory/rss_mb"
         if not logs:
             return []
         with logs[-1].open(encoding="utf-8", errors="replace", newline="") as file:

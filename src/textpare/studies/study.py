@@ -114,7 +114,9 @@ class Study:
         def judge(rung: int, share: float, loss: float) -> bool:
             nonlocal dropped
             trial.report(loss, ETA**rung)
-            dropped = f"at {share:.0%} of its steps" if trial.should_prune() else ""
+            behind = trial.should_prune()  # perhaps only of trials that fail later, so first there must be a result
+            if behind and self.claims.study.get_trials(False, [TrialState.COMPLETE]):
+                dropped = f"at {share:.0%} of its steps"
             return not dropped
 
         try:
