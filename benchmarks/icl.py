@@ -9,6 +9,11 @@ from benchmarks.runs import Run, command, paired, parse_flags, table_header, tab
 from benchmarks.sicl import TASKS, metric_of
 
 SIZES = {"max_train_rows": 2000, "max_validation_rows": 0, "max_test_rows": 500}
+# Chosen among five prompts on STS-B's validation rows: saying what the scale's ends mean matters most.
+SIMILARITY = (
+    'Rate the textual similarity of the two sentences on a scale from 0 to 5, where 0 is "no meaning overlap" and 5 '
+    'is "means the same thing".'
+)
 NEWS = "Give the section of the news site that this article is from."
 
 
@@ -17,7 +22,8 @@ def sets(flags: Namespace) -> None:
         "Dataset", "Shipped", "Accuracy or MSE", "Embeddings", "No LLM", "Flat prompt", "Minus no LLM", "Minus flat"
     )
     for name in flags.only or ["emotion", "sst5", "stsb", "banking77"]:
-        run = Run.fit(flags.runs / f"icl-{name}", "icl", train=flags.data / name, **SIZES, **TASKS.get(name, {}))
+        task = {"instruction": SIMILARITY} if name == "stsb" else TASKS.get(name, {})
+        run = Run.fit(flags.runs / f"icl-{name}", "icl", train=flags.data / name, **SIZES, **task)
         metric, found = metric_of(run), run.metrics
         (shipped,) = (key.split("/")[1] for key, value in found.items() if key.endswith("/shipped") and value)
         baselines = (f"{found[f'baseline/{part}/{metric}']:.3f}" for part in ("embedding", "no_llm", "flat"))

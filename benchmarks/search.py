@@ -23,7 +23,7 @@ ROUTES = {"all": ["compare", "--grid=data.recipe=paper", "--workers=2"], "search
 
 
 def usage(flags: Namespace, route: str) -> dict[str, Any]:
-    """Each route has an empty cache and one core a trial, so that it pays for its own tagging and all of that is counted."""
+    """Each route has an empty cache and one core a trial, so that all its own tagging is counted."""
     folder = flags.runs / f"20news-{route}"
     if not (folder / "usage.json").exists():
         os.environ.update(TEXTPARE_CACHE=str(folder / "cache"), LOKY_MAX_CPU_COUNT="1", OMP_NUM_THREADS="1")

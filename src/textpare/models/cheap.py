@@ -1,6 +1,8 @@
 """The side of an in-context model that needs no LLM: linear models on the embeddings and, for classes, on TF-IDF."""
 
+import re
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -114,8 +116,20 @@ def _features(rows: Rows) -> np.ndarray:
     return np.hstack([np.abs(first - second), first * second, (first + second) / 2, 10 * likeness])
 
 
-def _overlap(row: Example) -> tuple[float, float]:
-    """The share of words that the texts have in common, and the ratio of their lengths."""
-    first, second = (WORD.findall(text[:10_000].lower()) for text in (row.text, row.text_pair or ""))
-    shorter, longer = sorted((len(first), len(second)))
-    return len({*first} & {*second}) / max(1, len({*first, *second})), shorter / max(1, longer)
+def _overlap(row: Example) -> list[float]:
+    """What embeddings pass over: the words, letter triples and numbers that the texts share, and what is left."""
+    texts = [text[:10_000].lower() for text in (row.text, row.text_pair or "")]
+    shorter, longer = sorted(len(WORD.findall(text)) for text in texts)
+    first, second = (set(WORD.findall(text)) for text in texts)
+    triples = [Counter(text[at : at + 3] for at in range(len(text) - 2)) for text in texts]
+    numbers = [set(re.findall(r"\d+", text)) for text in texts]
+    shared, *left = (sum(map(len, words)) for words in (first & second, first - second, second - first))
+    return [
+        len(first & second) / max(1, len(first | second)),
+        shorter / max(1, longer),
+        2 * (triples[0] & triples[1]).total() / max(1, triples[0].total() + triples[1].total()),
+        len(numbers[0] ^ numbers[1]) / max(1, len(numbers[0] | numbers[1])),
+        bool(numbers[0] & numbers[1]),
+        shared / max(1, shared + min(left)),
+        *(np.log1p([sum(left), min(left), sum(map(len, texts))]) / 4),
+    ]
