@@ -17,7 +17,7 @@ from textpare.storage import read_json, write_json
 SETTINGS = [
     *("--data.resplit=true", "--data.test_share=0", "--data.validation_share=0.2", "--data.blend=false"),
     *("--data.max_train_rows=1200", "--data.max_validation_rows=2000"),
-    *("--trainer.max_epochs=2", "--trainer.limit_val_batches=0"),
+    *("--trainer.max_epochs=1", "--trainer.limit_val_batches=0", "--trainer.logger=false"),
 ]
 ROUTES = {"all": ["compare", "--grid=data.recipe=paper", "--workers=2"], "search": ["search", "--recipes=paper"]}
 
@@ -48,10 +48,11 @@ def pick(flags: Namespace) -> None:
         figures = (f"{value:.4f}" if value else "" for value in (scores[recipe], rows[recipe]["proxy"]))
         table_row(f"`{recipe}`", *figures, rows[recipe]["trial"])
     best, seconds = max(truth, key=truth.__getitem__), [used[route]["cpu_seconds"] for route in ("search", "all")]
-    winner, correlation = search["winner"], spearmanr(list(truth.values()), [rows[name]["proxy"] for name in truth])[0]
+    winner, ranked = search["winner"], [name for name in truth if rows[name]["proxy"]]
+    correlation = spearmanr([truth[name] for name in ranked], [rows[name]["proxy"] for name in ranked])[0]
     print(f"\nThe pick, {winner}, minus the best of {len(truth)}, {best}: {scores[winner] - truth[best]:+.4f}")
     print(f"CPU seconds: {seconds[0]:.0f} against {seconds[1]:.0f}, or {seconds[0] / seconds[1]:.1%}")
-    print(f"The proxy's rank correlation: {correlation:.2f}")
+    print(f"The proxy's rank correlation, over the {len(ranked)} that it scored: {correlation:.2f}")
 
 
 if __name__ == "__main__":

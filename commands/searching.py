@@ -16,6 +16,7 @@ from textpare.commands.summary import next_command, score_lines
 from textpare.commands.trials import JOURNAL, Fits
 from textpare.context.annotation import Annotator
 from textpare.context.recipe import Recipe
+from textpare.data.example import Example
 from textpare.data.splits import subsample
 from textpare.datamodules.minimized import MinimizedData
 from textpare.errors import require
@@ -30,6 +31,7 @@ from textpare.studies.study import Outcome, Study
 
 _SCORE, _LINEAR = "val/macro_f1", "val/baseline/linear/macro_f1"
 _MAX_TRIALS = {"halving": 7, "paper": 35, "exhaustive": 10**6}
+_SCREENED_ROWS = 800
 _PROXY_SHARE = 0.4  # of the time that is left
 
 
@@ -55,7 +57,7 @@ class Search:
         claims = Claims(f"{self.strategy}-{self.key}", self.folder / JOURNAL)
         halving = self.strategy == "halving"
         self.study = Study(claims, self.folder.resolve().name, flags.workers, halving=halving, deadline=deadline)
-        self.proxy: dict[str, float] = {}
+        self.proxy: dict[str, float | None] = {}
         self.outcomes: dict[str, Outcome] = {}
 
     def run(self, certain: Sequence[str], recipes: Sequence[str]) -> None:
@@ -63,8 +65,8 @@ class Search:
         inform(f"Run folder: {self.folder}")
         others, room = [name for name in recipes if name not in certain], max(0, self.max_trials - len(certain))
         if self.strategy == "halving":
-            self.proxy = self._rank([name for name in (*certain, *others) if name != "full"])
-            survivors = {*certain, *[name for name in self.proxy if name in others][:room]}
+            self.proxy = self._rank(certain, others, room)
+            survivors = {*certain, *[name for name in self.proxy if name in others and self.proxy[name]][:room]}
             ranked = [name for name in self.proxy if name in survivors]
             # Best first lets halving stop the most. Under a deadline the controls come next, to be sure of their turn.
             self._fine_tune([*ranked, *certain] if self.deadline is None else [ranked[0], *certain, *ranked])
@@ -83,17 +85,27 @@ class Search:
             one for one in folders if not (one / "metrics.json").exists() or _saved(one).get("settings") == self.key
         )
 
-    def _rank(self, recipes: Sequence[str]) -> dict[str, float]:
+    def _rank(self, certain: Sequence[str], others: Sequence[str], room: int) -> dict[str, float | None]:
+        """The proxy's scores, best first. With many recipes and rows, a quarter of the rows first rules out the worse
+        half, which get no score. That can spare spaCy a pass that only they need."""
         data = self.data
-        train, validation = (
-            subsample(rows, MAX_ROWS, data.seed) for rows in (data.dataset.train, data.dataset.validation)
-        )
-        inform(f"Ranking {len(recipes)} recipes on {len(train):,} training and {len(validation):,} validation rows.")
+        rows = [subsample(split, MAX_ROWS, data.seed) for split in (data.dataset.train, data.dataset.validation)]
+        inform(f"Ranking {len(others)} recipes on {len(rows[0]):,} training and {len(rows[1]):,} validation rows.")
         budget = data.budget(self.backbone, Recipe.parse("head"))
         embeddings = Encoder.pretrained(self.backbone, "mean").model.get_input_embeddings().weight.detach().numpy()
-        proxy = Proxy(train, validation, budget, embeddings, Annotator(data.spacy_pipeline), data.share_budget)
         now = time.monotonic()
-        return proxy.rank(recipes, None if self.deadline is None else now + _PROXY_SHARE * (self.deadline - now))
+        deadline = None if self.deadline is None else now + _PROXY_SHARE * (self.deadline - now)
+
+        def rank(recipes: Sequence[str], train: list[Example], validation: list[Example]) -> dict[str, float]:
+            proxy = Proxy(train, validation, budget, embeddings, Annotator(data.spacy_pipeline), data.share_budget)
+            return proxy.rank(recipes, deadline)
+
+        kept = others
+        if len(others) >= 4 * max(1, room) and min(map(len, rows)) >= _SCREENED_ROWS:
+            kept = list(rank(others, *(subsample(split, len(split) // 4, data.seed) for split in rows)))
+            kept = kept[: len(kept) // 2]
+        scores = rank([name for name in (*certain, *kept) if name != "full"], *rows)
+        return {**scores, **{name: None for name in others if name not in scores}}
 
     def _fine_tune(self, recipes: Sequence[str]) -> None:
         recipes = list(dict.fromkeys(recipes))

@@ -8,7 +8,9 @@ import yaml
 
 import textpare
 from tests import tiny
+from textpare.commands import searching
 from textpare.commands.grid import Grid
+from textpare.commands.search import parser
 from textpare.commands.trials import Fits
 from textpare.context.annotation import Annotator
 from textpare.context.budget import Budget
@@ -128,3 +130,11 @@ def test_a_trial_is_known_by_its_settings_and_its_datas_content(topics):
 )
 def test_a_mistake_is_one_message(cli, topics, arguments, message):
     assert message in cli(*arguments.split(), "--data.train", topics, ok=False).error
+
+
+def test_a_sample_of_the_rows_rules_out_half_of_many_recipes(backbone, monkeypatch):
+    monkeypatch.setattr(searching, "_SCREENED_ROWS", 40)
+    flags = [*tiny.fit_flags(backbone, tiny.write_csv("buried.csv", buried_rows(150))), "--data.validation_share=0.4"]
+    search = searching.Search(Fits([], flags), parser().parse_args([]), None)
+    scores = search._rank(["head"], ["first", "last", "second", "first+last"], 1)
+    assert {name for name, score in scores.items() if score is None} == {"first", "second"} and len(scores) == 5
