@@ -17,7 +17,7 @@ from textpare.storage import read_json, write_json
 SETTINGS = [
     *("--data.resplit=true", "--data.test_share=0", "--data.validation_share=0.2", "--data.blend=false"),
     *("--data.max_train_rows=1200", "--data.max_validation_rows=2000"),
-    *("--trainer.max_epochs=1", "--trainer.limit_val_batches=0", "--trainer.logger=false"),
+    *("--trainer.max_epochs=2", "--trainer.limit_val_batches=0", "--trainer.logger=false"),
 ]
 ROUTES = {"all": ["compare", "--grid=data.recipe=paper", "--workers=2"], "search": ["search", "--recipes=paper"]}
 

@@ -4,6 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -12,6 +13,8 @@ from tests import tiny
 from tests.scripted import truthful
 from tests.tiny import read_csv, read_json, read_jsonl
 from textpare.datamodules.in_context import InContextData
+from textpare.labels.space import Interval
+from textpare.models.fusion import Fusion
 from textpare.models.score_network import ScoreNetwork
 from textpare.retrieval.embedder import Embedder
 
@@ -304,3 +307,15 @@ def test_a_score_predictors_checkpoint_is_validated_and_not_tested(fit_icl, cli)
     fit_icl("--data.max_texts=4", config="sicl_driven")
     assert "val/loss" in cli("validate", "--ckpt_path=run/checkpoints/last.ckpt").out
     assert "--run DIR" in cli("test", "--ckpt_path=run/checkpoints/last.ckpt", ok=False).error
+
+
+def test_fused_weights_are_drawn_together_only_where_the_rows_cannot_tell():
+    chance, scale = np.random.default_rng(0), Interval(0, 5, 5)
+    signal = chance.uniform(0, 5, 80)
+    truth, twin, noise = (
+        signal + chance.normal(0, 0.6, 80),
+        signal + chance.normal(0, 0.05, 80),
+        chance.uniform(0, 5, 80),
+    )
+    assert Fusion.fit(twin, signal, truth, scale).weights == pytest.approx({"llm": 0.5, "cheap": 0.5}, abs=0.06)
+    assert Fusion.fit(noise, signal, truth, scale).weights == pytest.approx({"llm": 0, "cheap": 1}, abs=0.12)

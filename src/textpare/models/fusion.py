@@ -11,6 +11,7 @@ from textpare.models.blend import Blend, softmax
 from textpare.models.prediction import OK
 
 _FLOOR = 1e-4  # no label is ruled out
+_WEIGHT_GAP = 0.25  # the prior's standard deviation
 _UNSCORED = 0.9  # stands in for the probability of a reply that came without one
 
 
@@ -54,10 +55,16 @@ class Fusion:
 
     @classmethod
     def _regress(cls, members: dict[str, np.ndarray], truth: np.ndarray) -> "Fusion":
-        from sklearn.linear_model import LinearRegression
+        """Least squares with weights of 0 or more. Few rows cannot tell two like members apart, so a Gaussian prior on
+        the difference of their weights draws them together."""
+        from scipy.optimize import nnls
 
-        model = LinearRegression(positive=True).fit(np.column_stack(list(members.values())), truth)
-        return cls(dict(zip(members, model.coef_.tolist(), strict=True)), [float(model.intercept_)])
+        columns = np.column_stack(list(members.values()))
+        centred, target = columns - columns.mean(axis=0), truth - truth.mean()
+        noise = nnls(centred, target)[1] / np.sqrt(len(truth))
+        weights, _ = nnls(np.vstack([centred, np.array([1, -1]) * noise / _WEIGHT_GAP]), np.append(target, 0))
+        offset = truth.mean() - columns.mean(axis=0) @ weights
+        return cls(dict(zip(members, weights.tolist(), strict=True)), [float(offset)])
 
     def apply(self, llm: np.ndarray, cheap: np.ndarray | None) -> np.ndarray:
         return Blend(self.weights).scores({"llm": llm} | ({} if cheap is None else {"cheap": cheap})) + self.offset
