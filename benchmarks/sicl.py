@@ -17,10 +17,11 @@ TASKS: dict[str, dict[str, Any]] = {
         "instruction": "Rate the quality of Text 2 as a translation of Text 1, from 0 to 100.",
         "llm": "HuggingFaceTB/SmolLM2-135M-Instruct",
         "embedder": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-        "shots": 2,
+        "shots": 1,
+        "width": 3,
         "max_train_rows": 200,
-        "max_texts": 16,
-        "max_test_rows": 40,
+        "max_texts": 12,
+        "max_test_rows": 24,
     },
 }
 SETTINGS = {
@@ -63,6 +64,7 @@ def policies(flags: Namespace) -> None:
             if not (flags.runs / f"{name}-{policy}").exists():  # each policy pays for its own calls
                 Path(os.environ["TEXTPARE_CACHE"], "responses.sqlite").unlink(missing_ok=True)
             data = SETTINGS | TASKS[name] | {"train": flags.data / name, "policy": policy}
+            data |= {"shots": 2, "width": 3} if name == "stsb" else {}  # a range has many more tuples than five labels
             run = runs[policy] = Run.fit(flags.runs / f"{name}-{policy}", "sicl_driven", **data)
             metric, (calls, tokens) = metric_of(run), run.per_row()
             difference = paired(

@@ -63,16 +63,18 @@ def quality_against(cost: str, groups: Sequence[Group]) -> str | None:
         return [[group.median(figure) for group in some] for figure in (cost, "score")]
 
     with _chart(5.6, 3.8) as (axes, output):
-        axes.errorbar(*points(groups), [group.spread("score") or 0 for group in groups], fmt="o", color=_GREY, ms=4)
+        axes.vlines(points(groups)[0], *zip(*(group.interval for group in groups), strict=True), _GREY, linewidth=0.8)
+        axes.plot(*points(groups), "o", color=_GREY, ms=4)
         axes.step(*points(front), "o-", where="post", color=_INK, label="Pareto front", zorder=3)
         if baselines := [value for group in groups for value in group.values("baseline")]:
             axes.axhline(median(baselines), color="#d55e00", linestyle="--", linewidth=1, label="cheap baseline")
         axes.margins(0.1)
         middle = sum(axes.get_xlim()) / 2
-        for group in groups if len(groups) <= 6 else front:
+        for number, group in enumerate(groups if len(groups) <= 6 else front):
             place = (group.median(cost) or 0, group.median("score"))
             side = "left" if place[0] < middle else "right"
-            axes.annotate(_name(group), place, (0, 5), textcoords="offset points", fontsize=7, ha=side, in_layout=False)
+            shift = (5 if side == "left" else -5, 4 if number == 0 else -11)
+            axes.annotate(_name(group), place, shift, textcoords="offset points", fontsize=8, ha=side, in_layout=False)
         axes.set(xlabel=COSTS[cost], ylabel=groups[0].task[1])
         axes.legend(frameon=False)
     return _svg(output)
@@ -105,7 +107,7 @@ def memory_over_time(groups: Sequence[Group]) -> str | None:
             if readings:
                 thinned = readings[:: len(readings) // 500 + 1]
                 axes.plot(*zip(*thinned, strict=True), ".-", ms=2, color=colour, label=_name(group))
-        axes.set(xlabel="seconds", ylabel="MiB after each batch", xlim=(0, None), ylim=(0, None))
+        axes.set(xlabel="seconds", ylabel="MiB after each batch", xlim=(0, None), ylim=(0, 1.1 * axes.get_ylim()[1]))
         axes.figure.legend(frameon=False, loc="outside right upper", fontsize=8)
     return _svg(output)
 

@@ -62,6 +62,15 @@ class Group:
         return statistics.stdev(values) if len(values := self.values(figure)) > 1 else None
 
     @property
+    def interval(self) -> tuple[float, float]:
+        """Around the score: the spread over seeds or, for a lone run, its 95% interval over the rows."""
+        score, spread = self.median("score") or 0.0, self.spread("score")
+        if spread is not None:
+            return score - spread, score + spread
+        low, high = (self.first.metrics[f"{self.first.split}/{self.first.metric}_{end}"] for end in ("low", "high"))
+        return low, high
+
+    @property
     def quality(self) -> float:
         """The median score, signed so that more is better."""
         score = self.median("score")
@@ -72,13 +81,16 @@ class Comparison:
     def __init__(self, runs: Sequence[Run]) -> None:
         runs = _told_apart(runs)
         flags = dict.fromkeys([*_LEADING, *(flag for run in runs for flag in run.settings)])
-        # Two methods differ in nearly every flag. Beyond the leading ones, only those that vary within a method count.
-        methods = [[run for run in runs if run.in_context == kind] for kind in (False, True)]
+        # Two methods, or two tasks, differ in many flags. Beyond the leading ones, those count that vary within one.
+        kinds = defaultdict(list)
+        for run in runs:
+            kinds[run.in_context, run.settings.get(_DATA)].append(run)
         self.varying = [
             flag
             for flag in flags
             if any(
-                len({run.settings.get(flag) for run in some}) > 1 for some in ([runs] if flag in _LEADING else methods)
+                len({run.settings.get(flag) for run in some}) > 1
+                for some in ([runs] if flag in _LEADING else kinds.values())
             )
         ]
         alike = defaultdict[tuple[str, ...], dict[tuple[int, int], Run]](dict)
@@ -180,9 +192,8 @@ class Comparison:
             return f"{median:.4f}"
         digits = 4 if figure == "score" else 0 if median >= 100 else 1 if median >= 10 else 2
         cell = f"{median:,.{digits}f}" + (f" ±{spread:,.{digits}f}" if spread is not None else "")
-        key = f"{group.first.split}/{group.first.metric}"
         if figure == "score" and spread is None:
-            cell += f" [{group.first.metrics[f'{key}_low']:.3f}, {group.first.metrics[f'{key}_high']:.3f}]"
+            cell += f" [{group.interval[0]:.3f}, {group.interval[1]:.3f}]"
         return cell + ("" if change is None else f" ({change:+.4f})" if figure == "score" else f" ({change:+.0%})")
 
 
