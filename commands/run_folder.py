@@ -16,8 +16,10 @@ from textpare.storage import remove, write_text
 
 CHECKPOINT = "checkpoints/last.ckpt"
 _HEADER = "# A textpare run. Repeat it with: textpare fit --config <this file>\n"
-_OURS = ("config.yaml", "metrics.json", "resources.json", "checkpoints", "model", "splits", "logs", "evals")
-_OURS += ("predictions.jsonl", "locations.json")
+_OURS = (
+    *("config.yaml", "metrics.json", "resources.json", "predictions.jsonl", "locations.json"),
+    *("checkpoints", "model", "splits", "logs", "evals"),
+)
 _FOR_WORKERS = "TEXTPARE_DDP_RUN"
 
 
