@@ -37,8 +37,8 @@ def pared(flags: Namespace) -> None:
         "train": flags.data / "bbc",
         "policy": "flat",
         "instruction": NEWS,
-        "max_train_rows": 300,
-        "max_test_rows": 100,
+        "max_train_rows": 150,
+        "max_test_rows": 60,
     }
     command(
         "fit",
@@ -57,20 +57,20 @@ def pared(flags: Namespace) -> None:
 
 
 def distil(flags: Namespace) -> None:
-    """Fit icl on 40 AG News rows, let it label 600 more, and train the classifier on those."""
+    """Fit icl on 40 AG News rows, let it label 300 more, and train the classifier on those."""
     folder, source = flags.runs / "distil", flags.data / "agnews"
     folder.mkdir(parents=True, exist_ok=True)
     rows = pq.read_table(source / "train.parquet")
     pq.write_table(rows.slice(0, 40), folder / "few.parquet")
-    pq.write_table(rows.slice(40, 600).select(["text"]), folder / "raw.parquet")
-    test = {"test": source / "test.parquet", "max_test_rows": 200}
+    pq.write_table(rows.slice(40, 300).select(["text"]), folder / "raw.parquet")
+    test = {"test": source / "test.parquet", "max_test_rows": 150}
     llm = Run.fit(folder / "icl", "icl", train=folder / "few.parquet", instruction=NEWS, shots=0, **test)
     if not (labelled := folder / "labelled.csv").exists():
         command("predict", "--run", llm.folder, "--input", folder / "raw.parquet", "--output", labelled)
     student = Run.fit(folder / "student", "classifier", "--trainer.max_epochs=3", train=labelled, **test)
     table_header("Model", "Accuracy", "CPU ms a row")
     table_row("no LLM, on the 40 rows", llm.figure("baseline/no_llm/accuracy"), "")
-    for title, run in (("`icl` on the 40 rows", llm), ("`classifier` on its 600 labels", student)):
+    for title, run in (("`icl` on the 40 rows", llm), ("`classifier` on its 300 labels", student)):
         table_row(
             title,
             run.figure("test/accuracy"),

@@ -19,7 +19,7 @@ CAUSAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def time_steps(data: Path, backbone: str, recipe: str, steps: int) -> tuple[int, list[float], float]:
-    """Steps on 32 BBC articles with the paper's settings: every weight trains, with dropout."""
+    """Steps on 8 BBC articles with the paper's settings: every weight trains, with dropout."""
     import torch
 
     from textpare.context.budget import Budget
@@ -31,7 +31,7 @@ def time_steps(data: Path, backbone: str, recipe: str, steps: int) -> tuple[int,
 
     device, parsed = best_device(), Recipe.parse(recipe)
     budget = Budget(load_tokenizer(backbone).backend_tokenizer, parsed.default_tokens(None))
-    texts = pq.read_table(data / "bbc")["text"].to_pylist()[::70]
+    texts = pq.read_table(data / "bbc")["text"].to_pylist()[::279]
     network = Network(Encoder.pretrained(backbone, "cls"), 5, 0.1).to(device)
     batch = pad(budget.encode(Minimizer(parsed, budget).pare(texts)), network.encoder.pad_id, device=device)
     optimizer, seconds = torch.optim.AdamW(network.parameters(), 2e-5, fused=True), []
@@ -56,7 +56,7 @@ def step(flags: Namespace) -> None:
     """--only takes a backbone."""
     medians = []
     table_header("Recipe", "Tokens", "Steps", "Median seconds (range)", "Peak MiB")
-    for recipe, steps in (("rake:20", 7), ("full", 3)):
+    for recipe, steps in (("rake:20", 5), ("full", 3)):
         with get_context("spawn").Pool(1) as process:
             tokens, seconds, peak = process.apply(
                 time_steps, (flags.data, next(iter(flags.only), BACKBONE), recipe, steps)
@@ -73,7 +73,7 @@ def step(flags: Namespace) -> None:
 
 
 def reuse(flags: Namespace) -> None:
-    """5-shot STS-B prompts in batches of 8: one flat question, and three steps with the cache and without."""
+    """5-shot STS-B prompts in batches of 4: one flat question, and three steps with the cache and without."""
     from textpare.data.example import Example
     from textpare.labels.space import Interval, LabelSpace
     from textpare.llm.local import LocalLLM
@@ -89,8 +89,8 @@ def reuse(flags: Namespace) -> None:
     scorer = llm._score
     assert isinstance(scorer, PackedCausal)
     ratios: dict[str, list[float]] = {name: [] for name in walks}
-    for repeat in range(3):
-        rows, seconds = [pool[start : start + 6] for start in range(48 * repeat, 48 * (repeat + 1), 6)], {}
+    for repeat in range(2):
+        rows, seconds = [pool[start : start + 6] for start in range(24 * repeat, 24 * (repeat + 1), 6)], {}
         for name, steps in walks.items():
             start = time.perf_counter()
             for number, parts in enumerate(steps):
@@ -99,7 +99,7 @@ def reuse(flags: Namespace) -> None:
                 llm.answer([Wording().request(row, shown, scale, parts) for row, *shown in rows], lambda *_: None)
             seconds[name] = time.perf_counter() - start
             ratios[name].append(seconds[name] / seconds["one flat question"])
-        print(f"One flat question: {seconds['one flat question'] / 8:.2f} s a row.")
+        print(f"One flat question: {seconds['one flat question'] / 4:.2f} s a row.")
     table_header("Walk", "Cost in flat questions, for each batch")
     for name, found in ratios.items():
         table_row(name, ", ".join(f"{ratio:.2f}" for ratio in found))
