@@ -1,17 +1,14 @@
 """The classifier preset against the linear baseline, the paper's recipes, and chance."""
 
 import random
-import tempfile
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 import textpare
-from benchmarks.runs import Run, command, paired, parse_flags, table_header, table_row
+from benchmarks.runs import Run, paired, parse_flags, table_header, table_row
 
 SETS: dict[str, dict[str, Any]] = {
     "imdb": {},
@@ -86,25 +83,30 @@ def shuffled(flags: Namespace) -> None:
     from sklearn.model_selection import cross_val_predict
     from sklearn.svm import LinearSVC
 
-    table_header("Dataset", "Chance", "Cross-validated accuracy")
+    from textpare.context.budget import Budget
+    from textpare.context.minimizer import Minimizer
+    from textpare.context.recipe import Recipe
+    from textpare.models.intervals import encode
+    from textpare.models.pretrained import DEFAULT_BACKBONE, load_tokenizer
+    from textpare.models.teacher import Lesson
+
+    minimizer = Minimizer(Recipe.parse("evidence"), Budget(load_tokenizer(DEFAULT_BACKBONE).backend_tokenizer, 64))
+    table_header("Dataset", "Chance", "The default", "`words` forced", "`words` forced, not cross-fitted")
     for name in flags.only or ["imdb", "20news"]:
         rows = {
             row["text"]: row["label"] for row in pq.read_table(flags.data / name).to_pylist() if row["text"].strip()
         }
         texts = random.Random(0).sample(sorted(rows), 2000)
         labels = random.Random(1).sample([rows[text] for text in texts], len(texts))
-        with tempfile.TemporaryDirectory() as scratch:
-            source, pared = Path(scratch, "shuffled.parquet"), Path(scratch, "pared.parquet")
-            pq.write_table(pa.table({"text": texts, "label": labels}), source)
-            command("minimize", "--input", source, "--recipe", "evidence", "--output", pared)
-            features = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(
-                pq.read_table(pared)["text"].to_pylist()
-            )
-        table_row(
-            name,
-            f"{1 / len(set(labels)):.3f}",
-            paired("accuracy", labels, cross_val_predict(LinearSVC(), features, labels).tolist()),
-        )
+        classes, figures = sorted(set(labels)), []
+        lesson = Lesson(texts, encode(labels, classes), len(classes))
+        teacher = lesson.teacher()
+        for mode, crossed in ((None, True), ("words", True), ("words", False)):
+            cross_fit = minimizer.fit_evidence(lesson, teacher, mode)
+            pared = minimizer.pare(texts, cross_fit=cross_fit if crossed else None)
+            features = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(pared)
+            figures.append(paired("accuracy", labels, cross_val_predict(LinearSVC(), features, labels).tolist()))
+        table_row(name, f"{1 / len(classes):.3f}", *figures)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,8 @@ class MinimizedData(LabelledData):
         recipe: What to keep of each document, such as `evidence`, `first+rake:10` or `head`.
         max_tokens: The budget, special tokens included. Default: 64, or up to 512 for the recipe `full`.
         share_budget: Give every part of the recipe some tokens. Otherwise cut at the end, as the paper does.
-        evidence_mode: Default: windows if bigrams help the teacher on held-out rows, else words.
+        evidence_mode: Default: windows if bigrams help the teacher on held-out rows, else words; if it is at chance
+            there, the start of each text.
         blend: Blend the network with the linear teacher, which reads the whole text.
         refit: Once the blend is fitted, let the teacher and the baseline learn from the validation rows too.
         batch_size: Rows in a step, for each process.

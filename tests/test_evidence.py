@@ -16,7 +16,7 @@ from textpare.context.minimizer import Minimizer
 from textpare.context.recipe import Recipe
 from textpare.models import linear
 from textpare.models.blend import Blend, softmax
-from textpare.models.ngrams import WORD
+from textpare.models.ngrams import WORD, split_words
 from textpare.models.teacher import Lesson
 
 ROWS = tiny.topic_rows(120, filler=60)
@@ -83,6 +83,18 @@ def test_shuffled_labels_leave_no_signal_in_the_pared_texts():
 
     assert accuracy(minimizer.pare(texts, cross_fit=cross_fit)) == pytest.approx(0.5, abs=0.06)
     assert accuracy(minimizer.pare(texts)) > 0.6  # the leak that cross-fitting stops
+
+
+def test_a_teacher_at_chance_selects_nothing():
+    minimizer, cross_fit = fitted(TEXTS, random.Random(0).sample(LABELS.tolist(), len(LABELS)), None)
+    assert minimizer.pare(TEXTS, cross_fit=cross_fit) == [minimizer.budget.head(text, 16) for text in TEXTS]
+
+
+def test_both_ways_of_finding_words_agree():
+    for code in [*range(0x300), *range(0x2000, 0x2100)]:
+        text = f"a{chr(code)}b {chr(code)} it{chr(code)}"
+        assert split_words(text)[1::2] == WORD.findall(text)
+        assert "".join(split_words(text)) == text
 
 
 def test_windows_are_chosen_where_word_order_matters():

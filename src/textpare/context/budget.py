@@ -27,18 +27,21 @@ class Budget:
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """The ids that the network reads, special tokens included."""
         chunks = (list(texts[start : start + 1024]) for start in range(0, len(texts), 1024))
-        return [encoding.ids for chunk in chunks for encoding in self.tokenizer.encode_batch(chunk)]
+        return [encoding.ids for chunk in chunks for encoding in self.tokenizer.encode_batch_fast(chunk)]
 
     def fits(self, text: str, tokens: int) -> bool:
         return text.count(" ") <= tokens and self.count(text) <= tokens
 
     def head(self, text: str, tokens: int) -> str:
-        """The longest start of the text within `tokens`."""
+        return self.cut(text, tokens)[0]
+
+    def cut(self, text: str, tokens: int) -> tuple[str, int]:
+        """The longest start of the text within `tokens`, and how many it has."""
         text = " ".join(text.split(" ", tokens + 1)[: tokens + 1])[: 100 * tokens]
         # A cut word can tokenize differently, so count again until it fits.
         while len(offsets := self._offsets(text)) > tokens:
             text = text[: min(offsets[tokens][0], len(text) - 1)].rstrip()
-        return text
+        return text, len(offsets)
 
     def tail(self, text: str, tokens: int) -> str:
         """The longest end of the text within `tokens`."""

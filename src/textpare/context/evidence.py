@@ -1,15 +1,18 @@
 """Evidence selection: keep the words that a linear teacher finds most telling."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Literal
 
 import numpy as np
 import regex
+from scipy import sparse
 
 from textpare.context.budget import Budget
-from textpare.models.ngrams import UNSPACED, WORD, Vocabulary
+from textpare.models.ngrams import UNSPACED, Vocabulary, split_words
 
-Mode = Literal["windows", "words"]
+Mode = Literal["windows", "words", "head"]
 
 WINDOW = 5
 _LEAD_SHARE = 0.39  # 24 of 62 tokens
@@ -19,23 +22,25 @@ _UNSPACED = regex.compile(UNSPACED)
 
 def select(text: str, vocabulary: Vocabulary, weights: np.ndarray, mode: Mode, budget: Budget, tokens: int) -> str:
     """Fill `tokens` with the text's strongest evidence, in document order. A text that fits is left alone."""
+    if mode == "head":
+        return budget.head(text, tokens)
     if budget.fits(text, tokens):
         return text
-    spans = [match.span() for match in WORD.finditer(text)]
-    words = [text[start:end] for start, end in spans]
+    pieces = split_words(text)
+    words = pieces[1::2]
     if not words:
         return ""
     evidence = word_evidence(words, vocabulary, weights)
-    costs = np.array([budget.word_cost(word) for word in words])
+    costs = np.fromiter(map(budget.word_cost, words), int, len(words))
     # Where one character is a word to us, it is too little to read alone.
-    if mode == "windows" or len(_UNSPACED.findall(text[:1000])) > min(len(words), 1000) / 2:
-        kept = _join(text, spans, _best_windows(evidence, costs, tokens))
+    if mode == "windows" or (not text.isascii() and len(_UNSPACED.findall(text[:1000])) > min(len(words), 1000) / 2):
+        kept = _join(pieces, _best_windows(evidence, costs, tokens))
     else:
         end = _SENTENCE_END.search(text)
-        lead = budget.head(text[: end.end()] if end else text, int(tokens * _LEAD_SHARE))
-        after_lead = sum(start < len(lead) for start, _ in spans)
-        chosen = _best_words(words, evidence, costs, after_lead, tokens - budget.count(lead))
-        kept = f"{lead} {_join(text, spans, chosen)}".strip()
+        lead, used = budget.cut(text[: end.end()] if end else text, int(tokens * _LEAD_SHARE))
+        after_lead = bisect_left(list(accumulate(map(len, pieces[: 2 * len(lead)])))[::2], len(lead))
+        chosen = _best_words(words, evidence, costs, after_lead, tokens - used)
+        kept = f"{lead} {_join(pieces, chosen)}".strip()
     return budget.head(kept, tokens)
 
 
@@ -54,7 +59,7 @@ def word_evidence(words: Sequence[str], vocabulary: Vocabulary, weights: np.ndar
 def _best_windows(evidence: np.ndarray, costs: np.ndarray, tokens: int) -> list[int]:
     width = min(WINDOW, len(costs))
     totals = np.vstack([np.zeros(evidence.shape[1]), evidence.cumsum(axis=0)])
-    window_costs = np.convolve(costs, np.ones(width, dtype=int), "valid")
+    window_costs = np.convolve(costs, np.ones(width, dtype=int), "valid").tolist()
     strength = (totals[width:] - totals[:-width]).max(axis=1) / window_costs
     chosen: set[int] = set()
     for start in np.argsort(-strength, kind="stable").tolist():
@@ -67,24 +72,22 @@ def _best_windows(evidence: np.ndarray, costs: np.ndarray, tokens: int) -> list[
 
 
 def _best_words(words: Sequence[str], evidence: np.ndarray, costs: np.ndarray, start: int, tokens: int) -> list[int]:
-    first: dict[str, int] = {}
-    places = np.array([first.setdefault(word.lower(), place) for place, word in enumerate(words)])
-    totals = np.zeros_like(evidence)
-    np.add.at(totals, places, evidence)
-    candidates = np.array([place for place in first.values() if place >= start], dtype=int)
+    """The first occurrence of a word stands for all of them."""
+    firsts = np.fromiter(map({}.setdefault, map(str.lower, words), range(len(words))), int, len(words))
+    is_first = firsts == np.arange(len(words))
+    occurrences = sparse.csc_matrix((np.ones(len(words), np.float32), firsts, np.arange(len(words) + 1)))
+    candidates = np.flatnonzero(is_first[start:]) + start
+    ranked = candidates[np.argsort(-(occurrences @ evidence)[candidates].max(axis=1), kind="stable")]
     chosen = []
-    for place in candidates[np.argsort(-totals[candidates].max(axis=1), kind="stable")].tolist():
-        if costs[place] <= tokens:
+    for place, cost in zip(ranked.tolist(), costs[ranked].tolist(), strict=True):
+        if cost <= tokens:
             chosen.append(place)
-            tokens -= costs[place]
+            if not (tokens := tokens - cost):
+                break
     return sorted(chosen)
 
 
-def _join(text: str, spans: Sequence[tuple[int, int]], chosen: Sequence[int]) -> str:
+def _join(pieces: Sequence[str], chosen: Sequence[int]) -> str:
     """Neighbours that touch in the text, as Chinese characters do, still touch."""
-    pieces, previous_end = [], -1
-    for place in chosen:
-        start, end = spans[place]
-        pieces.append(text[start:end] if start == previous_end else f" {text[start:end]}")
-        previous_end = end
-    return "".join(pieces).strip()
+    kept = set(chosen)
+    return "".join(" " * (at - 1 not in kept or pieces[2 * at] != "") + pieces[2 * at + 1] for at in chosen).strip()

@@ -55,6 +55,8 @@ class Minimizer:
     def fit_evidence(self, lesson: Lesson, teacher: Teacher, mode: evidence.Mode | None = None) -> CrossFit:
         """Select by this teacher from now on. Its own training rows must be pared with the returned `CrossFit`."""
         self.teacher, self.evidence_mode = teacher, mode or lesson.evidence_mode()
+        if self.evidence_mode == "head":
+            warn("A linear model is no better than chance on these rows, so `evidence` keeps the start of each text.")
         return lesson.cross_fit()
 
     def pare(
@@ -88,6 +90,8 @@ class Minimizer:
             return budget.head(f"{budget.head(text, room // 2)} {budget.tail(text, room - room // 2)}", room)
         if self.recipe.control:
             return budget.head(text, room)
+        if self.recipe.features == {EVIDENCE}:
+            return self._evidence(text, weights, room)
 
         pieces: dict[str, str] = {}
         for part in self.recipe.parts:

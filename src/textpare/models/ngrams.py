@@ -4,6 +4,7 @@ Features are 64-bit hashes in a sorted array, not strings in a dict: that fits a
 once, and tells evidence selection which feature stands at each place of a text.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,10 +19,18 @@ from textpare.context.cleaning import clean
 # Scripts written without spaces: each character is a word, so a bigram is a pair of characters.
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
 _LETTERS = rf"[\w--{UNSPACED}]+"
-WORD = regex.compile(rf"(?V1){_LETTERS}(?:['’]{_LETTERS})*|{UNSPACED}|[!?$%\p{{Extended_Pictographic}}]")
+WORD = regex.compile(rf"{_LETTERS}(?:['’]{_LETTERS})*|{UNSPACED}|[!?$%\p{{Extended_Pictographic}}]", regex.V1)
+# On Latin letters and common punctuation the standard library finds the same words in a fraction of the time.
+_NOT_LATIN = re.compile("[^\x00-\xa8\xc0-\u024f\u2010-\u2027€]")
+_LATIN_WORD, _ANY_WORD = re.compile(r"(\w+(?:['’]\w+)*|[!?$%])"), regex.compile(f"({WORD.pattern})", regex.V1)
 
 _ONE = np.uint64(1)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def split_words(text: str) -> list[str]:
+    """The text in pieces: what lies between words, a word, what lies between, and so on."""
+    return (_LATIN_WORD if text.isascii() or not _NOT_LATIN.search(text) else _ANY_WORD).split(text)
 
 
 @lru_cache(maxsize=200_000)
@@ -29,10 +38,14 @@ def _hash(word: str) -> int:
     return int.from_bytes(blake2b(word.lower().encode(), digest_size=8).digest(), "little")
 
 
-def _keys(words: Sequence[str]) -> np.ndarray:
+def keys_of(words: Sequence[str]) -> np.ndarray:
     """The key of each word, then of each pair of neighbours. A bigram's key is odd."""
     hashes = np.fromiter(map(_hash, words), np.uint64, len(words))
     return np.concatenate([hashes & ~_ONE, (hashes[:-1] * _MULTIPLIER + hashes[1:]) | _ONE])
+
+
+def _counted(text: str) -> tuple[np.ndarray, np.ndarray]:
+    return np.unique(keys_of(split_words(clean(text))[1::2]), return_counts=True)
 
 
 @dataclass(frozen=True)
@@ -43,7 +56,7 @@ class Vocabulary:
     @classmethod
     def fit(cls, texts: Sequence[str], max_features: int) -> "Vocabulary":
         """Keep every unigram and the bigrams that two texts have; past `max_features`, the commonest."""
-        distinct = [np.unique(_keys(WORD.findall(clean(text)))) for text in texts]
+        distinct = [_counted(text)[0] for text in texts]
         keys, frequency = np.unique(np.concatenate([np.zeros(1, np.uint64), *distinct]), return_counts=True)
         kept = np.flatnonzero((frequency > 1) | (keys & _ONE == 0))
         kept = np.sort(kept[np.argsort(-frequency[kept], kind="stable")[:max_features]])
@@ -56,7 +69,7 @@ class Vocabulary:
     def transform(self, texts: Sequence[str]) -> sparse.csr_matrix:
         all_columns, all_values = [np.empty(0, np.int32)], [np.empty(0, np.float32)]
         for text in texts:
-            columns, values = self._values(*np.unique(_keys(WORD.findall(clean(text))), return_counts=True))
+            columns, values = self._values(*_counted(text))
             all_columns.append(columns[values > 0].astype(np.int32))
             all_values.append(values[values > 0])
         ends = np.cumsum([len(columns) for columns in all_columns])
@@ -65,7 +78,7 @@ class Vocabulary:
 
     def occurrences(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """For each word and then each bigram of a text: its column, and its share of that feature's value."""
-        keys, places, counts = np.unique(_keys(words), return_inverse=True, return_counts=True)
+        keys, places, counts = np.unique(keys_of(words), return_inverse=True, return_counts=True)
         columns, values = self._values(keys, counts)
         return columns[places], (values / counts).astype(np.float32)[places]
 

@@ -22,11 +22,21 @@ _MEMBERS = {"svm": linear.fit_svm, "nbsvm": linear.fit_nbsvm, "bayes": linear.fi
 _MAX_FEATURES = 1_000_000
 _MAX_WEIGHTS = 12_000_000  # features times classes, for each member
 _MIX_ROWS = 8_000
+_ABOVE_CHANCE = 3.0  # standard errors
 
 
 def fold_of(text: str) -> int:
     """A row's fold comes from its text alone, so copies of a text share a fold and no label moves a row."""
     return zlib.crc32(same_text_key(text)) % FOLDS
+
+
+def _beats_chance(scores: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether the rows' own classes score higher than they would with the labels dealt out at random."""
+    shares = np.bincount(labels, minlength=scores.shape[1]) / len(labels)
+    centred = scores - scores.mean(axis=0)
+    centred -= (centred @ shares)[:, None]
+    spread = np.sqrt((np.square(centred) @ shares).sum())
+    return bool(centred[np.arange(len(labels)), labels].sum() > _ABOVE_CHANCE * spread)
 
 
 @dataclass(frozen=True)
@@ -102,14 +112,20 @@ class Lesson:
         folds = progress(range(FOLDS), "Cross-fitting the teacher")
         return CrossFit([self.fit(["nbsvm"], self.folds != fold)["nbsvm"] for fold in folds])
 
-    def evidence_mode(self) -> Literal["windows", "words"]:
-        """Windows where word order carries signal, which shows as bigrams helping on held-out rows; else words."""
+    def evidence_mode(self) -> Literal["windows", "words", "head"]:
+        """Windows where word order carries signal, which shows as bigrams helping on held-out rows; else words.
+
+        A teacher that is at chance on those rows has only noise for evidence, and the head of a text is then kept.
+        """
         from sklearn.preprocessing import normalize
 
-        losses = []
+        losses, informed = [], False
         for rows in (self.rows, normalize(self.rows[:, self.vocabulary.is_unigram])):
             held_out, labels = self._held_out_scores(rows, ["svm"])
             losses.append(log_loss(Blend.fit(held_out, labels, pull=0.01).scores(held_out), labels))
+            informed |= _beats_chance(held_out["svm"], labels)
+        if not informed:
+            return "head"
         return "windows" if losses[0] < losses[1] else "words"
 
     def _held_out_scores(
