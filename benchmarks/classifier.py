@@ -80,7 +80,7 @@ def recipes(flags: Namespace) -> None:
 def shuffled(flags: Namespace) -> None:
     """Whether a linear model can read shuffled labels back from the texts that they were used to pare."""
     from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.model_selection import cross_val_predict
+    from sklearn.model_selection import cross_val_score
     from sklearn.svm import LinearSVC
 
     from textpare.context.budget import Budget
@@ -97,15 +97,17 @@ def shuffled(flags: Namespace) -> None:
             row["text"]: row["label"] for row in pq.read_table(flags.data / name).to_pylist() if row["text"].strip()
         }
         texts = random.Random(0).sample(sorted(rows), 2000)
-        labels = random.Random(1).sample([rows[text] for text in texts], len(texts))
-        classes, figures = sorted(set(labels)), []
-        lesson = Lesson(texts, encode(labels, classes), len(classes))
-        teacher = lesson.teacher()
-        for mode, crossed in ((None, True), ("words", True), ("words", False)):
-            cross_fit = minimizer.fit_evidence(lesson, teacher, mode)
-            pared = minimizer.pare(texts, cross_fit=cross_fit if crossed else None)
-            features = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(pared)
-            figures.append(paired("accuracy", labels, cross_val_predict(LinearSVC(), features, labels).tolist()))
+        classes = sorted(set(rows.values()))
+        labels, figures = encode([rows[text] for text in texts], classes), []
+        for mode, crossed, shuffles in ((None, True, 5), ("words", True, 1), ("words", False, 1)):
+            scores = []
+            for seed in range(shuffles):
+                lesson = Lesson(texts, np.random.default_rng(seed).permutation(labels), len(classes))
+                cross_fit = minimizer.fit_evidence(lesson, lesson.teacher(), mode)
+                pared = minimizer.pare(texts, cross_fit=cross_fit if crossed else None)
+                features = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(pared)
+                scores.append(cross_val_score(LinearSVC(), features, lesson.labels).mean())
+            figures.append(f"{np.mean(scores):.3f}" + f" ({min(scores):.3f} to {max(scores):.3f})" * (shuffles > 1))
         table_row(name, f"{1 / len(classes):.3f}", *figures)
 
 

@@ -20,7 +20,7 @@ def run(arguments: list[str]) -> None:
     if flags.preset is None:
         require(flags.output is None, "Name the preset to copy: textpare config PRESET --output F.")
         for name, file in presets().items():
-            print(f"{name:<20}{file.read_text(encoding='utf-8').splitlines()[1].removeprefix('# ')}")
+            print(f"{name:<30}{file.read_text(encoding='utf-8').splitlines()[1].removeprefix('# ')}")
         return
     text = find_config(flags.preset).read_text(encoding="utf-8")
     if flags.output is None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from lightning.pytorch.loggers import Logger
 
 from textpare.commands.inference import infer
-from textpare.data.example import Example
+from textpare.data.example import Example, Task
 from textpare.data.writer import open_writer
 from textpare.lightning_modules.scores import score
 from textpare.models.acceptance import accepted
@@ -19,6 +19,7 @@ def evaluate(
     predictor: Predictor,
     rows: list[Example],
     split: str,
+    task: Task,
     thresholds: Mapping[str, float | None],
     folder: Path,
     ledger: Ledger,
@@ -36,7 +37,7 @@ def evaluate(
                     | {"pared_text": found.text, "text": row.text, "text_pair": row.text_pair, "label": row.label}
                 ]
             )
-    return score(rows, predictions, split) | accepted(rows, predictions, thresholds)
+    return score(rows, predictions, split, task) | accepted(rows, predictions, thresholds)
 
 
 def write_results(folder: Path, metrics: dict[str, float], ledger: Ledger, loggers: list[Logger]) -> None:

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
-from textpare.data.columns import ColumnChoice, plain
+from textpare.data.columns import ColumnChoice, Columns, plain
 from textpare.errors import TextpareError, require
 
 LOCATIONS = {
@@ -30,10 +30,11 @@ class Parser(argparse.ArgumentParser):
     def add_columns(self, *, labelled: bool) -> None:
         self.add_data_flag("text_column", "the text's column, or several to join: a,b")
         self.add_data_flag("pair_column", "the second text's column")
+        self.add_data_flag("image_column", "the image's column")
         if labelled:
             self.add_data_flag("label_column", "the label's column")
 
-    def add_files(self, source: str = "a table, a .txt of lines, or a folder of .txt") -> None:
+    def add_files(self, source: str = "a table, a .txt of lines, or a folder of .txt or images") -> None:
         self.add_argument("--input", required=True, metavar="F", help=source)
         self.add_argument("--output", required=True, metavar="F", help=".csv, .tsv, .jsonl, .json, .parquet or .xlsx")
         self.add_argument("--overwrite", action="store_true", help="replace the output if it is there")
@@ -41,11 +42,24 @@ class Parser(argparse.ArgumentParser):
     def add_locations(self) -> None:
         for name, description in LOCATIONS.items():
             self.add_data_flag(name, description)
+        self.add_data_flag("retriever", "your own retriever's class, if the model was fitted with it elsewhere")
         self.add_data_flag("max_calls", "stop before more LLM calls than this; a rerun resumes", type=int, metavar="N")
 
 
 def locations(flags: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(flags, name) for name in [*LOCATIONS, "max_calls"]}
+    return {name: getattr(flags, name) for name in [*LOCATIONS, "retriever", "max_calls"]}
+
+
+def check_input_kind(columns: Columns, trained: Mapping[str, Any] | None, name: str) -> None:
+    """Refuse images for a model of texts, texts for one of images, and single texts for one of pairs."""
+    if trained and trained.get("image"):
+        require(columns.image, f"The model takes images. Name the column of {name} that has them with --image_column.")
+        return
+    require(not columns.image, f"{name} has images, and this takes texts. Name a column with --text_column.")
+    require(
+        columns.pair or not (trained and trained["pair"]),
+        f"The model takes pairs of texts. Name the second column of {name} with --pair_column.",
+    )
 
 
 def column_choice(
@@ -65,4 +79,4 @@ def column_choice(
         )
         return used if all(there) else None
 
-    return ColumnChoice(choose("text"), choose("pair"), choose("label"), flag="--")
+    return ColumnChoice(choose("text"), choose("pair"), choose("label"), choose("image"), flag="--")

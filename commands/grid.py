@@ -19,8 +19,10 @@ _MOST_TRIALS = 100_000
 
 @dataclass(frozen=True)
 class Grid:
+    """Each axis has its steps, and a step has the flags that it sets: the axis's own and, in a file, any others."""
+
     fits: Fits
-    axes: dict[str, list[str]]
+    axes: dict[str, list[dict[str, str]]]
 
     @classmethod
     def read(
@@ -42,8 +44,8 @@ class Grid:
         require(found or file, "Name what to compare, as in --grid data.recipe=head,rake:20 --seeds 1,2,3.")
         size = 1
         for key, listed in found.items():
-            names = [name for value in map(as_flag, listed) for name in _expanded(key, value)]
-            found[key] = list(dict.fromkeys(names))
+            steps = [step for value in listed for step in _steps(key, value, {*fixed, *found} - {key})]
+            found[key], names = [dict(step) for step in dict.fromkeys(steps)], [step[0][1] for step in steps]
             require(names, f"The grid has no values for {key}.")
             require(key != SEED or all(map(str.isdecimal, names)), "Seeds are whole numbers, as in --seeds 1,2,3.")
             require((size := size * len(found[key])) <= _MOST_TRIALS, f"The grid has over {_MOST_TRIALS:,} trials.")
@@ -55,7 +57,7 @@ class Grid:
         order = sorted(self.axes, key=lambda key: key != SEED)
         for values in product(*(self.axes[key] for key in order)):
             chosen = dict(zip(order, values, strict=True))
-            yield {key: chosen[key] for key in self.axes}
+            yield {flag: value for key in self.axes for flag, value in chosen[key].items()}
 
 
 def _read_file(name: str) -> dict[str, Any]:
@@ -86,5 +88,10 @@ def _parse_values(text: str) -> list[Any]:
         raise TextpareError(f"The grid's values {text} are no YAML list.") from error
 
 
-def _expanded(key: str, value: str) -> list[str]:
-    return LISTS.get(value, [value]) if key == "data.recipe" else [value]
+def _steps(key: str, value: Any, set_elsewhere: set[str]) -> list[tuple[tuple[str, str], ...]]:
+    """A value that is a mapping with the axis's own key sets several flags at once."""
+    flags = {plain_key(str(flag)): one for flag, one in value.items()} if isinstance(value, dict) else {}
+    flags = flags if key in flags else {key: value}
+    own = as_flag(flags.pop(key))
+    others = [(flag, as_flag(one)) for flag, one in flags.items() if flag not in set_elsewhere]
+    return [((key, name), *others) for name in (LISTS.get(own, [own]) if key == "data.recipe" else [own])]

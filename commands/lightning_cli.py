@@ -64,6 +64,10 @@ class TextpareCLI(LightningCLI):
             )
         except ArgumentError as error:
             raise TextpareError(explain(str(error), verb)) from error
+        except (ImportError, AttributeError, ValueError) as error:
+            if not any(frame.f_code.co_name == "import_object" for frame, _ in traceback.walk_tb(error.__traceback__)):
+                raise
+            raise TextpareError(f"A class_path cannot be imported ({first_line(error)}).") from error
 
     def _set_seed(self) -> None:
         with refused_settings():
@@ -86,6 +90,7 @@ class TextpareCLI(LightningCLI):
     def resolved(self) -> dict[str, Any]:
         """The whole config, with its paths made absolute so that it repeats from any folder."""
         config = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
+        config["data"]["init_args"] |= self.datamodule.inferred()
         for settings in (config["data"]["init_args"], config["model"]["init_args"]):
             for name in _PATHS & set(settings):
                 on_server = name == "llm" and settings["base_url"]

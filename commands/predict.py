@@ -1,16 +1,17 @@
-"""Add predictions to a file of raw texts."""
+"""Add predictions to a file of raw texts or images."""
 
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from textpare.commands.flags import Parser, column_choice, locations
+from textpare.commands.flags import Parser, check_input_kind, column_choice, locations
 from textpare.commands.summary import resource_lines
 from textpare.data.columns import Columns
 from textpare.data.example import Example
-from textpare.data.reader import row_input
+from textpare.data.reader import find_columns, row_input
 from textpare.data.sources import open_split, source_files
 from textpare.data.streaming import chunks
 from textpare.data.table import Table
@@ -43,16 +44,19 @@ def run(arguments: list[str]) -> None:
     output, folder = Path(flags.output).expanduser(), find_model(flags.run)
     check_output(output, source_files(flags.input), overwrite=flags.overwrite)
     manifest = read_manifest(folder)
+    require(
+        not flags.min_confidence or manifest["task"] != "generation", "A written text has no confidence to abstain by."
+    )
     table, columns = open_input(flags, manifest["columns"])
     ledger = Ledger()
     with ledger.phase("loading"):
         predictor = open_model(folder, manifest, ledger, locations(flags))
-    queries = (row_input(row, columns) for _, row in table)
+    queries = (row_input(row, columns, table.name) for _, row in table)
     if flags.dry_run:
         print(predictor.plan(queries, table.length) if hasattr(predictor, "plan") else "This model calls no LLM.")
         return
 
-    added = {"prediction": str if predictor.labels else float, "confidence": float, "status": str}
+    added = {"prediction": float if manifest["task"] == "regression" else str, "confidence": float, "status": str}
     extras = {"pared_text": flags.show_text, "probabilities": flags.probabilities, "trace": flags.trace}
     added |= {name: str for name, wanted in extras.items() if wanted}
     names = _kept_names(table, added)
@@ -76,13 +80,10 @@ def run(arguments: list[str]) -> None:
 def open_input(flags: Namespace, trained: dict[str, Any] | None) -> tuple[Table, Columns]:
     """The input and its text columns, for a model that was trained on the columns `trained`."""
     table = open_split(flags.input, "test", column_choice(flags, trained).names)
-    columns = column_choice(flags, trained, table.columns).find(table.columns, table.name, labelled=False)
-    if trained and trained["pair"]:
-        require(
-            columns.pair, f"The model takes pairs of texts. Name the second column of {table.name} with --pair_column."
-        )
-    elif trained:
-        columns = Columns(columns.text)
+    columns = find_columns(table, column_choice(flags, trained, table.columns), labelled=False)
+    check_input_kind(columns, trained, table.name)
+    if trained and not trained["pair"]:
+        columns = replace(columns, pair=None)
     inform(f"Read {table.length:,} rows from {table.name}: {columns}.")
     return table, columns
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from textpare.commands.fit import checkpoint_config
-from textpare.commands.flags import Parser, column_choice, locations
+from textpare.commands.flags import Parser, check_input_kind, column_choice, locations
 from textpare.commands.run_folder import new_evaluation
 from textpare.data.example import Example
 from textpare.data.example_files import read_examples
@@ -60,14 +60,14 @@ def _score_run(flags: Namespace, split: str) -> None:
     with ledger.phase("loading"):
         predictor = open_model(model_folder, manifest, ledger, locations(flags))
     if labelled:
-        rows = labelled.with_classes(predictor.labels) if predictor.labels else labelled.with_scores()
+        rows = labelled.for_task(manifest["task"], predictor.labels)
     if predictor.labels and (unseen := [row.label for row in rows if row.label not in predictor.labels]):
         names = some(dict.fromkeys(unseen))
         warn(f"{len(unseen):,} rows have a label that training never saw, and count as wrong: {names}.")
     folder = new_evaluation(home if (home / "config.yaml").exists() else Path("runs"), split)
     with open_loggers(folder, f"{home.resolve().name}-{folder.name}") as loggers:
         prefix = "test" if split == "test" else "val"
-        metrics = evaluate(predictor, rows, prefix, manifest["thresholds"], folder, ledger, loggers)
+        metrics = evaluate(predictor, rows, prefix, manifest["task"], manifest["thresholds"], folder, ledger, loggers)
         write_results(folder, metrics, ledger, loggers)
     print_summary(metrics, ledger, run, folder)
 
@@ -75,11 +75,8 @@ def _score_run(flags: Namespace, split: str) -> None:
 def _read_input(flags: Namespace, manifest: dict[str, Any], split: str) -> Labelled:
     table = open_split(flags.input, split, column_choice(flags, manifest["columns"]).names)
     labelled = Labelled.read(table, column_choice(flags, manifest["columns"], table.columns))
+    check_input_kind(labelled.columns, manifest["columns"], table.name)
     if manifest["columns"]["pair"]:
-        require(
-            labelled.columns.pair,
-            f"The model takes pairs of texts. Name the second column of {table.name} with --pair_column.",
-        )
         return labelled
     return replace(labelled, examples=[replace(row, text_pair=None) for row in labelled.examples])
 

@@ -17,6 +17,7 @@ _METHODS = {
     "flat": "flat prompt",
     "free": "training-free",
     "best_fixed": "best fixed policy",
+    "first": "first candidate",
     "oracle": "per-row oracle",
 }
 
@@ -38,7 +39,17 @@ def next_command(run: Path) -> str:
 
 def score_lines(metrics: Mapping[str, float]) -> list[str]:
     split = "test" if "test/rows" in metrics else "val"
-    return [*_scores(metrics, split), *_acceptance(metrics)] if f"{split}/rows" in metrics else []
+    if f"{split}/rows" not in metrics:
+        return []
+    shown = [name for name in TITLES if f"{split}/{name}" in metrics]
+    tables = [[name] for name in shown] if "bleu" in shown else [shown]
+    lines = [
+        f"On {metrics[f'{split}/rows']:,.0f} {'test' if split == 'test' else 'validation'} rows, with 95% intervals:"
+    ]
+    lines += [line for table in tables for line in _scores(metrics, split, table)]
+    if flagged := metrics[f"{split}/flagged_rows"]:
+        lines.append(f"{flagged:,.0f} rows have a status other than ok; they are counted, with their fallback answers.")
+    return lines + _acceptance(metrics)
 
 
 def resource_lines(ledger: Ledger) -> list[str]:
@@ -54,8 +65,7 @@ def resource_lines(ledger: Ledger) -> list[str]:
     return lines
 
 
-def _scores(metrics: Mapping[str, float], split: str) -> list[str]:
-    shown = [name for name in TITLES if f"{split}/{name}" in metrics]
+def _scores(metrics: Mapping[str, float], split: str, shown: list[str]) -> list[str]:
     main = shown[0]
 
     def spread(key: str, sign: str = "") -> str:
@@ -65,12 +75,10 @@ def _scores(metrics: Mapping[str, float], split: str) -> list[str]:
         others = "".join(f"{metrics[f'{prefix}/{name}']:<10.4f}" for name in shown[1:])
         return f"  {title:<18}{spread(f'{prefix}/{main}'):<30}{others}{difference}".rstrip()
 
-    rows = f"{metrics[f'{split}/rows']:,.0f} {'test' if split == 'test' else 'validation'} rows"
     baselines = [name for name in _METHODS if f"baseline/{name}/{main}" in metrics]
     titles = "".join(f"{TITLES[name]:<10}" for name in shown[1:])
     lines = [
-        f"On {rows}, with 95% intervals:",
-        f"  {'':<18}{TITLES[main]:<30}{titles}the model minus this",
+        f"  {'':<18}{TITLES[main]:<30}{titles}{'the model minus this' * bool(baselines)}".rstrip(),
         row("the model (blend)" if "blend/teacher" in metrics else "the model", split, ""),
         *(row(_METHODS[name], f"baseline/{name}", spread(f"difference/{name}/{main}", "+")) for name in baselines),
     ]
@@ -80,8 +88,6 @@ def _scores(metrics: Mapping[str, float], split: str) -> list[str]:
             verdict = _verdict(metrics, f"difference/{cheap}/{main}", part, _METHODS[cheap])
             lines.append("The LLM was not tried." if untried else verdict)
             break
-    if flagged := metrics[f"{split}/flagged_rows"]:
-        lines.append(f"{flagged:,.0f} rows have a status other than ok; they are counted, with their fallback answers.")
     return lines
 
 

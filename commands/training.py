@@ -95,12 +95,14 @@ def _finish(cli: TextpareCLI, folder: Path, loggers: list[Logger]) -> None:
         write_json(folder / "splits" / "source.json", {"hash": dataset.source})
         for split in ("validation", "test"):
             write_examples(folder / "splits" / f"{split}.parquet", getattr(dataset, split))
-    held_out = score(finished.held_out, finished.predictions, "val")
+    held_out = score(finished.held_out, finished.predictions, "val", dataset.task)
     metrics = finished.metrics | {
         key if key.startswith("val/") else f"val/{key}": value for key, value in held_out.items()
     }
     if dataset.test:
-        metrics |= evaluate(finished.predictor, dataset.test, "test", thresholds, folder, data.ledger, loggers)
+        metrics |= evaluate(
+            finished.predictor, dataset.test, "test", dataset.task, thresholds, folder, data.ledger, loggers
+        )
     elif finished.held_out:  # with no test split, the comparisons are those on the validation rows
         metrics |= held_out | accepted(finished.held_out, finished.predictions, thresholds)
     write_results(folder, metrics, data.ledger, loggers)

@@ -1,6 +1,7 @@
 """A pool of demonstrations, and the LLM that is asked with them."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
@@ -16,8 +17,10 @@ from textpare.data.dataset import Dataset
 from textpare.data.example import Example
 from textpare.datamodules.labelled import LabelledData
 from textpare.datamodules.score_tuples import ScoreTuples, tuple_texts
-from textpare.decomposition.planning import Cost, describe_plan, estimate_tuples, estimate_walks
+from textpare.decomposition.asking import Query
+from textpare.decomposition.planning import RETRIEVAL, Cost, describe_plan, estimate_tuples, estimate_walks
 from textpare.errors import require
+from textpare.labels.overlap import Metric
 from textpare.labels.scheme import Scheme
 from textpare.llm.cached import CachedLLM
 from textpare.llm.local import LocalLLM
@@ -31,23 +34,32 @@ from textpare.models.pretrained import DEFAULT_BACKBONE, warn_of_unknown_tokens
 from textpare.models.selection import FEWEST_ROWS, Selection, select, views
 from textpare.models.teacher import Lesson
 from textpare.notices import inform
-from textpare.retrieval.embedder import Embedder
-from textpare.retrieval.retriever import Rows, find_retriever
+from textpare.retrieval.embedder import Embedder, ImageEmbedder
+from textpare.retrieval.naming import find_retriever
+from textpare.retrieval.retriever import Rows
 
 __all__ = ["InContextData"]
+
+_FOR_TEXTS = {"llm": "google/flan-t5-base", "embedder": DEFAULT_BACKBONE}
+_FOR_IMAGES = {"llm": "HuggingFaceTB/SmolVLM-256M-Instruct", "embedder": "facebook/dinov2-small"}
+_CANDIDATES = 4
+_LONGEST_REPLY = 1024
 
 
 class InContextData(LabelledData):
     """Demonstrations for a few-shot LLM.
 
     Args:
-        llm: A Hugging Face model's id or folder or, with `base_url`, the model's name on that server.
+        llm: A Hugging Face model's id or folder or, with `base_url`, the model's name on that server. Default:
+            flan-t5-base, or SmolVLM-256M-Instruct for images.
         base_url: An OpenAI-compatible server, such as http://localhost:8080/v1. Its key is read from OPENAI_API_KEY.
         policy: `flat` asks one question. `free` and `driven` are SICL's training-free and training-driven walks.
-            `auto` chooses among no LLM, flat, free and their fusions, on held-out rows.
+            `auto` chooses among no LLM, flat, free and their fusions, on held-out rows. In generation
+            `driven` picks among candidates, and `auto` does so if that beats the first one.
         shots: Demonstrations in a prompt. `auto` also tries none.
-        retriever: What selects them.
-        embedder: The Hugging Face model whose vectors it compares.
+        retriever: What selects them: kate, random, bm25, cluster_diversity, clustering_retrieval, delta_knn, ttf, iccl,
+            ppl or icl_rerank; or your own class, as module.Class or as `class_path` and `init_args`.
+        embedder: The Hugging Face model whose vectors it compares. Default: MiniLM, or DINOv2 for images.
         instruction: What the task is, in your words.
         descriptions: What each label means.
         order: All the labels from lowest to highest, if they are ordinal. Groups are then contiguous.
@@ -55,6 +67,9 @@ class InContextData(LabelledData):
         scale: The lowest and the highest score. Default: round numbers around the training scores.
         groups: Whether the LLM answers a sub-question with a group's letter or with its labels' names.
         relabel: In a sub-question, show demonstrations under their groups. A decoder then cannot reuse its cache.
+        one_prompt: With `free`, ask both questions in one prompt.
+        candidates: How many distinct texts the LLM writes for a row. Default: 4, or 1 with `flat`.
+        metric: What a candidate is picked for; rouge1 is recall. Default: rouge1, or rouge1_f1 with `auto`.
         answering: `score` compares the allowed answers' probabilities; `generate` parses a free reply.
         recipe: Pare the demonstrations and the query with this recipe, so that long documents fit a prompt.
         max_tokens: The recipe's budget, in the embedder's tokens.
@@ -75,12 +90,12 @@ class InContextData(LabelledData):
     def __init__(
         self,
         *,
-        llm: str = "google/flan-t5-base",
+        llm: str | None = None,
         base_url: str | None = None,
         policy: Literal["auto", "flat", "free", "driven"] = "auto",
         shots: int = 5,
-        retriever: str = "kate",
-        embedder: str = DEFAULT_BACKBONE,
+        retriever: str | dict[str, Any] = "kate",
+        embedder: str | None = None,
         instruction: str | None = None,
         descriptions: dict[Any, str] | None = None,
         order: list[Any] | None = None,
@@ -88,6 +103,9 @@ class InContextData(LabelledData):
         scale: list[float] | None = None,
         groups: Literal["letters", "names"] = "letters",
         relabel: bool = False,
+        one_prompt: bool = False,
+        candidates: int | None = None,
+        metric: Literal["rouge1", "rouge1_f1", "bleu"] | None = None,
         answering: Literal["score", "generate"] = "score",
         recipe: str | None = None,
         max_tokens: int = 64,
@@ -111,6 +129,7 @@ class InContextData(LabelledData):
             "shots": (shots, 0),
             "width": (width, 2),
             "depth": (depth, 2),
+            "candidates": (candidates, 1 if policy == "flat" else 2),
             "max_texts": (max_texts, 2),
             "batch_size": (batch_size, 1),
             "selection_calls": (selection_calls, 0),
@@ -124,22 +143,40 @@ class InContextData(LabelledData):
             ask_below is None or (policy == "auto" and 0 <= ask_below <= 1),
             "--data.ask_below is a confidence from 0 to 1, for --config icl.",
         )
-        find_retriever(retriever)
-        self.settings = LLMSettings(llm, base_url, answering, context_tokens, concurrency, timeout)
+        require(policy == "free" or not one_prompt, "--data.one_prompt goes with --data.policy free.")
+        self.named = {name: value for name, value in (("llm", llm), ("embedder", embedder)) if value}
+        self.settings = LLMSettings(llm or _FOR_TEXTS["llm"], base_url, answering, context_tokens, concurrency, timeout)
         self.llm, self.max_calls = self.settings.open(), max_calls
         self.auto, self.selection_calls = policy == "auto", selection_calls
         self.method = Method("flat" if policy == "auto" else policy, shots, False, shortlist, ask_below, width, depth)
-        self.retriever, self.embedder = retriever, Embedder(embedder)
-        self.wording = Wording(instruction, {}, groups, relabel)
+        self.retriever, self.wording = find_retriever(retriever), Wording(instruction, {}, groups, relabel, one_prompt)
+        self.candidates, self.picks_if_better = candidates, False
+        self.metric: Metric | None = metric
         self.descriptions, self.order, self.hierarchy, self.scale = descriptions, order, hierarchy, scale
         self.recipe = Recipe.parse(recipe) if recipe else None
         self.max_tokens, self.spacy_pipeline = max_tokens, spacy_pipeline
         self.max_texts, self.batch_size = max_texts, batch_size
+        self._prepared = False
         self.tuples: ScoreTuples | None = None
         self.selection: Selection | None = None
         self._held_out_scores: cheap.Scores = {}
 
     def check(self, dataset: Dataset) -> None:
+        images, generation = dataset.columns.image is not None, dataset.task == "generation"
+        self.named = (_FOR_IMAGES if images else _FOR_TEXTS) | self.named
+        self.settings = replace(self.settings, name=self.named["llm"], images=images)
+        self.llm, self.embedder = self.settings.open(), (ImageEmbedder if images else Embedder)(self.named["embedder"])
+        kind = "images" if images else "texts"
+        require(
+            self.retriever.only_for in (None, kind),
+            f"The retriever {self.retriever.name} is for {self.retriever.only_for}, and these rows are {kind}.",
+        )
+        self.retriever.check(on_server=bool(self.settings.base_url), generation=generation)
+        require(not (images and self.recipe), "--data.recipe pares texts, and these rows are images.")
+        require(
+            generation or not (self.candidates or self.metric),
+            "--data.candidates and --data.metric are for texts to be written. Pass --data.task generation.",
+        )
         if dataset.labels:
             require(
                 self.scale is None,
@@ -150,12 +187,32 @@ class InContextData(LabelledData):
         for_classes = self.order or self.hierarchy or self.descriptions or self.method.ask_below is not None
         require(
             not for_classes and not (self.recipe and EVIDENCE in self.recipe.features),
-            "These labels are scores. --data.order, hierarchy, descriptions, ask_below and the recipe evidence are "
-            "for classes.",
+            f"These labels are {'texts' if generation else 'scores'}. --data.order, hierarchy, descriptions, ask_below "
+            "and the recipe evidence are for classes.",
         )
+        if generation:
+            self._check_generation()
+            return
         self.scheme = Scheme.of_scores(
             [float(row.label or 0) for row in dataset.train + dataset.validation], self.scale
         )
+
+    def _check_generation(self) -> None:
+        require(self.scale is None, "--data.scale is for scores, and these labels are texts to be written.")
+        require(
+            self.method.policy != "free",
+            "Training-free SICL has no form for generation. Use --config sicl_driven, or --data.policy flat.",
+        )
+        self.metric = self.metric or ("rouge1_f1" if self.auto else "rouge1")
+        self.scheme = Scheme(metric=self.metric)
+        if self.auto:
+            self.auto, self.picks_if_better, self.method = False, True, replace(self.method, policy="driven")
+        count = self.candidates or (1 if self.method.policy == "flat" else _CANDIDATES)
+        self.method = replace(self.method, candidates=count)
+
+    def inferred(self) -> dict[str, str]:
+        metric = {"metric": self.metric} if self.dataset.task == "generation" and self.metric else {}
+        return self.named | metric
 
     def default_epochs(self) -> int:
         return 4
@@ -170,20 +227,20 @@ class InContextData(LabelledData):
             random.Random(self.seed).shuffle(examples)
         texts = cheap.joined(examples)
         with self.ledger.phase("loading"):
-            warn_of_unknown_tokens(self.embedder.tokenizer, texts, self.embedder.name)
-            if isinstance(self.llm, LocalLLM):
-                warn_of_unknown_tokens(self.llm.tokenizer, texts, self.llm.name)
+            self._check_tokens(examples)
         with self.ledger.phase("embedding"):
             pool = Rows(examples, self.embedder.embed(examples, cached=True), examples)
         lesson = teacher = side = None
         selects = self.recipe is not None and EVIDENCE in self.recipe.features
         with self.ledger.phase("teacher"):
-            if dataset.labels and (self.auto or selects):
-                lesson = Lesson(texts, encode([row.label for row in examples], self.scheme.labels), len(dataset.labels))
-                teacher = lesson.teacher()
+            if classes := len(dataset.labels):
+                labels = encode([row.label for row in examples], self.scheme.labels)
+                if (self.auto or selects) and not self.settings.images:
+                    lesson = Lesson(texts, labels, classes)
+                    teacher = lesson.teacher()
             if self.auto:
                 side, self._held_out_scores = (
-                    cheap.fit_classes(pool, lesson, teacher) if lesson and teacher else cheap.fit_scores(pool)
+                    cheap.fit_classes(pool, labels, classes, lesson, teacher) if classes else cheap.fit_scores(pool)
                 )
         minimizer = None
         if self.recipe:
@@ -206,19 +263,45 @@ class InContextData(LabelledData):
             minimizer,
             cheap=side,
             ledger=self.ledger,
+            seed=self.seed,
         )
+
+    def _check_tokens(self, examples: list[Example]) -> None:
+        """Warn of what a tokenizer cannot represent, and allow a written text half as much again as a long target."""
+        targets = [str(row.label) for row in examples[:1000]] if self.scheme.metric else []
+        if not self.settings.images:
+            warn_of_unknown_tokens(self.embedder.tokenizer, cheap.joined(examples), self.embedder.name)
+            if isinstance(self.llm, LocalLLM):
+                warn_of_unknown_tokens(self.llm.tokenizer, cheap.joined(examples[:1000]) + targets, self.llm.name)
+        if targets:
+            long = sorted(self.llm.count(target[:20_000]) for target in targets)[int(0.95 * len(targets))]
+            self.scheme = replace(self.scheme, reply_tokens=min(_LONGEST_REPLY, 8 + 3 * long // 2))
 
     def prepare(self, backbone: str) -> bool:
         model = self.model
-        if self.tuples is None and self.selection is None:
+        if not self._prepared:
             inform(self.plan(backbone))
+            tried = self._fit_retriever()
             if self.auto:
                 with self.ledger.phase("selection"):
-                    self.selection = select(model, self._held_out_scores, range(len(model.pool)), self.selection_calls)
+                    self.selection = select(model, self._held_out_scores, tried, self.selection_calls)
             elif self.method.policy == "driven":
                 with self.ledger.phase("tuples"):
                     self.tuples = ScoreTuples.build(model, self.max_texts, self.seed)
+            self._prepared = True
         return self.tuples is not None
+
+    def _fit_retriever(self) -> Sequence[int]:
+        """Returns the pool's rows that methods can be tried on: those whose labels the retriever has not learned."""
+        pool, shots = self.model.pool, self.method.shots
+        tried: Sequence[int] = range(len(pool))
+        if shots and self.retriever.learns and (self.auto or self.method.policy == "driven"):
+            tried, rest = pool.held_out(self.seed)
+            pool = pool.take(rest)
+        if shots:
+            with self.ledger.phase("retrieval"):
+                self.retriever.fit(pool, shots)
+        return tried
 
     def plan(self, backbone: str) -> str:
         model, tested = self.model, len(self.dataset.test)
@@ -226,9 +309,11 @@ class InContextData(LabelledData):
         scores = self._held_out_scores.get(cheap.NO_LLM)
 
         def row_cost(method: Method) -> Cost:
-            return estimate_walks(
-                model.queries(sample, method, None if scores is None else scores[: len(sample)]), method, model.asker
-            )
+            queries = model.queries(sample, method, None if scores is None else scores[: len(sample)], dry=True)
+            return estimate_walks(queries, method, model.asker)
+
+        def retrieval(queries: float) -> dict[str, Cost]:
+            return {RETRIEVAL: model.retrieval_cost(model.queries(sample, model.method, dry=True), int(queries))}
 
         if self.auto:
             costs = [row_cost(view) for view in views(model.method)]
@@ -239,16 +324,17 @@ class InContextData(LabelledData):
             # The winner is not known yet: a flat prompt is likely, and at most it is decomposed, beside the flat one.
             testing = replace(costs[-2], most_calls=3)
             return describe_plan(
-                {"Choosing a method": replace(choosing, calls=choosing.most_calls), "Test rows": testing * tested}
+                retrieval(choosing.most_calls + tested)
+                | {"Choosing a method": replace(choosing, calls=choosing.most_calls), "Test rows": testing * tested}
             )
-        plan = {"Test rows": row_cost(model.method) * tested}
+        plan, queries = {"Test rows": row_cost(model.method) * tested}, list[Query]()
         if self.method.policy == "driven":
-            queries, _ = tuple_texts(model, self.max_texts, self.seed)
+            queries, _ = tuple_texts(model, self.max_texts, self.seed, dry=True)
             plan = {
                 f"Tuples from {len(queries):,} texts": estimate_tuples(queries[:12], model.method, model.asker)
                 * len(queries)
             } | plan
-        return describe_plan(plan)
+        return describe_plan(retrieval(len(queries) + tested) | plan)
 
     def train_dataloader(self) -> DataLoader:
         assert self.tuples is not None

@@ -22,7 +22,8 @@ class LabelledData(LightningDataModule):
         test: The test rows. Default: drawn from `train`.
         text_column: The text's column, or several to join, as `subject,body`. Default: found by name.
         pair_column: The second text's column, for tasks on pairs.
-        label_column: The label's or score's column.
+        label_column: The column of the label, the score or the text to be written.
+        image_column: The image's column, for tasks on images.
         task: Default: inferred from the labels.
         validation_share: How much of `train` to hold out when no validation rows are given.
         test_share: The same for test rows. With 0 there is no test split.
@@ -42,7 +43,8 @@ class LabelledData(LightningDataModule):
         text_column: str | list[str] | None = None,
         pair_column: str | None = None,
         label_column: str | None = None,
-        task: Literal["classification", "regression"] | None = None,
+        image_column: str | None = None,
+        task: Literal["classification", "regression", "generation"] | None = None,
         validation_share: float = 0.1,
         test_share: float = 0.1,
         resplit: bool = False,
@@ -53,7 +55,7 @@ class LabelledData(LightningDataModule):
     ) -> None:
         super().__init__()
         self.sources = {"train": train, "validation": validation, "test": test}
-        self.choice = ColumnChoice(text_column, pair_column, label_column)
+        self.choice = ColumnChoice(text_column, pair_column, label_column, image_column)
         self.task: Task | None = task
         self.shares = {"test": test_share, "validation": validation_share}
         self.max_rows = {"train": max_train_rows, "validation": max_validation_rows, "test": max_test_rows}
@@ -94,6 +96,10 @@ class LabelledData(LightningDataModule):
     def plan(self, backbone: str) -> str:
         """What `--dry_run` says."""
         return "The data can be used. This method calls no LLM."
+
+    def inferred(self) -> dict[str, str]:
+        """The flags whose default depends on the data, as they are for this data."""
+        return {}
 
     def default_epochs(self) -> int:
         raise NotImplementedError

@@ -67,10 +67,11 @@ class MinimizedData(LabelledData):
         self.metrics: dict[str, float] = {}
 
     def check(self, dataset: Dataset) -> None:
+        require(dataset.columns.image is None, "The rows are images, and this preset reads texts. Use --config icl.")
         require(
             dataset.task == "classification",
-            "The labels are scores, and this preset trains a classifier. Use --config icl, or, if they are classes, "
-            "pass --data.task classification.",
+            f"The labels are {'scores' if dataset.task == 'regression' else 'texts to be written'}, and this preset "
+            "trains a classifier. Use --config icl, or, if they are classes, pass --data.task classification.",
         )
         require(
             dataset.columns.pair is None,

@@ -1,6 +1,6 @@
 """The (text, in-context, label space, score) tuples that the score predictor trains on."""
 
-import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +9,17 @@ import torch
 from lightning import Trainer
 from torch.utils.data import DataLoader
 
+from textpare.data.streaming import chunks
 from textpare.datamodules.batching import FILLER, Batches, loader
 from textpare.decomposition.asking import Answer, Query, Question
+from textpare.decomposition.candidates import Proposed
+from textpare.decomposition.policies import FLAT
 from textpare.decomposition.tuples import Explored, explore
 from textpare.errors import require
-from textpare.labels.space import Label
+from textpare.labels.space import Label, Texts
 from textpare.models.in_context import InContextModel
+from textpare.notices import progress
 
-TEXT_SHARE = 0.2  # Eq. 2
 VALIDATION_SHARE = 0.25
 
 
@@ -24,19 +27,25 @@ VALIDATION_SHARE = 0.25
 class ScoreTuples:
     """Validation tuples come from other texts than training tuples. `answers` holds every reply that was given."""
 
-    train: list[Explored]
-    validation: list[Explored]
+    train: Sequence[Explored | Proposed]
+    validation: Sequence[Explored | Proposed]
     answers: dict[Question, Answer]
 
     @classmethod
     def build(cls, model: InContextModel, max_texts: int | None, seed: int) -> "ScoreTuples":
         queries, truths = tuple_texts(model, max_texts, seed)
         batch_size = model.batch_size if model.settings.base_url else model.settings.concurrency
-        explored, answers = explore(queries, truths, model.asker, model.method.width, model.method.depth, batch_size)
+        explored: Sequence[Explored | Proposed]
+        answers: dict[Question, Answer] = {}
+        if isinstance(model.root, Texts):
+            batches = chunks(progress(queries, "Building tuples"), model.batch_size)
+            explored = list(map(Proposed, (one for batch in batches for one in model.walk(batch, FLAT)), truths))
+        else:
+            explored, answers = explore(
+                queries, truths, model.asker, model.method.width, model.method.depth, batch_size
+            )
         explored = [text for text in explored if text.tuples()]
-        require(
-            len(explored) > 1, "The LLM's server failed on nearly every question, so there are no tuples to train on."
-        )
+        require(len(explored) > 1, "The LLM failed on nearly every question, so there are no tuples to train on.")
         held = max(1, round(VALIDATION_SHARE * len(explored)))
         return cls(explored[held:], explored[:held], answers)
 
@@ -60,14 +69,12 @@ class ScoreTuples:
         return loader(Batches([0] * len(texts), size, trainer, seed=seed), collate)
 
 
-def tuple_texts(model: InContextModel, max_texts: int | None, seed: int) -> tuple[list[Query], list[Label]]:
+def tuple_texts(
+    model: InContextModel, max_texts: int | None, seed: int, *, dry: bool = False
+) -> tuple[list[Query], list[Label]]:
     """A fifth of the pool's distinct texts, each with demonstrations from the other four fifths."""
-    copies = list(model.pool.places.values())
-    random.Random(seed).shuffle(copies)
-    share = max(2, round(TEXT_SHARE * len(copies)))
-    require(len(copies) > share, "The training-driven policy needs more rows than this. Use --config sicl_free.")
-    texts = model.pool.take([places[0] for places in copies[:share][:max_texts]])
-    context = model.pool.take(sorted(place for places in copies[share:] for place in places))
-    return model.queries(texts, model.method, pool=context), [
+    held, rest = model.pool.held_out(seed)
+    texts, context = model.pool.take(held[:max_texts]), model.pool.take(rest)
+    return model.queries(texts, model.method, pool=context, dry=dry), [
         row.label for row in texts.examples if row.label is not None
     ]

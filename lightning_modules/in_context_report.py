@@ -5,10 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from textpare.data.example import Example
 from textpare.datamodules.in_context import InContextData
 from textpare.datamodules.score_tuples import ScoreTuples
+from textpare.decomposition.candidates import Proposed, pick
 from textpare.decomposition.policies import FLAT, TRAINING_FREE
+from textpare.decomposition.tuples import Explored
 from textpare.decomposition.walker import walk
 from textpare.lightning_modules.finished import Finished
 from textpare.models import in_context_folder
@@ -19,10 +20,49 @@ from textpare.models.selection import Selection
 
 def finish_in_context(data: InContextData, scorer: ScoreNetwork | None) -> Finished:
     model = data.selection.model if data.selection else replace(data.model, scorer=scorer)
-    finished = Finished("in_context", model, partial(in_context_folder.save, model), [], [], data.auto)
+    if data.tuples and scorer and model.scheme.metric:
+        return _with_candidates(model, scorer, data.tuples, data.picks_if_better)
+    finished = _finished(model, data.auto)
     if data.selection:
         return _with_trials(finished, data.selection)
     return _with_policies(finished, model, data.tuples) if data.tuples else finished
+
+
+def _finished(model: InContextModel, learned_from_validation: bool) -> Finished:
+    return Finished("in_context", model, partial(in_context_folder.save, model), [], [], learned_from_validation)
+
+
+def _tuple_counts(tuples: ScoreTuples) -> tuple[dict[str, float], str]:
+    texts = [*tuples.train, *tuples.validation]
+    count = sum(len(text.tuples()) for text in texts)
+    note = f"The score predictor trained on {count:,} tuples from {len(texts):,} texts."
+    return {"tuples/texts": len(texts), "tuples/count": count}, note
+
+
+def _with_candidates(
+    model: InContextModel, scorer: ScoreNetwork, tuples: ScoreTuples, only_if_better: bool
+) -> Finished:
+    """On the tuples' validation texts. `icl` keeps the predictor only if it gains over a standard error there."""
+    texts = [text for text in tuples.validation if isinstance(text, Proposed)]
+    firsts, picks = [text.walk for text in texts], [replace(text.walk) for text in texts]
+    pick(picks, scorer.predict_losses)
+    first, picked = (
+        np.array([model.root.loss(one.label or "", text.truth) for one, text in zip(walks, texts, strict=True)])
+        for walks in (firsts, picks)
+    )
+    metrics, note = _tuple_counts(tuples)
+    gains = first - picked
+    note += f" On {len(texts):,} validation texts its pick gains {gains.mean():+.4f} in {model.scheme.metric}."
+    if only_if_better and gains.mean() <= gains.std() / np.sqrt(len(gains)):
+        model, picks = replace(model, scorer=None, method=replace(model.method, policy="flat")), firsts
+        note += " That is no clear gain, so the model answers with the first candidate."
+    return replace(
+        _finished(model, False),
+        held_out=[replace(text.query.row, label=text.truth) for text in texts],
+        predictions=[as_prediction(one, status=one.status, trace=one.trace) for one in picks],
+        metrics=metrics,
+        notes=[note],
+    )
 
 
 def _with_trials(finished: Finished, selection: Selection) -> Finished:
@@ -48,7 +88,7 @@ def _with_trials(finished: Finished, selection: Selection) -> Finished:
 def _with_policies(finished: Finished, model: InContextModel, tuples: ScoreTuples) -> Finished:
     """On the tuples' validation texts, where every policy's answer is known: the best fixed one there, and the oracle,
     which takes the best policy for each row."""
-    texts = tuples.validation
+    texts = [text for text in tuples.validation if isinstance(text, Explored)]
     policies = list(texts[0].walks)
     best = min(policies, key=lambda policy: sum(text.loss(policy) for text in texts))
     learned = walk([text.query for text in texts], model.policy(model.method), model.asker, tuples.answers)
@@ -57,15 +97,11 @@ def _with_policies(finished: Finished, model: InContextModel, tuples: ScoreTuple
         chosen = {"flat": FLAT, "free": TRAINING_FREE, "best_fixed": best, "oracle": min(policies, key=text.loss)}
         baselines = {name: text.walks[policy].label for name, policy in chosen.items()}
         predictions.append(as_prediction(one, status=one.status, baselines=baselines))
-    metrics = {
-        "tuples/texts": len(tuples.train) + len(texts),
-        "tuples/count": sum(len(text.tuples()) for text in tuples.train + texts),
-        "tuples/split_share": float(np.mean([len(one.steps[0][0]) > 1 for one in learned])),
-    }
-    note = (
-        f"The score predictor trained on {metrics['tuples/count']:,} tuples from {metrics['tuples/texts']:,} texts. "
-        f"It splits {metrics['tuples/split_share']:.0%} of the {len(texts):,} validation texts, where the best fixed "
+    metrics, note = _tuple_counts(tuples)
+    metrics["tuples/split_share"] = float(np.mean([len(one.steps[0][0]) > 1 for one in learned]))
+    note += (
+        f" It splits {metrics['tuples/split_share']:.0%} of the {len(texts):,} validation texts, where the best fixed "
         f"policy is {best}."
     )
-    held_out = [Example(text.query.row.text, text.truth, text.query.row.text_pair) for text in texts]
+    held_out = [replace(text.query.row, label=text.truth) for text in texts]
     return replace(finished, held_out=held_out, predictions=predictions, metrics=metrics, notes=[note])

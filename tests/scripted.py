@@ -1,11 +1,15 @@
 """An OpenAI-compatible server on loopback that says what a test tells it to."""
 
+import base64
+import io
 import json
 import re
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from PIL import Image
 
 from tests.tiny import topic_of
 
@@ -28,7 +32,13 @@ class Asked:
 
     @property
     def prompt(self):
-        return self.body["messages"][0]["content"]
+        content = self.body["messages"][0]["content"]
+        return content if isinstance(content, str) else "".join(part.get("text", "<image>") for part in content)
+
+    @property
+    def images(self):
+        urls = (part["image_url"]["url"] for part in self.body["messages"][0]["content"] if "image_url" in part)
+        return [Image.open(io.BytesIO(base64.b64decode(url.partition(";base64,")[2]))) for url in urls]
 
     @property
     def text(self):
@@ -58,7 +68,7 @@ def truthful(asked):
 
 
 class ScriptedServer(ThreadingHTTPServer):
-    """`script` takes an `Asked` and returns a reply's text, a whole choice, a `Failure` or `DROP`."""
+    """`script` takes an `Asked` and returns a reply's text, a list of texts, a whole choice, a `Failure` or `DROP`."""
 
     daemon_threads = True
     request_queue_size = 64
@@ -87,9 +97,12 @@ class Handler(BaseHTTPRequestHandler):
         if isinstance(reply, Failure):
             status, headers, body = reply.status, reply.headers, {"error": {"message": reply.message}}
         else:
-            choice = reply if isinstance(reply, dict) else {"message": {"role": "assistant", "content": reply}}
+            texts = reply if isinstance(reply, list) else [reply]
+            choices = [
+                one if isinstance(one, dict) else {"message": {"role": "assistant", "content": one}} for one in texts
+            ]
             usage = {"prompt_tokens": len(asked.prompt.split()), "completion_tokens": 1}
-            status, headers, body = 200, {}, {"choices": [choice], "usage": usage}
+            status, headers, body = 200, {}, {"choices": choices, "usage": usage}
         with suppress(ConnectionError):
             self.send_response(status)
             for name, value in {"Content-Type": "application/json", **headers}.items():

@@ -20,7 +20,8 @@ from textpare.llm.backend import Reply
 from textpare.llm.cached import CachedLLM
 from textpare.llm.prompts import Wording
 from textpare.models.score_network import QuestionEncoder
-from textpare.retrieval.retriever import Kate, Rows
+from textpare.retrieval.plain import Kate
+from textpare.retrieval.retriever import Rows
 
 FIVE = Classes(tuple(f"class{n}" for n in range(5)), Ordinal())
 POLICIES = st.one_of(

@@ -174,3 +174,58 @@ def llm(folder, kind):
     )
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def image_encoder(folder):
+    import torch
+    from transformers import Dinov2Config, Dinov2Model
+    from transformers.models.bit.image_processing_pil_bit import BitImageProcessorPil
+
+    torch.manual_seed(0)
+    config = Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=2, image_size=16, patch_size=8)
+    Dinov2Model(config).save_pretrained(folder)
+    BitImageProcessorPil(size={"shortest_edge": 16}, crop_size={"height": 16, "width": 16}).save_pretrained(folder)
+    return folder
+
+
+def vision_llm(folder):
+    import torch
+    from transformers import (
+        Idefics3Config,
+        Idefics3ForConditionalGeneration,
+        Idefics3Processor,
+        PreTrainedTokenizerFast,
+    )
+    from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
+
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=byte_level(), pad_token="<pad>", eos_token="<|end|>")
+    content = "{% for part in m.content %}{{ part.text if part.type == 'text' else '<image>' }}{% endfor %}"
+    images = Idefics3ImageProcessorPil(size={"longest_edge": 32}, max_image_size={"longest_edge": 16})
+    processor = Idefics3Processor(
+        images, tokenizer, image_seq_len=4, chat_template=CHAT.replace("{{ m.content }}", content)
+    )
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    sizes["initializer_range"] = 0.3
+    config = Idefics3Config(
+        text_config=sizes | {"model_type": "llama", "vocab_size": len(tokenizer), "pad_token_id": 0},
+        vision_config=sizes | {"image_size": 16, "patch_size": 4},
+        image_token_id=tokenizer.convert_tokens_to_ids("<image>"),
+        pad_token_id=0,
+    )
+    torch.manual_seed(0)
+    Idefics3ForConditionalGeneration(config).save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
+
+
+def write_images(folder, count, colours=("red", "green", "blue", "yellow")):
+    """A folder for each colour, of squares that differ in one pixel."""
+    from PIL import Image
+
+    for number in range(count):
+        colour = colours[number % len(colours)]
+        image = Image.new("RGB", (12, 12), colour)
+        image.putpixel((0, 0), (number, 0, 0))
+        Path(folder, colour).mkdir(parents=True, exist_ok=True)
+        image.save(Path(folder, colour, f"{number}.png"))
+    return Path(folder)

@@ -73,7 +73,8 @@ def _best_windows(evidence: np.ndarray, costs: np.ndarray, tokens: int) -> list[
 
 def _best_words(words: Sequence[str], evidence: np.ndarray, costs: np.ndarray, start: int, tokens: int) -> list[int]:
     """The first occurrence of a word stands for all of them."""
-    firsts = np.fromiter(map({}.setdefault, map(str.lower, words), range(len(words))), int, len(words))
+    seen: dict[str, int] = {}
+    firsts = np.array([seen.setdefault(word, place) for place, word in enumerate(map(str.lower, words))])
     is_first = firsts == np.arange(len(words))
     occurrences = sparse.csc_matrix((np.ones(len(words), np.float32), firsts, np.arange(len(words) + 1)))
     candidates = np.flatnonzero(is_first[start:]) + start

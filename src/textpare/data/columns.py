@@ -1,4 +1,4 @@
-"""Finding the columns that hold the text, its pair and its label."""
+"""Finding the columns that hold the text, its pair or an image, and the label."""
 
 import re
 from collections.abc import Sequence
@@ -24,9 +24,13 @@ _NAMES = {
         ("label",),
         ("labels", "category", "class", "sentiment", "intent", "topic", "emotion", "polarity", "tag", "target"),
         ("score", "rating", "stars", "similarity"),
+        ("summary", "translation", "reference", "output"),
     ),
+    "image": (("image",), ("img", "image_path")),
 }
 KNOWN = frozenset(name for tiers in _NAMES.values() for tier in tiers for name in tier) | {"prediction"}
+IMAGES, TEXTS = (frozenset(name for tier in _NAMES[role] for name in tier) for role in ("image", "text"))
+TARGETS = frozenset({"target", *_NAMES["label"][-1]})
 
 Named = str | Sequence[str] | None
 
@@ -46,8 +50,11 @@ class Columns:
     text: tuple[str, ...]
     pair: str | None = None
     label: str | None = None
+    image: str | None = None
 
     def __str__(self) -> str:
+        if self.image:
+            return f"image = {self.image!r}" + (f", label = {self.label!r}" if self.label else "")
         roles = {"text": " + ".join(map(repr, self.text)), "pair": repr(self.pair), "label": repr(self.label)}
         return ", ".join(f"{role} = {name}" for role, name in roles.items() if name != "None")
 
@@ -59,13 +66,14 @@ class ColumnChoice:
     text: Named = None
     pair: str | None = None
     label: str | None = None
+    image: str | None = None
     flag: str = "--data."
 
     @property
     def names(self) -> set[str]:
         """Every name that would mark a row as the header."""
         texts = [self.text, *self.text.split(",")] if isinstance(self.text, str) else self.text or []
-        return {plain(name) for name in [*texts, self.pair, self.label] if name} | KNOWN
+        return {plain(name) for name in [*texts, self.pair, self.label, self.image] if name} | KNOWN
 
     def find(self, columns: Sequence[str], where: str, *, labelled: bool) -> Columns:
         label = self._one("label", self.label, columns, where) if labelled else None
@@ -75,12 +83,18 @@ class ColumnChoice:
             named = [named] if plain(named) in map(plain, columns) else named.split(",")
         text = [self._one("text", name, others, where) for name in named or ()]
         pair = self._one("pair", self.pair, [column for column in others if column not in text], where)
-        text = text or [self._one("text", None, [column for column in others if column != pair], where)]
-        if None in text:
+        require(
+            not (self.image and (named or self.pair)),
+            f"A row is an image or a text: leave out {self.flag}image_column, or the flags for the text's columns.",
+        )
+        if not text and not self.image:
+            text = [self._one("text", None, [column for column in others if column != pair], where)]
+        image = None if any(text) else self._one("image", self.image, others, where)
+        if None in text and not image:
             raise self._missing("text", columns, where)
         if labelled and label is None and not {"prediction", "status"} <= set(columns):
             raise self._missing("label", columns, where)
-        return Columns(tuple(filter(None, text)), pair, label)
+        return Columns(tuple(filter(None, text)), None if image else pair, label, image)
 
     def _one(self, role: str, named: str | None, columns: Sequence[str], where: str) -> str | None:
         if named in columns:

@@ -22,8 +22,8 @@ _SPLITS = ("train", "validation", "test")
 
 @dataclass(frozen=True)
 class Dataset:
-    """`labels` are the training rows' classes, sorted; a regression has none. `source` is a hash of all the rows that
-    were read, whatever the seed."""
+    """`labels` are the training rows' classes, sorted; the other tasks have none. `source` is a hash of all the
+    rows that were read, whatever the seed."""
 
     task: Task
     labels: tuple[str, ...]
@@ -53,13 +53,12 @@ def read_dataset(
     given = _read_splits(sources, choice)
     columns = given["train"].columns
     how = "as given" if task else "inferred from the labels; --data.task overrides it"
-    task = task or infer_task(given["train"].labels, paired=columns.pair is not None)
-    inform(f"Task: {task}{' on pairs of texts' if columns.pair else ''} ({how}).")
-    if task == "regression":
-        splits = {name: rows.with_scores() for name, rows in given.items()}
-    else:
-        names = _class_names([label for rows in given.values() for label in rows.labels])
-        splits = {name: rows.with_classes(names) for name, rows in given.items()}
+    task = task or infer_task(given["train"].labels, paired=columns.pair is not None, column=columns.label or "")
+    inform(f"Task: {task}{' on pairs of texts' if columns.pair else ' on images' if columns.image else ''} ({how}).")
+    names = (
+        _class_names([label for rows in given.values() for label in rows.labels]) if task == "classification" else []
+    )
+    splits = {name: rows.for_task(task, names) for name, rows in given.items()}
     source = digest([[(row.key.hex(), row.label) for row in rows] for rows in splits.values()])
     if resplit:
         splits = {"train": [row for rows in splits.values() for row in rows]}
@@ -68,8 +67,9 @@ def read_dataset(
         f"Every row of {given['train'].table.name} has the label {splits['train'][0].label!r}: that is only one class.",
     )
     _report_copies(splits)
-    splits |= draw(splits["train"], {name: share for name, share in shares.items() if name not in splits}, seed)
-    splits = {name: subsample(rows, max_rows.get(name), seed) for name, rows in splits.items()}
+    missing, stratified = {name: share for name, share in shares.items() if name not in splits}, task != "generation"
+    splits |= draw(splits["train"], missing, seed, stratified=stratified)
+    splits = {name: subsample(rows, max_rows.get(name), seed, stratified=stratified) for name, rows in splits.items()}
     inform("Rows: " + ", ".join(f"{len(splits[name]):,} {name}" for name in _SPLITS) + ".")
     labels = _report_classes(splits) if task == "classification" else ()
     return Dataset(task, labels, columns, splits["train"], splits["validation"], splits["test"], source)
@@ -92,6 +92,10 @@ def _read_splits(sources: Mapping[str, str | None], choice: ColumnChoice) -> dic
         if name not in given:
             warn(f"{tables[name].name} has no labels, so it is left out and a {name} split is drawn.")
     require(
+        len({rows.columns.image is None for rows in given.values()}) == 1,
+        "Some of the splits have images and some have texts.",
+    )
+    require(
         len({rows.columns.pair is None for rows in given.values()}) == 1,
         "Some of the splits have pairs of texts and some have not. Name the second text with --data.pair_column.",
     )
@@ -102,7 +106,8 @@ def _class_names(labels: Sequence[str]) -> list[str]:
     found = spellings(labels)
     require(
         len(found) <= limits.LABELS,
-        f"There are {len(found):,} different labels, past the limit of {limits.LABELS:,}. Check --data.label_column.",
+        f"There are {len(found):,} different labels, past the limit of {limits.LABELS:,}. Check --data.label_column. "
+        "If they are texts to be written, pass --data.task generation.",
     )
     if merged := [" = ".join(map(repr, forms)) for forms in found.values() if len(forms) > 1]:
         warn(f"Labels that differ only in case, spacing or a final .0 were merged: {some(merged)}.")

@@ -1,25 +1,38 @@
 """A labelled row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Literal
 
-Task = Literal["classification", "regression"]
+Task = Literal["classification", "regression", "generation"]
 
 
 @dataclass(frozen=True, slots=True)
 class Example:
+    """`label` is a class, a score or the text to be written. An image's row has no text."""
+
     text: str
     label: str | float | None = None
     text_pair: str | None = None
+    image: bytes | None = field(default=None, repr=False)
 
     @property
-    def input(self) -> str | tuple[str, str]:
+    def input(self) -> str | tuple[str, str] | bytes:
+        if self.image is not None:
+            return self.image
         return self.text if self.text_pair is None else (self.text, self.text_pair)
+
+    @property
+    def is_blank(self) -> bool:
+        if self.image is not None:
+            return not self.image
+        return not self.text.strip() or (self.text_pair is not None and not self.text_pair.strip())
 
     @property
     def key(self) -> bytes:
         """Equal for rows with the same input."""
+        if self.image is not None:
+            return blake2b(self.image, digest_size=12).digest()
         return same_text_key(self.text) + (b"" if self.text_pair is None else same_text_key(self.text_pair))
 
 

@@ -32,6 +32,9 @@ def open_dataset(name: str) -> dict[str, Table]:
 def _rows(dataset: Any) -> Iterator[Record]:
     """Class numbers become their names; -1 marks a row whose label is withheld."""
     names = {column: feature.names for column, feature in dataset.features.items() if hasattr(feature, "names")}
+    for column, feature in dataset.features.items():
+        if type(feature).__name__ == "Image":
+            dataset = dataset.cast_column(column, type(feature)(decode=False))
     for number, row in enumerate(dataset, 1):
         named = {
             column: names[column][row[column]] if (row[column] or 0) >= 0 else None

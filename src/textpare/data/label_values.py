@@ -1,14 +1,17 @@
-"""Label cells to class names or scores."""
+"""Label cells to class names or scores, and which task they make."""
 
 import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from statistics import median
 from typing import Any
 
+from textpare.data.columns import KNOWN, TARGETS, TEXTS, plain
 from textpare.data.example import Task
 
+_DISTINCT, _PHRASE = 0.6, 12  # a share of the rows, and characters
 _WHOLE = re.compile(r"(-?\d+)[.,]0")
 _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?")
 
@@ -46,12 +49,18 @@ def parse_score(label: str) -> float | None:
     return None
 
 
-def infer_task(labels: Sequence[str], *, paired: bool) -> Task:
-    """Scores are numbers that take many values: fractions or, on pairs of texts, any numbers. The rest are classes."""
+def infer_task(labels: Sequence[str], *, paired: bool, column: str = "label") -> Task:
+    """Scores are numbers that take many values: fractions or, on pairs of texts, any numbers. Targets to be written
+    mostly differ, and are phrases or stand in a column such as `target`. The rest are classes."""
     scores = [parse_score(label) for label in set(labels)]
     numbers = [score for score in scores if score is not None]
     if len(numbers) < 0.9 * len(scores):
-        return "classification"
+        names_classes = plain(column) in KNOWN - TARGETS - TEXTS
+        phrases = median(map(len, labels)) >= _PHRASE
+        written = len(scores) > _DISTINCT * len(labels) and (
+            plain(column) in TARGETS or (phrases and not names_classes)
+        )
+        return "generation" if written else "classification"
     fractions = any(not number.is_integer() for number in numbers)
     many = len(numbers) > 10
     return "regression" if (fractions and (many or paired)) or (paired and many) else "classification"

@@ -10,6 +10,7 @@ LINE_CHARACTERS = 2 * CELL_CHARACTERS
 COLUMNS = 20_000
 LABELS = 5_000
 NESTING = 64
+IMAGE_PIXELS = 120_000_000
 # A compressed file may grow to this size, or by this factor, whichever is more.
 EXPANDED_BYTES = 256 * 2**20
 EXPANSION = 200

@@ -22,11 +22,15 @@ def read_lines(path: Path, encoding: str) -> Iterator[Record]:
 
 
 def text_files(folder: Path) -> list[Path]:
-    """The `.txt` files in the folder's subfolders or, if it has none there, in the folder itself."""
+    return files_of(folder, (".txt",))
+
+
+def files_of(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """The files of these kinds in the folder's subfolders or, if it has none there, in the folder itself."""
     files = sorted(
         file
         for file in folder.rglob("*")
-        if file.suffix.lower() == ".txt"
+        if file.suffix.lower() in suffixes
         and file.is_file()
         and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(folder).parts)
     )

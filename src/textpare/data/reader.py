@@ -2,18 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from textpare.data.columns import ColumnChoice, Columns, Unlabelled, plain
-from textpare.data.example import Example
+from textpare.data.columns import IMAGES, ColumnChoice, Columns, Unlabelled, plain
+from textpare.data.example import Example, Task
+from textpare.data.images import holds_image, read_image
 from textpare.data.label_values import cell_text, label_key, parse_score
 from textpare.data.table import Table
 from textpare.errors import TextpareError
 from textpare.notices import inform, some, warn
 
 
-def row_input(row: Mapping[str, Any], columns: Columns) -> Example:
-    """The row's text, and its pair if the columns have one."""
+def find_columns(table: Table, choice: ColumnChoice, *, labelled: bool) -> Columns:
+    """Unless a text column is named, a column that holds images is the input."""
+    if not choice.text and not choice.image and (named := [name for name in table.columns if plain(name) in IMAGES]):
+        first = next((row[named[0]] for _, row in table if row.get(named[0])), None)
+        choice = replace(choice, image=named[0]) if holds_image(first) else choice
+    return choice.find(table.columns, table.name, labelled=labelled)
+
+
+def row_input(row: Mapping[str, Any], columns: Columns, source: str = "") -> Example:
+    """The row's image, or its text and any pair. `source` is the table's path."""
+    if columns.image:
+        return Example("", image=read_image(row.get(columns.image), Path(source).parent))
     for column in (*columns.text, columns.pair):
         if column and isinstance(row.get(column), dict):
             raise TextpareError(f"The column {column!r} holds objects, not texts. Give each text a column of its own.")
@@ -35,12 +47,13 @@ class Labelled:
     def read(cls, table: Table, choice: ColumnChoice) -> "Labelled":
         """Rows without a text or a label are skipped and counted. In `predict`'s output a label cell wins, and where
         there is none an `ok` prediction serves."""
-        columns = choice.find(table.columns, table.name, labelled=True)
+        columns = find_columns(table, choice, labelled=True)
         examples, numbers, predicted = [], [], 0
         answered = {"prediction", "status"} <= set(table.columns)
-        skipped: dict[str, list[int]] = {"text": [], "label": []}
+        what = "readable image" if columns.image else "text"
+        skipped: dict[str, list[object]] = {what: [], "label": []}
         for number, row in table:
-            example = row_input(row, columns)
+            example = row_input(row, columns, table.name)
             cell = row.get(columns.label) if columns.label else None
             if isinstance(cell, dict) or (isinstance(cell, list) and len(cell) > 1):
                 raise TextpareError(f"{table.name}, {table.unit} {number}: a row takes one label, not several.")
@@ -48,15 +61,16 @@ class Labelled:
             if not label and row.get("status") == "ok":
                 label = cell_text(row.get("prediction")).strip()
                 predicted += bool(label)
-            if not example.text.strip() or (example.text_pair is not None and not example.text_pair.strip()):
-                skipped["text"].append(number)
+            if example.is_blank:
+                file = row.get(columns.image or "")
+                skipped[what].append(f"{file.parent.name}/{file.name}" if isinstance(file, Path) else number)
             elif not label:
                 skipped["label"].append(number)
             else:
                 examples.append(replace(example, label=label.encode(errors="replace").decode()))
                 numbers.append(number)
         if not examples:
-            raise Unlabelled(f"{table.name} has no row with both a text and a label ({columns}).")
+            raise Unlabelled(f"{table.name} has no row with both a {what} and a label ({columns}).")
         inform(f"Read {len(examples):,} of {table.length:,} rows from {table.name}: {columns}.")
         if answered and not choice.label and plain(columns.label or "label") != "label":
             warn(f"The labels are {columns.label!r}. For the predictions, pass {choice.flag}label_column prediction.")
@@ -76,6 +90,11 @@ class Labelled:
         by_key = {label_key(name): name for name in names}
         spelled = {label: by_key.setdefault(label_key(label), label) for label in dict.fromkeys(self.labels)}
         return [replace(example, label=spelled[str(example.label)]) for example in self.examples]
+
+    def for_task(self, task: Task, classes: Sequence[str]) -> list[Example]:
+        if task == "generation":
+            return self.examples
+        return self.with_scores() if task == "regression" else self.with_classes(classes)
 
     def with_scores(self) -> list[Example]:
         scores = [parse_score(label) for label in self.labels]

@@ -9,14 +9,16 @@ from textpare.data.example import Example
 MIN_CLASS_ROWS = 3  # a rarer class stays whole in training
 
 
-def draw(examples: Sequence[Example], shares: Mapping[str, float], seed: int) -> dict[str, list[Example]]:
+def draw(
+    examples: Sequence[Example], shares: Mapping[str, float], seed: int, *, stratified: bool = True
+) -> dict[str, list[Example]]:
     """Hold out about these shares of each class, or of each range of scores. The rest is `train`."""
     copies: dict[bytes, list[Example]] = defaultdict(list)
     for example in examples:
         copies[example.key].append(example)
     splits: dict[str, list[Example]] = {name: [] for name in ["train", *shares]}
     owed = dict.fromkeys(shares, 0.0)  # carried from class to class, so that small classes' fractions add up
-    for stratum in _strata(list(copies.values()), seed):
+    for stratum in _strata(list(copies.values()), seed, stratified):
         if len(stratum) >= MIN_CLASS_ROWS:
             rows = sum(map(len, stratum))
             for name, share in shares.items():
@@ -39,9 +41,11 @@ def _take(stratum: list[list[Example]], group: list[Example]) -> None:
     del stratum[next(place for place in reversed(range(len(stratum))) if stratum[place] is group)]
 
 
-def _strata(groups: list[list[Example]], seed: int) -> list[list[list[Example]]]:
+def _strata(groups: list[list[Example]], seed: int, stratified: bool) -> list[list[list[Example]]]:
     shuffler = random.Random(seed)
     shuffler.shuffle(groups)
+    if not stratified:
+        return [groups]
     if groups and isinstance(groups[0][0].label, float):
         groups.sort(key=lambda group: float(group[0].label or 0))
         size = max(10, len(groups) // 10)
@@ -53,13 +57,13 @@ def _strata(groups: list[list[Example]], seed: int) -> list[list[list[Example]]]
     return list(by_label.values())
 
 
-def subsample(examples: list[Example], rows: int | None, seed: int) -> list[Example]:
+def subsample(examples: list[Example], rows: int | None, seed: int, *, stratified: bool = True) -> list[Example]:
     """At most `rows` examples, with the classes in proportion and, where there is room, none left out."""
     if rows is None or rows >= len(examples):
         return examples
     ranked = [
         ((place + 0.5) / len(stratum) if place else 0.0, group[0])
-        for stratum in _strata([[example] for example in examples], seed)
+        for stratum in _strata([[example] for example in examples], seed, stratified)
         for place, group in enumerate(stratum)
     ]
     chosen = [example for _, example in sorted(ranked, key=lambda pair: pair[0])[:rows]]

@@ -8,14 +8,14 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from textpare.data import limits
+from textpare.data import images, limits
 from textpare.data.binary import parquet_types, read_parquet, read_xlsx
 from textpare.data.columns import KNOWN
 from textpare.data.decoding import detect_encoding, open_bytes, open_text
 from textpare.data.delimited import delimited_reader
 from textpare.data.grid import Record, known_names
 from textpare.data.json_records import read_json_records
-from textpare.data.plain_text import read_lines, read_text_files, text_files
+from textpare.data.plain_text import files_of, read_lines, read_text_files, text_files
 from textpare.errors import TextpareError, first_line, require
 
 _UNSUPPORTED = {b"\xd0\xcf\x11\xe0": "an old or password-protected Office file", b"%PDF-": "a PDF file"}
@@ -71,13 +71,19 @@ class Table:
 
 
 def open_table(path: str | Path, names: Set[str] = KNOWN) -> Table:
-    """Open a file by its content, or a folder of text files. `names` are column names that mark a header."""
+    """Open a file by its content, or a folder of text files or images. `names` are column names that mark a header."""
     path = Path(path).expanduser()
     require(path.exists(), f"There is no file or folder {path}.")
     with _reading(str(path)):
         if path.is_dir():
             files, passes = text_files(path), count()
-            require(files, f"The folder {path} has no .txt files. Lay it out as <label>/*.txt, or name a file in it.")
+            if len(pictures := files_of(path, images.SUFFIXES)) > len(files):
+                return Table.scan(str(path), lambda: images.read_image_files(path, pictures), "file")
+            require(
+                files,
+                f"The folder {path} has no .txt files or images. Lay it out as <label>/*.txt or <label>/*.png, or name "
+                "a file in it.",
+            )
             return Table.scan(str(path), lambda: read_text_files(path, files, quiet=next(passes) > 0), "file")
         require(path.is_file(), f"{path} is not a regular file. Save its content to one.")
         require(path.stat().st_size <= limits.FILE_BYTES, f"{path} is past the limit of {limits.FILE_BYTES >> 30} GiB.")

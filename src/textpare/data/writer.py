@@ -92,7 +92,7 @@ def _parquet(file: IO[bytes], types: Mapping[str, Any]) -> Iterator[Write]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    native = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+    native = {int: pa.int64(), float: pa.float64(), bool: pa.bool_(), bytes: pa.binary()}
     kinds = {
         name: kind if isinstance(kind, pa.DataType) else native.get(kind, pa.string()) for name, kind in types.items()
     }

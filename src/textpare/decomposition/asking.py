@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from textpare.context.cleaning import bounded
+from textpare.context.cleaning import bounded, one_line
 from textpare.data.example import Example
 from textpare.errors import require
-from textpare.labels.space import Interval, Label, LabelSpace, Partition
+from textpare.labels.space import Interval, Label, LabelSpace, Partition, Texts, written
 from textpare.llm.backend import TOO_LONG, Reply, Request
 from textpare.llm.cached import CachedLLM
-from textpare.llm.parsing import parse_choice, parse_score
+from textpare.llm.parsing import parse_choice, parse_score, parse_text
 from textpare.llm.prompts import Wording, insisting
 from textpare.models.blend import softmax
 from textpare.models.prediction import OK
@@ -33,12 +33,16 @@ class Query:
 
 @dataclass(frozen=True)
 class Answer:
-    """`choice` is the chosen part or, for a final question, a label. `probabilities` follow the options' order."""
+    """`choice` is the chosen part or, for a final question, a label. `probabilities` follow the options' order.
+
+    `then` is the final answer within the chosen part, where one prompt asked for both.
+    """
 
     choice: Any
     probabilities: np.ndarray | None
     status: str
     trace: dict[str, Any]
+    then: "Answer | None" = None
 
 
 Question = tuple[Query, Partition]
@@ -63,11 +67,25 @@ class Asker:
             requests |= {at: request for at, (request, _) in fitted.items()}
             for at, reply in zip(pending, self.llm.ask([requests[at] for at in pending]), strict=True):
                 histories[at].append(reply)
-                choice = None if reply.error else _parse(reply, requests[at], questions[at][1])
+                choice = None if reply.error else self._parse(reply, requests[at], questions[at])
                 if choice is not None or not _worth_repeating(histories[at]):
                     answers[at] = self._answer(questions[at], requests[at], histories[at], choice, fitted[at][1])
             pending = [at for at in pending if at not in answers]
         return [answers[at] for at in range(len(questions))]
+
+    def request(self, question: Question) -> Request:
+        return self._fit(question, [], None)[0]
+
+    def _parse(self, reply: Reply, request: Request, question: Question) -> Any:
+        query, parts = question
+        if isinstance(query.space, Texts):
+            return tuple(filter(None, map(parse_text, [reply.text, *reply.others]))) or None
+        if len(parts) == 1 or not self.wording.one_prompt:
+            return _parse(reply, request, parts)
+        if (both := parse_choice(reply.text, request.answers)) is not None:
+            return [label for part in parts for label in part.answers][request.answers.index(both)]
+        labels = tuple(one_line(written(label)) for label in query.space.answers)
+        return _parse(reply, replace(request, answers=labels), (query.space,))
 
     def _fit(self, question: Question, history: list[Reply], last: Request | None) -> tuple[Request, dict[str, Any]]:
         """The request within the context window, and what was cut: demonstrations first, then the text."""
@@ -114,7 +132,11 @@ class Asker:
         reply = history[-1]
         status = OK if choice is not None else reply.error or "bad_reply"
         probabilities = softmax(np.array(reply.logprobs)) if reply.logprobs and choice is not None else None
-        choice = self._fallback(query, parts) if choice is None else choice
+        both = self.wording.one_prompt and len(parts) > 1
+        choice = self._fallback(query, (query.space,) if both else parts) if choice is None else choice
+        then = None
+        if both:
+            choice, probabilities, then = _in_two_steps(parts, choice, probabilities, status)
         self.llm.usage.update({"shortened_prompts": 1} if cuts else {})
         trace = {
             "question": request.question.removeprefix("Question: ").removesuffix("\nAnswer:"),
@@ -126,10 +148,12 @@ class Asker:
             "completion_tokens": sum(one.completion_tokens for one in history),
             "status": status,
         }
-        return Answer(choice, probabilities, status, trace | cuts)
+        return Answer(choice, probabilities, status, trace | cuts, then)
 
     def _fallback(self, query: Query, parts: Partition) -> Any:
         """What most demonstrations point to, the nearest breaking a tie; without any, the pool's typical label."""
+        if isinstance(query.space, Texts):
+            return ()
         shown = [row.label for row in query.demonstrations if any(row.label in part for part in parts)]
         hints: Sequence[Any] = shown or [label for label in self.typical if any(label in part for part in parts)][:1]
         space = parts[0]
@@ -138,6 +162,19 @@ class Asker:
         elif isinstance(space, Interval):
             return float(np.median(hints or [space.low, space.high]))
         return max(hints or space.answers, key=hints.count)
+
+
+def _in_two_steps(
+    parts: Partition, label: Label, probabilities: np.ndarray | None, status: str
+) -> tuple[LabelSpace, np.ndarray | None, Answer]:
+    """An answer to both questions at once, as the chosen part, the parts' probabilities and the final answer."""
+    at = next((at for at, part in enumerate(parts) if label in part), len(parts) - 1)
+    within = None
+    if probabilities is not None:
+        shares = np.split(probabilities + 1e-12, np.cumsum([len(part.answers) for part in parts])[:-1])
+        probabilities, within = np.array([share.sum() for share in shares]), shares[at] / shares[at].sum()
+    trace = {"question": "", "partition": [str(parts[at])], "answer": label, "replies": [], "status": status}
+    return parts[at], probabilities, Answer(label, within, status, trace | {"prompt_tokens": 0, "completion_tokens": 0})
 
 
 def _parse(reply: Reply, request: Request, parts: Partition) -> Any:

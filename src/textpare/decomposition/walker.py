@@ -87,6 +87,9 @@ def walk(
             one.steps.append((parts, answer))
             if len(parts) == 1:
                 one.label = answer.choice
+            elif answer.then:
+                one.steps.append(((answer.choice,), answer.then))
+                one.space, one.label = answer.choice, answer.then.choice
             else:
                 one.space = answer.choice
         level += 1

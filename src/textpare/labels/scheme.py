@@ -12,19 +12,23 @@ from textpare.data.example import Example
 from textpare.data.label_values import cell_text, label_key
 from textpare.errors import TextpareError, require, suggestion
 from textpare.labels.grouping import Centroids, Hierarchy, Ordinal, leaves
-from textpare.labels.space import Classes, Interval, LabelSpace
+from textpare.labels.overlap import Metric
+from textpare.labels.space import Classes, Interval, LabelSpace, Texts
 from textpare.notices import some
 
 
 @dataclass(frozen=True)
 class Scheme:
-    """Plain values, so that a saved model holds it as JSON. Classes have `labels`; scores have a `scale`."""
+    """Plain values, so that a saved model holds it as JSON. Classes have `labels`, scores a `scale`, and texts to be
+    written a `metric` and a length."""
 
     labels: list[str] = field(default_factory=list)
     ordinal: bool = False
     hierarchy: dict[str, Any] | None = None
     descriptions: dict[str, str] = field(default_factory=dict)
     scale: list[float] | None = None
+    metric: Metric | None = None
+    reply_tokens: int = 0
 
     @classmethod
     def of_classes(
@@ -54,6 +58,8 @@ class Scheme:
         return cls(scale=[float(end) for end in scale])
 
     def space(self, pool: Sequence[Example], vectors: np.ndarray) -> LabelSpace:
+        if self.metric:
+            return Texts(self.metric, self.reply_tokens)
         if self.scale:
             return Interval(self.scale[0], self.scale[1], self.scale[1] - self.scale[0])
         if self.hierarchy or self.ordinal:

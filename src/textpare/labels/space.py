@@ -1,9 +1,11 @@
-"""What an answer can be: some classes, or an interval of scores."""
+"""What an answer can be: some classes, an interval of scores, or a text."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+from textpare.labels.overlap import Metric, row_score
 
 Label = str | float
 
@@ -108,7 +110,35 @@ class Interval:
         return f"{written(self.low)} to {written(self.high)}"
 
 
-LabelSpace = Classes | Interval
+@dataclass(frozen=True)
+class Texts:
+    """Any text of up to `tokens`. It cannot be split, so it is narrowed by asking for `wanted` candidates, in as many
+    draws as that takes. With a `candidate` it is that text alone."""
+
+    metric: Metric
+    tokens: int
+    wanted: int = 1
+    draw: int = 0
+    candidate: str = ""
+
+    @property
+    def answers(self) -> tuple[Label, ...]:
+        return ()
+
+    def split(self, width: int) -> "Partition":
+        return (self,)
+
+    def loss(self, prediction: Label, truth: Label) -> float:
+        return 1 - row_score(self.metric, str(prediction), str(truth))
+
+    def __contains__(self, text: object) -> bool:
+        return isinstance(text, str)
+
+    def __str__(self) -> str:
+        return self.candidate or "any text"
+
+
+LabelSpace = Classes | Interval | Texts
 Partition = tuple[LabelSpace, ...]
 
 

@@ -1,22 +1,31 @@
 """What textpare asks of an LLM, wherever it runs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 TOO_LONG = "prompt_too_long"
+IMAGE = "\0"  # where a prompt shows its next image; no text in a prompt has this character
 
 
 @dataclass(frozen=True)
 class Request:
     """The prompt is `context + question`. The context is the same for all of a row's steps.
 
-    `refused_before` marks one that a server has turned down already, so that its failure is no news.
+    Either it has allowed `answers`, of which `scored` asks for the log-probabilities whatever the backend's way of
+    answering; or the LLM `writes` that many texts of up to `tokens`. The first `draw` gives the likeliest texts, and
+    later ones are samples. `refused_before` marks one that a server has turned down already, so that its failure is
+    no news.
     """
 
     context: str
     question: str
     answers: tuple[str, ...]
+    images: tuple[bytes, ...] = field(default=(), repr=False)
+    scored: bool = False
+    writes: int = 0
+    tokens: int = 0
+    draw: int = 0
     refused_before: bool = False
 
     @property
@@ -27,13 +36,14 @@ class Request:
 @dataclass(frozen=True)
 class Reply:
     """`logprobs` has one for each allowed answer, where the backend can tell. `error` is a status, with `text` as
-    its detail."""
+    its detail. `others` are the texts that were written after the first."""
 
     text: str
     logprobs: list[float] | None = None
     prompt_tokens: int = 0
     completion_tokens: int = 0
     error: str | None = None
+    others: list[str] = field(default_factory=list)
 
 
 OnReply = Callable[[int, Reply], None]

@@ -1,5 +1,6 @@
 """The persistent response cache, and the cap on calls."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -26,7 +27,7 @@ class CachedLLM:
         usage.update(dict.fromkeys(("calls", "prompt_tokens", "completion_tokens", "cache_hits"), 0))
 
     def ask(self, requests: Sequence[Request]) -> list[Reply]:
-        keys = [digest(self.llm.identity, (one.context, one.question, one.answers)) for one in requests]
+        keys = [digest(self.llm.identity, _identity(one)) for one in requests]
         saved = {key: Reply(**fields) for key, fields in self.store.get(keys).items()}
         replies = {key: reply for key, reply in saved.items() if reply.error is None}
         missing = {key: request for key, request in zip(keys, requests, strict=True) if key not in replies}
@@ -42,7 +43,8 @@ class CachedLLM:
             replies[key] = reply
             self._spent += key not in saved or reply.error is None
             self.usage.update(calls=1, prompt_tokens=reply.prompt_tokens, completion_tokens=reply.completion_tokens)
-            if reply.error is None or reply.error in _REFUSALS:
+            lacking = allowed[place][1].scored and not reply.logprobs  # the server may yet be set up to give them
+            if (reply.error is None and not lacking) or reply.error in _REFUSALS:
                 self.store.put({key: asdict(reply)})
 
         if allowed:
@@ -53,3 +55,9 @@ class CachedLLM:
                 "go on from here, with the same cap or a higher one."
             )
         return [replies[key] for key in keys]
+
+
+def _identity(request: Request) -> tuple[object, ...]:
+    images = [hashlib.sha256(image).hexdigest() for image in request.images]
+    further = (images, request.scored, request.writes, request.tokens, request.draw)
+    return (request.context, request.question, request.answers, *(further if any(further) else ()))

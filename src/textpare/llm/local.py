@@ -1,5 +1,6 @@
 """A causal or encoder-decoder Hugging Face model in this process."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from os.path import commonprefix
@@ -80,34 +81,41 @@ class LocalLLM:
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request], on_reply: OnReply) -> None:
         encoded = [self.encode(request) for request in requests]
-        for places in chunks(sorted(range(len(requests)), key=lambda at: len(encoded[at].prompt)), self.batch_size):
-            batch = [encoded[place] for place in places]
-            if self.answering == "generate":
-                replies = self._generate(batch, max(self._reply_tokens(requests[place]) for place in places))
-            else:
-                replies = []
-                for place, scores in zip(places, self._score(self.model, batch), strict=True):
-                    best = scores.index(max(scores))
-                    item = encoded[place]
-                    replies.append(
-                        Reply(requests[place].answers[best], scores, len(item.prompt), len(item.answers[best]))
-                    )
-            for place, reply in zip(places, replies, strict=True):
-                on_reply(place, reply)
+        alike = defaultdict(list)
+        for place in sorted(range(len(requests)), key=lambda at: len(encoded[at].prompt)):
+            request = requests[place]
+            alike[self._writes(request), request.writes, request.draw].append(place)
+        for (writes, count, draw), group in alike.items():
+            for places in chunks(group, 1 if draw else self.batch_size):
+                batch = [encoded[place] for place in places]
+                if writes:
+                    tokens = max(self._reply_tokens(requests[place]) for place in places)
+                    replies = self._generate(self._padded(batch), tokens, count, draw)
+                else:
+                    scored = zip(places, batch, self._score(self.model, batch), strict=True)
+                    replies = [likeliest(requests[place], item, scores) for place, item, scores in scored]
+                for place, reply in zip(places, replies, strict=True):
+                    on_reply(place, reply)
+
+    def _writes(self, request: Request) -> bool:
+        return bool(request.writes) or (self.answering == "generate" and not request.scored)
 
     def encode(self, request: Request) -> Encoded:
-        before, after, end = self._frame
+        before, after, _ = self._frame
         prompt = before + self._ids(request.prompt) + after
         shared = len(commonprefix([prompt[:-1], before + self._ids(request.context)]))
         space = "" if self._config.is_encoder_decoder or self.tokenizer.chat_template else " "
-        answers = [self._ids(space + answer) + end for answer in request.answers]
+        return Encoded(prompt, max(1, shared), self._answers(request, space))
+
+    def _answers(self, request: Request, space: str) -> tuple[Ids, ...]:
+        answers = [self._ids(space + answer) + self._frame[2] for answer in request.answers]
         if len(set(answers)) < len(answers):
             alike = [name for name, ids in zip(request.answers, answers, strict=True) if answers.count(ids) > 1]
             raise TextpareError(
                 f"The tokenizer of {self.name} cannot tell the labels {some(alike)} apart. Choose a multilingual "
                 "--data.llm, or rename the labels."
             )
-        return Encoded(prompt, max(1, shared), tuple(answers))
+        return tuple(answers)
 
     def _ids(self, text: str, *, markup: bool = False) -> Ids:
         """Unless it is the template's markup, a special token in the text is spelled out as text."""
@@ -146,6 +154,8 @@ class LocalLLM:
         return before, (), self._ids("a\n")[len(self._ids("a")) :] or (tokenizer.eos_token_id,)
 
     def _reply_tokens(self, request: Request) -> int:
+        if request.writes:
+            return request.tokens
         longest = self.count(f" {max(request.answers, key=lambda answer: len(answer.encode()))}") + 1
         return longest + (_SPARE_TOKENS if self.answering == "generate" else _SPARE_TOKENS // 4)
 
@@ -167,31 +177,43 @@ class LocalLLM:
         warn(f"{self.name} must score each answer separately, which is slow. --data.answering generate is faster.")
         return scoring.plain
 
-    def _generate(self, batch: Sequence[Encoded], tokens: int) -> list[Reply]:
-        seq2seq, end = self._config.is_encoder_decoder, self._frame[2][-1]
+    def _padded(self, batch: Sequence[Encoded]) -> dict[str, Any]:
         width = max(len(item.prompt) for item in batch)
-        ids, mask = torch.full((len(batch), width), end), torch.zeros(len(batch), width, dtype=torch.long)
-        for row, item in enumerate(batch):
-            filled = slice(len(item.prompt)) if seq2seq else slice(width - len(item.prompt), width)
-            ids[row, filled], mask[row, filled] = torch.tensor(item.prompt), 1
-        stops = [token for token in {end, self.tokenizer.eos_token_id} if token is not None]
-        output = self.model.generate(
-            input_ids=ids.to(self.model.device),
-            attention_mask=mask.to(self.model.device),
-            max_new_tokens=tokens,
-            do_sample=False,
-            eos_token_id=stops,
-            pad_token_id=end,
+        ids, mask = (
+            torch.full((len(batch), width), self._frame[2][-1]),
+            torch.zeros(len(batch), width, dtype=torch.long),
         )
-        replies = []
-        for item, row in zip(batch, output[:, 1 if seq2seq else width :].tolist(), strict=True):
-            length = next((place + 1 for place, token in enumerate(row) if token in stops), len(row))
-            replies.append(
-                Reply(
-                    self.tokenizer.decode(row[:length], skip_special_tokens=True).strip(),
-                    None,
-                    len(item.prompt),
-                    length,
-                )
+        for row, item in enumerate(batch):
+            left = 0 if self._config.is_encoder_decoder else width - len(item.prompt)
+            ids[row, left : left + len(item.prompt)] = torch.tensor(item.prompt)
+            mask[row, left : left + len(item.prompt)] = 1
+        return {"input_ids": ids.to(self.model.device), "attention_mask": mask.to(self.model.device)}
+
+    def _generate(self, inputs: dict[str, Any], tokens: int, writes: int, draw: int) -> list[Reply]:
+        """Several texts are the best of a beam search or, in a later draw, seeded samples."""
+        end, count = self._frame[2][-1], max(1, writes)
+        stops = [token for token in {end, self.tokenizer.eos_token_id} if token is not None]
+        with torch.random.fork_rng():
+            torch.manual_seed(draw)
+            output = self.model.generate(
+                **inputs,
+                min_new_tokens=min(1, writes),
+                max_new_tokens=tokens,
+                do_sample=bool(draw),
+                num_beams=1 if draw else count,
+                num_return_sequences=count,
+                eos_token_id=stops,
+                pad_token_id=end,
             )
+        written = output[:, 1 if self._config.is_encoder_decoder else inputs["input_ids"].shape[1] :].tolist()
+        written = [row[: next((at + 1 for at, token in enumerate(row) if token in stops), len(row))] for row in written]
+        replies = []
+        for read, rows in zip(inputs["attention_mask"].sum(dim=1).tolist(), chunks(written, count), strict=True):
+            first, *others = (self.tokenizer.decode(row, skip_special_tokens=True).strip() for row in rows)
+            replies.append(Reply(first, None, read, sum(map(len, rows)), others=others))
         return replies
+
+
+def likeliest(request: Request, item: Encoded, scores: list[float]) -> Reply:
+    best = scores.index(max(scores))
+    return Reply(request.answers[best], scores, len(item.prompt), len(item.answers[best]))

@@ -54,6 +54,12 @@ def parse_score(reply: str, interval: Interval) -> float | None:
     return numbers.pop() if len(numbers) == 1 and interval.low <= min(numbers) <= interval.high else None
 
 
+def parse_text(reply: str) -> str:
+    """A written text without the model's thinking, the prompt's own lead-in, or further examples that it made up."""
+    text = re.sub(r"^Answer:\s*", "", _THINKING.sub("", reply).strip())
+    return re.split(r"\n\s*Text(?: 1)?: ", text)[0].strip().encode(errors="replace").decode()
+
+
 def _payload(reply: str) -> str:
     text = _THINKING.sub("", reply[-_LONGEST_REPLY:]).strip()
     with suppress(ValueError, TypeError, KeyError, RecursionError):

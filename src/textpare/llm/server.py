@@ -1,5 +1,6 @@
 """A model behind an OpenAI-compatible server: OpenAI, vLLM, Ollama, llama.cpp."""
 
+import base64
 import json
 import os
 import random
@@ -12,8 +13,9 @@ from multiprocessing.pool import ThreadPool
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
+from textpare.data.images import media_type
 from textpare.errors import TextpareError, require
-from textpare.llm.backend import TOO_LONG, OnReply, Reply, Request
+from textpare.llm.backend import IMAGE, TOO_LONG, OnReply, Reply, Request
 from textpare.llm.token_logprobs import answer_logprobs
 from textpare.notices import warn
 
@@ -23,6 +25,7 @@ _OPTIONS = {
     "response_format": r"response_format|schema|grammar|structured",
     "temperature": r"temperature",
     "max_tokens": r"max_tokens.*(support|instead)|(support|unknown|unexpected).*max_tokens",
+    "n": r"(?<![\w\\/'’-])n\b|'n'|n_cmpl|slots",
 }
 _OVERFLOW = re.compile(
     r"context.{0,20}(length|size|window)|(prompt|input|message|string|text).{0,40}too long"
@@ -31,6 +34,7 @@ _OVERFLOW = re.compile(
 )
 _ATTEMPTS = 5
 _FAILURES_IN_A_ROW = 20
+_IMAGE_TOKENS = 300  # about what the large hosted models take for our 512 pixels
 _DEFAULT_CONTEXT = 4096  # Ollama's, which cuts a longer prompt without a word
 
 
@@ -63,7 +67,7 @@ class ServerLLM:
         self.name, self.base_url = name, base_url.rstrip("/")
         self.identity: dict[str, Any] = {"model": name, "server": self.base_url, "answering": answering}
         self.context_tokens, self.concurrency, self.timeout = context_tokens or _DEFAULT_CONTEXT, concurrency, timeout
-        self.options = frozenset(_OPTIONS if answering == "score" else ("temperature", "max_tokens"))
+        self.answering, self.options = answering, frozenset(_OPTIONS)
         self._answered, self._failures = False, 0
         self._lock = threading.Lock()
 
@@ -78,7 +82,7 @@ class ServerLLM:
 
     def count(self, text: str) -> int:
         """An estimate, on the high side: the server's tokenizer is not known."""
-        return -(-len(text.encode(errors="replace")) * 2 // 7)
+        return -(-len(text.encode(errors="replace")) * 2 // 7) + _IMAGE_TOKENS * text.count(IMAGE)
 
     def room(self, request: Request) -> int:
         return self.context_tokens - self.count(request.prompt) - self._reply_tokens(request)
@@ -108,7 +112,8 @@ class ServerLLM:
     def _call(self, request: Request, stop: threading.Event) -> Reply:
         import openai
 
-        options, attempt = self.options, 0
+        options = offered = self.options & self._wanted(request)
+        attempt = 0
         while True:
             wait = self.backoff * 2**attempt * random.uniform(0.75, 1.25)
             try:
@@ -126,8 +131,8 @@ class ServerLLM:
                     return Reply(detail, error=TOO_LONG)
                 named = frozenset(name for name in options if re.search(_OPTIONS[name], detail, re.IGNORECASE))
                 refused = code < 500 and code not in (408, 409, 429)
-                if not named and refused and not self._answered:
-                    named = options & {"logprobs", "response_format"}
+                if not named and refused:
+                    named = options & ({"n"} if self._answered else {"logprobs", "response_format", "n"})
                 if named:
                     options -= named
                     continue
@@ -143,18 +148,24 @@ class ServerLLM:
             except (openai.OpenAIError, ValueError, TypeError, AttributeError, LookupError) as error:
                 cause, detail = "bad_response", _without_key(f"not a chat completion ({error})")
             else:
-                self._succeeded(options)
+                self._succeeded(offered - options)
                 return reply
             if (attempt := attempt + 1) == (2 if cause == "timeout" else _ATTEMPTS) or stop.wait(wait):
                 if cause in ("connection_failed", "bad_response") and not self._answered:
                     raise TextpareError(f"No LLM server answers at {self.base_url}: {detail}. Check --data.base_url.")
                 return self._failed(cause, detail)
 
-    def _succeeded(self, options: frozenset[str]) -> None:
+    def _wanted(self, request: Request) -> set[str]:
+        if request.writes:
+            return {"temperature", "max_tokens", *["n"] * (request.draw > 0 and request.writes > 1)}
+        scores = self.answering == "score" or request.scored
+        return {"temperature", "max_tokens", *["logprobs", "response_format"] * scores}
+
+    def _succeeded(self, refused: frozenset[str]) -> None:
         with self._lock:
-            if dropped := self.options - options:
+            if dropped := self.options & refused:
                 warn(f"The server does not work with {' and '.join(sorted(dropped))}, so textpare does without.")
-            self.options &= options
+            self.options -= refused
             self._answered, self._failures = True, 0
 
     def _failed(self, cause: str, detail: str) -> Reply:
@@ -168,7 +179,7 @@ class ServerLLM:
         return Reply(detail, error=cause)
 
     def _reply_tokens(self, request: Request) -> int:
-        return 48 + max(map(self.count, request.answers))
+        return request.tokens or 48 + max(map(self.count, request.answers))
 
     def _body(self, request: Request, options: frozenset[str]) -> dict[str, Any]:
         schema = {
@@ -185,11 +196,23 @@ class ServerLLM:
                     "json_schema": {"name": "answer", "strict": True, "schema": schema},
                 }
             },
-            "temperature": {"temperature": 0},
+            "temperature": {"temperature": 1 if request.draw else 0},
+            "n": {"n": request.writes},
             "max_tokens": {"max_tokens": self._reply_tokens(request)},
         }
-        body: dict[str, Any] = {"model": self.name, "messages": [{"role": "user", "content": request.prompt}]}
+        body: dict[str, Any] = {"model": self.name, "messages": [{"role": "user", "content": _content(request)}]}
         return body | {name: value for option in options for name, value in fields[option].items()}
+
+
+def _content(request: Request) -> str | list[dict[str, Any]]:
+    if not request.images:
+        return request.prompt
+    first, *pieces = request.prompt.split(IMAGE)
+    parts: list[dict[str, Any]] = [{"type": "text", "text": first}]
+    for image, text in zip(request.images, pieces, strict=True):
+        url = f"data:{media_type(image)};base64,{base64.b64encode(image).decode()}"
+        parts += [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": text}]
+    return parts
 
 
 def _read(response: Any, request: Request) -> Reply:
@@ -203,6 +226,7 @@ def _read(response: Any, request: Request) -> Reply:
         answer_logprobs(steps, request.answers),
         getattr(usage, "prompt_tokens", 0) or 0,
         getattr(usage, "completion_tokens", 0) or 0,
+        others=[other.message.content or "" for other in response.choices[1:]],
     )
 
 

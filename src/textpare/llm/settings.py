@@ -14,6 +14,7 @@ class LLMSettings:
     context_tokens: int | None = None
     concurrency: int = 8
     timeout: float = 120.0
+    images: bool = False
 
     def open(self) -> LLM:
         if self.base_url:
@@ -23,5 +24,8 @@ class LLMSettings:
                 self.name, self.base_url, self.answering, self.context_tokens, self.concurrency, self.timeout
             )
         from textpare.llm.local import LocalLLM
+        from textpare.llm.vision import VisionLLM
 
-        return LocalLLM(self.name, self.answering, self.context_tokens, self.concurrency)
+        return (VisionLLM if self.images else LocalLLM)(
+            self.name, self.answering, self.context_tokens, self.concurrency
+        )

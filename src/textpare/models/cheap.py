@@ -23,17 +23,17 @@ NO_LLM = "no_llm"
 
 @dataclass(frozen=True)
 class CheapModel:
-    """Gives `embedding`, `no_llm` (the best mix) and, for classes, `linear`: rows by classes, or a score a row."""
+    """Gives `embedding`, `no_llm` (the best mix) and, with a teacher, `linear`: rows by classes, or a score a row."""
 
     weights: np.ndarray
     teacher: Teacher | None = None
     mix: Blend | None = None
 
     def scores(self, rows: Rows) -> Scores:
-        if self.teacher is None or self.mix is None:
+        if self.mix is None:
             return dict.fromkeys(("embedding", NO_LLM), _apply(self.weights, _features(rows)))
-        found = {"embedding": _apply(self.weights, rows.vectors)} | self.teacher.scores(joined(rows.examples))
-        return _mixed(found, self.mix)
+        found = {"embedding": _apply(self.weights, rows.vectors)}
+        return _mixed(found | (self.teacher.scores(joined(rows.examples)) if self.teacher else {}), self.mix)
 
     def save(self, folder: Path) -> None:
         save_file({"weights": np.ascontiguousarray(self.weights)}, folder / "embedding.safetensors")
@@ -49,25 +49,27 @@ def joined(examples: Sequence[Example]) -> list[str]:
     return [row.text if row.text_pair is None else f"{row.text} {row.text_pair}" for row in examples]
 
 
-def fit_classes(pool: Rows, lesson: Lesson, teacher: Teacher) -> tuple[CheapModel, Scores]:
-    """The model, and each pool row's scores from models that did not see it."""
-    held_out = {name: np.zeros((len(pool), lesson.classes), np.float32) for name in ("embedding", "linear", "teacher")}
+def fit_classes(
+    pool: Rows, labels: np.ndarray, classes: int, lesson: Lesson | None, teacher: Teacher | None
+) -> tuple[CheapModel, Scores]:
+    """The model, and each pool row's scores from models that did not see it. Images have no teacher."""
+    names, folds = ("embedding", "linear", "teacher") if teacher else ("embedding",), _folds(pool)
+    held_out = {name: np.zeros((len(pool), classes), np.float32) for name in names}
     for fold in range(FOLDS):
-        held, seen = lesson.folds == fold, lesson.folds != fold
-        weights = _logistic(pool.vectors[seen], lesson.labels[seen], lesson.classes)
-        held_out["embedding"][held] = _apply(weights, pool.vectors[held])
-        unseen = Teacher(lesson.vocabulary, lesson.fit(list(teacher.members), seen), teacher.mix)
-        for name, scores in unseen.scores_of(lesson.rows[held]).items():
-            held_out[name][held] = scores
-    mix = Blend.fit({name: held_out[name] for name in ("embedding", "teacher")}, lesson.labels)
-    return CheapModel(_logistic(pool.vectors, lesson.labels, lesson.classes), teacher, mix), _mixed(held_out, mix)
+        held, seen = folds == fold, folds != fold
+        held_out["embedding"][held] = _apply(_logistic(pool.vectors[seen], labels[seen], classes), pool.vectors[held])
+        if lesson and teacher:
+            unseen = Teacher(lesson.vocabulary, lesson.fit(list(teacher.members), seen), teacher.mix)
+            for name, scores in unseen.scores_of(lesson.rows[held]).items():
+                held_out[name][held] = scores
+    mix = Blend.fit({name: held_out[name] for name in names if name != "linear"}, labels)
+    return CheapModel(_logistic(pool.vectors, labels, classes), teacher, mix), _mixed(held_out, mix)
 
 
 def fit_scores(pool: Rows) -> tuple[CheapModel, Scores]:
     """As `fit_classes`, with ridge regression."""
     features, truth = _features(pool), np.array([row.label for row in pool.examples], dtype=float)
-    folds = np.array([fold_of(text) for text in joined(pool.examples)])
-    held_out = np.full(len(pool), truth.mean())
+    folds, held_out = _folds(pool), np.full(len(pool), truth.mean())
     for fold in range(FOLDS):
         if (folds != fold).sum() > 1:
             held_out[folds == fold] = _apply(
@@ -76,8 +78,13 @@ def fit_scores(pool: Rows) -> tuple[CheapModel, Scores]:
     return CheapModel(_ridge(features, truth)), dict.fromkeys(("embedding", NO_LLM), held_out)
 
 
+def _folds(pool: Rows) -> np.ndarray:
+    texts = zip(pool.examples, joined(pool.examples), strict=True)
+    return np.array([fold_of(row.key.hex() if row.image else text) for row, text in texts])
+
+
 def _mixed(scores: Scores, mix: Blend) -> Scores:
-    return {"embedding": scores["embedding"], "linear": scores["linear"], NO_LLM: mix.scores(scores)}
+    return {name: found for name, found in scores.items() if name != "teacher"} | {NO_LLM: mix.scores(scores)}
 
 
 def _apply(weights: np.ndarray, features: np.ndarray) -> np.ndarray:

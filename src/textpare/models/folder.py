@@ -51,7 +51,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             )
         files = dict(manifest["files"])
         itemgetter("text", "pair", "label")(manifest["columns"])
-        itemgetter("kind", "thresholds", "learned_from_validation")(manifest)
+        itemgetter("kind", "task", "thresholds", "learned_from_validation")(manifest)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise damaged(folder, f"{MANIFEST} cannot be read") from error
     for name, checksum in files.items():

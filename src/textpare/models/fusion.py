@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from textpare.decomposition.walker import NEAR, Walk
-from textpare.labels.space import Interval, LabelSpace
+from textpare.labels.space import Classes, Interval, LabelSpace
 from textpare.models.blend import Blend, softmax
 from textpare.models.prediction import OK
 
@@ -19,6 +19,7 @@ def llm_outputs(walks: Sequence[Walk], root: LabelSpace) -> np.ndarray:
     """Log-probabilities by class, or an expected score. A flagged walk says nothing about the classes."""
     if isinstance(root, Interval):
         return np.array([one.expected_score() for one in walks])
+    assert isinstance(root, Classes)
     rows = []
     for one in walks:
         found = one.distribution() or {one.label: _UNSCORED}

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -12,13 +13,16 @@ import numpy as np
 
 from textpare.context.minimizer import Minimizer
 from textpare.data.example import Example
+from textpare.data.images import read_image
 from textpare.data.streaming import chunks
 from textpare.decomposition.asking import Asker, Query
-from textpare.decomposition.planning import describe_plan, estimate_walks
+from textpare.decomposition.candidates import Proposer, pick
+from textpare.decomposition.planning import RETRIEVAL, Cost, describe_plan, estimate_retrieval, estimate_walks
 from textpare.decomposition.policies import FLAT, TRAINING_FREE, Greedy, Policy
 from textpare.decomposition.walker import Walk, walk
+from textpare.errors import require
 from textpare.labels.scheme import Scheme
-from textpare.labels.space import Classes, Interval, Label, LabelSpace
+from textpare.labels.space import Classes, Interval, Label, LabelSpace, Texts
 from textpare.llm.cached import CachedLLM
 from textpare.llm.prompts import Wording
 from textpare.llm.settings import LLMSettings
@@ -31,7 +35,8 @@ from textpare.models.score_network import ScoreNetwork
 from textpare.models.teacher import CrossFit
 from textpare.resources import Ledger
 from textpare.retrieval.embedder import Embedder
-from textpare.retrieval.retriever import Rows, find_retriever
+from textpare.retrieval.retriever import Rows
+from textpare.retrieval.selector import Selector, Tools
 
 
 @dataclass
@@ -42,7 +47,7 @@ class InContextModel:
     scheme: Scheme
     pool: Rows
     embedder: Embedder
-    retriever: str
+    retriever: Selector
     settings: LLMSettings
     llm: CachedLLM
     wording: Wording
@@ -54,6 +59,10 @@ class InContextModel:
     flat: Method | None = None
     near: float = 0.0
     ledger: Ledger = field(default_factory=Ledger)
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        self.retriever.tools = Tools(self.asker, self.embedder, self.seed)
 
     @property
     def labels(self) -> Sequence[str]:
@@ -69,12 +78,17 @@ class InContextModel:
 
     @cached_property
     def asker(self) -> Asker:
+        if isinstance(self.root, Texts):
+            return Proposer(self.llm, self.wording, self.root, [""])
         labels: list[Any] = [row.label for row in self.pool.examples]
         typical = [label for label, _ in Counter(labels).most_common()] if self.labels else [median(labels)]
         return Asker(self.llm, self.wording, self.root, typical)
 
     def predict(self, texts: Sequence[Input], *, min_confidence: float = 0.0) -> list[Prediction]:
-        """Answer raw texts, or pairs of them. Below `min_confidence` the model abstains."""
+        """Answer raw texts, pairs of them, or images. Below `min_confidence` the model abstains."""
+        require(
+            not min_confidence or not isinstance(self.root, Texts), "A written text has no confidence to abstain by."
+        )
         batches = chunks(self._examples(texts), self.batch_size)
         return abstain([found for batch in batches for found in self._answer(self._rows(batch))], min_confidence)
 
@@ -91,25 +105,46 @@ class InContextModel:
     def plan(self, examples: Iterable[Example], count: int) -> str:
         """What answering `count` rows like these would cost."""
         rows = self._rows(list(islice(examples, 24)))
-        queries = self.queries(rows, self.method, self.cheap.scores(rows)[NO_LLM] if self.cheap else None)
-        return describe_plan({"Predictions": estimate_walks(queries, self.method, self.asker) * count})
+        queries = self.queries(rows, self.method, self.cheap.scores(rows)[NO_LLM] if self.cheap else None, dry=True)
+        answering = estimate_walks(queries, self.method, self.asker) * count
+        return describe_plan({RETRIEVAL: self.retrieval_cost(queries, count), "Predictions": answering})
+
+    def retrieval_cost(self, sample: Sequence[Query], queries: int) -> Cost:
+        shots = self.method.shots
+        return estimate_retrieval(
+            self.retriever.calls(len(self.pool), queries, shots) if shots else 0, sample, self.asker
+        )
 
     def queries(
-        self, rows: Rows, method: Method, cheap: np.ndarray | None = None, pool: Rows | None = None
+        self,
+        rows: Rows,
+        method: Method,
+        cheap: np.ndarray | None = None,
+        pool: Rows | None = None,
+        *,
+        dry: bool = False,
     ) -> list[Query]:
+        """With `dry`, the nearest rows stand in for the retriever's choice, which may cost calls."""
         pool = pool or self.pool
-        spaces = [self.root] * len(rows)
+        spaces = [replace(self.root, wanted=method.candidates) if isinstance(self.root, Texts) else self.root] * len(
+            rows
+        )
         if method.shortlist and cheap is not None and isinstance(self.root, Classes):
             likeliest = np.argsort(-cheap, axis=1, kind="stable")[:, : method.shortlist]
             spaces = [self.root.only([self.labels[at] for at in places]) for places in likeliest]
-        chosen = find_retriever(self.retriever).select(pool, rows, method.shots) if method.shots else [[]] * len(rows)
+        chosen: list[list[int]] = [[]] * len(rows)
+        if dry:
+            chosen = pool.nearest(rows, method.shots)
+        elif method.shots and len(rows):
+            with self.ledger.phase("retrieval"):
+                chosen = self.retriever.select(pool, rows.unlabelled(), method.shots)
         return [
             Query(replace(row, label=None), tuple(pool.shown[at] for at in places), space)
             for row, places, space in zip(rows.shown, chosen, spaces, strict=True)
         ]
 
     def policy(self, method: Method) -> Policy:
-        if method.policy == "driven" and self.scorer is not None:
+        if method.policy == "driven" and self.scorer is not None and not isinstance(self.root, Texts):
             return Greedy(self.scorer.predict_losses, method.width, method.depth)
         return TRAINING_FREE if method.policy == "free" else FLAT
 
@@ -118,13 +153,17 @@ class InContextModel:
         size = len(queries) if self.settings.base_url else self.settings.concurrency
         order = sorted(
             range(len(queries)),
-            key=lambda at: sum(len(str(row.input)) for row in (queries[at].row, *queries[at].demonstrations)),
+            key=lambda at: sum(
+                len(row.text) + len(row.text_pair or "") for row in (queries[at].row, *queries[at].demonstrations)
+            ),
         )
         walks = [
             one
             for batch in chunks(order, max(1, size))
             for one in walk([queries[at] for at in batch], policy, self.asker)
         ]
+        if isinstance(self.root, Texts) and self.scorer is not None:
+            pick(walks, self.scorer.predict_losses)
         return [one for _, one in sorted(zip(order, walks, strict=True), key=lambda pair: pair[0])]
 
     def prediction(self, output: np.ndarray, near: float, **fields: Any) -> Prediction:
@@ -145,6 +184,11 @@ class InContextModel:
         return self.labels[int(output.argmax())]
 
     def _examples(self, texts: Sequence[Input]) -> list[Example]:
+        if self.settings.images:
+            require(
+                not isinstance(texts, str | bytes | Path), "predict takes a list of images: write predict([image])."
+            )
+            return [Example("", image=read_image(item)) for item in texts]
         paired = self.pool.examples[0].text_pair is not None
         return [Example(text, None, pair) for text, pair in as_pairs(texts, paired=paired)]
 
@@ -154,19 +198,17 @@ class InContextModel:
     def _answer(self, rows: Rows) -> list[Prediction]:
         method = self.method
         scores = self.cheap.scores(rows) if self.cheap else {}
-        queries = self.queries(rows, method, scores.get(NO_LLM))
-        blank = [
-            not row.text.strip() or row.text_pair is not None and not row.text_pair.strip() for row in rows.examples
-        ]
+        blank = [row.is_blank for row in rows.examples]
         wanted = is_asked(method, scores[NO_LLM]) if scores else np.ones(len(rows), bool)
         asked = [at for at in range(len(rows)) if wanted[at] and not blank[at]]
-        walks = dict(zip(asked, self.walk([queries[at] for at in asked], self.policy(method)), strict=True))
-        predictions = []
-        for at, query in enumerate(queries):
+        queries = self.queries(rows.take(asked), method, scores[NO_LLM][asked] if scores else None)
+        walks = dict(zip(asked, self.walk(queries, self.policy(method)), strict=True))
+        predictions, no_input = [], "bad_image" if self.settings.images else "empty_text"
+        for at, row in enumerate(rows.shown):
             one = walks.get(at)
             fields: dict[str, Any] = {
-                "status": "empty_text" if blank[at] else one.status if one else OK,
-                "text": " | ".join(filter(None, (query.row.text, query.row.text_pair))),
+                "status": no_input if blank[at] else one.status if one else OK,
+                "text": " | ".join(filter(None, (row.text, row.text_pair))),
                 "trace": one.trace if one else [],
                 "baselines": {name: self.label(found[at]) for name, found in scores.items()},
             }
@@ -197,6 +239,9 @@ def plain_answer(one: Walk) -> Label:
 def as_prediction(one: Walk, **fields: Any) -> Prediction:
     """The LLM's own answer. Only a flat walk has a probability for every label."""
     flat = len(one.steps) == 1 and len(one.steps[0][0]) == 1 and isinstance(one.query.space, Classes)
+    if isinstance(one.query.space, Texts):
+        fields["baselines"] = {"first": one.steps[0][1].choice} if one.query.space.wanted > 1 else {}
+        return Prediction(one.label, None, **fields)
     confidence = one.confidence() if one.status == OK else 0.0
     return Prediction(one.label, confidence, probabilities=(one.distribution() or {}) if flat else {}, **fields)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
@@ -23,11 +24,12 @@ from textpare.models.score_network import ScoreNetwork
 from textpare.models.teacher import Teacher
 from textpare.notices import warn
 from textpare.resources import Ledger
-from textpare.retrieval.embedder import Embedder
+from textpare.retrieval.embedder import Embedder, ImageEmbedder
+from textpare.retrieval.naming import saved_name, saved_retriever
 from textpare.retrieval.retriever import Rows
 from textpare.storage import read_json, write_json
 
-LOCATIONS = ("llm", "embedder", "base_url", "spacy_pipeline", "max_calls")
+LOCATIONS = ("llm", "embedder", "base_url", "spacy_pipeline", "retriever", "max_calls")
 
 
 def save(model: InContextModel, folder: Path) -> None:
@@ -41,7 +43,8 @@ def save(model: InContextModel, folder: Path) -> None:
             "flat": asdict(model.flat) if model.flat else None,
             "fusion": asdict(model.fusion) if model.fusion else None,
             "near": model.near,
-            "retriever": model.retriever,
+            **saved_name(model.retriever),
+            "seed": model.seed,
             "llm": asdict(replace(model.settings, name=public_name(model.settings.name)) if local else model.settings),
             "llm_version": model_version(model.settings.name) if local else None,
             "embedder": public_name(model.embedder.name),
@@ -55,6 +58,8 @@ def save(model: InContextModel, folder: Path) -> None:
         model.minimizer.save(folder / "minimizer")
     if teacher := (model.cheap and model.cheap.teacher) or (model.minimizer and model.minimizer.teacher):
         teacher.save(folder / "teacher")
+    if _selects(model):
+        model.retriever.save(folder, model.pool)
     if model.cheap:
         model.cheap.save(folder)
     if model.scorer:
@@ -68,13 +73,14 @@ def load(
     embedder: str | None = None,
     base_url: str | None = None,
     spacy_pipeline: str | None = None,
+    retriever: Any = None,
     max_calls: int | None = None,
 ) -> InContextModel:
     saved = read_json(folder / "in_context.json")
     settings = LLMSettings(**saved["llm"])
     settings = replace(settings, name=llm or settings.name, base_url=base_url or settings.base_url)
     method = Method(**saved["method"])
-    embeds = Embedder(embedder or saved["embedder"])
+    embeds = (ImageEmbedder if settings.images else Embedder)(embedder or saved["embedder"])
     if embeds.version != saved["embedder_version"]:
         warn(f"The embedder {embeds.name} is not the version that embedded this model's demonstrations.")
     if settings.base_url and not base_url and (method.policy != "none" or saved["flat"]):
@@ -86,11 +92,11 @@ def load(
     teacher = Teacher.load(folder / "teacher") if (folder / "teacher").is_dir() else None
     examples, pares = read_examples(folder / "pool.parquet"), (folder / "minimizer").is_dir()
     shown = read_examples(folder / "pared_pool.parquet") if pares else examples
-    return InContextModel(
+    model = InContextModel(
         Scheme(**saved["scheme"]),
         Rows(examples, load_file(folder / "pool.safetensors")["vectors"], shown),
         embeds,
-        saved["retriever"],
+        saved_retriever(saved, retriever),
         settings,
         CachedLLM(settings.open(), ledger.llm, max_calls),
         Wording(**saved["wording"]),
@@ -102,4 +108,12 @@ def load(
         Method(**saved["flat"]) if saved["flat"] else None,
         saved["near"],
         ledger,
+        saved.get("seed", 0),
     )
+    if _selects(model):
+        model.retriever.load(folder, model.pool)
+    return model
+
+
+def _selects(model: InContextModel) -> bool:
+    return bool(model.method.shots or (model.flat and model.flat.shots))

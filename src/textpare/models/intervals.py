@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from textpare.labels.overlap import bleu_counts, corpus_bleu, rouge1
+
 RESAMPLES = 1000
 
 
@@ -19,7 +21,16 @@ METRICS: dict[str, Callable[[np.ndarray, np.ndarray], float]] = {
     "macro_f1": _macro_f1,
     "accuracy": lambda truth, predicted: float(np.mean(truth == predicted)),
     "mse": lambda truth, predicted: float(np.mean(np.square(truth - predicted))),
+    # These take what `overlaps` makes of the texts.
+    "rouge1": lambda _, rows: float(rows[:, 0].mean()),
+    "rouge1_f1": lambda _, rows: float(rows[:, 1].mean()),
+    "bleu": lambda _, rows: corpus_bleu(rows),
 }
+
+
+def overlaps(metric: str, texts: Sequence[Any], references: Sequence[Any]) -> np.ndarray:
+    """Each written text's figures for the metric, so that resampling compares no texts again."""
+    return bleu_counts(texts, references) if metric == "bleu" else np.array(list(map(rouge1, texts, references)))
 
 
 def resample(metric: str, truth: np.ndarray, methods: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

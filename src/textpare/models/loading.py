@@ -22,8 +22,8 @@ def load(path: str | Path, **locations: Any) -> Predictor:
     Args:
         path: The folder.
         **locations: Where to find what the model names but does not hold, if not under that name:
-            `spacy_pipeline` and, for an in-context model, `llm`, `embedder` and `base_url`. `max_calls` caps
-            its LLM calls.
+            `spacy_pipeline` and, for an in-context model, `llm`, `embedder`, `base_url` and your own
+            `retriever`. `max_calls` caps its LLM calls.
     """
     folder = find_model(path)
     return open_model(folder, read_manifest(folder), Ledger(), locations)

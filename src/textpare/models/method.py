@@ -7,7 +7,8 @@ from typing import Literal
 @dataclass(frozen=True)
 class Method:
     """`none` asks no LLM. With a `shortlist` the LLM chooses among the cheap side's likeliest labels; with
-    `ask_below` it is asked only about the rows where the cheap side's confidence is lower."""
+    `ask_below` it is asked only about the rows where the cheap side's confidence is lower. `candidates` is for
+    generation."""
 
     policy: Literal["none", "flat", "free", "driven"]
     shots: int = 0
@@ -16,6 +17,7 @@ class Method:
     ask_below: float | None = None
     width: int = 4
     depth: int = 3
+    candidates: int = 1
 
     @property
     def name(self) -> str:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Protocol
 
 from textpare.errors import TextpareError, require
 
 OK = "ok"
 
-Input = str | tuple[str, str] | None
+Input = str | tuple[str, str] | bytes | Path | None  # an image model takes a PIL image too
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Prediction:
     """One row's answer.
 
     Attributes:
-        prediction: A label or a score. None when the model abstained.
+        prediction: A label, a score or a written text. None when the model abstained.
         confidence: From 0 to 1; for a label, its probability.
         status: `ok`, or why the answer is not to be trusted.
         probabilities: By label, where the model has them.
@@ -35,7 +36,7 @@ class Prediction:
 
 
 class Predictor(Protocol):
-    """`labels` is empty for a model that predicts scores."""
+    """`labels` is empty for a model that predicts scores or writes texts."""
 
     @property
     def batch_size(self) -> int: ...

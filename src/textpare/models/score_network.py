@@ -54,7 +54,11 @@ def _text(row: Example) -> str:
 
 
 def _label(row: Example) -> str:
-    return f"{row.label:.2g}" if isinstance(row.label, float) and abs(row.label) < 100 else written(row.label or "")
+    return (
+        f"{row.label:.2g}"
+        if isinstance(row.label, float) and abs(row.label) < 100
+        else one_line(written(row.label or ""))
+    )
 
 
 class ScoreNetwork(nn.Module):
@@ -69,6 +73,7 @@ class ScoreNetwork(nn.Module):
         )
 
     def forward(self, questions: Sequence[Question]) -> torch.Tensor:
+        """Of an image's row it reads only the partition and the demonstrations' labels."""
         batch = self.questions(questions, self.encoder.pad_id, next(self.head.parameters()).device)
         text = self.encoder(**batch["texts"])[batch["text_of"]]
         pieces = self.encoder(**batch["pieces"]).to(text.dtype)

@@ -41,9 +41,11 @@ def _task(data: str, metric: str, groups: list[Group], texts: bool) -> dict[str,
 
 def _details(group: Group, texts: bool) -> dict[str, Any]:
     run = group.first
-    classes, asked = run.metric != "mse", any(row["trace"] for row in run.rows)
+    classes, written = run.metric in ("accuracy", "macro_f1"), "data.metric" in run.settings
+    asked = not written and any(row["trace"] for row in run.rows)
+    chart = charts.calibration_curve if classes else charts.predicted_against_true
     samples = []
-    for row in answers.samples(run.rows) if texts else []:
+    for row in answers.samples(run.rows) if texts and run.rows[0]["text"] else []:
         whole = " | ".join(filter(None, (row["text"], row["text_pair"])))
         pared = row["pared_text"] if "data.recipe" in run.settings else ""
         samples.append({**row, "pieces": answers.marked(whole, pared)})
@@ -52,7 +54,7 @@ def _details(group: Group, texts: bool) -> dict[str, Any]:
         "folder": run.folder.resolve().name,
         "rows": len(run.rows),
         "confusions": answers.confusions(run.rows) if classes else None,
-        "chart": charts.calibration_curve(run.rows) if classes else charts.predicted_against_true(run.rows),
+        "chart": None if written else chart(run.rows),
         "calibration_error": run.metrics.get("test/calibration_error"),
         "samples": samples,
         "tree": answers.label_tree(run.rows) if asked else None,

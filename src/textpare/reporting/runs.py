@@ -13,7 +13,14 @@ import yaml
 from textpare.errors import TextpareError, first_line, require
 from textpare.storage import read_json
 
-TITLES = {"macro_f1": "macro-F1", "accuracy": "accuracy", "mse": "MSE"}
+TITLES = {
+    "macro_f1": "macro-F1",
+    "accuracy": "accuracy",
+    "mse": "MSE",
+    "rouge1": "ROUGE-1 recall",
+    "rouge1_f1": "ROUGE-1 F1",
+    "bleu": "BLEU",
+}
 # How a run is watched or capped cannot change its result.
 INCIDENTAL = {
     *("data.max_calls", "data.timeout", "trainer.logger", "trainer.enable_progress_bar"),
@@ -105,6 +112,8 @@ class Run:
 
     @property
     def metric(self) -> str:
+        if "data.metric" in self.settings:
+            return self.settings["data.metric"]
         regression = any(f"{split}/mse" in self.metrics for split in ("test", "val"))
         return "mse" if regression else "accuracy" if self.in_context else "macro_f1"
 
@@ -117,7 +126,7 @@ class Run:
     @cached_property
     def figures(self) -> dict[str, float]:
         """What runs are compared by. A figure that the run does not have is left out."""
-        baseline = "no_llm" if self.in_context else "linear"
+        baseline = "first" if "data.metric" in self.settings else "no_llm" if self.in_context else "linear"
         steps = [step for row in self.rows for step in row["trace"]] if self.in_context else []
         tokens = sum(step["prompt_tokens"] + step["completion_tokens"] for step in steps)
         asks = self.in_context and self.rows

@@ -1,3 +1,5 @@
 """Embeddings and demonstration selectors."""
 
-__all__: list[str] = []
+from textpare.retrieval.retriever import Retriever, Rows
+
+__all__ = ["Retriever", "Rows"]

@@ -1,6 +1,7 @@
-"""Unit vectors for texts, from any Hugging Face encoder or the encoder of a T5."""
+"""Unit vectors for texts, from any Hugging Face encoder or the encoder of a T5, and for images."""
 
 import base64
+import hashlib
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,9 @@ from transformers import AutoModel
 from textpare.cache import Store
 from textpare.context.cleaning import bounded, clean
 from textpare.data.example import Example
+from textpare.data.images import open_image
 from textpare.data.streaming import chunks
+from textpare.errors import require
 from textpare.models.encoder import pad
 from textpare.models.pretrained import best_device, from_pretrained, load_tokenizer, model_version, position_limit
 from textpare.notices import progress
@@ -34,7 +37,7 @@ class Embedder:
         return load_tokenizer(self.name)
 
     @cached_property
-    def _model(self) -> Any:
+    def model(self) -> Any:
         model = from_pretrained(AutoModel, self.name, dtype=torch.float32)
         return (model.get_encoder() if model.config.is_encoder_decoder else model).to(best_device())
 
@@ -45,17 +48,17 @@ class Embedder:
             sides.append([row.text_pair or "" for row in examples])
         return np.hstack([self._embed(texts, cached) for texts in sides]) / np.float32(np.sqrt(len(sides)))
 
-    def _embed(self, texts: list[str], cached: bool) -> np.ndarray:
-        texts = [clean(bounded(text, 40 * _MAX_TOKENS)) for text in texts]
-        keys = [digest(self.version, text) for text in texts]
+    def _embed(self, inputs: Sequence[Any], cached: bool) -> np.ndarray:
+        keys = [digest(self.version, self._identity(one)) for one in inputs]
         store = Store("embeddings") if cached else None
         found = store.get(keys) if store else {}
         missing = sorted(
-            {key: text for key, text in zip(keys, texts, strict=True) if key not in found}.items(),
+            {key: one for key, one in zip(keys, inputs, strict=True) if key not in found}.items(),
             key=lambda item: len(item[1]),
         )
         for chunk in chunks(progress(missing, "Embedding"), 32):
-            vectors = self._forward([text for _, text in chunk])
+            with torch.no_grad():
+                vectors = self.forward([one for _, one in chunk]).cpu().numpy()
             fresh = {
                 key: base64.b64encode(vector.tobytes()).decode()
                 for (key, _), vector in zip(chunk, vectors, strict=True)
@@ -65,10 +68,42 @@ class Embedder:
             found |= fresh
         return np.stack([np.frombuffer(base64.b64decode(found[key]), np.float32) for key in keys])
 
-    @torch.inference_mode()
-    def _forward(self, texts: list[str]) -> np.ndarray:
-        limit = min(_MAX_TOKENS, position_limit(self._model.config) or _MAX_TOKENS)
-        ids = self.tokenizer(texts, truncation=True, max_length=limit)["input_ids"]
-        batch = pad(ids, self.tokenizer.pad_token_id or 0, device=self._model.device)
-        summed = (self._model(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(dim=1)
-        return torch.nn.functional.normalize(summed, dim=1).cpu().numpy()
+    def _identity(self, text: Any) -> str:
+        return clean(bounded(text, 40 * _MAX_TOKENS))
+
+    def forward(self, inputs: list[Any]) -> torch.Tensor:
+        limit = min(_MAX_TOKENS, position_limit(self.model.config) or _MAX_TOKENS)
+        ids = self.tokenizer(list(map(self._identity, inputs)), truncation=True, max_length=limit)["input_ids"]
+        batch = pad(ids, self.tokenizer.pad_token_id or 0, device=self.model.device)
+        summed = (self.model(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(dim=1)
+        return torch.nn.functional.normalize(summed, dim=1)
+
+
+class ImageEmbedder(Embedder):
+    """The summary token of a vision transformer, the mean of a convolutional map, or a CLIP's image vector."""
+
+    @cached_property
+    def _processor(self) -> Any:
+        from transformers import AutoImageProcessor
+
+        sees = self.model.main_input_name == "pixel_values" or hasattr(self.model, "get_image_features")
+        require(sees, f"The rows are images, and {self.name} reads texts. Name an image model with --data.embedder.")
+        return from_pretrained(AutoImageProcessor, self.name)
+
+    def embed(self, examples: Sequence[Example], *, cached: bool = False) -> np.ndarray:
+        return self._embed([row.image for row in examples], cached)
+
+    def _identity(self, image: Any) -> str:
+        return hashlib.sha256(image).hexdigest()
+
+    def forward(self, inputs: list[Any]) -> torch.Tensor:
+        from PIL import Image
+
+        images = [open_image(image) if image else Image.new("RGB", (32, 32)) for image in inputs]
+        pixels = self._processor(images, input_data_format="channels_last", return_tensors="pt").to(self.model.device)
+        if hasattr(self.model, "get_image_features"):
+            vectors = self.model.get_image_features(**pixels).pooler_output
+        else:
+            hidden = self.model(**pixels).last_hidden_state
+            vectors = hidden[:, 0] if hidden.dim() == 3 else hidden.mean(dim=(2, 3))
+        return torch.nn.functional.normalize(vectors, dim=1)

@@ -1,0 +1,169 @@
+import itertools
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+import sacrebleu
+from hypothesis import given
+from hypothesis import strategies as st
+from rouge_score.rouge_scorer import RougeScorer
+
+import textpare
+from tests import tiny
+from tests.scripted import Failure
+from tests.tiny import read_csv, read_json, read_jsonl
+from textpare.data.label_values import infer_task
+from textpare.labels.overlap import bleu_counts, corpus_bleu, rouge1, row_score
+from textpare.llm.backend import Request
+from textpare.llm.cached import CachedLLM
+from textpare.llm.local import LocalLLM
+
+WORDS = ["the", "The", "cat", "cats", "sat,", "café", "£5.3m", "it's", "U.S.", "co-op", "(a)", "&amp;", "\n", "_x"]
+LATIN = st.lists(st.sampled_from(WORDS), max_size=12).map(" ".join)
+CHINESE = st.lists(st.sampled_from(["我们", "喜欢", "足球", "比赛", "，", "。", "3"]), max_size=9).map("今天".join)
+
+
+@given(LATIN, LATIN)
+def test_rouge_agrees_with_rouge_score(text, reference):
+    wanted = RougeScorer(["rouge1"]).score(reference, text)["rouge1"]
+    assert rouge1(text, reference) == pytest.approx((wanted.recall, wanted.fmeasure))
+
+
+def test_rouge_reads_the_scripts_that_rouge_score_drops():
+    assert rouge1("我喜欢猫", "我喜欢足球。") == pytest.approx((3 / 5, 6 / 9))
+    assert rouge1("Кошка спит", "кошка ест рыбу") == pytest.approx((1 / 3, 2 / 5))
+
+
+@pytest.mark.parametrize(("texts", "tokenize"), [(LATIN, "13a"), (CHINESE.map("很好{}".format), "zh")])
+@given(st.data())
+def test_bleu_agrees_with_sacrebleu(texts, tokenize, data):
+    written, references = zip(*data.draw(st.lists(st.tuples(texts, texts), min_size=1, max_size=5)), strict=True)
+    wanted = sacrebleu.corpus_bleu(written, [references], tokenize=tokenize).score
+    assert 100 * corpus_bleu(bleu_counts(written, references)) == pytest.approx(wanted)
+    wanted = sacrebleu.sentence_bleu(written[0], references[:1], tokenize=tokenize).score
+    assert 100 * row_score("bleu", written[0], references[0]) == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(
+    ("labels", "column", "task"),
+    [
+        (["chat", "chien", "oiseau"], "target", "generation"),
+        (["spam", "ham"] * 3, "target", "classification"),
+        (["0", "1", "2"], "target", "classification"),
+        (["the card is lost", "the card has not come", "a top-up failed"], "intent", "classification"),
+        (["The firm cut its forecast.", "The striker scored twice."], "text", "generation"),
+    ],
+)
+def test_targets_are_told_from_classes(labels, column, task):
+    assert infer_task(labels, paired=False, column=column) == task
+
+
+def target_of(text):
+    return "about " + " ".join(text.rstrip(".").split()[:4])
+
+
+@pytest.fixture
+def writing():
+    rows = [{"text": row["text"], "target": target_of(row["text"])} for row in tiny.topic_rows(200)]
+    return f"--data.train={tiny.write_csv('writing.csv', rows)}"
+
+
+def proposing(n, first="zzz qqq"):
+    """Its likeliest text is `first`. Its samples go round the right text, a repeat, and two wrong ones."""
+    draws = {}
+
+    def script(asked):
+        if not asked.body["temperature"]:
+            return first.replace("TARGET", target_of(asked.text))
+        if "n" in asked.body and n == "refused":
+            return Failure(400, "n_cmpl cannot be greater than the number of slots")
+        samples = draws.setdefault(
+            asked.text, itertools.cycle([f"Answer: {target_of(asked.text)}", "ZZZ  qqq", "xq", "qx"])
+        )
+        return [next(samples) for _ in range(asked.body.get("n", 1) if n == "taken" else 1)]
+
+    return script
+
+
+@pytest.mark.parametrize(("n", "calls"), [("taken", 3), ("ignored", 5), ("refused", 5)])
+def test_a_server_gives_distinct_candidates_with_n_or_without(n, calls, fit_icl, server, writing):
+    server.script = proposing(n)
+    fit_icl(writing, "--data.policy=flat", "--data.candidates=4", "--data.max_test_rows=3")
+    for row in read_jsonl("run/predictions.jsonl"):
+        assert row["trace"][0]["candidates"] == ["zzz qqq", row["label"], "xq", "qx"]
+        assert (row["prediction"], len(row["trace"][0]["replies"])) == ("zzz qqq", calls)
+    metrics = read_json("run/metrics.json")
+    assert (metrics["test/rouge1"], metrics["baseline/oracle/rouge1"]) == (0, 1)
+    assert read_json("run/resources.json")["llm"]["calls"] == 3 * calls
+
+
+def test_the_predictor_learns_to_pick_the_good_candidate(fit_icl, server, writing, cli):
+    server.script, metric = proposing("taken"), "bleu"
+    flags = [writing, f"--data.metric={metric}", "--trainer.max_epochs=8", "--model.learning_rate=0.01"]
+    plan = fit_icl(*flags, "--dry_run", config="sicl_driven").out
+    assert not server.asked
+    assert "first candidate" in fit_icl(*flags, config="sicl_driven").out
+    assert len(server.asked) <= int(re.search(r"Total.*most (\d+)", plan).group(1))
+    metrics = read_json("run/metrics.json")
+    assert [metrics[f"{name}/{metric}"] for name in ("baseline/first", "test", "baseline/oracle")] == pytest.approx(
+        [0, 1, 1]
+    )
+    assert metrics[f"difference/first/{metric}_low"] > 0.9
+    tiny.write_csv("new.csv", [{"id": 1, "text": "the new soup was very good"}, {"id": 2, "text": ""}])
+    cli("predict", "--run=run", "--input=new.csv", "--output=out.csv")
+    found = [(row["prediction"], row["status"]) for row in read_csv("out.csv")]
+    assert found == [("about the new soup was", "ok"), ("", "empty_text")]
+    cli("report", "run", "--output=page.html")
+    assert "BLEU" in Path("page.html").read_text()
+
+
+def test_icl_keeps_the_first_candidate_where_picking_gains_nothing(fit_icl, server, writing):
+    server.script = proposing("taken", first="TARGET")
+    assert "answers with the first candidate" in fit_icl(writing, "--data.max_texts=8", config="icl").out
+    assert read_json("run/metrics.json")["test/rouge1_f1"] == 1 and not Path("run/model/scorer").exists()
+
+
+def test_an_llm_that_repeats_itself_or_says_nothing_ends_the_draws(fit_icl, server, writing):
+    server.script = lambda asked: "" if tiny.topic_of(asked.text) == "food" else "<think>hm</think>same\n\nText: more"
+    fit_icl(writing, "--data.policy=flat", "--data.candidates=4")
+    found = {
+        (row["prediction"], row["status"], len(row["trace"][0]["replies"]))
+        for row in read_jsonl("run/predictions.jsonl")
+    }
+    assert found == {("same", "ok", 3), ("", "bad_reply", 3)}
+
+
+@pytest.mark.parametrize("kind", ["t5", "llama", "gpt2"])
+def test_a_local_model_writes_the_same_in_a_batch_and_alone(kind, llms):
+    llm = LocalLLM(str(llms[kind]))
+    requests = [Request(text, "Answer:", (), writes=3, tokens=5) for text in ("Text: soup\n", "Text: a new hotel\n")]
+    alone = []
+    for request in requests:
+        llm.answer([request], lambda _, reply: alone.append(reply))
+    assert CachedLLM(llm, Counter()).ask(requests) == alone
+    assert all(len(reply.others) == 2 for reply in alone)
+
+
+@pytest.mark.parametrize("retriever", ["iccl", "ttf"])
+def test_a_local_model_is_fitted_saved_and_tested_again(retriever, cli, backbone, llms, writing):
+    flags = [*tiny.fit_flags(backbone, "writing.csv"), f"--data.llm={llms['llama']}", f"--data.embedder={backbone}"]
+    sizes = ["--data.max_train_rows=20", "--data.max_test_rows=3", "--data.shots=1", "--data.candidates=2"]
+    cli("fit", "--config=sicl_driven", *flags, *sizes, f"--data.retriever={retriever}", "--run=run")
+    rows = read_jsonl("run/predictions.jsonl")
+    assert all(
+        row["prediction"] in row["trace"][0]["candidates"] and len(set(row["trace"][0]["candidates"])) == 2
+        for row in rows
+    )
+    assert [found.prediction for found in textpare.load("run").predict([row["text"] for row in rows])] == [
+        row["prediction"] for row in rows
+    ]
+    cli("test", "--run=run", "--input", tiny.write_csv("two.csv", read_csv("writing.csv")[:2]))
+    assert 0 <= read_json("run/evals/test-1/metrics.json")["test/bleu"] <= 1
+
+
+def test_what_has_no_form_for_generation_is_refused(fit_icl, fit, writing):
+    assert "sicl_driven" in fit_icl(writing, ok=False).error
+    assert "--config icl" in fit(writing, ok=False).error
+    assert "log-probability" in fit_icl(writing, "--data.retriever=iccl", config="icl", ok=False).error
+    assert "--data.task generation" in fit_icl("--data.candidates=3", ok=False).error
