@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: install quickstart test test-llama test-readme lint wheel
+.PHONY: install quickstart test test-llama test-readme lint wheel peers
 
 install: .venv/.installed
 
@@ -29,6 +29,12 @@ test-readme: install
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+
+# SetFit needs an older transformers, so it and fastText get an environment of their own, which borrows torch from .venv.
+peers: install
+	$(PYTHON) -m venv .venv-peers
+	$(BIN)/python -c "import site; print(site.getsitepackages()[0])" > $$(echo .venv-peers/lib/*/site-packages)/shared.pth
+	.venv-peers/bin/python -m pip install --quiet --no-warn-conflicts setfit "transformers<5" "sentence-transformers<6" fasttext
 
 # Builds the wheel and checks it from outside the checkout. mypy needs the installed layout, so it runs here.
 wheel: install

@@ -4,10 +4,11 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-CLI = Path(__file__).parent.parent / "cli.py"
+TEXTPARE = (sys.executable, Path(__file__).parent.parent / "cli.py")
 
 
 @dataclass(frozen=True)
@@ -18,8 +19,10 @@ class Usage:
     peak_mib: float
 
 
-def measure(*arguments: object, check: bool = True, address_space: int | None = None) -> Usage:
-    """Run `textpare` with these arguments, optionally under a cap on its address space."""
+def measure(
+    *arguments: object, check: bool = True, address_space: int | None = None, program: Sequence[object] = TEXTPARE
+) -> Usage:
+    """Run `textpare`, or another program, with these arguments, optionally under a cap on its address space."""
     import resource
 
     def cap() -> None:
@@ -27,7 +30,7 @@ def measure(*arguments: object, check: bool = True, address_space: int | None = 
             resource.setrlimit(resource.RLIMIT_AS, (address_space, address_space))
 
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, CLI, *map(str, arguments)], stdout=sys.stderr, preexec_fn=cap)
+    process = subprocess.Popen(list(map(str, [*program, *arguments])), stdout=sys.stderr, preexec_fn=cap)
     _, status, used = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if check and process.returncode:

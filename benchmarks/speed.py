@@ -1,8 +1,9 @@
-"""A training step on minimized and on full-length text, and an LLM's steps with and without its cache.
+"""Parts timed alone: a training step and its alternatives, evidence selection, and an LLM's later steps.
 
 Run these on a quiet machine.
 """
 
+import random
 import resource
 import statistics
 import time
@@ -105,7 +106,94 @@ def reuse(flags: Namespace) -> None:
         table_row(name, ", ".join(f"{ratio:.2f}" for ratio in found))
 
 
+def matmul_peak() -> float:
+    """The best fp32 rate of square matrix products on all cores, or on the GPU."""
+    import torch
+
+    from textpare.models.pretrained import best_device
+
+    device, rates = best_device(), []
+    for size in (1024, 2048, 8192)[: 3 if device.type == "cuda" else 2]:
+        matrix = torch.randn(size, size, device=device)
+        for _ in range(8):
+            start = time.perf_counter()
+            (matrix @ matrix)[0, 0].item()
+            rates.append(2 * size**3 / (time.perf_counter() - start))
+    return max(rates)
+
+
+def network_flops(tokens: float) -> float:
+    """The matrix products of one row's forward pass."""
+    from transformers import AutoConfig
+
+    config = AutoConfig.from_pretrained(BACKBONE)
+    width = config.hidden_size
+    return float(
+        2 * tokens * config.num_hidden_layers * width * (4 * width + 2 * config.intermediate_size + 2 * tokens)
+    )
+
+
+def tuning(flags: Namespace) -> None:
+    """The default's training step on 32 rows of 64 tokens, against each alternative. --only takes alternatives."""
+    import torch
+
+    from textpare.models.encoder import Encoder
+    from textpare.models.network import Network
+
+    batch = {"input_ids": torch.randint(1000, 20_000, (32, 64)), "attention_mask": torch.ones(32, 64, dtype=torch.long)}
+    threads = torch.get_num_threads()
+    table_header("Step", "First s", "Median s (range) of 5 more")
+    for name in flags.only or [
+        "default",
+        "embeddings train",
+        "dropout",
+        "unfused AdamW",
+        "one thread",
+        "torch.compile",
+    ]:
+        torch.set_num_threads(1 if name == "one thread" else threads)
+        network = Network(Encoder.pretrained(BACKBONE, "mean", dropout=name == "dropout"), 5)
+        network.encoder.freeze(0.5)
+        network.encoder.model.get_input_embeddings().requires_grad_(name == "embeddings train")
+        trained = [weight for weight in network.parameters() if weight.requires_grad]
+        optimizer, seconds = torch.optim.AdamW(trained, 2e-4, fused=name != "unfused AdamW"), []
+        forward = torch.compile(network) if name == "torch.compile" else network
+        for _ in range(6):
+            start = time.perf_counter()
+            torch.nn.functional.cross_entropy(forward(**batch), torch.arange(32) % 5).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            seconds.append(time.perf_counter() - start)
+        first, *later = seconds
+        table_row(name, f"{first:.2f}", f"{statistics.median(later):.2f} ({min(later):.2f} to {max(later):.2f})")
+
+
+def evidence(flags: Namespace) -> None:
+    """Milliseconds a BBC article, in one process, by a teacher of 600 others. The first pass has empty word caches."""
+    from textpare.context.budget import Budget
+    from textpare.context.minimizer import Minimizer
+    from textpare.context.recipe import Recipe
+    from textpare.models.intervals import encode
+    from textpare.models.pretrained import load_tokenizer
+    from textpare.models.teacher import Lesson
+
+    rows = pq.read_table(flags.data / "bbc").to_pylist()
+    random.Random(0).shuffle(rows)
+    texts, labels = ([row[name] for row in rows] for name in ("text", "label"))
+    lesson = Lesson(texts[:600], encode(labels[:600], sorted(set(labels))), len(set(labels)))
+    teacher = lesson.teacher()
+    table_header("Mode", "ms a document, in three passes")
+    for mode in ("words", "windows"):
+        budget = Budget(load_tokenizer(BACKBONE).backend_tokenizer, 64)
+        minimizer, seconds = Minimizer(Recipe.parse("evidence"), budget, teacher=teacher, evidence_mode=mode), []
+        for _ in range(3):
+            start = time.perf_counter()
+            pared = minimizer.pare(texts[600:])
+            seconds.append((time.perf_counter() - start) / len(pared))
+        table_row(mode, ", ".join(f"{1000 * one:.2f}" for one in seconds))
+
+
 if __name__ == "__main__":
-    STUDIES = {"step": step, "reuse": reuse}
+    STUDIES = {"step": step, "reuse": reuse, "tuning": tuning, "evidence": evidence}
     FLAGS = parse_flags(__doc__, STUDIES)
     STUDIES[FLAGS.study](FLAGS)

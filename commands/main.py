@@ -21,6 +21,7 @@ VERBS = {
     "test": "score a run on its test rows, or on another labelled file",
     "predict": "add predictions to a file of raw texts",
     "minimize": "pare a file's texts, and report the size saved",
+    "export": "write a classifier as ONNX, for fast prediction without torch",
     "search": "find the best recipe, and leave it as a run folder",
     "compare": "fit a grid of settings and seeds",
     "report": "turn runs into a table, a CSV file and a page",

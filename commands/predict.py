@@ -26,7 +26,7 @@ from textpare.resources import Ledger
 
 def parser() -> Parser:
     parser = Parser("predict", __doc__)
-    parser.add_argument("--run", required=True, metavar="DIR", help="a run folder, or its model/ folder")
+    parser.add_argument("--run", required=True, metavar="DIR", help="a run folder, its model/ folder, or an export")
     parser.add_files()
     parser.add_columns(labelled=False)
     parser.add_argument("--min_confidence", type=float, default=0.0, metavar="P", help="abstain below this confidence")
@@ -114,7 +114,7 @@ def _predict(
     take: Callable[[list[Prediction]], None],
     ledger: Ledger,
 ) -> None:
-    if kind != "classifier":
+    if kind == "in_context":
         from textpare.commands.inference import infer
 
         infer(predictor, queries, length, take, ledger)

@@ -1,6 +1,6 @@
 """What a release has promised: its public names and flags, and the models that it stored.
 
-`python -m tests.released` adds today's names to the snapshot and, for a new format version only, writes its models.
+`python -m tests.released` adds today's names to the snapshot and writes the models that this format version lacks.
 It never removes a name or replaces a model.
 """
 
@@ -28,6 +28,12 @@ KINDS = {
     "classifier": ["--data.recipe=first+tfidf:3+evidence", "--data.max_tokens=24", "--trainer.max_epochs=1"],
     "icl": ["--config=icl", "--data.recipe=evidence", "--data.shots=1", "--data.selection_calls=60"],
     "driven": ["--config=sicl_driven", "--data.shots=1", "--data.max_texts=4", "--trainer.max_epochs=1"],
+    "delta_knn": ["--config=sicl_free", "--data.shots=1", "--data.retriever={name: dknn, candidates: 3, rows: 4}"],
+    "ttf": ["--config=sicl_free", "--data.shots=1", "--data.retriever=ttf", "--data.one_prompt=true"],
+    "generation": [
+        *("--config=sicl_driven", "--data.shots=1", "--data.max_texts=4", "--trainer.max_epochs=1"),
+        *("--data.task=generation", "--data.candidates=2"),
+    ],
 }
 
 
@@ -65,7 +71,8 @@ def _parameters(name, value):
 
 
 def locations(folder, kind):
-    return {} if kind == "classifier" else {"llm": str(folder / "llm"), "embedder": str(folder / "encoder")}
+    needs_none = kind in ("classifier", "exported")
+    return {} if needs_none else {"llm": str(folder / "llm"), "embedder": str(folder / "encoder")}
 
 
 def answers(folder, kind):
@@ -75,10 +82,14 @@ def answers(folder, kind):
 
 @patch("textpare.models.selection._ties", lambda trial, best: trial.method.fused)  # a fused model has every file
 def write_models(folder):
-    tiny.encoder(folder / "encoder")
-    tiny.llm(folder / "llm", "t5")
-    tiny.write_csv(folder / "rows.csv", tiny.topic_rows(30))
+    if not folder.exists():
+        folder.mkdir()
+        tiny.encoder(folder / "encoder")
+        tiny.llm(folder / "llm", "t5")
+        tiny.write_csv(folder / "rows.csv", tiny.topic_rows(30))
     for kind, flags in KINDS.items():
+        if (folder / kind).exists():
+            continue
         named = [f"--data.{name}={path}" for name, path in locations(folder, kind).items()]
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["TEXTPARE_CACHE"], run = scratch, Path(scratch, "run")
@@ -88,12 +99,17 @@ def write_models(folder):
                 shutil.copytree(run / part, folder / kind / part)
             for part in ("config.yaml", "metrics.json", "resources.json"):
                 (folder / kind / part).write_text((run / part).read_text().replace(f"{folder}/", ""))
-            (folder / kind / "answers.json").write_text(json.dumps(answers(folder, kind), indent=1) + "\n")
+            write_answers(folder, kind)
+    if not (folder / "exported").exists():
+        assert main(["export", f"--run={folder}/classifier", f"--output={folder}/exported/model"]) == 0
+        write_answers(folder, "exported")
+
+
+def write_answers(folder, kind):
+    (folder / kind / "answers.json").write_text(json.dumps(answers(folder, kind), indent=1) + "\n")
 
 
 if __name__ == "__main__":
-    if not (current := FIXTURES.resolve() / f"format_{FORMAT_VERSION}").exists():
-        current.mkdir(parents=True)
-        write_models(current)
+    write_models(FIXTURES.resolve() / f"format_{FORMAT_VERSION}")
     known = SNAPSHOT.read_text().splitlines() if SNAPSHOT.exists() else []
     SNAPSHOT.write_text("\n".join(sorted({*known, *public_surface()})) + "\n")

@@ -85,6 +85,13 @@ def test_shuffled_labels_leave_no_signal_in_the_pared_texts():
     assert accuracy(minimizer.pare(texts)) > 0.6  # the leak that cross-fitting stops
 
 
+def test_workers_pare_as_one_process_does(monkeypatch):
+    minimizer, cross_fit = fitted(TEXTS, LABELS, "words")
+    alone = minimizer.pare([*TEXTS, ""], cross_fit=cross_fit)
+    monkeypatch.setattr("textpare.context.minimizer._ROWS_A_TASK", 25)
+    assert minimizer.pare([*TEXTS, ""], cross_fit=cross_fit) == alone and minimizer.counts["fallbacks"] == 2
+
+
 def test_a_teacher_at_chance_selects_nothing():
     minimizer, cross_fit = fitted(TEXTS, random.Random(0).sample(LABELS.tolist(), len(LABELS)), None)
     assert minimizer.pare(TEXTS, cross_fit=cross_fit) == [minimizer.budget.head(text, 16) for text in TEXTS]

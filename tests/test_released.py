@@ -8,7 +8,8 @@ from tests import released, tiny
 from textpare.commands.lightning_cli import TextpareCLI
 from textpare.models.folder import FORMAT_VERSION
 
-STORED = [(version, kind) for version in range(1, FORMAT_VERSION + 1) for kind in released.KINDS]
+VERSIONS = range(1, FORMAT_VERSION + 1)
+STORED = [(version, kind) for version in VERSIONS for kind in released.KINDS]
 
 
 def test_the_public_names_and_flags_are_those_of_the_snapshot():
@@ -17,7 +18,7 @@ def test_the_public_names_and_flags_are_those_of_the_snapshot():
     assert not offered - promised, "These are new. If they are meant to be public, run: python -m tests.released"
 
 
-@pytest.mark.parametrize(("version", "kind"), STORED)
+@pytest.mark.parametrize(("version", "kind"), [*STORED, *((version, "exported") for version in VERSIONS)])
 def test_a_stored_model_gives_its_stored_answers(version, kind):
     folder = released.FIXTURES / f"format_{version}"
     stored = tiny.read_json(folder / kind / "answers.json")
@@ -29,5 +30,6 @@ def test_a_stored_run_is_tested_again_and_its_config_parses(cli, monkeypatch, tm
     monkeypatch.chdir(folder := shutil.copytree(released.FIXTURES / f"format_{version}", tmp_path / "stored"))
     cli("test", "--run", kind, *(f"--{name}={path}" for name, path in released.locations(folder, kind).items()))
     then, now = (tiny.read_json(folder / kind / place / "metrics.json") for place in ("", "evals/test-1"))
-    assert now["test/accuracy"] == then["test/accuracy"]
+    metric = "test/rouge1" if kind == "generation" else "test/accuracy"
+    assert now[metric] == then[metric]
     assert TextpareCLI("fit", [f"{kind}/config.yaml"], []).model.backbone == "encoder"

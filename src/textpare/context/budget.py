@@ -21,6 +21,9 @@ class Budget:
         require(self.room >= 2, f"A budget of {max_tokens} tokens leaves no room for text: raise max_tokens.")
         self.word_cost = lru_cache(maxsize=200_000)(lambda word: max(1, self.count(f" {word}")))
 
+    def __reduce__(self) -> tuple[type, tuple[Tokenizer, int]]:
+        return Budget, (self.tokenizer, self.max_tokens)  # for a worker process, without the cache
+
     def count(self, text: str) -> int:
         return len(self.tokenizer.encode(text, add_special_tokens=False))
 

@@ -48,7 +48,7 @@ def word_evidence(words: Sequence[str], vocabulary: Vocabulary, weights: np.ndar
     """Words by classes. A feature's value times its weights is shared among its occurrences, and a bigram's is
     halved between its words, so the rows add up to the teacher's centred scores less its bias."""
     columns, values = vocabulary.occurrences(words)
-    parts = values[:, None] * weights[columns]
+    parts = values[:, None] * np.asarray(weights)[columns]  # a worker's weights are a memory map, slow to index
     parts -= parts.mean(axis=1, keepdims=True)
     evidence, halves = parts[: len(words)], parts[len(words) :] / 2
     evidence[:-1] += halves

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from joblib import Parallel, cpu_count, delayed
 from tokenizers import Tokenizer
 
 from textpare.context import evidence
@@ -17,9 +18,12 @@ from textpare.context.features import ENGLISH_ONLY, LAYERS, extract
 from textpare.context.keywords import Idf
 from textpare.context.pipeline import DEFAULT_PIPELINE, pipeline_identity
 from textpare.context.recipe import EVIDENCE, Recipe
+from textpare.data.streaming import chunks
 from textpare.models.teacher import CrossFit, Lesson, Teacher
 from textpare.notices import progress, warn
 from textpare.storage import read_json, write_json
+
+_ROWS_A_TASK = 5_000  # a worker needs some seconds to start, and is sent the teacher with each task
 
 
 @dataclass
@@ -38,6 +42,11 @@ class Minimizer:
     teacher: Teacher | None = None
     evidence_mode: evidence.Mode = "words"
     counts: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def annotates(self) -> bool:
+        """Whether the recipe needs spaCy."""
+        return bool(self.recipe.features & set(LAYERS))
 
     def fit(self, texts: Sequence[str]) -> None:
         """Learn what the recipe needs from the training texts. `evidence` needs `fit_evidence` as well."""
@@ -69,20 +78,35 @@ class Minimizer:
     ) -> list[str]:
         """Pare each text. `cached` keeps spaCy's annotations. `cross_fit` is for the teacher's own training rows, and
         `whole` has those as the teacher read them, where the texts are only a part."""
-        raw, texts = whole or texts, [clean(text) for text in texts]
-        layers = {LAYERS[feature] for feature in self.recipe.features & set(LAYERS)}
-        annotations = {layer: self.annotator.annotate(texts, layer, cached=cached) for layer in sorted(layers)}
-        pared = []
-        for row, text in enumerate(progress(texts, "Paring")):
-            kept = self._pare(
-                text,
-                {layer: values[row] for layer, values in annotations.items()},
-                cross_fit.evidence_weights(raw[row]) if cross_fit else None,
-            )
-            if not kept:
-                self.counts["fallbacks"] += 1
-            pared.append(kept or self.budget.head(text, self.budget.room))
-        return pared
+        annotations = {}
+        if layers := {LAYERS[feature] for feature in self.recipe.features & set(LAYERS)}:
+            plain = [clean(text) for text in texts]
+            annotations = {layer: self.annotator.annotate(plain, layer, cached=cached) for layer in sorted(layers)}
+        rows = [
+            (text, raw, {layer: values[row] for layer, values in annotations.items()})
+            for row, (text, raw) in enumerate(zip(texts, whole or texts, strict=True))
+        ]
+        if (workers := min(cpu_count(), len(rows) // (2 * _ROWS_A_TASK))) > 1:
+            tasks = (delayed(self._pare_all)(some, cross_fit) for some in chunks(rows, _ROWS_A_TASK))
+            found = (one for some in Parallel(workers, return_as="generator")(tasks) for one in some)
+        else:
+            found = (self._pare_row(*row, cross_fit) for row in rows)
+        pared = list(progress(found, "Paring", len(rows)))
+        self.counts["fallbacks"] += sum(fell_back for _, fell_back in pared)
+        return [text for text, _ in pared]
+
+    def _pare_all(
+        self, rows: list[tuple[str, str, dict[str, Any]]], cross_fit: CrossFit | None
+    ) -> list[tuple[str, bool]]:
+        return [self._pare_row(*row, cross_fit) for row in rows]
+
+    def _pare_row(
+        self, text: str, raw: str, annotations: dict[str, Any], cross_fit: CrossFit | None
+    ) -> tuple[str, bool]:
+        """The pared text, and whether it fell back to its leading tokens."""
+        text = clean(text)
+        kept = self._pare(text, annotations, cross_fit.evidence_weights(raw) if cross_fit else None)
+        return kept or self.budget.head(text, self.budget.room), not kept
 
     def _pare(self, text: str, annotations: dict[str, Any], weights: np.ndarray | None) -> str:
         budget, room = self.budget, self.budget.room

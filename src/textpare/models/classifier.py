@@ -1,28 +1,37 @@
 """The context-minimized classifier as it is saved and used: minimizer, network, teacher and their blend."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 from textpare.context.minimizer import Minimizer
+from textpare.data.streaming import chunks
 from textpare.models.blend import Blend, softmax
-from textpare.models.network import Network
 from textpare.models.prediction import OK, Input, Prediction, abstain, as_pairs
-from textpare.models.pretrained import best_device
 from textpare.models.teacher import Teacher
 from textpare.resources import Ledger
 from textpare.storage import read_json, write_json
 
 LOCATIONS = ("spacy_pipeline",)
+_PARED_AT_ONCE = 16
+
+
+class Logits(Protocol):
+    """The torch network, or its export. This module imports neither."""
+
+    def logits(self, rows: Iterable[Sequence[int]]) -> np.ndarray: ...
+
+    def save(self, folder: Path) -> None: ...
 
 
 @dataclass
 class MinimizedClassifier:
     labels: Sequence[str]
     minimizer: Minimizer
-    network: Network
+    network: Logits
     teacher: Teacher
     blend: Blend
     batch_size: int = 1024
@@ -30,9 +39,18 @@ class MinimizedClassifier:
     def predict(self, texts: Sequence[Input], *, min_confidence: float = 0.0) -> list[Prediction]:
         """Classify raw texts. Below `min_confidence` the model abstains."""
         raw = [text for text, _ in as_pairs(texts, paired=False)]
-        pared = self.minimizer.pare(raw)
-        logits = self.network.logits(self.minimizer.budget.encode(pared))
-        return abstain(self.answers(pared, {"network": logits} | self.teacher.scores(raw)), min_confidence)
+        pared: list[str] = []
+        taught: dict[str, np.ndarray] = {}
+
+        def rows() -> Iterator[list[int]]:
+            """An export scores the first rows on the other cores while this one does the rest of the work."""
+            for chunk in chunks(raw, len(raw) if self.minimizer.annotates else _PARED_AT_ONCE):
+                pared.extend(self.minimizer.pare(chunk))
+                yield from self.minimizer.budget.encode(pared[-len(chunk) :])
+            taught.update(self.teacher.scores(raw))
+
+        logits = self.network.logits(rows())
+        return abstain(self.answers(pared, {"network": logits} | taught), min_confidence)
 
     def compare(self, texts: Sequence[Input]) -> list[Prediction]:
         return self.predict(texts)
@@ -59,12 +77,19 @@ class MinimizedClassifier:
 
 
 def load(folder: Path, ledger: Ledger, spacy_pipeline: str | None = None) -> MinimizedClassifier:
+    from textpare.models.network import Network
+    from textpare.models.pretrained import best_device
+
+    return assemble(folder, spacy_pipeline, lambda classes: Network.load(folder / "network", classes).to(best_device()))
+
+
+def assemble(folder: Path, spacy_pipeline: str | None, network: Callable[[int], Logits]) -> MinimizedClassifier:
     settings = read_json(folder / "classifier.json")
     teacher = Teacher.load(folder / "teacher")
     return MinimizedClassifier(
         settings["labels"],
         Minimizer.load(folder / "minimizer", teacher, spacy_pipeline),
-        Network.load(folder / "network", len(settings["labels"])).to(best_device()),
+        network(len(settings["labels"])),
         teacher,
         Blend(settings["blend"]),
     )

@@ -92,7 +92,7 @@ class Encoder(nn.Module):
         if self._pooler is not None:
             return output.pooler_output
         if self.model.config.model_type == "xlnet":  # its summary token comes last
-            return hidden[torch.arange(len(hidden)), attention_mask.sum(dim=1) - 1]
+            return hidden[torch.arange(hidden.shape[0]), attention_mask.sum(dim=1) - 1]
         return hidden[:, 0]
 
     def save_config(self, path: Path) -> None:

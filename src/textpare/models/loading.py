@@ -13,11 +13,15 @@ from textpare.storage import read_json
 
 # Beside model/, which holds no absolute path: where the fit found the models that were given to it as folders.
 LOCAL_FOLDERS = "locations.json"
-_KINDS = {"classifier": "textpare.models.classifier", "in_context": "textpare.models.in_context_folder"}
+_KINDS = {
+    "classifier": "textpare.models.classifier",
+    "exported": "textpare.models.exported",
+    "in_context": "textpare.models.in_context_folder",
+}
 
 
 def load(path: str | Path, **locations: Any) -> Predictor:
-    """Load the model of a run folder, or a `model/` folder.
+    """Load the model of a run folder, a `model/` folder, or an export.
 
     Args:
         path: The folder.

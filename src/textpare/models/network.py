@@ -1,6 +1,6 @@
 """The classifier's network: an encoder and a linear head."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +22,10 @@ class Network(nn.Module):
         return self.head(self.dropout(self.encoder(input_ids, attention_mask)))
 
     @torch.inference_mode()
-    def logits(self, rows: Sequence[Sequence[int]], batch_size: int = 32) -> np.ndarray:
+    def logits(self, rows: Iterable[Sequence[int]], batch_size: int = 32) -> np.ndarray:
         """Score rows of token ids, batching rows of like length."""
         self.eval()
+        rows = list(rows)
         logits = np.empty((len(rows), self.head.out_features), np.float32)
         order = sorted(range(len(rows)), key=lambda row: len(rows[row]))
         for start in range(0, len(rows), batch_size):

@@ -5,7 +5,7 @@ once, and tells evidence selection which feature stands at each place of a text.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
@@ -54,27 +54,34 @@ class Vocabulary:
     idf: np.ndarray
 
     @classmethod
-    def fit(cls, texts: Sequence[str], max_features: int) -> "Vocabulary":
-        """Keep every unigram and the bigrams that two texts have; past `max_features`, the commonest."""
-        distinct = [_counted(text)[0] for text in texts]
-        keys, frequency = np.unique(np.concatenate([np.zeros(1, np.uint64), *distinct]), return_counts=True)
+    def fit(cls, texts: Sequence[str], max_features: int) -> tuple["Vocabulary", sparse.csr_matrix]:
+        """Keep every unigram and the bigrams that two texts have; past `max_features`, the commonest. Also returns the
+        texts' own rows."""
+        counted = list(map(_counted, texts))
+        keys, frequency = np.unique(
+            np.concatenate([np.zeros(1, np.uint64), *(keys for keys, _ in counted)]), return_counts=True
+        )
         kept = np.flatnonzero((frequency > 1) | (keys & _ONE == 0))
         kept = np.sort(kept[np.argsort(-frequency[kept], kind="stable")[:max_features]])
-        return cls(keys[kept], (np.log((1 + len(texts)) / (1 + frequency[kept])) + 1).astype(np.float32))
+        vocabulary = cls(keys[kept], (np.log((1 + len(texts)) / (1 + frequency[kept])) + 1).astype(np.float32))
+        return vocabulary, vocabulary._rows(counted)
 
     @property
     def is_unigram(self) -> np.ndarray:
         return self.keys & _ONE == 0
 
     def transform(self, texts: Sequence[str]) -> sparse.csr_matrix:
+        return self._rows(map(_counted, texts))
+
+    def _rows(self, counted: Iterable[tuple[np.ndarray, np.ndarray]]) -> sparse.csr_matrix:
         all_columns, all_values = [np.empty(0, np.int32)], [np.empty(0, np.float32)]
-        for text in texts:
-            columns, values = self._values(*_counted(text))
+        for keys, counts in counted:
+            columns, values = self._values(keys, counts)
             all_columns.append(columns[values > 0].astype(np.int32))
             all_values.append(values[values > 0])
         ends = np.cumsum([len(columns) for columns in all_columns])
         data = (np.concatenate(all_values), np.concatenate(all_columns), ends)
-        return sparse.csr_matrix(data, shape=(len(texts), len(self.keys)))
+        return sparse.csr_matrix(data, shape=(len(ends) - 1, len(self.keys)))
 
     def occurrences(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """For each word and then each bigram of a text: its column, and its share of that feature's value."""

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -91,8 +92,8 @@ class Lesson:
     """Training rows as TF-IDF, from which teachers are fitted."""
 
     def __init__(self, texts: Sequence[str], labels: np.ndarray, classes: int) -> None:
-        self.vocabulary = Vocabulary.fit(texts, min(_MAX_FEATURES, max(20_000, _MAX_WEIGHTS // classes)))
-        self.rows = self.vocabulary.transform(texts)
+        features = min(_MAX_FEATURES, max(20_000, _MAX_WEIGHTS // classes))
+        self.vocabulary, self.rows = Vocabulary.fit(texts, features)
         self.labels, self.classes = labels, classes
         self.folds = np.array([fold_of(text) for text in texts])
 
@@ -105,7 +106,8 @@ class Lesson:
 
     def teacher(self) -> Teacher:
         """All three members, mixed by how they score rows that they did not see."""
-        held_out, labels = self._held_out_scores(self.rows, list(_MEMBERS))
+        held_out, labels = self._svm_held_out
+        held_out = held_out | self._held_out_scores(self.rows, [name for name in _MEMBERS if name != "svm"])[0]
         return Teacher(self.vocabulary, self.fit(list(_MEMBERS)), Blend.fit(held_out, labels))
 
     def cross_fit(self) -> CrossFit:
@@ -120,13 +122,17 @@ class Lesson:
         from sklearn.preprocessing import normalize
 
         losses, informed = [], False
-        for rows in (self.rows, normalize(self.rows[:, self.vocabulary.is_unigram])):
-            held_out, labels = self._held_out_scores(rows, ["svm"])
+        unigrams = normalize(self.rows[:, self.vocabulary.is_unigram])
+        for held_out, labels in (self._svm_held_out, self._held_out_scores(unigrams, ["svm"])):
             losses.append(log_loss(Blend.fit(held_out, labels, pull=0.01).scores(held_out), labels))
             informed |= _beats_chance(held_out["svm"], labels)
         if not informed:
             return "head"
         return "windows" if losses[0] < losses[1] else "words"
+
+    @cached_property
+    def _svm_held_out(self) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        return self._held_out_scores(self.rows, ["svm"])
 
     def _held_out_scores(
         self, rows: sparse.csr_matrix, names: Sequence[str]

@@ -50,7 +50,7 @@ class Own(Selector):
 
 
 def find_retriever(named: Any) -> Selector:
-    """A short name, alone or as `{name, option…}`; a class path, alone or as `{class_path, init_args}`; or an object."""
+    """A short name, alone or as `{name, option…}`; a class path or `{class_path, init_args}`; or an object."""
     if hasattr(named, "select"):
         return Own(named, None)
     spec = _spec(named)
