@@ -48,6 +48,8 @@ def run(arguments: list[str]) -> None:
     cells = [fits.cell(folder, own or seed, same_splits | seed) for own in grid]
     if flags.dry_run:
         print("\n".join([*(cell.title for cell in cells), f"{len(cells):,} trials."]))
+        if (server := fits.settings.get("data.base_url", "null")) != "null":
+            print(f"They send your rows to {server}.")
         return
 
     from textpare.reporting.comparison import Comparison

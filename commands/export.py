@@ -5,9 +5,11 @@ from pathlib import Path
 
 from textpare.commands.flags import Parser
 from textpare.commands.summary import next_command
+from textpare.data.example import Example
 from textpare.data.example_files import read_examples
+from textpare.data.splits import subsample
 from textpare.errors import require
-from textpare.models.folder import MANIFEST, find_model, read_manifest, writing_model
+from textpare.models.folder import MANIFEST, find_model, read_manifest, run_of, writing_model
 from textpare.models.loading import open_model
 from textpare.notices import inform, warn
 from textpare.resources import Ledger
@@ -36,8 +38,7 @@ def run(arguments: list[str]) -> None:
         f"{flags.run} is an in-context model, and only a classifier exports. Train one on its predictions.",
     )
     _check_output(output, flags.overwrite)
-    held_out = (folder.resolve().parent / "splits" / f"{split}.parquet" for split in ("test", "validation"))
-    rows = next(filter(None, (read_examples(path) for path in held_out if path.is_file())), [])[:_CHECKED_ROWS]
+    source, rows = _checked_rows(folder)
 
     from textpare.models.classifier import MinimizedClassifier
     from textpare.models.exporting import export
@@ -54,9 +55,9 @@ def run(arguments: list[str]) -> None:
         ) as new:
             exported.save(new)
     size = sum(file.stat().st_size for file in output.rglob("*") if file.is_file())
-    print(f"Wrote the {precision} export to {output}: {size / 2**20:,.0f} MiB.")
+    print(f"Wrote the {precision} export to {output}: {size / 2**20:,.1f} MiB.")
     print(
-        f"On {check['texts']:,} {'held-out' if rows else 'built-in'} texts, {check['same_prediction']:.1%} of its "
+        f"On {check['texts']:,} {source} texts, {check['same_prediction']:.1%} of its "
         "predictions are the torch model's, and no probability differs by more than "
         f"{check['largest_probability_gap']:.2g}."
     )
@@ -67,12 +68,20 @@ def run(arguments: list[str]) -> None:
     print(next_command(output))
 
 
+def _checked_rows(folder: Path) -> tuple[str, list[Example]]:
+    if home := run_of(folder):
+        for split in ("test", "validation"):
+            if (path := home / "splits" / f"{split}.parquet").is_file() and (rows := read_examples(path)):
+                return split, subsample(rows, _CHECKED_ROWS, seed=0)
+    return "built-in", []
+
+
 def _check_output(output: Path, overwrite: bool) -> None:
     """Only an export that holds nothing but its own files is ever replaced."""
     require(output.resolve() != Path.cwd(), "--output is the current folder. Name a new one.")
     if not output.exists() or (output.is_dir() and not any(output.iterdir())):
         return
-    saved = read_manifest(output) if (output / MANIFEST).is_file() else {}
+    saved = read_manifest(output, verified=False) if (output / MANIFEST).is_file() else {}
     files = {file.relative_to(output).as_posix() for file in output.rglob("*") if file.is_file()}
     require(
         saved.get("kind") == "exported" and files <= {MANIFEST, *saved["files"]},

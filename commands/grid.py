@@ -28,11 +28,15 @@ class Grid:
     def read(
         cls, file: str | None, configs: Sequence[str], axes: Sequence[str], seeds: str | None, overrides: Sequence[str]
     ) -> "Grid":
-        """Flags win over the file, and a flag that sets one of its axes leaves only that value."""
+        """Flags win over the file, and a flag that sets one of its axes leaves only the steps with that value."""
         saved = _read_file(file) if file else {}
         fixed = Fits([], overrides).flags
         in_file = saved.get("grid", {}) | ({SEED: saved["seeds"]} if "seeds" in saved else {})
-        found = {plain_key(key): _listed(values) for key, values in in_file.items() if plain_key(key) not in fixed}
+        found = {plain_key(key): _listed(values) for key, values in in_file.items()}
+        for key in [key for key in found if key in fixed]:
+            all_steps = (step for value in found.pop(key) for step in _steps(key, value, set()))
+            if linked := [dict(step) for step in all_steps if step[0][1] == fixed[key] and step[1:]]:
+                found[key] = linked
         flagged = set()
         for axis in [*axes, *([f"{SEED}={seeds}"] if seeds else [])]:
             key, equals, values = axis.partition("=")
@@ -49,7 +53,10 @@ class Grid:
             require(names, f"The grid has no values for {key}.")
             require(key != SEED or all(map(str.isdecimal, names)), "Seeds are whole numbers, as in --seeds 1,2,3.")
             require((size := size * len(found[key])) <= _MOST_TRIALS, f"The grid has over {_MOST_TRIALS:,} trials.")
-        flags = [f"--{plain_key(key)}={as_flag(value)}" for key, value in saved.get("set", {}).items()]
+        settings = {plain_key(key): as_flag(value) for key, value in saved.get("set", {}).items()}
+        if "data.llm" in settings and "data.llm" in {*fixed, *flagged}:  # the file's server is for the file's model
+            settings.pop("data.base_url", None)
+        flags = [f"--{key}={value}" for key, value in settings.items()]
         return cls(Fits([*map(str, _listed(saved.get("config", []))), *configs], [*flags, *overrides]), found)
 
     def __iter__(self) -> Iterator[dict[str, str]]:

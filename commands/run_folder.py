@@ -17,7 +17,7 @@ from textpare.storage import remove, write_text
 CHECKPOINT = "checkpoints/last.ckpt"
 _HEADER = "# A textpare run. Repeat it with: textpare fit --config <this file>\n"
 _OURS = (
-    *("config.yaml", "metrics.json", "resources.json", "predictions.jsonl", "locations.json"),
+    *("config.yaml", "metrics.json", "resources.json", "predictions.jsonl", "locations.json", "manifest.json"),
     *("checkpoints", "model", "splits", "logs", "evals"),
 )
 _FOR_WORKERS = "TEXTPARE_DDP_RUN"

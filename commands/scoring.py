@@ -14,7 +14,7 @@ from textpare.data.example_files import read_examples
 from textpare.data.reader import Labelled
 from textpare.data.sources import open_split
 from textpare.errors import require
-from textpare.models.folder import find_model, read_manifest
+from textpare.models.folder import find_model, read_manifest, run_of
 from textpare.models.loading import open_model
 from textpare.notices import is_first_process, some, warn
 from textpare.resources import Ledger
@@ -48,7 +48,7 @@ def score_command(parser: Parser, arguments: list[str], split: str) -> None:
 def _score_run(flags: Namespace, split: str) -> None:
     model_folder, run = find_model(flags.run), Path(flags.run).expanduser()
     manifest = read_manifest(model_folder)
-    home = model_folder.resolve().parent if model_folder == run else run
+    home = (run_of(model_folder) or run) if model_folder == run else run
     labelled = _read_input(flags, manifest, split) if flags.input else None
     rows = [] if labelled else _stored_rows(home, manifest, split)
 

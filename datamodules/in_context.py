@@ -70,6 +70,7 @@ class InContextData(LabelledData):
         one_prompt: With `free`, ask both questions in one prompt.
         candidates: How many distinct texts the LLM writes for a row. Default: 4, or 1 with `flat`.
         metric: What a candidate is picked for; rouge1 is recall. Default: rouge1, or rouge1_f1 with `auto`.
+        reply_tokens: The most tokens in a written text. Default: half as many again as a long target has.
         answering: `score` compares the allowed answers' probabilities; `generate` parses a free reply.
         recipe: Pare the demonstrations and the query with this recipe, so that long documents fit a prompt.
         max_tokens: The recipe's budget, in the embedder's tokens.
@@ -106,6 +107,7 @@ class InContextData(LabelledData):
         one_prompt: bool = False,
         candidates: int | None = None,
         metric: Literal["rouge1", "rouge1_f1", "bleu"] | None = None,
+        reply_tokens: int | None = None,
         answering: Literal["score", "generate"] = "score",
         recipe: str | None = None,
         max_tokens: int = 64,
@@ -130,6 +132,7 @@ class InContextData(LabelledData):
             "width": (width, 2),
             "depth": (depth, 2),
             "candidates": (candidates, 1 if policy == "flat" else 2),
+            "reply_tokens": (reply_tokens, 1),
             "max_texts": (max_texts, 2),
             "batch_size": (batch_size, 1),
             "selection_calls": (selection_calls, 0),
@@ -144,13 +147,14 @@ class InContextData(LabelledData):
             "--data.ask_below is a confidence from 0 to 1, for --config icl.",
         )
         require(policy == "free" or not one_prompt, "--data.one_prompt goes with --data.policy free.")
+        require(groups == "letters" or not one_prompt, "--data.one_prompt asks for a letter: leave out --data.groups.")
         self.named = {name: value for name, value in (("llm", llm), ("embedder", embedder)) if value}
         self.settings = LLMSettings(llm or _FOR_TEXTS["llm"], base_url, answering, context_tokens, concurrency, timeout)
         self.llm, self.max_calls = self.settings.open(), max_calls
         self.auto, self.selection_calls = policy == "auto", selection_calls
         self.method = Method("flat" if policy == "auto" else policy, shots, False, shortlist, ask_below, width, depth)
         self.retriever, self.wording = find_retriever(retriever), Wording(instruction, {}, groups, relabel, one_prompt)
-        self.candidates, self.picks_if_better = candidates, False
+        self.candidates, self.reply_tokens, self.picks_if_better = candidates, reply_tokens, False
         self.metric: Metric | None = metric
         self.descriptions, self.order, self.hierarchy, self.scale = descriptions, order, hierarchy, scale
         self.recipe = Recipe.parse(recipe) if recipe else None
@@ -174,8 +178,8 @@ class InContextData(LabelledData):
         self.retriever.check(on_server=bool(self.settings.base_url), generation=generation)
         require(not (images and self.recipe), "--data.recipe pares texts, and these rows are images.")
         require(
-            generation or not (self.candidates or self.metric),
-            "--data.candidates and --data.metric are for texts to be written. Pass --data.task generation.",
+            generation or not (self.candidates or self.metric or self.reply_tokens),
+            "--data.candidates, metric and reply_tokens are for texts to be written. Pass --data.task generation.",
         )
         if dataset.labels:
             require(
@@ -275,7 +279,7 @@ class InContextData(LabelledData):
                 warn_of_unknown_tokens(self.llm.tokenizer, cheap.joined(examples[:1000]) + targets, self.llm.name)
         if targets:
             long = sorted(self.llm.count(target[:20_000]) for target in targets)[int(0.95 * len(targets))]
-            self.scheme = replace(self.scheme, reply_tokens=min(_LONGEST_REPLY, 8 + 3 * long // 2))
+            self.scheme = replace(self.scheme, reply_tokens=self.reply_tokens or min(_LONGEST_REPLY, 8 + 3 * long // 2))
 
     def prepare(self, backbone: str) -> bool:
         model = self.model

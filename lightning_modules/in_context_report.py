@@ -54,7 +54,10 @@ def _with_candidates(
     gains = first - picked
     note += f" On {len(texts):,} validation texts its pick gains {gains.mean():+.4f} in {model.scheme.metric}."
     if only_if_better and gains.mean() <= gains.std() / np.sqrt(len(gains)):
-        model, picks = replace(model, scorer=None, method=replace(model.method, policy="flat")), firsts
+        # A server's first candidate is a call of its own. A local model's is the best beam, which needs the others.
+        wanted = 1 if model.settings.base_url else model.method.candidates
+        method = replace(model.method, policy="flat", candidates=wanted)
+        model, picks = replace(model, scorer=None, method=method), firsts
         note += " That is no clear gain, so the model answers with the first candidate."
     return replace(
         _finished(model, False),

@@ -84,9 +84,13 @@ def test_export_replaces_nothing_but_an_export(cli, trained, fit_icl):
     cli("export", "--run", trained, "--output=made")
     assert "--overwrite" in cli("export", "--run", trained, "--output=made", ok=False).error
     assert "export already" in cli("export", "--run=made", "--output=again", ok=False).error
+    Path("made/network/network.onnx").write_bytes(b"damaged")
     cli("export", "--run", trained, "--output=made", "--overwrite", "--int8")
     assert read_json("made/manifest.json")["precision"] == "int8"
     Path("made/notes.txt").write_text("mine")
     assert "more than an export" in cli("export", "--run", trained, "--output=made", "--overwrite", ok=False).error
+    assert "not from a textpare run" in fit_icl("--run=made", ok=False).error
     fit_icl()
+    shutil.copytree("made", "run/guest")
+    assert "--input" in cli("test", "--run=run/guest", ok=False).error
     assert "only a classifier" in cli("export", "--run=run", "--output=never", ok=False).error

@@ -33,6 +33,7 @@ def test_rouge_agrees_with_rouge_score(text, reference):
 def test_rouge_reads_the_scripts_that_rouge_score_drops():
     assert rouge1("我喜欢猫", "我喜欢足球。") == pytest.approx((3 / 5, 6 / 9))
     assert rouge1("Кошка спит", "кошка ест рыбу") == pytest.approx((1 / 3, 2 / 5))
+    assert rouge1("iPhone", "苹果发布iPhone")[0] == 1 / 5 and rouge1("Tôi đã ăn", "Tải đỏ ơn") == (0, 0)
 
 
 @pytest.mark.parametrize(("texts", "tokenize"), [(LATIN, "13a"), (CHINESE.map("很好{}".format), "zh")])
@@ -167,3 +168,16 @@ def test_what_has_no_form_for_generation_is_refused(fit_icl, fit, writing):
     assert "--config icl" in fit(writing, ok=False).error
     assert "log-probability" in fit_icl(writing, "--data.retriever=iccl", config="icl", ok=False).error
     assert "--data.task generation" in fit_icl("--data.candidates=3", ok=False).error
+
+
+def test_a_text_that_ran_into_the_limit_says_so(cli, backbone, llms, writing):
+    flags = [*tiny.fit_flags(backbone, "writing.csv"), f"--data.llm={llms['llama']}", f"--data.embedder={backbone}"]
+    cli("fit", "--config=sicl_free", *flags, "--data.policy=flat", "--data.reply_tokens=3", "--run=run")
+    assert "cut_off" in {row["status"] for row in read_jsonl("run/predictions.jsonl")}
+
+
+def test_a_demonstration_keeps_its_targets_lines(fit_icl, server):
+    rows = [{"text": row["text"], "target": f"- one {at}\n- two"} for at, row in enumerate(tiny.topic_rows(20))]
+    server.script = lambda asked: "- one\n- two"
+    fit_icl(f"--data.train={tiny.write_csv('lists.csv', rows)}", "--data.policy=flat")
+    assert server.asked and all("\n- two\n" in asked.prompt for asked in server.asked)

@@ -120,7 +120,8 @@ def test_an_image_is_made_upright_small_and_anonymous():
     assert read_image(as_bytes(Image.new("1", (11_000, 11_000)), "PNG")) == UNREADABLE == read_image(photo[:300])
 
 
-def test_images_and_texts_are_not_mixed_up(fit_images, fit, cli, trained, topics, backbone, llms):
+def test_images_and_texts_are_not_mixed_up(fit_images, fit_icl, fit, cli, trained, topics, backbone, llms, seeing):
+    assert "text model" in fit_icl("--data.base_url=null", f"--data.llm={seeing[1]}", "--run=text", ok=False).error
     assert "--config icl" in fit("--data.train=squares", ok=False).error
     assert "is for texts" in fit_images("--data.retriever=bm25", ok=False).error
     assert "reads texts" in fit_images(f"--data.embedder={backbone}", ok=False).error
@@ -128,3 +129,33 @@ def test_images_and_texts_are_not_mixed_up(fit_images, fit, cli, trained, topics
     assert "takes texts" in cli("predict", "--run", trained, "--input=squares", "--output=out.csv", ok=False).error
     fit_images("--run=other")
     assert "takes images" in cli("test", "--run=other", "--input", topics, ok=False).error
+
+
+def test_no_file_of_a_folder_is_passed_over_in_silence(fit_images, cli):
+    Path("squares/red").rename("elsewhere")
+    Path("squares/red").symlink_to(Path("elsewhere").resolve())
+    Path("squares/blue/again").symlink_to(Path("squares").resolve())
+    Image.new("RGB", (9, 9), "red").save("squares/loose.png")
+    Path("squares/blue/phone.heic").write_bytes(b"")
+    tiny.write_csv("squares/credits.csv", [{"photographer": "unknown"}])
+    for file in Path("squares/green").glob("*.png"):
+        file.with_suffix(".txt").write_text("a caption")
+    said = fit_images().err
+    assert all(part in said for part in ("Read 40 of 41", "4 labels", "phone.heic", "12 files", "squares/loose.png"))
+    Path("squares/credits.csv").unlink()
+    for _ in range(2):  # the second time, the output lies among the images
+        cli("predict", "--run=run", "--input=squares", "--output=squares/out.csv", "--overwrite")
+        assert len(read_csv("squares/out.csv")) == 41
+    cli("predict", "--run=run", "--input=squares/loose.png", "--output=one.csv")
+    assert [row["prediction"] for row in read_csv("one.csv")] == ["red"]
+    model, blue = textpare.load("run"), Image.new("RGB", (9, 9), "blue")
+    assert {one.prediction for one in model.predict([np.array(blue), io.BytesIO(as_bytes(blue, "PNG"))])} == {"blue"}
+    with pytest.raises(textpare.TextpareError, match="a list"):
+        model.predict(blue)
+
+
+def test_a_table_of_texts_is_read_though_a_chart_lies_beside_it(fit_icl):
+    Path("download").mkdir()
+    tiny.write_csv("download/rows.csv", tiny.topic_rows(30))
+    Image.new("RGB", (9, 9)).save("download/chart.png")
+    assert "Read 30 of 30" in fit_icl("--data.train=download").err

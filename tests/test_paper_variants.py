@@ -60,3 +60,14 @@ def test_flags_scale_a_grid_down():
     assert len(list(Grid.read("grids/sicl_table1", [], [], None, small))) == 9
     assert len(list(Grid.read("grids/sicl_table1", [], [], None, [*small, "--data.policy=free"]))) == 7
     assert all("data.shots" not in trial for trial in Grid.read("grids/sicl_table7", [], [], None, small))
+
+
+def test_another_llm_is_not_sent_to_the_grids_server(cli, topics):
+    flags = ["compare", "--grid=grids/sicl_table3", "--data.train", topics, "--dry_run"]
+    assert "send your rows to https://api.openai.com" in cli(*flags).out
+    assert "send your rows" not in cli(*flags, "--data.llm=google/flan-t5-small").out
+
+
+def test_a_fixed_axis_keeps_the_settings_that_go_with_its_value(cli, topics):
+    flags = ["--grid=grids/sicl_table2", "--data.train", topics, "--data.shots=5", "--data.width=4", "--dry_run"]
+    assert cli("compare", *flags).out.splitlines() == ["width=4 depth=2", "width=4 depth=3", "2 trials."]

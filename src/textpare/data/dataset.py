@@ -9,7 +9,7 @@ from itertools import combinations
 from textpare.data import limits
 from textpare.data.columns import ColumnChoice, Columns, Unlabelled
 from textpare.data.example import Example, Task
-from textpare.data.label_values import infer_task, label_key, spellings
+from textpare.data.label_values import infer_task, label_key, parse_score, spellings
 from textpare.data.reader import Labelled
 from textpare.data.sources import open_source, open_split
 from textpare.data.splits import draw, subsample
@@ -109,6 +109,11 @@ def _class_names(labels: Sequence[str]) -> list[str]:
         f"There are {len(found):,} different labels, past the limit of {limits.LABELS:,}. Check --data.label_column. "
         "If they are texts to be written, pass --data.task generation.",
     )
+    if len(found) > max(10, len(labels) / 2) and all(parse_score(key) is not None for key in found):
+        warn(
+            f"The labels are {len(found):,} different whole numbers, and each is taken as a class. If they are scores, "
+            "pass --data.task regression; if they are answers to be written, --data.task generation."
+        )
     if merged := [" = ".join(map(repr, forms)) for forms in found.values() if len(forms) > 1]:
         warn(f"Labels that differ only in case, spacing or a final .0 were merged: {some(merged)}.")
     return [min(forms, key=lambda form: len(form) - len(label_key(form))) for forms in found.values()]

@@ -10,7 +10,7 @@ from textpare.data import limits
 from textpare.data.grid import Record
 from textpare.errors import TextpareError
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 UNREADABLE = b""
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF")  # not all that Pillow knows: EPS would start Ghostscript
@@ -31,7 +31,8 @@ def holds_image(cell: Any) -> bool:
 
 
 def read_image(cell: Any, folder: Path = Path()) -> bytes:
-    """The image of a path, of a file's bytes, of a `{bytes, path}` cell or of a PIL image; else `UNREADABLE`.
+    """The image of a path, of a file's bytes, of a `{bytes, path}` cell, of a PIL image or of an array; else
+    `UNREADABLE`.
 
     A relative path in a table is looked for beside the table first. No URL is fetched.
     """
@@ -43,7 +44,11 @@ def read_image(cell: Any, folder: Path = Path()) -> bytes:
     if isinstance(cell, dict):
         cell = cell.get("bytes") or cell.get("path")
     try:
-        if isinstance(cell, str):
+        if isinstance(cell, io.BytesIO):
+            cell = cell.getvalue()
+        elif hasattr(cell, "ndim"):
+            cell = Image.fromarray(cell)
+        elif isinstance(cell, str):
             cell = folder / cell if (folder / cell).is_file() else Path(cell).expanduser()
         if not isinstance(cell, bytes | Image.Image) and not (isinstance(cell, Path) and cell.is_file()):
             return UNREADABLE

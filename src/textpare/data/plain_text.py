@@ -21,22 +21,6 @@ def read_lines(path: Path, encoding: str) -> Iterator[Record]:
                 yield (last := number), {"text": line.rstrip("\r\n")}
 
 
-def text_files(folder: Path) -> list[Path]:
-    return files_of(folder, (".txt",))
-
-
-def files_of(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """The files of these kinds in the folder's subfolders or, if it has none there, in the folder itself."""
-    files = sorted(
-        file
-        for file in folder.rglob("*")
-        if file.suffix.lower() in suffixes
-        and file.is_file()
-        and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(folder).parts)
-    )
-    return [file for file in files if file.parent != folder] or files
-
-
 def read_text_files(folder: Path, files: list[Path], *, quiet: bool) -> Iterator[Record]:
     """A file's label is the name of its subfolder."""
     guessed = []

@@ -61,11 +61,10 @@ class Labelled:
             if not label and row.get("status") == "ok":
                 label = cell_text(row.get("prediction")).strip()
                 predicted += bool(label)
-            if example.is_blank:
-                file = row.get(columns.image or "")
-                skipped[what].append(f"{file.parent.name}/{file.name}" if isinstance(file, Path) else number)
-            elif not label:
-                skipped["label"].append(number)
+            if example.is_blank or not label:
+                file = row.get(columns.image or "file") if table.unit == "file" else None
+                name = f"{file.parent.name}/{file.name}" if isinstance(file, Path) else file or number
+                skipped[what if example.is_blank else "label"].append(name)
             else:
                 examples.append(replace(example, label=label.encode(errors="replace").decode()))
                 numbers.append(number)

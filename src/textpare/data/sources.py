@@ -6,8 +6,9 @@ from itertools import chain
 from pathlib import Path
 
 from textpare.data import samples
+from textpare.data.columns import KNOWN, TEXTS, plain
+from textpare.data.folders import ABOUT, Listing
 from textpare.data.hub import open_dataset
-from textpare.data.plain_text import text_files
 from textpare.data.table import Table, open_table
 from textpare.errors import require
 
@@ -52,7 +53,7 @@ def source_files(source: str) -> list[Path]:
     return [file for files in _split_paths(path).values() for file in files] if path.is_dir() else [path]
 
 
-def _split_paths(folder: Path) -> dict[str, list[Path]]:
+def _split_paths(folder: Path, names: Set[str] = KNOWN) -> dict[str, list[Path]]:
     """Files such as `train.csv` or `data/test-00000-of-00001.parquet`, or folders such as `train/<label>/`. A folder
     of text files has no splits, whatever lies among them."""
     entries = sorted([*folder.iterdir(), *(folder / "data").glob("*.*")])
@@ -60,18 +61,26 @@ def _split_paths(folder: Path) -> dict[str, list[Path]]:
     parents = [entry for entry in entries if entry.is_dir() and any(child.is_dir() for child in entry.iterdir())]
     splits = {entry: _SPLITS.get(_SHARD.sub("", _EXTENSION.sub("", entry.name.lower()))) for entry in files + parents}
     texts = [file for file in files if file.suffix.lower() == ".txt"]
-    has_documents = any(not splits[file] and file.stem.lower() not in ("readme", "license") for file in texts)
+    has_documents = any(not splits[file] and file.stem.lower() not in ABOUT for file in texts)
     found: dict[str, list[Path]] = {}
     for entry, split in splits.items():
         if split and not (has_documents and entry in texts):
             found.setdefault(split, []).append(entry)
-    if not found and len(files) == 1 and not text_files(folder):
-        found["train"] = files
+    tables = [file for file in files if file not in texts]
+    if not found and len(tables) == 1 and _is_the_data(tables[0], Listing.of(folder), names):
+        found["train"] = tables
     return found
 
 
+def _is_the_data(table: Path, beside: Listing, names: Set[str]) -> bool:
+    """Among images, only a table of texts is: another may be their credits, or the predictions for some of them."""
+    if beside.texts or not beside.images:
+        return not beside.texts
+    return any(plain(column) in TEXTS | (set(names) - KNOWN) for column in open_table(table, names).columns)
+
+
 def _folder_splits(folder: Path, names: Set[str]) -> dict[str, Table]:
-    found = _split_paths(folder)
+    found = _split_paths(folder, names)
     for split, paths in found.items():
         require(
             len(paths) == 1 or all(_SHARD.search(_EXTENSION.sub("", path.name)) for path in paths),

@@ -13,10 +13,12 @@ from textpare.data.binary import parquet_types, read_parquet, read_xlsx
 from textpare.data.columns import KNOWN
 from textpare.data.decoding import detect_encoding, open_bytes, open_text
 from textpare.data.delimited import delimited_reader
+from textpare.data.folders import Listing
 from textpare.data.grid import Record, known_names
 from textpare.data.json_records import read_json_records
-from textpare.data.plain_text import files_of, read_lines, read_text_files, text_files
+from textpare.data.plain_text import read_lines, read_text_files
 from textpare.errors import TextpareError, first_line, require
+from textpare.notices import some, warn
 
 _UNSUPPORTED = {b"\xd0\xcf\x11\xe0": "an old or password-protected Office file", b"%PDF-": "a PDF file"}
 
@@ -76,15 +78,7 @@ def open_table(path: str | Path, names: Set[str] = KNOWN) -> Table:
     require(path.exists(), f"There is no file or folder {path}.")
     with _reading(str(path)):
         if path.is_dir():
-            files, passes = text_files(path), count()
-            if len(pictures := files_of(path, images.SUFFIXES)) > len(files):
-                return Table.scan(str(path), lambda: images.read_image_files(path, pictures), "file")
-            require(
-                files,
-                f"The folder {path} has no .txt files or images. Lay it out as <label>/*.txt or <label>/*.png, or name "
-                "a file in it.",
-            )
-            return Table.scan(str(path), lambda: read_text_files(path, files, quiet=next(passes) > 0), "file")
+            return _open_folder(path)
         require(path.is_file(), f"{path} is not a regular file. Save its content to one.")
         require(path.stat().st_size <= limits.FILE_BYTES, f"{path} is past the limit of {limits.FILE_BYTES >> 30} GiB.")
         with open_bytes(path) as file:
@@ -92,6 +86,8 @@ def open_table(path: str | Path, names: Set[str] = KNOWN) -> Table:
         for magic, kind in _UNSUPPORTED.items():
             require(not head.startswith(magic), f"{path} is {kind}. Save it as .xlsx or CSV.")
         suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+        if suffix in images.SUFFIXES:
+            return Table.scan(str(path), lambda: images.read_image_files(path.parent, [path]), "file")
         if head.startswith(b"PAR1") or suffix == ".parquet":
             table = Table.scan(str(path), lambda: read_parquet(path), "row")
             table.types.update(parquet_types(path))
@@ -100,6 +96,24 @@ def open_table(path: str | Path, names: Set[str] = KNOWN) -> Table:
             next(read_xlsx(path, names, quiet=False))
             return Table.scan(str(path), lambda: read_xlsx(path, names, quiet=True), "row")
         return Table.scan(str(path), _text_reader(path, suffix, names))
+
+
+def _open_folder(path: Path) -> Table:
+    found, passes = Listing.of(path), count()
+    require(
+        found.texts or found.images,
+        f"The folder {path} has no .txt files or images. Lay it out as <label>/*.txt or <label>/*.png, or name a file "
+        "in it.",
+    )
+    of_images = found.of_images
+    if left := [*found.others, *(found.texts if of_images else found.images)]:
+        warn(
+            f"{path} is read as a folder of {'images' if of_images else '.txt files'}, without {len(left):,} files of "
+            f"other kinds: {some(file.relative_to(path) for file in left)}. To read a table, name its file."
+        )
+    if of_images:
+        return Table.scan(str(path), lambda: images.read_image_files(path, found.images), "file")
+    return Table.scan(str(path), lambda: read_text_files(path, found.texts, quiet=next(passes) > 0), "file")
 
 
 def _text_reader(path: Path, suffix: str, names: Set[str]) -> Callable[[], Iterator[Record]]:

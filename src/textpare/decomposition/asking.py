@@ -148,6 +148,8 @@ class Asker:
             "completion_tokens": sum(one.completion_tokens for one in history),
             "status": status,
         }
+        if request.writes and reply.cut_off:
+            trace["cut_off"] = list(map(parse_text, reply.cut_off))
         return Answer(choice, probabilities, status, trace | cuts, then)
 
     def _fallback(self, query: Query, parts: Partition) -> Any:

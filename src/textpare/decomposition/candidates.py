@@ -56,6 +56,8 @@ def _merged(draws: Sequence[Answer], wanted: int) -> Answer:
     replies = [reply for draw in draws for reply in draw.trace["replies"]]
     first = next(iter(texts), "")
     trace = draws[0].trace | costs | {"question": "", "answer": first, "candidates": texts, "replies": replies}
+    if cut_off := [text for draw in draws for text in draw.trace.get("cut_off", ())]:
+        trace["cut_off"] = cut_off
     return Answer(first, None, draws[0].status, trace)
 
 

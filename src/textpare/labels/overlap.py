@@ -16,7 +16,8 @@ METRICS: tuple[Metric, ...] = ("rouge1", "rouge1_f1", "bleu")
 
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _ANY_WORD = regex.compile(rf"[\w--{UNSPACED}]+|{UNSPACED}", regex.V1)
-_LETTER, _LATIN, _HAN = (regex.compile(rf"\p{{{name}}}") for name in ("L", "Latin", "Han"))
+_LETTER, _HAN = regex.compile(r"\p{L}"), regex.compile(r"\p{Han}")
+_PAST_LATIN_1 = regex.compile(r"[\p{L}--[\x00-\xff]]", regex.V1)
 _UNSPACED = regex.compile(UNSPACED)
 _ORDER = 4
 
@@ -29,9 +30,9 @@ def row_score(metric: Metric, text: str, reference: str) -> float:
 
 
 def rouge1(text: str, reference: str) -> tuple[float, float]:
-    """Recall and F1. Words are rouge-score's, unstemmed, where the reference is in Latin letters. That package drops
-    every other script, so there they are Unicode's, and each character of a script without spaces."""
-    word = _ASCII_WORD if 2 * len(_LATIN.findall(reference)) >= len(_LETTER.findall(reference)) else _ANY_WORD
+    """Recall and F1. Words are rouge-score's, unstemmed, which drops all but ASCII. So where over a twentieth of the
+    reference's letters are past Latin-1, they are Unicode's, and each character of a script without spaces."""
+    word = _ANY_WORD if 20 * len(_PAST_LATIN_1.findall(reference)) > len(_LETTER.findall(reference)) else _ASCII_WORD
     found, wanted = (Counter(word.findall(one.lower())) for one in (text, reference))
     shared = (found & wanted).total()
     return shared / max(1, wanted.total()), 2 * shared / max(1, found.total() + wanted.total())

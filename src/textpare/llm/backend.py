@@ -36,7 +36,8 @@ class Request:
 @dataclass(frozen=True)
 class Reply:
     """`logprobs` has one for each allowed answer, where the backend can tell. `error` is a status, with `text` as
-    its detail. `others` are the texts that were written after the first."""
+    its detail. `others` are the texts that were written after the first, and `cut_off` those of all that ran into
+    the limit on their tokens."""
 
     text: str
     logprobs: list[float] | None = None
@@ -44,6 +45,7 @@ class Reply:
     completion_tokens: int = 0
     error: str | None = None
     others: list[str] = field(default_factory=list)
+    cut_off: list[str] = field(default_factory=list)
 
 
 OnReply = Callable[[int, Reply], None]

@@ -10,7 +10,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from textpare.data.streaming import chunks
-from textpare.errors import TextpareError
+from textpare.errors import TextpareError, require
 from textpare.llm import scoring
 from textpare.llm.backend import OnReply, Reply, Request
 from textpare.llm.scoring import Encoded, Ids
@@ -141,7 +141,9 @@ class LocalLLM:
         if tokenizer.chat_template and not self._config.is_encoder_decoder:
             turns = [{"role": "user", "content": _SLOT}, {"role": "assistant", "content": _SLOT}]
             options = {"tokenize": False, "enable_thinking": False}
-            before, after = tokenizer.apply_chat_template(turns[:1], add_generation_prompt=True, **options).split(_SLOT)
+            asked = tokenizer.apply_chat_template(turns[:1], add_generation_prompt=True, **options)
+            require(_SLOT in asked, f"The chat template of {self.name} takes no plain text. Name a text model.")
+            before, after = asked.split(_SLOT, 1)
             end = self._ids(
                 tokenizer.apply_chat_template(turns, **options).rpartition(_SLOT)[2].strip(" "), markup=True
             )
@@ -209,8 +211,9 @@ class LocalLLM:
         written = [row[: next((at + 1 for at, token in enumerate(row) if token in stops), len(row))] for row in written]
         replies = []
         for read, rows in zip(inputs["attention_mask"].sum(dim=1).tolist(), chunks(written, count), strict=True):
-            first, *others = (self.tokenizer.decode(row, skip_special_tokens=True).strip() for row in rows)
-            replies.append(Reply(first, None, read, sum(map(len, rows)), others=others))
+            texts = [self.tokenizer.decode(row, skip_special_tokens=True).strip() for row in rows]
+            cut_off = [text for text, row in zip(texts, rows, strict=True) if row[-1] not in stops]
+            replies.append(Reply(texts[0], None, read, sum(map(len, rows)), others=texts[1:], cut_off=cut_off))
         return replies
 
 

@@ -112,7 +112,8 @@ def _texts(row: Example) -> str:
 
 
 def _written_label(row: Example, root: LabelSpace) -> str:
-    """A score is rounded to the nearest answer that the LLM may give."""
+    """A score is rounded to the nearest answer that the LLM may give. A text to be written keeps its lines."""
     if isinstance(root, Interval):
         return written(min(root.answers, key=lambda answer: root.loss(answer, row.label or 0.0)))
-    return one_line(str(row.label))
+    lines = str(row.label).splitlines() if isinstance(root, Texts) else [str(row.label)]
+    return "\n".join(filter(None, map(one_line, lines)))

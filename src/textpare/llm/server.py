@@ -227,6 +227,7 @@ def _read(response: Any, request: Request) -> Reply:
         getattr(usage, "prompt_tokens", 0) or 0,
         getattr(usage, "completion_tokens", 0) or 0,
         others=[other.message.content or "" for other in response.choices[1:]],
+        cut_off=[one.message.content or "" for one in response.choices if one.finish_reason == "length"],
     )
 
 

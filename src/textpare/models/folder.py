@@ -40,7 +40,13 @@ def find_model(path: str | Path) -> Path:
     raise TextpareError(f"{path} holds no whole textpare model: {MANIFEST} is missing.")
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
+def run_of(model: Path) -> Path | None:
+    """The run folder whose own model this is. An export, or a copy that was put beside that model, has none."""
+    model = model.resolve()
+    return model.parent if model.name == "model" and (model.parent / "config.yaml").is_file() else None
+
+
+def read_manifest(folder: Path, *, verified: bool = True) -> dict[str, Any]:
     """Read the manifest, and refuse a folder that is newer than this textpare or does not match it."""
     try:
         manifest = read_json(folder / MANIFEST)
@@ -54,7 +60,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         itemgetter("kind", "task", "thresholds", "learned_from_validation")(manifest)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise damaged(folder, f"{MANIFEST} cannot be read") from error
-    for name, checksum in files.items():
+    for name, checksum in files.items() if verified else ():
         file = folder / name
         if ".." in Path(name).parts or Path(name).is_absolute() or not file.is_file():
             raise damaged(folder, f"{name} is missing")
@@ -64,7 +70,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def damaged(folder: Path, cause: str) -> TextpareError:
-    return TextpareError(f"The model {folder} is damaged: {cause}. Copy it again, or fit it again.")
+    return TextpareError(f"The model {folder} is damaged: {cause}. Copy it again, or make it again.")
 
 
 def public_name(model: str) -> str:

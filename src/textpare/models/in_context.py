@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from io import IOBase
 from itertools import islice
-from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -185,9 +185,8 @@ class InContextModel:
 
     def _examples(self, texts: Sequence[Input]) -> list[Example]:
         if self.settings.images:
-            require(
-                not isinstance(texts, str | bytes | Path), "predict takes a list of images: write predict([image])."
-            )
+            several = isinstance(texts, Iterable) and not isinstance(texts, str | bytes | IOBase)
+            require(several, "predict takes a list of images: write predict([image]).")
             return [Example("", image=read_image(item)) for item in texts]
         paired = self.pool.examples[0].text_pair is not None
         return [Example(text, None, pair) for text, pair in as_pairs(texts, paired=paired)]
@@ -241,6 +240,8 @@ def as_prediction(one: Walk, **fields: Any) -> Prediction:
     flat = len(one.steps) == 1 and len(one.steps[0][0]) == 1 and isinstance(one.query.space, Classes)
     if isinstance(one.query.space, Texts):
         fields["baselines"] = {"first": one.steps[0][1].choice} if one.query.space.wanted > 1 else {}
+        if one.status == OK and one.label in one.trace[0].get("cut_off", ()):
+            fields["status"] = "cut_off"
         return Prediction(one.label, None, **fields)
     confidence = one.confidence() if one.status == OK else 0.0
     return Prediction(one.label, confidence, probabilities=(one.distribution() or {}) if flat else {}, **fields)

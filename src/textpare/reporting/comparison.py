@@ -140,7 +140,8 @@ class Comparison:
     def table(self) -> Table:
         """The paper's Tables 3 and 5."""
         metrics = list(dict.fromkeys(group.task[1] for group in self.groups))
-        titles = [*(flag.rpartition(".")[2] for flag in self.varying), "shipped", "runs", "rows", "metric"]
+        settings = ("picked for" if flag == "data.metric" else flag.rpartition(".")[2] for flag in self.varying)
+        titles = [*settings, "shipped", "runs", "rows", "metric"]
         titles += [metrics[0] if len(metrics) == 1 else "score", "network alone", "cheap baseline", *COSTS.values()]
         rows = [
             [

@@ -10,6 +10,7 @@ import yaml
 
 from textpare.cache import Store
 from textpare.errors import TextpareError, first_line, require, suggestion
+from textpare.notices import warn
 from textpare.retrieval import judged, plain, tuned
 from textpare.retrieval.retriever import Rows
 from textpare.retrieval.selector import Selector
@@ -110,8 +111,11 @@ def saved_retriever(saved: Mapping[str, Any], given: Any) -> Selector:
     given = yaml.safe_load(Store("retrievers").get([key]).get(key, "")) if given is None else given
     require(
         given is not None,
-        "This model was fitted with a retriever of your own, and holds no code. Name it with --retriever module.Class.",
+        "This model was fitted with a retriever of your own, and holds no code. Name it as you did then, with any "
+        "init_args: --retriever module.Class.",
     )
     selector = find_retriever(given)
     require(isinstance(selector, Own), "This model was fitted with a retriever of your own: name that class.")
+    if isinstance(selector, Own) and selector.spec and digest(repr(selector.spec)) != key:
+        warn("This model was fitted with another retriever, or other init_args, so its answers may differ.")
     return selector
