@@ -69,7 +69,7 @@ def selectors(flags: Namespace) -> None:
             against(free, flat),
             row_cost(flat),
             row_cost(free),
-            f"{calls:,.0f}, {tokens:,.0f}, {flat.resources['phases']['retrieval']['cpu_seconds']:.0f}",
+            f"{round(calls):,}, {round(tokens):,}, {flat.resources['phases']['retrieval']['cpu_seconds']:.0f}",
         )
 
 
