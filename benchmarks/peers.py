@@ -45,7 +45,7 @@ ROUTES = [
     "setfit",
     "setfit_head",
 ]
-ONCE = {"stock_full", "setfit", "setfit_head"}  # on a CPU these take many minutes each
+ONCE = {"stock_full", "setfit", "setfit_head"}  # on a CPU these are fitted once, which takes many minutes
 
 
 def split(flags: Namespace) -> list[str]:
@@ -62,7 +62,8 @@ def split(flags: Namespace) -> list[str]:
 
 def run_route(home: Path, route: str, repeat: int, *, predicts: bool = True) -> dict[str, Any]:
     """Each fit starts with an empty cache. What has been measured is kept, and not measured again."""
-    folder = home / f"{route}-{repeat}"
+    fits_again = route not in ONCE or shutil.which("nvidia-smi")
+    folder = home / f"{route}-{repeat if fits_again else 0}"
     os.environ["TEXTPARE_CACHE"] = str(folder / "cache")
     if route in PEERS:
         python = PEERS_PYTHON if route.startswith(("setfit", "fasttext")) else sys.executable
@@ -83,7 +84,7 @@ def run_route(home: Path, route: str, repeat: int, *, predicts: bool = True) -> 
         shutil.rmtree(folder, ignore_errors=True)
     found: dict[str, Any] = {"folder": folder, "fit": _kept(home / f"{folder.name}-fit.json", fit)}
     if predicts:
-        found["predict"] = _kept(home / f"{folder.name}-predict.json", predict)
+        found["predict"] = _kept(home / f"{route}-{repeat}-predict.json", predict)
         lines = (folder / "answers.jsonl").read_text(encoding="utf-8").split("\n")
         found["answers"] = [json.loads(line)["prediction"] for line in lines if line]
     return found
@@ -110,12 +111,12 @@ def routes(flags: Namespace) -> None:
     runs: dict[str, list[dict[str, Any]]] = {route: [] for route in flags.only or ROUTES}
     for repeat in range(REPEATS):
         for route in runs:
-            if not repeat or route not in ONCE or shutil.which("nvidia-smi"):
-                runs[route].append(run_route(home, route, repeat))
+            runs[route].append(run_route(home, route, repeat))
     first = next(iter(runs))
 
     def figures(route: str, stage: str, name: str) -> list[float]:
-        return [run[stage][name] for run in runs[route]]
+        found = {run["folder"]: run for run in runs[route]}.values() if stage == "fit" else runs[route]
+        return [run[stage][name] for run in found]
 
     def ratio(route: str, stage: str) -> str:
         theirs, ours = (statistics.median(figures(name, stage, "seconds")) for name in (first, route))
@@ -123,7 +124,6 @@ def routes(flags: Namespace) -> None:
 
     table_header(
         "Route",
-        "Runs",
         "Macro-F1",
         f"Minus {first}",
         "Fit s",
@@ -137,7 +137,6 @@ def routes(flags: Namespace) -> None:
     for route in runs:
         table_row(
             route,
-            len(runs[route]),
             paired("macro_f1", truth, answers[route]),
             paired("macro_f1", truth, answers[route], answers[first]) * (route != first),
             middle(figures(route, "fit", "seconds")),

@@ -34,7 +34,10 @@ class OnnxNetwork:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         self.file, self.classes = file, classes
-        self.session = onnxruntime.InferenceSession(str(file), options, providers=["CPUExecutionProvider"])
+        slower = ["SkipLayerNormFusion"]  # than the two steps that it fuses
+        self.session = onnxruntime.InferenceSession(
+            str(file), options, providers=["CPUExecutionProvider"], disabled_optimizers=slower
+        )
 
     def logits(self, rows: Iterable[Sequence[int]]) -> np.ndarray:
         wanted = os.environ.get("OMP_NUM_THREADS", "")

@@ -40,6 +40,8 @@ def _exact(model: MinimizedClassifier, network: Network, scratch: Path) -> OnnxN
     """Tracing takes seconds, and torch.export, which torch means to keep, far longer; so that comes second."""
     ids = model.minimizer.budget.encode(model.minimizer.pare(_BUILT_IN))
     wanted, padded = network.logits(ids), pad(ids, network.encoder.pad_id)
+    with _quiet():
+        network.encoder.model.set_attn_implementation("eager")  # the fused kernel is traced into more operations
     for dynamo in (False, True):
         (folder := scratch / f"fp32-{dynamo}").mkdir()
         try:
