@@ -16,7 +16,7 @@ from textpare.context.minimizer import Minimizer
 from textpare.context.recipe import Recipe
 from textpare.models import linear
 from textpare.models.blend import Blend, softmax
-from textpare.models.ngrams import WORD, split_words
+from textpare.models.ngrams import WORD, ngrams_of, split_words
 from textpare.models.teacher import Lesson
 
 ROWS = tiny.topic_rows(120, filler=60)
@@ -49,7 +49,7 @@ def test_the_words_evidence_adds_up_to_the_teachers_scores():
     teacher = Lesson(TEXTS, LABELS, 3).teacher()
     weights = teacher.evidence_weights
     scores = (teacher.vocabulary.transform(TEXTS[:1]) @ weights[:-1])[0]
-    evidence = word_evidence(WORD.findall(TEXTS[0]), teacher.vocabulary, weights)
+    evidence = word_evidence(ngrams_of(TEXTS[0]), teacher.vocabulary, weights)
     assert evidence.sum(axis=0) == pytest.approx(scores - scores.mean(), abs=1e-5)
 
 

@@ -10,7 +10,7 @@ import regex
 from scipy import sparse
 
 from textpare.context.budget import Budget
-from textpare.models.ngrams import UNSPACED, Vocabulary, split_words
+from textpare.models.ngrams import UNSPACED, Ngrams, Vocabulary, ngrams_of
 
 Mode = Literal["windows", "words", "head"]
 
@@ -26,11 +26,11 @@ def select(text: str, vocabulary: Vocabulary, weights: np.ndarray, mode: Mode, b
         return budget.head(text, tokens)
     if budget.fits(text, tokens):
         return text
-    pieces = split_words(text)
-    words = pieces[1::2]
+    ngrams = ngrams_of(text)
+    pieces, words = ngrams.pieces, ngrams.pieces[1::2]
     if not words:
         return ""
-    evidence = word_evidence(words, vocabulary, weights)
+    evidence = word_evidence(ngrams, vocabulary, weights)
     costs = np.fromiter(map(budget.word_cost, words), int, len(words))
     # Where one character is a word to us, it is too little to read alone.
     if mode == "windows" or (not text.isascii() and len(_UNSPACED.findall(text[:1000])) > min(len(words), 1000) / 2):
@@ -39,18 +39,18 @@ def select(text: str, vocabulary: Vocabulary, weights: np.ndarray, mode: Mode, b
         end = _SENTENCE_END.search(text)
         lead, used = budget.cut(text[: end.end()] if end else text, int(tokens * _LEAD_SHARE))
         after_lead = bisect_left(list(accumulate(map(len, pieces[: 2 * len(lead)])))[::2], len(lead))
-        chosen = _best_words(words, evidence, costs, after_lead, tokens - used)
+        chosen = _best_words(ngrams.places[: len(words)], evidence, costs, after_lead, tokens - used)
         kept = f"{lead} {_join(pieces, chosen)}".strip()
     return budget.head(kept, tokens)
 
 
-def word_evidence(words: Sequence[str], vocabulary: Vocabulary, weights: np.ndarray) -> np.ndarray:
+def word_evidence(text: Ngrams, vocabulary: Vocabulary, weights: np.ndarray) -> np.ndarray:
     """Words by classes. A feature's value times its weights is shared among its occurrences, and a bigram's is
     halved between its words, so the rows add up to the teacher's centred scores less its bias."""
-    columns, values = vocabulary.occurrences(words)
+    columns, values = vocabulary.occurrences(text)
     parts = values[:, None] * np.asarray(weights)[columns]  # a worker's weights are a memory map, slow to index
     parts -= parts.mean(axis=1, keepdims=True)
-    evidence, halves = parts[: len(words)], parts[len(words) :] / 2
+    evidence, halves = parts[: len(text.pieces) // 2], parts[len(text.pieces) // 2 :] / 2
     evidence[:-1] += halves
     evidence[1:] += halves
     return evidence
@@ -71,10 +71,11 @@ def _best_windows(evidence: np.ndarray, costs: np.ndarray, tokens: int) -> list[
     return sorted(chosen)
 
 
-def _best_words(words: Sequence[str], evidence: np.ndarray, costs: np.ndarray, start: int, tokens: int) -> list[int]:
-    """The first occurrence of a word stands for all of them."""
-    seen: dict[str, int] = {}
-    firsts = np.array([seen.setdefault(word, place) for place, word in enumerate(map(str.lower, words))])
+def _best_words(words: np.ndarray, evidence: np.ndarray, costs: np.ndarray, start: int, tokens: int) -> list[int]:
+    """`words` are numbers, equal for equal words. The first occurrence of a word stands for all of them."""
+    earliest = np.full(words.max() + 1, len(words))
+    np.minimum.at(earliest, words, np.arange(len(words)))
+    firsts = earliest[words]
     is_first = firsts == np.arange(len(words))
     occurrences = sparse.csc_matrix((np.ones(len(words), np.float32), firsts, np.arange(len(words) + 1)))
     candidates = np.flatnonzero(is_first[start:]) + start

@@ -39,18 +39,21 @@ class MinimizedClassifier:
     def predict(self, texts: Sequence[Input], *, min_confidence: float = 0.0) -> list[Prediction]:
         """Classify raw texts. Below `min_confidence` the model abstains."""
         raw = [text for text, _ in as_pairs(texts, paired=False)]
+        if not raw:
+            return []
         pared: list[str] = []
-        taught: dict[str, np.ndarray] = {}
+        taught: list[dict[str, np.ndarray]] = []
 
         def rows() -> Iterator[list[int]]:
             """An export scores the first rows on the other cores while this one does the rest of the work."""
             for chunk in chunks(raw, len(raw) if self.minimizer.annotates else _PARED_AT_ONCE):
                 pared.extend(self.minimizer.pare(chunk))
+                taught.append(self.teacher.scores(chunk))
                 yield from self.minimizer.budget.encode(pared[-len(chunk) :])
-            taught.update(self.teacher.scores(raw))
 
-        logits = self.network.logits(rows())
-        return abstain(self.answers(pared, {"network": logits} | taught), min_confidence)
+        scores = {"network": self.network.logits(rows())}
+        scores |= {name: np.vstack([some[name] for some in taught]) for name in taught[0]}
+        return abstain(self.answers(pared, scores), min_confidence)
 
     def compare(self, texts: Sequence[Input]) -> list[Prediction]:
         return self.predict(texts)

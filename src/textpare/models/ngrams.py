@@ -44,6 +44,24 @@ def keys_of(words: Sequence[str]) -> np.ndarray:
     return np.concatenate([hashes & ~_ONE, (hashes[:-1] * _MULTIPLIER + hashes[1:]) | _ONE])
 
 
+@dataclass(frozen=True)
+class Ngrams:
+    """A clean text's `split_words`, and its distinct `keys` with their `counts`. For each word and then each bigram,
+    `places` has where its key is among those."""
+
+    pieces: list[str]
+    keys: np.ndarray
+    counts: np.ndarray
+    places: np.ndarray
+
+
+@lru_cache(maxsize=32)  # in a prediction the teacher scores the texts that evidence selection has just read
+def ngrams_of(text: str) -> Ngrams:
+    pieces = split_words(text)
+    keys, places, counts = np.unique(keys_of(pieces[1::2]), return_inverse=True, return_counts=True)
+    return Ngrams(pieces, keys, counts, places)
+
+
 def _counted(text: str) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(keys_of(split_words(clean(text))[1::2]), return_counts=True)
 
@@ -71,7 +89,7 @@ class Vocabulary:
         return self.keys & _ONE == 0
 
     def transform(self, texts: Sequence[str]) -> sparse.csr_matrix:
-        return self._rows(map(_counted, texts))
+        return self._rows((found.keys, found.counts) for found in map(ngrams_of, map(clean, texts)))
 
     def _rows(self, counted: Iterable[tuple[np.ndarray, np.ndarray]]) -> sparse.csr_matrix:
         all_columns, all_values = [np.empty(0, np.int32)], [np.empty(0, np.float32)]
@@ -83,11 +101,10 @@ class Vocabulary:
         data = (np.concatenate(all_values), np.concatenate(all_columns), ends)
         return sparse.csr_matrix(data, shape=(len(ends) - 1, len(self.keys)))
 
-    def occurrences(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    def occurrences(self, text: Ngrams) -> tuple[np.ndarray, np.ndarray]:
         """For each word and then each bigram of a text: its column, and its share of that feature's value."""
-        keys, places, counts = np.unique(keys_of(words), return_inverse=True, return_counts=True)
-        columns, values = self._values(keys, counts)
-        return columns[places], (values / counts).astype(np.float32)[places]
+        columns, values = self._values(text.keys, text.counts)
+        return columns[text.places], (values / text.counts).astype(np.float32)[text.places]
 
     def _values(self, keys: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """An unknown key gets some column and the value 0."""
