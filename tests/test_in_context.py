@@ -167,8 +167,8 @@ def test_a_dry_run_spends_nothing_and_a_cap_stops_and_resumes(fit_icl, server, m
     )
     monkeypatch.setattr(
         Embedder,
-        "_forward",
-        lambda self, texts, real=Embedder._forward: real(self, texts) if len(texts) < 10 else 1 / 0,
+        "forward",
+        lambda self, texts, real=Embedder.forward: real(self, texts) if len(texts) < 10 else 1 / 0,
     )
     stopped = fit_icl("--data.max_calls=20", config="sicl_driven", ok=False)  # the pool is not embedded again
     assert (stopped.status, len(server.asked)) == (3, 20) and "repeat the command" in stopped.err
