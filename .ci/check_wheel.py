@@ -10,7 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDERS = {"src/textpare": "textpare"} | {
-    name: f"textpare/{name}" for name in ("callbacks", "commands", "configs", "datamodules", "lightning_modules")
+    name: f"textpare/{name}" for name in ("callbacks", "configs", "datamodules", "lightning_modules")
 }
 
 

@@ -83,12 +83,13 @@ def shuffled(flags: Namespace) -> None:
     from sklearn.model_selection import cross_val_score
     from sklearn.svm import LinearSVC
 
-    from textpare.context.budget import Budget
+    from textpare.text.budget import Budget
     from textpare.context.minimizer import Minimizer
     from textpare.context.recipe import Recipe
-    from textpare.models.intervals import encode
-    from textpare.models.pretrained import DEFAULT_BACKBONE, load_tokenizer
-    from textpare.models.teacher import Lesson
+    from textpare.tasks.intervals import encode
+    from textpare.networks.pretrained import DEFAULT_BACKBONE
+    from textpare.networks.pretrained import load_tokenizer
+    from textpare.linear.teacher import Lesson
 
     minimizer = Minimizer(Recipe.parse("evidence"), Budget(load_tokenizer(DEFAULT_BACKBONE).backend_tokenizer, 64))
     table_header("Dataset", "Chance", "The default", "`words` forced", "`words` forced, not cross-fitted")

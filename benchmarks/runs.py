@@ -12,7 +12,10 @@ from typing import Any
 import numpy as np
 
 from textpare.commands.main import main
-from textpare.models.intervals import METRICS, encode, interval, resample
+from textpare.tasks.intervals import METRICS
+from textpare.tasks.intervals import encode
+from textpare.tasks.intervals import interval
+from textpare.tasks.intervals import resample
 from textpare.storage import read_json
 
 

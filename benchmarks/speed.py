@@ -23,12 +23,14 @@ def time_steps(data: Path, backbone: str, recipe: str, steps: int) -> tuple[int,
     """Steps on 8 BBC articles with the paper's settings: every weight trains, with dropout."""
     import torch
 
-    from textpare.context.budget import Budget
+    from textpare.text.budget import Budget
     from textpare.context.minimizer import Minimizer
     from textpare.context.recipe import Recipe
-    from textpare.models.encoder import Encoder, pad
-    from textpare.models.network import Network
-    from textpare.models.pretrained import best_device, load_tokenizer
+    from textpare.networks.encoder import Encoder
+    from textpare.networks.encoder import pad
+    from textpare.networks.network import Network
+    from textpare.networks.pretrained import best_device
+    from textpare.networks.pretrained import load_tokenizer
 
     device, parsed = best_device(), Recipe.parse(recipe)
     budget = Budget(load_tokenizer(backbone).backend_tokenizer, parsed.default_tokens(None))
@@ -76,10 +78,11 @@ def step(flags: Namespace) -> None:
 def reuse(flags: Namespace) -> None:
     """5-shot STS-B prompts in batches of 4: one flat question, and three steps with the cache and without."""
     from textpare.data.example import Example
-    from textpare.labels.space import Interval, LabelSpace
-    from textpare.llm.local import LocalLLM
-    from textpare.llm.prompts import Wording
-    from textpare.llm.scoring import PackedCausal
+    from textpare.in_context.labels.space import Interval
+    from textpare.in_context.labels.space import LabelSpace
+    from textpare.in_context.llm.local import LocalLLM
+    from textpare.in_context.llm.prompts import Wording
+    from textpare.in_context.llm.scoring import PackedCausal
 
     pool = [Example(**row) for row in pq.read_table(flags.data / "stsb" / "train.parquet").to_pylist()[::37]]
     llm, scale = LocalLLM(next(iter(flags.only), CAUSAL)), Interval(0, 5, 5)
@@ -110,7 +113,7 @@ def matmul_peak() -> float:
     """The best fp32 rate of square matrix products on all cores, or on the GPU."""
     import torch
 
-    from textpare.models.pretrained import best_device
+    from textpare.networks.pretrained import best_device
 
     device, rates = best_device(), []
     for size in (1024, 2048, 8192)[: 3 if device.type == "cuda" else 2]:
@@ -137,8 +140,8 @@ def tuning(flags: Namespace) -> None:
     """The default's training step on 32 rows of 64 tokens, against each alternative. --only takes alternatives."""
     import torch
 
-    from textpare.models.encoder import Encoder
-    from textpare.models.network import Network
+    from textpare.networks.encoder import Encoder
+    from textpare.networks.network import Network
 
     batch = {"input_ids": torch.randint(1000, 20_000, (32, 64)), "attention_mask": torch.ones(32, 64, dtype=torch.long)}
     threads = torch.get_num_threads()
@@ -170,12 +173,12 @@ def tuning(flags: Namespace) -> None:
 
 def evidence(flags: Namespace) -> None:
     """Milliseconds a BBC article, in one process, by a teacher of 600 others. The first pass has empty word caches."""
-    from textpare.context.budget import Budget
+    from textpare.text.budget import Budget
     from textpare.context.minimizer import Minimizer
     from textpare.context.recipe import Recipe
-    from textpare.models.intervals import encode
-    from textpare.models.pretrained import load_tokenizer
-    from textpare.models.teacher import Lesson
+    from textpare.tasks.intervals import encode
+    from textpare.networks.pretrained import load_tokenizer
+    from textpare.linear.teacher import Lesson
 
     rows = pq.read_table(flags.data / "bbc").to_pylist()
     random.Random(0).shuffle(rows)

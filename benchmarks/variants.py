@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmarks.runs import Run, paired, parse_flags, table_header, table_row
 from benchmarks.sicl import SETTINGS, TASKS
-from textpare.retrieval.naming import SELECTORS
+from textpare.in_context.retrieval.naming import SELECTORS
 
 SMALL = SETTINGS | {"max_train_rows": 500, "max_test_rows": 100}
 WRITING: dict[str, dict[str, Any]] = {

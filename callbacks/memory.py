@@ -4,7 +4,7 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
-from textpare.memory import read_memory
+from textpare.resources import read_memory
 from textpare.resources import Ledger
 
 

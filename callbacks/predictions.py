@@ -5,7 +5,7 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
-from textpare.models.prediction import Prediction
+from textpare.data.prediction import Prediction
 
 
 class PredictionSink(Callback):

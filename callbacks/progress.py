@@ -4,7 +4,8 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
-from textpare.notices import inform, progress
+from textpare.notices import inform
+from textpare.notices import progress
 
 
 class Progress(Callback):

@@ -9,34 +9,46 @@ from typing import Any, Literal
 from torch.utils.data import DataLoader
 
 from textpare.context.annotation import Annotator
-from textpare.context.budget import Budget
+from textpare.text.budget import Budget
 from textpare.context.minimizer import Minimizer
 from textpare.context.pipeline import DEFAULT_PIPELINE
-from textpare.context.recipe import EVIDENCE, Recipe
+from textpare.context.recipe import EVIDENCE
+from textpare.context.recipe import Recipe
 from textpare.data.dataset import Dataset
 from textpare.data.example import Example
 from textpare.datamodules.labelled import LabelledData
-from textpare.datamodules.score_tuples import ScoreTuples, tuple_texts
-from textpare.decomposition.asking import Query
-from textpare.decomposition.planning import RETRIEVAL, Cost, describe_plan, estimate_tuples, estimate_walks
+from textpare.datamodules.score_tuples import ScoreTuples
+from textpare.datamodules.score_tuples import tuple_texts
+from textpare.in_context.decomposition.asking import Query
+from textpare.in_context.decomposition.planning import RETRIEVAL
+from textpare.in_context.decomposition.planning import Cost
+from textpare.in_context.decomposition.planning import describe_plan
+from textpare.in_context.decomposition.planning import estimate_tuples
+from textpare.in_context.decomposition.planning import estimate_walks
 from textpare.errors import require
-from textpare.labels.overlap import Metric
-from textpare.labels.scheme import Scheme
-from textpare.llm.cached import CachedLLM
-from textpare.llm.local import LocalLLM
-from textpare.llm.prompts import Wording
-from textpare.llm.settings import LLMSettings
-from textpare.models import cheap
-from textpare.models.in_context import InContextModel, shown
-from textpare.models.intervals import encode
-from textpare.models.method import Method
-from textpare.models.pretrained import DEFAULT_BACKBONE, warn_of_unknown_tokens
-from textpare.models.selection import FEWEST_ROWS, Selection, select, views
-from textpare.models.teacher import Lesson
+from textpare.tasks.overlap import Metric
+from textpare.in_context.labels.scheme import Scheme
+from textpare.in_context.llm.cached import CachedLLM
+from textpare.in_context.llm.local import LocalLLM
+from textpare.in_context.llm.prompts import Wording
+from textpare.in_context.llm.settings import LLMSettings
+from textpare.in_context import cheap
+from textpare.in_context.model import InContextModel
+from textpare.in_context.model import shown
+from textpare.tasks.intervals import encode
+from textpare.in_context.decomposition.method import Method
+from textpare.networks.pretrained import DEFAULT_BACKBONE
+from textpare.networks.pretrained import warn_of_unknown_tokens
+from textpare.in_context.selection import FEWEST_ROWS
+from textpare.in_context.selection import Selection
+from textpare.in_context.selection import select
+from textpare.in_context.selection import views
+from textpare.linear.teacher import Lesson
 from textpare.notices import inform
-from textpare.retrieval.embedder import Embedder, ImageEmbedder
-from textpare.retrieval.naming import find_retriever
-from textpare.retrieval.retriever import Rows
+from textpare.networks.embedder import Embedder
+from textpare.networks.embedder import ImageEmbedder
+from textpare.in_context.retrieval.naming import find_retriever
+from textpare.in_context.retrieval.retriever import Rows
 
 __all__ = ["InContextData"]
 

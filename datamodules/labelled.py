@@ -6,9 +6,10 @@ from typing import Literal
 
 from lightning import LightningDataModule
 
-from textpare.data.columns import ColumnChoice
-from textpare.data.dataset import Dataset, read_dataset
-from textpare.data.example import Task
+from textpare.data.formats.columns import ColumnChoice
+from textpare.data.dataset import Dataset
+from textpare.data.dataset import read_dataset
+from textpare.data.example import TaskName
 from textpare.errors import require
 from textpare.resources import Ledger
 
@@ -56,7 +57,7 @@ class LabelledData(LightningDataModule):
         super().__init__()
         self.sources = {"train": train, "validation": validation, "test": test}
         self.choice = ColumnChoice(text_column, pair_column, label_column, image_column)
-        self.task: Task | None = task
+        self.task: TaskName | None = task
         self.shares = {"test": test_share, "validation": validation_share}
         self.max_rows = {"train": max_train_rows, "validation": max_validation_rows, "test": max_test_rows}
         self.resplit = resplit

@@ -8,18 +8,27 @@ from torch.utils.data import DataLoader
 from transformers import AutoConfig
 
 from textpare.context.annotation import Annotator
-from textpare.context.budget import Budget
+from textpare.text.budget import Budget
 from textpare.context.minimizer import Minimizer
 from textpare.context.pipeline import DEFAULT_PIPELINE
-from textpare.context.recipe import EVIDENCE, Recipe
+from textpare.context.recipe import EVIDENCE
+from textpare.context.recipe import Recipe
 from textpare.data.dataset import Dataset
-from textpare.datamodules.batching import FILLER, Batches, loader
+from textpare.datamodules.batching import FILLER
+from textpare.datamodules.batching import Batches
+from textpare.datamodules.batching import loader
 from textpare.datamodules.labelled import LabelledData
 from textpare.errors import require
-from textpare.models.encoder import pad
-from textpare.models.pretrained import from_pretrained, load_tokenizer, position_limit, warn_of_unknown_tokens
-from textpare.models.teacher import CrossFit, Lesson, Teacher
-from textpare.notices import inform, warn
+from textpare.networks.encoder import pad
+from textpare.networks.pretrained import from_pretrained
+from textpare.networks.pretrained import load_tokenizer
+from textpare.networks.pretrained import position_limit
+from textpare.networks.pretrained import warn_of_unknown_tokens
+from textpare.linear.teacher import CrossFit
+from textpare.linear.teacher import Lesson
+from textpare.linear.teacher import Teacher
+from textpare.notices import inform
+from textpare.notices import warn
 
 __all__ = ["MinimizedData"]
 

@@ -10,14 +10,20 @@ from lightning import Trainer
 from torch.utils.data import DataLoader
 
 from textpare.data.streaming import chunks
-from textpare.datamodules.batching import FILLER, Batches, loader
-from textpare.decomposition.asking import Answer, Query, Question
-from textpare.decomposition.candidates import Proposed
-from textpare.decomposition.policies import FLAT
-from textpare.decomposition.tuples import Explored, explore
+from textpare.datamodules.batching import FILLER
+from textpare.datamodules.batching import Batches
+from textpare.datamodules.batching import loader
+from textpare.in_context.decomposition.asking import Answer
+from textpare.in_context.decomposition.asking import Query
+from textpare.in_context.decomposition.asking import Question
+from textpare.in_context.decomposition.candidates import Proposed
+from textpare.in_context.decomposition.policies import FLAT
+from textpare.in_context.decomposition.tuples import Explored
+from textpare.in_context.decomposition.tuples import explore
 from textpare.errors import require
-from textpare.labels.space import Label, Texts
-from textpare.models.in_context import InContextModel
+from textpare.in_context.labels.space import Label
+from textpare.in_context.labels.space import Texts
+from textpare.in_context.model import InContextModel
 from textpare.notices import progress
 
 VALIDATION_SHARE = 0.25

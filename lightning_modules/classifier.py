@@ -9,15 +9,17 @@ from torch.nn.functional import cross_entropy
 from torchmetrics import MeanMetric, MetricCollection
 from torchmetrics.classification import MulticlassAccuracy, MulticlassF1Score
 
-from textpare.datamodules.minimized import IGNORED, MinimizedData
+from textpare.datamodules.minimized import IGNORED
+from textpare.datamodules.minimized import MinimizedData
 from textpare.errors import require
-from textpare.lightning_modules.finished import Finished
+from textpare.runs.finished import Finished
 from textpare.lightning_modules.optimizer import linear_adamw
-from textpare.models.blend import Blend, log_loss
-from textpare.models.classifier import MinimizedClassifier
-from textpare.models.encoder import Encoder
-from textpare.models.network import Network
-from textpare.models.pretrained import DEFAULT_BACKBONE
+from textpare.linear.blend import Blend
+from textpare.linear.blend import log_loss
+from textpare.classifier.model import MinimizedClassifier
+from textpare.networks.encoder import Encoder
+from textpare.networks.network import Network
+from textpare.networks.pretrained import DEFAULT_BACKBONE
 
 __all__ = ["TextClassifier"]
 

@@ -7,15 +7,18 @@ import numpy as np
 
 from textpare.datamodules.in_context import InContextData
 from textpare.datamodules.score_tuples import ScoreTuples
-from textpare.decomposition.candidates import Proposed, pick
-from textpare.decomposition.policies import FLAT, TRAINING_FREE
-from textpare.decomposition.tuples import Explored
-from textpare.decomposition.walker import walk
-from textpare.lightning_modules.finished import Finished
-from textpare.models import in_context_folder
-from textpare.models.in_context import InContextModel, as_prediction
-from textpare.models.score_network import ScoreNetwork
-from textpare.models.selection import Selection
+from textpare.in_context.decomposition.candidates import Proposed
+from textpare.in_context.decomposition.candidates import pick
+from textpare.in_context.decomposition.policies import FLAT
+from textpare.in_context.decomposition.policies import TRAINING_FREE
+from textpare.in_context.decomposition.tuples import Explored
+from textpare.in_context.decomposition.walker import walk
+from textpare.runs.finished import Finished
+from textpare.in_context import saving as in_context_folder
+from textpare.in_context.model import InContextModel
+from textpare.in_context.model import as_prediction
+from textpare.in_context.decomposition.score_network import ScoreNetwork
+from textpare.in_context.selection import Selection
 
 
 def finish_in_context(data: InContextData, scorer: ScoreNetwork | None) -> Finished:

@@ -5,7 +5,8 @@ from typing import Any
 from lightning import LightningModule
 
 from textpare.data.example import Example
-from textpare.models.prediction import Prediction, Predictor
+from textpare.data.prediction import Prediction
+from textpare.data.prediction import Predictor
 
 
 class Inference(LightningModule):

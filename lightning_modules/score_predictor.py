@@ -6,15 +6,18 @@ import torch
 from lightning import LightningModule
 from torchmetrics import MeanMetric
 
-from textpare.context.budget import Budget
+from textpare.text.budget import Budget
 from textpare.datamodules.in_context import InContextData
 from textpare.errors import require
-from textpare.lightning_modules.finished import Finished
+from textpare.runs.finished import Finished
 from textpare.lightning_modules.in_context_report import finish_in_context
 from textpare.lightning_modules.optimizer import linear_adamw
-from textpare.models.encoder import Encoder
-from textpare.models.pretrained import DEFAULT_BACKBONE, load_tokenizer, position_limit
-from textpare.models.score_network import QuestionEncoder, ScoreNetwork
+from textpare.networks.encoder import Encoder
+from textpare.networks.pretrained import DEFAULT_BACKBONE
+from textpare.networks.pretrained import load_tokenizer
+from textpare.networks.pretrained import position_limit
+from textpare.in_context.decomposition.score_network import QuestionEncoder
+from textpare.in_context.decomposition.score_network import ScoreNetwork
 
 __all__ = ["ScorePredictor"]
 

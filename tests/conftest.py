@@ -56,7 +56,8 @@ def cli(capsys):
 @pytest.fixture(scope="session")
 def pipeline():
     """spaCy's real pipeline, downloaded once into the user's cache."""
-    from textpare.context.pipeline import DEFAULT_PIPELINE, find_pipeline
+    from textpare.context.pipeline import DEFAULT_PIPELINE
+    from textpare.context.pipeline import find_pipeline
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TEXTPARE_CACHE", str(DOWNLOADS))
@@ -99,7 +100,7 @@ def trained(tmp_path_factory, backbone):
 @pytest.fixture
 def server(monkeypatch):
     from tests.scripted import ScriptedServer
-    from textpare.llm.server import ServerLLM
+    from textpare.in_context.llm.server import ServerLLM
 
     monkeypatch.setattr(ServerLLM, "backoff", 0.01)
     with ScriptedServer() as running:

@@ -17,9 +17,10 @@ from unittest.mock import patch
 
 import textpare
 from tests import tiny
-from textpare.commands.main import VERBS, main
-from textpare.commands.presets import presets
-from textpare.models.folder import FORMAT_VERSION
+from textpare.commands.main import VERBS
+from textpare.commands.main import main
+from textpare.presets import presets
+from textpare.runs.model_folder import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SNAPSHOT = FIXTURES / "public.txt"
@@ -53,7 +54,7 @@ def public_surface():
             lines.append(f"{name}.{public}")
             lines += _parameters(f"{name}.{public}", getattr(module, public))
     return set(
-        lines + _parameters("textpare.load().predict", import_module("textpare.models.prediction").Predictor.predict)
+        lines + _parameters("textpare.load().predict", import_module("textpare.data.prediction").Predictor.predict)
     )
 
 
@@ -80,7 +81,7 @@ def answers(folder, kind):
     return [[found.prediction, found.confidence, found.status, found.text] for found in model.predict(TEXTS)]
 
 
-@patch("textpare.models.selection._ties", lambda trial, best: trial.method.fused)  # a fused model has every file
+@patch("textpare.in_context.selection._ties", lambda trial, best: trial.method.fused)  # a fused model has every file
 def write_models(folder):
     if not folder.exists():
         folder.mkdir()

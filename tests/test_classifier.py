@@ -14,7 +14,7 @@ import textpare
 from tests import tiny
 from tests.tiny import read_csv, read_json, read_jsonl
 from textpare.lightning_modules.classifier import TextClassifier
-from textpare.models import pretrained
+from textpare.networks import pretrained
 
 TEXTS = ["bread and soup", "the coach of the team was very good with a new goal", "robot"]
 

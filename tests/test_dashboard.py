@@ -5,9 +5,9 @@ import wandb
 import yaml
 
 from textpare import memory
-from textpare.commands.dashboard import dashboard
-from textpare.commands.lightning_cli import TextpareCLI
-from textpare.commands.presets import presets
+from textpare.training.dashboard import dashboard
+from textpare.training.lightning_cli import TextpareCLI
+from textpare.presets import presets
 
 pytestmark = pytest.mark.filterwarnings("ignore:Pydantic V1 style")
 

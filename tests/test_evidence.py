@@ -10,14 +10,17 @@ from sklearn.model_selection import cross_val_score
 from sklearn.svm import LinearSVC
 
 from tests import tiny
-from textpare.context.budget import Budget
+from textpare.text.budget import Budget
 from textpare.context.evidence import word_evidence
 from textpare.context.minimizer import Minimizer
 from textpare.context.recipe import Recipe
-from textpare.models import linear
-from textpare.models.blend import Blend, softmax
-from textpare.models.ngrams import WORD, ngrams_of, split_words
-from textpare.models.teacher import Lesson
+from textpare.linear import solvers as linear
+from textpare.linear.blend import Blend
+from textpare.linear.blend import softmax
+from textpare.text.words import WORD
+from textpare.linear.ngrams import ngrams_of
+from textpare.text.words import split_words
+from textpare.linear.teacher import Lesson
 
 ROWS = tiny.topic_rows(120, filler=60)
 TEXTS, LABELS = [row["text"] for row in ROWS], np.arange(120) % 3

@@ -8,7 +8,7 @@ import pytest
 import textpare
 from tests import tiny
 from tests.tiny import read_csv, read_json
-from textpare.models import exporting
+from textpare.classifier import export as exporting
 
 TEXTS = ["soup", "", "The coach and the team. Then a goal!", "a new chip and some code " * 40, "足球 \x00 [SEP]"]
 KINDS = ["bert", "distilbert", "roberta", "albert", "xlnet", "xlm-roberta", "electra", "modernbert"]

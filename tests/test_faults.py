@@ -21,12 +21,13 @@ from safetensors.torch import load_file, save_file
 import textpare
 from tests import tiny
 from tests.tiny import read_csv, read_json
-from textpare.cache import Store, cache_folder
+from textpare.cache import Store
+from textpare.cache import cache_folder
 from textpare.callbacks.resume_point import ResumePoint
-from textpare.commands import evaluation
-from textpare.data import samples
+from textpare.training import evaluation
+from textpare.data.formats import samples
 from textpare.downloads import cached_download
-from textpare.models.teacher import Teacher
+from textpare.linear.teacher import Teacher
 from textpare.storage import file_sha256
 
 LONGER = ["--trainer.max_epochs=3", "--data.batch_size=8", "--model.freeze=null"]
@@ -73,7 +74,7 @@ def test_a_resumed_run_ends_as_an_uninterrupted_one(at, fit, monkeypatch):
 KILLER = """
 import importlib, os, signal, sys
 from textpare.commands.main import main
-import textpare.commands.training
+import textpare.training.fit
 for number, target in enumerate(sys.argv[1].split(",")):
     module, *path, name = target.split(":")
     if os.fork() == 0:
@@ -94,7 +95,7 @@ def test_after_kill_9_in_any_phase_the_same_command_finishes(fit, cli, backbone,
         "textpare.lightning_modules.classifier:TextClassifier:training_step",
         "lightning:Trainer:save_checkpoint",
         "textpare.callbacks.resume_point:ResumePoint:on_train_epoch_end",
-        "textpare.models.teacher:Teacher:save",
+        "textpare.linear.teacher:Teacher:save",
         "textpare.lightning_modules.inference:Inference:test_step",
     ]
     flags = ["--trainer.max_epochs=2", "--data.recipe=first+evidence"]

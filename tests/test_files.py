@@ -16,10 +16,10 @@ from hypothesis import strategies as st
 
 from tests import tiny
 from tests.tiny import read_csv, read_jsonl
-from textpare.data import limits
-from textpare.data.sources import open_split
-from textpare.data.table import open_table
-from textpare.data.writer import open_writer
+from textpare.data.formats import limits
+from textpare.data.formats.sources import open_split
+from textpare.data.formats.table import open_table
+from textpare.data.formats.writer import open_writer
 
 ROWS = [
     ["the café, soup; and | bread", "food"],

@@ -14,10 +14,13 @@ from tests import tiny
 from tests.scripted import Failure
 from tests.tiny import read_csv, read_json, read_jsonl
 from textpare.data.label_values import infer_task
-from textpare.labels.overlap import bleu_counts, corpus_bleu, rouge1, row_score
-from textpare.llm.backend import Request
-from textpare.llm.cached import CachedLLM
-from textpare.llm.local import LocalLLM
+from textpare.tasks.overlap import bleu_counts
+from textpare.tasks.overlap import corpus_bleu
+from textpare.tasks.overlap import rouge1
+from textpare.tasks.overlap import row_score
+from textpare.in_context.llm.backend import Request
+from textpare.in_context.llm.cached import CachedLLM
+from textpare.in_context.llm.local import LocalLLM
 
 WORDS = ["the", "The", "cat", "cats", "sat,", "café", "£5.3m", "it's", "U.S.", "co-op", "(a)", "&amp;", "\n", "_x"]
 LATIN = st.lists(st.sampled_from(WORDS), max_size=12).map(" ".join)

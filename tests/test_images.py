@@ -11,9 +11,12 @@ from PIL import Image
 import textpare
 from tests import tiny
 from tests.tiny import read_csv, read_json, read_jsonl
-from textpare.data.images import UNREADABLE, open_image, read_image
-from textpare.llm import vision
-from textpare.llm.backend import IMAGE, Request
+from textpare.data.formats.images import UNREADABLE
+from textpare.data.formats.images import open_image
+from textpare.data.formats.images import read_image
+from textpare.in_context.llm import vision
+from textpare.in_context.llm.backend import IMAGE
+from textpare.in_context.llm.backend import Request
 
 COLOURS = {Image.new("RGB", (1, 1), name).getpixel((0, 0)): name for name in ("red", "green", "blue", "yellow")}
 

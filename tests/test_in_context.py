@@ -13,10 +13,10 @@ from tests import tiny
 from tests.scripted import truthful
 from tests.tiny import read_csv, read_json, read_jsonl
 from textpare.datamodules.in_context import InContextData
-from textpare.labels.space import Interval
-from textpare.models.fusion import Fusion
-from textpare.models.score_network import ScoreNetwork
-from textpare.retrieval.embedder import Embedder
+from textpare.in_context.labels.space import Interval
+from textpare.in_context.fusion import Fusion
+from textpare.in_context.decomposition.score_network import ScoreNetwork
+from textpare.networks.embedder import Embedder
 
 FOUR = tuple(tiny.TOPICS)
 ORDER = "--data.order=[food, sport, tech, travel]"

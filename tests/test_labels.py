@@ -5,9 +5,12 @@ from hypothesis import strategies as st
 
 from textpare.data.example import Example
 from textpare.errors import TextpareError
-from textpare.labels.grouping import Centroids, Hierarchy, Ordinal
-from textpare.labels.scheme import Scheme
-from textpare.labels.space import Classes, Interval
+from textpare.in_context.labels.grouping import Centroids
+from textpare.in_context.labels.grouping import Hierarchy
+from textpare.in_context.labels.grouping import Ordinal
+from textpare.in_context.labels.scheme import Scheme
+from textpare.in_context.labels.space import Classes
+from textpare.in_context.labels.space import Interval
 
 TREE = {"living": {"animal": ["cat", "dog"], "plant": ["oak", "fern"]}, "made": ["car", "pen"]}
 

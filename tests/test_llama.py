@@ -3,8 +3,8 @@ import pytest
 
 from tests import llama, tiny
 from tests.tiny import read_json, read_jsonl
-from textpare.llm.backend import Request
-from textpare.llm.server import ServerLLM
+from textpare.in_context.llm.backend import Request
+from textpare.in_context.llm.server import ServerLLM
 
 pytestmark = pytest.mark.llama
 

@@ -5,9 +5,9 @@ from transformers import PreTrainedTokenizerFast
 import textpare
 from tests import tiny
 from tests.tiny import read_json, read_jsonl
-from textpare.llm import scoring
-from textpare.llm.backend import Request
-from textpare.llm.local import LocalLLM
+from textpare.in_context.llm import scoring
+from textpare.in_context.llm.backend import Request
+from textpare.in_context.llm.local import LocalLLM
 
 CONTEXTS = ["Text: bread and soup\n", "Sort these.\n\nText: goal\nAnswer: sport\n\nText: a very new robot\n", "x\n"]
 STEPS = [("Question: which?\nAnswer:", ("card", "card_lost", "1", "10")), ("Next:", ("very positive", "positive"))]

@@ -7,11 +7,13 @@ import torch
 import wandb
 
 from tests.tiny import read_csv, read_json
-from textpare import memory, resources
-from textpare.commands.loggers import open_loggers
+from textpare import memory
+from textpare import resources
+from textpare.training.loggers import open_loggers
 from textpare.data.example import Example
-from textpare.models.acceptance import accepted, choose_thresholds
-from textpare.models.prediction import Prediction
+from textpare.tasks.acceptance import accepted
+from textpare.tasks.acceptance import choose_thresholds
+from textpare.data.prediction import Prediction
 
 
 def test_wandb_and_the_csv_log_get_scores_memory_and_time(fit, monkeypatch):

@@ -6,9 +6,9 @@ import pytest
 
 from tests import tiny
 from tests.tiny import read_json, read_jsonl
-from textpare.commands.grid import Grid
-from textpare.commands.lightning_cli import TextpareCLI
-from textpare.commands.presets import presets
+from textpare.studies.grid import Grid
+from textpare.training.lightning_cli import TextpareCLI
+from textpare.presets import presets
 
 FOUR = ["--data.train=four.csv", "--data.order=[food, sport, tech, travel]", "--data.one_prompt=true"]
 TRIALS = {"1": 54, "1_generation": 48, "2": 8, "3": 7, "4": 15, "5": 16, "6": 18, "7": 11}

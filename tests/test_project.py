@@ -11,9 +11,9 @@ import pytest
 
 from tests import tiny
 from tests.conftest import DOWNLOADS
-from textpare.commands.lightning_cli import TextpareCLI
+from textpare.training.lightning_cli import TextpareCLI
 from textpare.commands.main import VERBS
-from textpare.commands.presets import presets
+from textpare.presets import presets
 
 ROOT = tiny.CLI.parent
 LIGHTNING_FOLDERS = ("callbacks", "datamodules", "lightning_modules")

@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from tests import released, tiny
-from textpare.commands.lightning_cli import TextpareCLI
-from textpare.models.folder import FORMAT_VERSION
+from textpare.training.lightning_cli import TextpareCLI
+from textpare.runs.model_folder import FORMAT_VERSION
 
 VERSIONS = range(1, FORMAT_VERSION + 1)
 STORED = [(version, kind) for version in VERSIONS for kind in released.KINDS]

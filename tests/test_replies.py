@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from textpare.labels.space import Interval
-from textpare.llm.parsing import parse_choice, parse_score
-from textpare.llm.token_logprobs import answer_logprobs
+from textpare.in_context.labels.space import Interval
+from textpare.in_context.llm.parsing import parse_choice
+from textpare.in_context.llm.parsing import parse_score
+from textpare.in_context.llm.token_logprobs import answer_logprobs
 
 LABELS = ["card", "card_lost", "positive", "very positive", "1", "10"]
 SCALE = Interval(0, 5, 5)

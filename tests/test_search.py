@@ -8,12 +8,12 @@ import yaml
 
 import textpare
 from tests import tiny
-from textpare.commands import searching
-from textpare.commands.grid import Grid
+from textpare.training import search as searching
+from textpare.studies.grid import Grid
 from textpare.commands.search import parser
-from textpare.commands.trials import Fits
+from textpare.studies.trials import Fits
 from textpare.context.annotation import Annotator
-from textpare.context.budget import Budget
+from textpare.text.budget import Budget
 from textpare.context.minimizer import Minimizer
 from textpare.context.recipe import Recipe
 from textpare.data.example import Example

@@ -14,16 +14,17 @@ import textpare
 from tests import tiny
 from tests.tiny import read_json, read_jsonl
 from textpare.data.example import Example
-from textpare.decomposition.asking import Asker
-from textpare.labels.grouping import Ordinal
-from textpare.labels.space import Classes
-from textpare.llm.backend import Reply
-from textpare.llm.cached import CachedLLM
-from textpare.llm.prompts import Wording
+from textpare.in_context.decomposition.asking import Asker
+from textpare.in_context.labels.grouping import Ordinal
+from textpare.in_context.labels.space import Classes
+from textpare.in_context.llm.backend import Reply
+from textpare.in_context.llm.cached import CachedLLM
+from textpare.in_context.llm.prompts import Wording
 from textpare.retrieval import Rows
-from textpare.retrieval.embedder import Embedder
-from textpare.retrieval.naming import SELECTORS, find_retriever
-from textpare.retrieval.selector import Tools
+from textpare.networks.embedder import Embedder
+from textpare.in_context.retrieval.naming import SELECTORS
+from textpare.in_context.retrieval.naming import find_retriever
+from textpare.in_context.retrieval.selector import Tools
 
 ROOT = Classes(("no", "yes"), Ordinal())
 FOR_TEXTS = [name for name, kind in SELECTORS.items() if kind.only_for != "images"]
@@ -142,7 +143,7 @@ def test_icl_rerank_goes_by_agreement_with_the_caption():
 
 
 def test_ttf_learns_to_go_by_the_word_that_decides_the_label(backbone, monkeypatch):
-    monkeypatch.setattr("textpare.retrieval.tuned._NARROW_RATE", 0.03)  # the weights are random
+    monkeypatch.setattr("textpare.in_context.retrieval.tuned._NARROW_RATE", 0.03)  # the weights are random
     fillers = [" ".join([word] * 6) for word in tiny.FILLER]
     marked = [
         Example(f"{filler} {word}", label) for filler in fillers for word, label in (("soup", "no"), ("goal", "yes"))

@@ -11,14 +11,19 @@ import pytest
 from tests.tiny import CLI, read_json
 from textpare.storage import remove
 from textpare.studies import process
-from textpare.studies.claims import Claims, stands
-from textpare.studies.growing import FAMILIES, grow
-from textpare.studies.recipe_lists import LISTS, parse_recipes
-from textpare.studies.study import Cell, Study
+from textpare.studies.claims import Claims
+from textpare.studies.claims import stands
+from textpare.studies.growing import FAMILIES
+from textpare.studies.growing import grow
+from textpare.studies.recipe_lists import LISTS
+from textpare.studies.recipe_lists import parse_recipes
+from textpare.studies.study import Cell
+from textpare.studies.study import Study
 
 TRIAL = """
 import json, os, pathlib, sys, time
-from textpare.studies.process import RUNGS, may_go_on
+from textpare.studies.process import RUNGS
+from textpare.studies.process import may_go_on
 name, folder = sys.argv[1], pathlib.Path(sys.argv[2])
 with open("started", "a") as started:
     print(name, file=started)

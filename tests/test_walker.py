@@ -7,21 +7,27 @@ from hypothesis import strategies as st
 
 from tests import tiny
 from tests.test_labels import INTERVALS, classes
-from textpare.context.budget import Budget
+from textpare.text.budget import Budget
 from textpare.data.example import Example
-from textpare.decomposition.asking import Answer, Asker, Query
-from textpare.decomposition.policies import FLAT, TRAINING_FREE, Fixed, Greedy
-from textpare.decomposition.tuples import explore
-from textpare.decomposition.walker import walk
+from textpare.in_context.decomposition.asking import Answer
+from textpare.in_context.decomposition.asking import Asker
+from textpare.in_context.decomposition.asking import Query
+from textpare.in_context.decomposition.policies import FLAT
+from textpare.in_context.decomposition.policies import TRAINING_FREE
+from textpare.in_context.decomposition.policies import Fixed
+from textpare.in_context.decomposition.policies import Greedy
+from textpare.in_context.decomposition.tuples import explore
+from textpare.in_context.decomposition.walker import walk
 from textpare.errors import TextpareError
-from textpare.labels.grouping import Ordinal
-from textpare.labels.space import Classes, Interval
-from textpare.llm.backend import Reply
-from textpare.llm.cached import CachedLLM
-from textpare.llm.prompts import Wording
-from textpare.models.score_network import QuestionEncoder
-from textpare.retrieval.plain import Kate
-from textpare.retrieval.retriever import Rows
+from textpare.in_context.labels.grouping import Ordinal
+from textpare.in_context.labels.space import Classes
+from textpare.in_context.labels.space import Interval
+from textpare.in_context.llm.backend import Reply
+from textpare.in_context.llm.cached import CachedLLM
+from textpare.in_context.llm.prompts import Wording
+from textpare.in_context.decomposition.score_network import QuestionEncoder
+from textpare.in_context.retrieval.plain import Kate
+from textpare.in_context.retrieval.retriever import Rows
 
 FIVE = Classes(tuple(f"class{n}" for n in range(5)), Ordinal())
 POLICIES = st.one_of(

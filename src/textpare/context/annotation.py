@@ -10,8 +10,9 @@ from typing import Any
 from joblib import Parallel, cpu_count, delayed
 
 from textpare.cache import Store
-from textpare.context.cleaning import bounded
-from textpare.context.pipeline import find_pipeline, pipeline_identity
+from textpare.text.cleaning import bounded
+from textpare.context.pipeline import find_pipeline
+from textpare.context.pipeline import pipeline_identity
 from textpare.notices import progress
 from textpare.storage import digest
 

@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from textpare.context.annotation import PARTS_OF_SPEECH
-from textpare.context.keywords import Idf, rake_phrases
-from textpare.context.recipe import SENTENCES, Part
+from textpare.context.keywords import Idf
+from textpare.context.keywords import rake_phrases
+from textpare.context.recipe import SENTENCES
+from textpare.context.recipe import Part
 
 LAYERS = dict.fromkeys(SENTENCES, "sentences") | dict.fromkeys(PARTS_OF_SPEECH, "tags") | {"entities": "entities"}
 ENGLISH_ONLY = {*PARTS_OF_SPEECH, "entities", "tfidf", "rake"}

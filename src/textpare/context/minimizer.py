@@ -12,16 +12,26 @@ from tokenizers import Tokenizer
 
 from textpare.context import evidence
 from textpare.context.annotation import Annotator
-from textpare.context.budget import Budget, share
-from textpare.context.cleaning import clean, looks_english
-from textpare.context.features import ENGLISH_ONLY, LAYERS, extract
+from textpare.text.budget import Budget
+from textpare.text.budget import share
+from textpare.text.cleaning import clean
+from textpare.text.cleaning import looks_english
+from textpare.context.features import ENGLISH_ONLY
+from textpare.context.features import LAYERS
+from textpare.context.features import extract
 from textpare.context.keywords import Idf
-from textpare.context.pipeline import DEFAULT_PIPELINE, pipeline_identity
-from textpare.context.recipe import EVIDENCE, Recipe
+from textpare.context.pipeline import DEFAULT_PIPELINE
+from textpare.context.pipeline import pipeline_identity
+from textpare.context.recipe import EVIDENCE
+from textpare.context.recipe import Recipe
 from textpare.data.streaming import chunks
-from textpare.models.teacher import CrossFit, Lesson, Teacher
-from textpare.notices import progress, warn
-from textpare.storage import read_json, write_json
+from textpare.linear.teacher import CrossFit
+from textpare.linear.teacher import TeacherTrainer
+from textpare.linear.teacher import Teacher
+from textpare.notices import progress
+from textpare.notices import warn
+from textpare.storage import read_json
+from textpare.storage import write_json
 
 _ROWS_A_TASK = 5_000  # a worker needs some seconds to start, and is sent the teacher with each task
 
@@ -61,12 +71,12 @@ class Minimizer:
         if "tfidf" in self.recipe.features:
             self.idf = Idf.fit([clean(text) for text in texts])
 
-    def fit_evidence(self, lesson: Lesson, teacher: Teacher, mode: evidence.Mode | None = None) -> CrossFit:
+    def fit_evidence(self, trainer: TeacherTrainer, teacher: Teacher, mode: evidence.Mode | None = None) -> CrossFit:
         """Select by this teacher from now on. Its own training rows must be pared with the returned `CrossFit`."""
-        self.teacher, self.evidence_mode = teacher, mode or lesson.evidence_mode()
+        self.teacher, self.evidence_mode = teacher, mode or trainer.evidence_mode()
         if self.evidence_mode == "head":
             warn("A linear model is no better than chance on these rows, so `evidence` keeps the start of each text.")
-        return lesson.cross_fit()
+        return trainer.cross_fit()
 
     def pare(
         self,

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from textpare.errors import TextpareError, require, suggestion
+from textpare.errors import TextpareError
+from textpare.errors import require
+from textpare.errors import suggestion
 
 CONTROLS = ("full", "head", "head+tail")
 SENTENCES = ("first", "second", "last")

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from textpare.corpus.articles import Article
-from textpare.models.ngrams import WORD
+from textpare.text.words import WORD
 from textpare.notices import warn
 from textpare.storage import digest
 

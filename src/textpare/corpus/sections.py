@@ -7,7 +7,8 @@ from urllib.parse import unquote, urlsplit
 
 import yaml
 
-from textpare.errors import TextpareError, require
+from textpare.errors import TextpareError
+from textpare.errors import require
 
 
 @dataclass(frozen=True)

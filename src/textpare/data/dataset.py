@@ -6,15 +6,25 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
 
-from textpare.data import limits
-from textpare.data.columns import ColumnChoice, Columns, Unlabelled
-from textpare.data.example import Example, Task
-from textpare.data.label_values import infer_task, label_key, parse_score, spellings
+from textpare.data.formats import limits
+from textpare.data.formats.columns import ColumnChoice
+from textpare.data.formats.columns import Columns
+from textpare.data.formats.columns import Unlabelled
+from textpare.data.example import Example
+from textpare.data.example import TaskName
+from textpare.data.label_values import infer_task
+from textpare.data.label_values import label_key
+from textpare.data.formats.cells import parse_score
+from textpare.data.label_values import spellings
 from textpare.data.reader import Labelled
-from textpare.data.sources import open_source, open_split
-from textpare.data.splits import draw, subsample
+from textpare.data.formats.sources import open_source
+from textpare.data.formats.sources import open_split
+from textpare.data.splits import draw
+from textpare.data.splits import subsample
 from textpare.errors import require
-from textpare.notices import inform, some, warn
+from textpare.notices import inform
+from textpare.notices import some
+from textpare.notices import warn
 from textpare.storage import digest
 
 _SPLITS = ("train", "validation", "test")
@@ -25,7 +35,7 @@ class Dataset:
     """`labels` are the training rows' classes, sorted; the other tasks have none. `source` is a hash of all the
     rows that were read, whatever the seed."""
 
-    task: Task
+    task: TaskName
     labels: tuple[str, ...]
     columns: Columns
     train: list[Example]
@@ -43,7 +53,7 @@ def read_dataset(
     sources: Mapping[str, str | None],
     choice: ColumnChoice,
     *,
-    task: Task | None,
+    task: TaskName | None,
     shares: Mapping[str, float],
     max_rows: Mapping[str, int | None],
     resplit: bool,
@@ -54,7 +64,7 @@ def read_dataset(
     columns = given["train"].columns
     how = "as given" if task else "inferred from the labels; --data.task overrides it"
     task = task or infer_task(given["train"].labels, paired=columns.pair is not None, column=columns.label or "")
-    inform(f"Task: {task}{' on pairs of texts' if columns.pair else ' on images' if columns.image else ''} ({how}).")
+    inform(f"TaskName: {task}{' on pairs of texts' if columns.pair else ' on images' if columns.image else ''} ({how}).")
     names = (
         _class_names([label for rows in given.values() for label in rows.labels]) if task == "classification" else []
     )

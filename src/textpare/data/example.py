@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Literal
 
-Task = Literal["classification", "regression", "generation"]
+TaskName = Literal["classification", "regression", "generation"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,8 +5,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from textpare.data.example import Example
-from textpare.data.writer import open_writer
-from textpare.errors import TextpareError, first_line
+from textpare.data.formats.writer import open_writer
+from textpare.errors import TextpareError
+from textpare.errors import first_line
 
 
 def write_examples(path: Path, examples: Sequence[Example]) -> None:

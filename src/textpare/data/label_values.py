@@ -8,25 +8,15 @@ from collections.abc import Iterable, Sequence
 from statistics import median
 from typing import Any
 
-from textpare.data.columns import KNOWN, TARGETS, TEXTS, plain
-from textpare.data.example import Task
+from textpare.data.formats.cells import parse_score
+from textpare.data.formats.columns import KNOWN
+from textpare.data.formats.columns import TARGETS
+from textpare.data.formats.columns import TEXTS
+from textpare.data.formats.columns import plain
+from textpare.data.example import TaskName
 
 _DISTINCT, _PHRASE = 0.6, 12  # a share of the rows, and characters
 _WHOLE = re.compile(r"(-?\d+)[.,]0")
-_NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?")
-
-
-def cell_text(cell: Any) -> str:
-    """A cell as it was typed. A spreadsheet or JSON may give the integer 1 as 1.0."""
-    if cell is None or cell != cell:
-        return ""
-    if isinstance(cell, bytes):
-        return cell.decode(errors="replace")
-    if isinstance(cell, list):
-        return " ".join(map(cell_text, cell))
-    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
-
-
 def label_key(label: str) -> str:
     """Equal for spellings of one label: `Spam` and `spam `, or `1` and `1.0`. `007` and `1.10` stay themselves."""
     key = " ".join(unicodedata.normalize("NFC", label).casefold().split())
@@ -41,15 +31,7 @@ def spellings(labels: Iterable[str]) -> dict[str, list[str]]:
     return dict(found)
 
 
-def parse_score(label: str) -> float | None:
-    """A finite number, with a decimal point or comma."""
-    label = label.strip().replace("\N{MINUS SIGN}", "-")
-    if _NUMBER.fullmatch(label) and math.isfinite(score := float(label.replace(",", "."))):
-        return score
-    return None
-
-
-def infer_task(labels: Sequence[str], *, paired: bool, column: str = "label") -> Task:
+def infer_task(labels: Sequence[str], *, paired: bool, column: str = "label") -> TaskName:
     """Scores are numbers that take many values: fractions or, on pairs of texts, any numbers. Targets to be written
     mostly differ, and are phrases or stand in a column such as `target`. The rest are classes."""
     scores = [parse_score(label) for label in set(labels)]

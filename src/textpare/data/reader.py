@@ -5,13 +5,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from textpare.data.columns import IMAGES, ColumnChoice, Columns, Unlabelled, plain
-from textpare.data.example import Example, Task
-from textpare.data.images import holds_image, read_image
-from textpare.data.label_values import cell_text, label_key, parse_score
-from textpare.data.table import Table
+from textpare.data.formats.columns import IMAGES
+from textpare.data.formats.columns import ColumnChoice
+from textpare.data.formats.columns import Columns
+from textpare.data.formats.columns import Unlabelled
+from textpare.data.formats.columns import plain
+from textpare.data.example import Example
+from textpare.data.example import TaskName
+from textpare.data.formats.images import holds_image
+from textpare.data.formats.images import read_image
+from textpare.data.formats.cells import cell_text
+from textpare.data.label_values import label_key
+from textpare.data.formats.cells import parse_score
+from textpare.data.formats.table import Table
 from textpare.errors import TextpareError
-from textpare.notices import inform, some, warn
+from textpare.notices import inform
+from textpare.notices import some
+from textpare.notices import warn
 
 
 def find_columns(table: Table, choice: ColumnChoice, *, labelled: bool) -> Columns:
@@ -90,7 +100,7 @@ class Labelled:
         spelled = {label: by_key.setdefault(label_key(label), label) for label in dict.fromkeys(self.labels)}
         return [replace(example, label=spelled[str(example.label)]) for example in self.examples]
 
-    def for_task(self, task: Task, classes: Sequence[str]) -> list[Example]:
+    def for_task(self, task: TaskName, classes: Sequence[str]) -> list[Example]:
         if task == "generation":
             return self.examples
         return self.with_scores() if task == "regression" else self.with_classes(classes)

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from textpare.context.cleaning import clean
-from textpare.models.ngrams import WORD
+from textpare.text.cleaning import clean
+from textpare.text.words import WORD
 from textpare.reporting.tables import Table
 
 Rows = Sequence[Mapping[str, Any]]

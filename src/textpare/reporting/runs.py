@@ -10,7 +10,9 @@ from typing import Any
 
 import yaml
 
-from textpare.errors import TextpareError, first_line, require
+from textpare.errors import TextpareError
+from textpare.errors import first_line
+from textpare.errors import require
 from textpare.storage import read_json
 
 TITLES = {

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from textpare.context.cleaning import one_line
+from textpare.text.cleaning import one_line
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ import psutil
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from optuna.trial import FrozenTrial, TrialState
 
-from textpare.errors import TextpareError, first_line
+from textpare.errors import TextpareError
+from textpare.errors import first_line
 
 BEAT_SECONDS = 60
 _SILENT_SECONDS = 600

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 
-from textpare.context.recipe import SENTENCES, Part, Recipe
+from textpare.context.recipe import SENTENCES
+from textpare.context.recipe import Part
+from textpare.context.recipe import Recipe
 
 FAMILIES = (
     ("first", "last", "second"),

@@ -12,16 +12,22 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
 
 from textpare.context.annotation import Annotator
-from textpare.context.budget import Budget, share
-from textpare.context.cleaning import clean
-from textpare.context.features import LAYERS, extract
+from textpare.text.budget import Budget
+from textpare.text.budget import share
+from textpare.text.cleaning import clean
+from textpare.context.features import LAYERS
+from textpare.context.features import extract
 from textpare.context.keywords import Idf
 from textpare.context.minimizer import Minimizer
-from textpare.context.recipe import EVIDENCE, Part, Recipe
+from textpare.context.recipe import EVIDENCE
+from textpare.context.recipe import Part
+from textpare.context.recipe import Recipe
 from textpare.data.example import Example
-from textpare.models.intervals import METRICS, encode
-from textpare.models.teacher import Lesson
-from textpare.notices import progress, warn
+from textpare.tasks.intervals import METRICS
+from textpare.tasks.intervals import encode
+from textpare.linear.teacher import Lesson
+from textpare.notices import progress
+from textpare.notices import warn
 
 MAX_ROWS = 2_000
 _TIMED_ROWS = 32

@@ -12,9 +12,17 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from textpare.notices import inform
-from textpare.storage import read_json, remove
-from textpare.studies.claims import BEAT_SECONDS, ETA, Claims, beat, stands
-from textpare.studies.process import LOG, RUNGS, TrialProcess, worker_environments
+from textpare.storage import read_json
+from textpare.storage import remove
+from textpare.studies.claims import BEAT_SECONDS
+from textpare.studies.claims import ETA
+from textpare.studies.claims import Claims
+from textpare.studies.claims import beat
+from textpare.studies.claims import stands
+from textpare.studies.process import LOG
+from textpare.studies.process import RUNGS
+from textpare.studies.process import TrialProcess
+from textpare.studies.process import worker_environments
 
 
 @dataclass(frozen=True)

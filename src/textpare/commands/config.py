@@ -1,0 +1,33 @@
+"""List the presets, print one, or copy one out to edit."""
+
+from pathlib import Path
+
+from textpare.commands.flags import Parser
+from textpare.presets import find_config
+from textpare.presets import presets
+from textpare.errors import require
+from textpare.storage import write_text
+
+
+def parser() -> Parser:
+    parser = Parser("config", __doc__)
+    parser.add_argument("preset", nargs="?", help="the preset to print or copy")
+    parser.add_argument("--output", metavar="F", help="the file to copy it to")
+    return parser
+
+
+def run(arguments: list[str]) -> None:
+    flags = parser().parse_args(arguments)
+    if flags.preset is None:
+        require(flags.output is None, "Name the preset to copy: textpare config PRESET --output F.")
+        for name, file in presets().items():
+            print(f"{name:<30}{file.read_text(encoding='utf-8').splitlines()[1].removeprefix('# ')}")
+        return
+    text = find_config(flags.preset).read_text(encoding="utf-8")
+    if flags.output is None:
+        print(text, end="")
+        return
+    require(not Path(flags.output).exists(), f"{flags.output} is already there. Name another file.")
+    write_text(Path(flags.output), text)
+    usage = "wandb sweep" if flags.preset == "sweep" else "textpare compare --grid" if "\ngrid:" in text else ""
+    print(f"Copied. Edit it, then: {usage or 'textpare fit --config'} {flags.output}")

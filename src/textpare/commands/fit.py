@@ -1,0 +1,59 @@
+"""Train on labelled rows, evaluate, and save a run folder."""
+
+from argparse import RawDescriptionHelpFormatter
+from pathlib import Path
+
+from textpare.commands.flags import Parser
+
+_OVERRIDES = """\
+Every other flag is a LightningCLI override. The usual ones:
+  --data.train F          a file, a folder or a Hugging Face dataset id
+  --data.validation F     default: drawn from the training rows
+  --data.test F           default: drawn from the training rows
+  --data.text_column X    also --data.label_column and --data.pair_column
+  --data.recipe R         such as evidence, first+rake:10 or head
+  --model.backbone ID     any Hugging Face encoder
+  --data.llm ID           with --config icl; --data.base_url URL puts it on a server
+  --data.shots K          demonstrations in a prompt
+  --trainer.max_epochs N
+  --seed_everything N
+  --print_config          show every setting and stop
+
+`textpare fit --config PRESET --help` describes all the flags of that preset.
+"""
+
+
+def parser() -> Parser:
+    parser = Parser("fit", __doc__, epilog=_OVERRIDES, formatter_class=RawDescriptionHelpFormatter, add_help=False)
+    parser.add_argument("-h", "--help", action="store_true", help="show this help")
+    parser.add_argument(
+        "-c",
+        "--config",
+        action="append",
+        default=[],
+        metavar="FILE|PRESET",
+        help="default: classifier; repeat to stack",
+    )
+    parser.add_argument("--run", metavar="DIR", help="the run folder; default: a new one under runs/")
+    parser.add_argument("--ckpt_path", metavar="F", help="continue from this checkpoint")
+    parser.add_argument(
+        "--dry_run", action="store_true", help="check the data, state the LLM calls and tokens, and stop"
+    )
+    return parser
+
+
+def run(arguments: list[str]) -> None:
+    flags, overrides = parser().parse_known_args(arguments)
+    if flags.help and not flags.config:
+        parser().print_help()
+        return
+    from textpare.training.fit import train
+
+    configs = flags.config or checkpoint_config(flags.ckpt_path)
+    train(configs, overrides + ["--help"] * flags.help, flags.run, flags.ckpt_path, dry_run=flags.dry_run)
+
+
+def checkpoint_config(checkpoint: str | None) -> list[str]:
+    """The config of the run that a checkpoint lies in."""
+    config = Path(checkpoint or "").absolute().parent.parent / "config.yaml"
+    return [str(config)] if checkpoint and config.is_file() else []

@@ -1,0 +1,101 @@
+"""Flags that several verbs share."""
+
+import argparse
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from textpare.data.formats.columns import ColumnChoice
+from textpare.data.formats.columns import Columns
+from textpare.data.formats.columns import plain
+from textpare.errors import TextpareError
+from textpare.errors import require
+
+LOCATIONS = {
+    "llm": "where the model's LLM is, if not under its saved name",
+    "embedder": "where the model's embedder is, if not under its saved name",
+    "base_url": "the LLM's server, if not at its saved address",
+    "spacy_pipeline": "where the model's spaCy pipeline is, if not under its saved name",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, verb: str, description: str | None, **options: Any) -> None:
+        super().__init__(f"textpare {verb}", description=description, allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise TextpareError(f"{message}. See `{self.prog} --help`.")
+
+    def add_data_flag(self, name: str, description: str, **options: Any) -> None:
+        """A flag that `fit` spells with `data.` takes that spelling here too."""
+        options.setdefault("metavar", "X")
+        self.add_argument(f"--{name}", f"--data.{name}", help=description, **options)
+
+    def add_columns(self, *, labelled: bool) -> None:
+        self.add_data_flag("text_column", "the text's column, or several to join: a,b")
+        self.add_data_flag("pair_column", "the second text's column")
+        self.add_data_flag("image_column", "the image's column")
+        if labelled:
+            self.add_data_flag("label_column", "the label's column")
+
+    def add_files(self, source: str = "a table, a .txt of lines, or a folder of .txt or images") -> None:
+        self.add_argument("--input", required=True, metavar="F", help=source)
+        self.add_argument("--output", required=True, metavar="F", help=".csv, .tsv, .jsonl, .json, .parquet or .xlsx")
+        self.add_argument("--overwrite", action="store_true", help="replace the output if it is there")
+
+    def add_locations(self) -> None:
+        for name, description in LOCATIONS.items():
+            self.add_data_flag(name, description)
+        self.add_data_flag("retriever", "your own retriever's class, if the model was fitted with it elsewhere")
+        self.add_data_flag("max_calls", "stop before more LLM calls than this; a rerun resumes", type=int, metavar="N")
+
+
+def locations(flags: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(flags, name) for name in [*LOCATIONS, "retriever", "max_calls"]}
+
+
+def check_input_kind(columns: Columns, trained: Mapping[str, Any] | None, name: str) -> None:
+    """Refuse images for a model of texts, texts for one of images, and single texts for one of pairs."""
+    if trained and trained.get("image"):
+        require(columns.image, f"The model takes images. Name the column of {name} that has them with --image_column.")
+        return
+    require(not columns.image, f"{name} has images, and this takes texts. Name a column with --text_column.")
+    require(
+        columns.pair or not (trained and trained["pair"]),
+        f"The model takes pairs of texts. Name the second column of {name} with --pair_column.",
+    )
+
+
+def column_choice(
+    flags: argparse.Namespace, trained: Mapping[str, Any] | None = None, present: Sequence[str] | None = None
+) -> ColumnChoice:
+    """The columns that the flags name, else those that the model was trained on if the file has them."""
+
+    def choose(role: str) -> Any:
+        used = (trained or {}).get(role)
+        if (named := getattr(flags, f"{role}_column", None)) or not used or present is None:
+            return named or used
+        there = [plain(column) in map(plain, present) for column in (used if role == "text" else [used])]
+        require(
+            all(there) or not any(there),
+            f"The model was trained on the columns {', '.join(used)} joined, and the file has only some of them. Name "
+            "the ones to read with --text_column.",
+        )
+        return used if all(there) else None
+
+    return ColumnChoice(choose("text"), choose("pair"), choose("label"), choose("image"), flag="--")
+
+
+def study_parser(verb: str, description: str | None) -> Parser:
+    parser = Parser(verb, description, epilog="Every other flag is one of `fit`'s, such as --data.train F.")
+    parser.add_argument("-c", "--config", action="append", default=[], metavar="FILE|PRESET", help="as in `fit`")
+    parser.add_argument("--run", metavar="DIR", help=f"the folder; default: runs/<data's name>-{verb}")
+    parser.add_argument("--workers", type=int, metavar="N", help="trials at a time; default: one on each GPU, or 1")
+    return parser
+
+
+def check_study_flags(flags: argparse.Namespace) -> None:
+    require(flags.workers is None or flags.workers > 0, "--workers must be 1 or more.")
+    require(not flags.run or not Path(flags.run).expanduser().is_file(), f"--run {flags.run} is a file. Name a folder.")
+
+

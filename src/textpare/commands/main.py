@@ -1,0 +1,93 @@
+"""The entry point. It picks the verb before importing anything heavy, and turns a user's mistake into one message."""
+
+import atexit
+import gc
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from textpare import __version__
+from textpare.errors import CapReached
+from textpare.errors import TextpareError
+from textpare.errors import suggestion
+from textpare.notices import logger
+
+__all__ = ["main"]
+
+VERBS = {
+    "fit": "train on labelled rows, evaluate, and save a run folder",
+    "validate": "score a run or a checkpoint on its validation rows",
+    "test": "score a run on its test rows, or on another labelled file",
+    "predict": "add predictions to a file of raw texts",
+    "minimize": "pare a file's texts, and report the size saved",
+    "export": "write a classifier as ONNX, for fast prediction without torch",
+    "search": "find the best recipe, and leave it as a run folder",
+    "compare": "fit a grid of settings and seeds",
+    "report": "turn runs into a table, a CSV file and a page",
+    "corpus": "build a labelled set from article URLs or saved pages",
+    "config": "list the presets, or copy one out to edit",
+}
+_HELP = "\n".join(
+    [
+        "usage: textpare VERB [flags]\n\nMake text tasks cheaper by making them smaller.\n",
+        *(f"  {verb:<10}{summary}" for verb, summary in VERBS.items()),
+        "\n`textpare VERB --help` lists a verb's flags. To start: textpare fit --config quickstart",
+    ]
+)
+_QUIET = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_VERBOSITY": "error",
+    "TRANSFORMERS_VERBOSITY": "error",
+    "WANDB_ERROR_REPORTING": "false",
+    "WANDB_SILENT": "true",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit status."""
+    verb, *flags = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if verb in ("-h", "--help", "--version"):
+        print(f"textpare {__version__}" if verb == "--version" else _HELP)
+        return 0
+    for name, value in _QUIET.items():
+        os.environ.setdefault(name, value)
+    if arguments is None:  # the process is ours. Importing torch and its kin spends much of its time collecting.
+        gc.set_threshold(100_000, 20, 20)
+        atexit.register(gc.freeze)
+    handler = logging.StreamHandler(sys.stderr)
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        if verb not in VERBS:
+            raise TextpareError(f"There is no verb {verb!r}.{suggestion(verb, VERBS)} The verbs: {', '.join(VERBS)}.")
+        with warnings.catch_warnings():
+            if not sys.warnoptions:
+                warnings.simplefilter("ignore", FutureWarning)  # between our libraries, and nothing a user can act on
+            import_module(f"textpare.commands.{verb}").run(flags)
+    except CapReached as stop:
+        print(stop, file=sys.stderr)
+        return 3
+    except TextpareError as error:
+        return _fail(str(error))
+    except OSError as error:  # a full disk, a folder that cannot be written
+        where = f": {error.filename}" if error.filename else ""
+        return _fail(f"{error.strerror or error}{where}. Put that right and repeat the command.")
+    except KeyboardInterrupt:
+        print("\nInterrupted. Repeat the same command to resume.", file=sys.stderr)
+        return 130
+    finally:
+        logger.removeHandler(handler)
+    return 0
+
+
+def _fail(message: str) -> int:
+    print(f"error: {message}", file=sys.stderr)
+    return 2
+
+
+if __name__ == "__main__":  # how a study starts its trials
+    raise SystemExit(main())

@@ -1,0 +1,55 @@
+"""Find the best recipe on the validation rows, and leave it as an ordinary run folder."""
+
+import time
+
+from textpare.commands.flags import Parser
+from textpare.studies.trials import Fits
+from textpare.commands.flags import check_study_flags
+from textpare.commands.flags import study_parser
+from textpare.errors import require
+from textpare.studies.recipe_lists import ALWAYS
+from textpare.studies.recipe_lists import LISTS
+from textpare.studies.recipe_lists import parse_recipes
+
+
+def parser() -> Parser:
+    parser = study_parser("search", __doc__)
+    parser.add_argument("--minutes", type=float, metavar="N", help="start no trial that would end later than this")
+    parser.add_argument(
+        "--strategy",
+        choices=["halving", "paper", "exhaustive"],
+        default="halving",
+        help="halving (default): rank by a cheap proxy, then successive halving; paper: grow one recipe step by step; "
+        "exhaustive: fine-tune them all",
+    )
+    parser.add_argument(
+        "--recipes", metavar="A,B", help=f"recipes, or the lists {' and '.join(LISTS)}; default: both lists"
+    )
+    parser.add_argument(
+        "--max_trials",
+        type=int,
+        metavar="N",
+        help=f"the most fine-tunes, {', '.join(ALWAYS)} among them; default: 7 for halving, 35 for paper",
+    )
+    return parser
+
+
+def run(arguments: list[str]) -> None:
+    start = time.monotonic()
+    flags, overrides = parser().parse_known_args(arguments)
+    check_study_flags(flags)
+    require(flags.minutes is None or flags.minutes > 0, "--minutes must be more than 0.")
+    require(
+        flags.max_trials is None or flags.max_trials >= len(ALWAYS),
+        f"--max_trials must be {len(ALWAYS)} or more, since {', '.join(ALWAYS)} always take part.",
+    )
+    require(not flags.recipes or flags.strategy != "paper", "--strategy paper makes its own recipes: drop --recipes.")
+    fits = Fits(flags.config, overrides)
+    recipes = parse_recipes(flags.recipes or ",".join(LISTS))
+    # The proxy cannot speak for `full`, which has a budget of its own.
+    named = parse_recipes(fits.settings.get("data.recipe", ALWAYS[0])) + ["full"] * ("full" in recipes)
+
+    from textpare.training.search import Search
+
+    deadline = None if flags.minutes is None else start + 60 * flags.minutes
+    Search(fits, flags, deadline).run(list(dict.fromkeys([*ALWAYS, *named])), recipes)

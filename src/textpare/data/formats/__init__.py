@@ -1,0 +1,3 @@
+"""Users' files, read and written."""
+
+__all__: list[str] = []

@@ -1,0 +1,142 @@
+"""Finding the columns that hold the text, its pair or an image, and the label."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from textpare.errors import TextpareError
+from textpare.errors import require
+from textpare.errors import suggestion
+from textpare.notices import some
+
+# For each role, tiers of names. The first tier that has a match decides; two matches in it are an error.
+_NAMES = {
+    "text": (
+        ("text",),
+        (
+            *("review", "sentence", "content", "body", "message", "document", "comment", "tweet", "article"),
+            *("utterance", "description", "abstract", "post", "query", "question", "input", "feedback"),
+            *("texts", "review_text", "comment_text", "text1", "text_1", "text_a", "sentence1", "sentence_1"),
+        ),
+        ("title", "headline", "subject", "email", "source"),
+    ),
+    "pair": (("text_pair",), ("text2", "text_2", "text_b", "sentence2", "sentence_2")),
+    "label": (
+        ("label_text", "label_name"),
+        ("label",),
+        ("labels", "category", "class", "sentiment", "intent", "topic", "emotion", "polarity", "tag", "target"),
+        ("score", "rating", "stars", "similarity"),
+        ("summary", "translation", "reference", "output"),
+    ),
+    "image": (("image",), ("img", "image_path")),
+}
+KNOWN = frozenset(name for tiers in _NAMES.values() for tier in tiers for name in tier) | {"prediction"}
+IMAGES, TEXTS = (frozenset(name for tier in _NAMES[role] for name in tier) for role in ("image", "text"))
+TARGETS = frozenset({"target", *_NAMES["label"][-1]})
+
+Named = str | Sequence[str] | None
+
+
+class Unlabelled(TextpareError):
+    """The table has no labels."""
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Several text columns are joined, in this order."""
+
+    text: tuple[str, ...]
+    pair: str | None = None
+    label: str | None = None
+    image: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in (*self.text, self.pair, self.label, self.image) if name]
+
+    def __str__(self) -> str:
+        if self.image:
+            return f"image = {self.image!r}" + (f", label = {self.label!r}" if self.label else "")
+        roles = {"text": " + ".join(map(repr, self.text)), "pair": repr(self.pair), "label": repr(self.label)}
+        return ", ".join(f"{role} = {name}" for role, name in roles.items() if name != "None")
+
+
+@dataclass(frozen=True)
+class ColumnChoice:
+    """What the user named, if anything; `flag` is the prefix of the flags that do it."""
+
+    text: Named = None
+    pair: str | None = None
+    label: str | None = None
+    image: str | None = None
+    flag: str = "--data."
+
+    @property
+    def names(self) -> set[str]:
+        """Every name that would mark a row as the header."""
+        texts = [self.text, *self.text.split(",")] if isinstance(self.text, str) else self.text or []
+        return {plain(name) for name in [*texts, self.pair, self.label, self.image] if name} | KNOWN
+
+    def following(self, trained: Columns | None, present: Sequence[str]) -> "ColumnChoice":
+        """Where the user named nothing, the columns that a model was trained on, if the table has them."""
+        known, found = set(map(plain, present)), {}
+        for role, used in vars(trained).items() if trained else ():
+            if used and not getattr(self, role):
+                there = [plain(column) in known for column in ([used] if isinstance(used, str) else used)]
+                require(
+                    all(there) or not any(there),
+                    f"The model was trained on the columns {', '.join(used)} joined, and the file has only some of "
+                    f"them. Name the ones to read with {self.flag}text_column.",
+                )
+                found[role] = used if all(there) else None
+        return replace(self, **found)
+
+    def find(self, columns: Sequence[str], where: str, *, labelled: bool) -> Columns:
+        label = self._one("label", self.label, columns, where) if labelled else None
+        others = [column for column in columns if column != label]
+        named = self.text
+        if isinstance(named, str):
+            named = [named] if plain(named) in map(plain, columns) else named.split(",")
+        text = [self._one("text", name, others, where) for name in named or ()]
+        pair = self._one("pair", self.pair, [column for column in others if column not in text], where)
+        require(
+            not (self.image and (named or self.pair)),
+            f"A row is an image or a text: leave out {self.flag}image_column, or the flags for the text's columns.",
+        )
+        if not text and not self.image:
+            text = [self._one("text", None, [column for column in others if column != pair], where)]
+        image = None if any(text) else self._one("image", self.image, others, where)
+        if None in text and not image:
+            raise self._missing("text", columns, where)
+        if labelled and label is None and not {"prediction", "status"} <= set(columns):
+            raise self._missing("label", columns, where)
+        return Columns(tuple(filter(None, text)), None if image else pair, label, image)
+
+    def _one(self, role: str, named: str | None, columns: Sequence[str], where: str) -> str | None:
+        if named in columns:
+            return named
+        for tier in [(plain(named),)] if named else _NAMES[role]:
+            found = [column for column in columns if plain(column) in tier]
+            require(
+                len(found) < 2,
+                f"In {where}, the columns {some(map(repr, found))} could each be the {role}. Name one with "
+                f"{self.flag}{role}_column" + (", or several to join them: a,b." if role == "text" else "."),
+            )
+            if found:
+                return found[0]
+        if named:
+            raise TextpareError(
+                f"{where} has no column {named!r} for {self.flag}{role}_column.{suggestion(named, columns)} "
+                f"Its columns: {some(map(repr, columns), 20)}."
+            )
+        return None
+
+    def _missing(self, role: str, columns: Sequence[str], where: str) -> TextpareError:
+        return (Unlabelled if role == "label" else TextpareError)(
+            f"{where} has no {role} column. Its columns: {some(map(repr, columns), 20)}. Name it with "
+            f"{self.flag}{role}_column, or add a header row."
+        )

@@ -1,0 +1,43 @@
+"""Plain text: one text a line, or one text a file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from textpare.data.formats import limits
+from textpare.data.formats.opening import detect_encoding
+from textpare.data.formats.opening import lines
+from textpare.data.formats.opening import open_text
+from textpare.data.formats.header import Record
+from textpare.errors import require
+from textpare.notices import some
+from textpare.notices import warn
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[Record]:
+    """A blank line between texts is a row, so that the output lines up with the input."""
+    last = None
+    with open_text(path, encoding) as file:
+        for number, line in enumerate(lines(file, path), 1):
+            if line.strip():
+                for blank in range((last or number) + 1, number):
+                    yield blank, {"text": ""}
+                yield (last := number), {"text": line.rstrip("\r\n")}
+
+
+def read_text_files(folder: Path, files: list[Path], *, quiet: bool) -> Iterator[Record]:
+    """A file's label is the name of its subfolder."""
+    guessed = []
+    for number, path in enumerate(files, 1):
+        if not (encoding := detect_encoding(path, quiet=True)).startswith("utf"):
+            guessed.append(f"{path.name} as {encoding}")
+        with open_text(path, encoding) as file:
+            text = file.read(limits.CELL_CHARACTERS + 1)
+        require(
+            len(text) <= limits.CELL_CHARACTERS, f"{path} is past the limit of {limits.CELL_CHARACTERS:,} characters."
+        )
+        name = path.relative_to(folder)
+        yield number, {"file": name.as_posix(), "text": text} | ({"label": name.parts[0]} if name.parts[1:] else {})
+    if guessed and not quiet:
+        warn(
+            f"Files in {folder} that are not UTF-8 were read: {some(guessed)}. If they look wrong, save them as UTF-8."
+        )

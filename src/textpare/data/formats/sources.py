@@ -1,0 +1,100 @@
+"""What `--data.train` can name: a file, a folder, a sample or a Hugging Face dataset."""
+
+import re
+from collections.abc import Set
+from itertools import chain
+from pathlib import Path
+
+from textpare.data.formats import samples
+from textpare.data.formats.columns import KNOWN
+from textpare.data.formats.columns import TEXTS
+from textpare.data.formats.columns import plain
+from textpare.data.formats.folders import ABOUT
+from textpare.data.formats.folders import Listing
+from textpare.data.formats.hub import open_dataset
+from textpare.data.formats.table import Table
+from textpare.data.formats.table import open_table
+from textpare.errors import require
+
+_SPLITS = {
+    "train": "train",
+    "validation": "validation",
+    "valid": "validation",
+    "val": "validation",
+    "dev": "validation",
+    "test": "test",
+}
+_EXTENSION = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|parquet|xlsx?)(\.gz)?$", re.IGNORECASE)
+_SHARD = re.compile(r"-\d+(-of-\d+(-[0-9a-f]+)?)?$")
+_DATASET_ID = re.compile(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?")
+
+
+def open_source(source: str, names: Set[str]) -> dict[str, Table]:
+    """The source's tables by split. One without splits is all `train`."""
+    path = Path(source).expanduser()
+    if source.startswith(samples.PREFIX):
+        return {"train": samples.open_sample(source)}
+    if path.is_dir() and not any((path / name).exists() for name in ("dataset_dict.json", "dataset_info.json")):
+        return _folder_splits(path, names) or {"train": open_table(path, names)}
+    is_id = _DATASET_ID.fullmatch(source) and not _EXTENSION.search(source) and not path.parent.exists()
+    if path.is_dir() or is_id:
+        tables = {_SPLITS[split]: table for split, table in open_dataset(source).items() if split in _SPLITS}
+        require(tables, f"The dataset {source} has no train, validation or test split.")
+        return tables
+    return {"train": open_table(path, names)}
+
+
+def open_split(source: str, split: str, names: Set[str]) -> Table:
+    """The source's only table or, if it has splits, this one."""
+    tables = open_source(source, names)
+    require(split in tables or len(tables) == 1, f"{source} has no {split} split. Name one of its files.")
+    return tables.get(split) or next(iter(tables.values()))
+
+
+def source_files(source: str) -> list[Path]:
+    """The tables on disk that reading the source reads."""
+    path = Path(source).expanduser()
+    return [file for files in _split_paths(path).values() for file in files] if path.is_dir() else [path]
+
+
+def _split_paths(folder: Path, names: Set[str] = KNOWN) -> dict[str, list[Path]]:
+    """Files such as `train.csv` or `data/test-00000-of-00001.parquet`, or folders such as `train/<label>/`. A folder
+    of text files has no splits, whatever lies among them."""
+    entries = sorted([*folder.iterdir(), *(folder / "data").glob("*.*")])
+    files = [entry for entry in entries if entry.is_file() and _EXTENSION.search(entry.name)]
+    parents = [entry for entry in entries if entry.is_dir() and any(child.is_dir() for child in entry.iterdir())]
+    splits = {entry: _SPLITS.get(_SHARD.sub("", _EXTENSION.sub("", entry.name.lower()))) for entry in files + parents}
+    texts = [file for file in files if file.suffix.lower() == ".txt"]
+    has_documents = any(not splits[file] and file.stem.lower() not in ABOUT for file in texts)
+    found: dict[str, list[Path]] = {}
+    for entry, split in splits.items():
+        if split and not (has_documents and entry in texts):
+            found.setdefault(split, []).append(entry)
+    tables = [file for file in files if file not in texts]
+    if not found and len(tables) == 1 and _is_the_data(tables[0], Listing.of(folder), names):
+        found["train"] = tables
+    return found
+
+
+def _is_the_data(table: Path, beside: Listing, names: Set[str]) -> bool:
+    """Among images, only a table of texts is: another may be their credits, or the predictions for some of them."""
+    if beside.texts or not beside.images:
+        return not beside.texts
+    return any(plain(column) in TEXTS | (set(names) - KNOWN) for column in open_table(table, names).columns)
+
+
+def _folder_splits(folder: Path, names: Set[str]) -> dict[str, Table]:
+    found = _split_paths(folder, names)
+    for split, paths in found.items():
+        require(
+            len(paths) == 1 or all(_SHARD.search(_EXTENSION.sub("", path.name)) for path in paths),
+            f"{folder} has its {split} rows in several forms ({', '.join(path.name for path in paths)}). Name one.",
+        )
+    return {split: _joined([open_table(path, names) for path in paths]) for split, paths in found.items()}
+
+
+def _joined(shards: list[Table]) -> Table:
+    if len(shards) == 1:
+        return shards[0]
+    name = f"{shards[0].name} and {len(shards) - 1} more"
+    return Table.scan(name, lambda: enumerate((row for _, row in chain(*shards)), 1), "row")

@@ -1,0 +1,151 @@
+"""The one way into a user's file, for every command."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Set
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from textpare.data.formats import images
+from textpare.data.formats import limits
+from textpare.data.formats.binary import parquet_types
+from textpare.data.formats.binary import read_parquet
+from textpare.data.formats.binary import read_xlsx
+from textpare.data.formats.columns import KNOWN
+from textpare.data.formats.opening import detect_encoding
+from textpare.data.formats.opening import open_bytes
+from textpare.data.formats.opening import open_text
+from textpare.data.formats.delimited import delimited_reader
+from textpare.data.formats.folders import Listing
+from textpare.data.formats.header import Record
+from textpare.data.formats.header import known_names
+from textpare.data.formats.json_records import read_json_records
+from textpare.data.formats.plain_text import read_lines
+from textpare.data.formats.plain_text import read_text_files
+from textpare.errors import TextpareError
+from textpare.errors import first_line
+from textpare.errors import require
+from textpare.notices import some
+from textpare.notices import warn
+
+_UNSUPPORTED = {b"\xd0\xcf\x11\xe0": "an old or password-protected Office file", b"%PDF-": "a PDF file"}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows that have been checked from end to end, and can be streamed any number of times.
+
+    `types` has a Python type for each column whose cells all have it, or the Arrow type of a Parquet column.
+    """
+
+    name: str
+    columns: list[str]
+    length: int
+    read: Callable[[], Iterator[Record]]
+    types: dict[str, Any] = field(default_factory=dict)
+    unit: str = "line"
+
+    def __iter__(self) -> Iterator[Record]:
+        """Each row with its number in the file."""
+        with _reading(self.name):
+            yield from (record for record in self.read() if record[0])
+
+    @classmethod
+    def scan(cls, name: str, read: Callable[[], Iterator[Record]], unit: str = "line") -> "Table":
+        kinds: dict[str, set[type]] = defaultdict(set)
+        longest: dict[str, int] = {}
+        length = 0
+        for number, row in read():
+            length += number > 0
+            for column, cell in row.items():
+                kinds[column].add(type(cell))
+                if type(cell) is int and abs(cell) >= 2**53:
+                    longest[column] = max(abs(cell), longest.get(column, 0))
+                if isinstance(cell, str) and len(cell) > limits.CELL_CHARACTERS:
+                    raise TextpareError(
+                        f"{name}, {unit} {number}: a cell is past the limit of {limits.CELL_CHARACTERS:,} characters."
+                    )
+            if len(kinds) > limits.COLUMNS:
+                raise TextpareError(f"{name} is past the limit of {limits.COLUMNS:,} columns.")
+        require(length, f"{name} has a header and no rows." if kinds else f"{name} is empty.")
+        present = {column: found - {type(None)} for column, found in kinds.items()}
+        types = {
+            column: float if found == {int, float} else next(iter(found))
+            for column, found in present.items()
+            if len(found) == 1 or found == {int, float}
+        }
+        for column, number in longest.items():  # written as text, where a typed column would not hold it exactly
+            if number >= 2**63 or present[column] != {int}:
+                types.pop(column, None)
+        return cls(name, list(kinds), length, read, types, unit)
+
+
+def open_table(path: str | Path, names: Set[str] = KNOWN) -> Table:
+    """Open a file by its content, or a folder of text files or images. `names` are column names that mark a header."""
+    path = Path(path).expanduser()
+    require(path.exists(), f"There is no file or folder {path}.")
+    with _reading(str(path)):
+        if path.is_dir():
+            return _open_folder(path)
+        require(path.is_file(), f"{path} is not a regular file. Save its content to one.")
+        require(path.stat().st_size <= limits.FILE_BYTES, f"{path} is past the limit of {limits.FILE_BYTES >> 30} GiB.")
+        with open_bytes(path) as file:
+            head = file.read(8)
+        for magic, kind in _UNSUPPORTED.items():
+            require(not head.startswith(magic), f"{path} is {kind}. Save it as .xlsx or CSV.")
+        suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+        if suffix in images.SUFFIXES:
+            return Table.scan(str(path), lambda: images.read_image_files(path.parent, [path]), "file")
+        if head.startswith(b"PAR1") or suffix == ".parquet":
+            table = Table.scan(str(path), lambda: read_parquet(path), "row")
+            table.types.update(parquet_types(path))
+            return table
+        if head.startswith(b"PK\x03\x04") or suffix == ".xlsx":
+            next(read_xlsx(path, names, quiet=False))
+            return Table.scan(str(path), lambda: read_xlsx(path, names, quiet=True), "row")
+        return Table.scan(str(path), _text_reader(path, suffix, names))
+
+
+def _open_folder(path: Path) -> Table:
+    found, passes = Listing.of(path), count()
+    require(
+        found.texts or found.images,
+        f"The folder {path} has no .txt files or images. Lay it out as <label>/*.txt or <label>/*.png, or name a file "
+        "in it.",
+    )
+    of_images = found.of_images
+    if left := [*found.others, *(found.texts if of_images else found.images)]:
+        warn(
+            f"{path} is read as a folder of {'images' if of_images else '.txt files'}, without {len(left):,} files of "
+            f"other kinds: {some(file.relative_to(path) for file in left)}. To read a table, name its file."
+        )
+    if of_images:
+        return Table.scan(str(path), lambda: images.read_image_files(path, found.images), "file")
+    return Table.scan(str(path), lambda: read_text_files(path, found.texts, quiet=next(passes) > 0), "file")
+
+
+def _text_reader(path: Path, suffix: str, names: Set[str]) -> Callable[[], Iterator[Record]]:
+    encoding = detect_encoding(path)
+    with open_text(path, encoding) as file:
+        start = file.read(4096).lstrip()
+    if suffix in (".json", ".jsonl", ".ndjson") or "".join(start[:100].split()).startswith(('{"', '[{"')):
+        return lambda: read_json_records(path, encoding)
+    first = (start.splitlines() or [""])[0].replace('"', "")
+    # Excel's "Unicode text" is a table in a .txt file. A comma is common in a sentence, so it takes two known names.
+    is_header = "\t" in first and known_names(first.split("\t"), names)
+    is_header = is_header or any(known_names(first.split(delimiter), names) > 1 for delimiter in ",;|")
+    if suffix == ".txt" and not is_header:
+        return lambda: read_lines(path, encoding)
+    return delimited_reader(path, encoding, names)
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (TextpareError, MemoryError):
+        raise
+    except Exception as error:  # gzip, zip, XML, Arrow and the codecs each fail in their own way on a damaged file
+        raise TextpareError(f"{name} cannot be read: it is damaged or no table ({first_line(error)}).") from error

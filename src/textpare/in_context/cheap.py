@@ -1,0 +1,146 @@
+"""The side of an in-context model that needs no LLM: linear models on the embeddings and, for classes, on TF-IDF."""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from textpare.data.example import Example
+from textpare.linear.blend import Blend
+from textpare.text.words import WORD
+from textpare.linear.teacher import FOLDS
+from textpare.linear.teacher import Lesson
+from textpare.linear.teacher import Teacher
+from textpare.linear.teacher import fold_of
+from textpare.in_context.retrieval.retriever import Rows
+from textpare.storage import read_json
+from textpare.storage import write_json
+
+Scores = dict[str, np.ndarray]
+NO_LLM = "no_llm"
+
+
+@dataclass(frozen=True)
+class CheapModel:
+    """Gives `embedding`, `no_llm` (the best mix) and, with a teacher, `linear`: rows by classes, or a score a row."""
+
+    weights: np.ndarray
+    teacher: Teacher | None = None
+    mix: Blend | None = None
+
+    def scores(self, rows: Rows) -> Scores:
+        if self.mix is None:
+            return dict.fromkeys(("embedding", NO_LLM), _apply(self.weights, _features(rows)))
+        found = {"embedding": _apply(self.weights, rows.vectors)}
+        return _mixed(found | (self.teacher.scores(joined(rows.examples)) if self.teacher else {}), self.mix)
+
+    def save(self, folder: Path) -> None:
+        save_file({"weights": np.ascontiguousarray(self.weights)}, folder / "embedding.safetensors")
+        write_json(folder / "embedding.json", {"mix": self.mix.weights if self.mix else None})
+
+    @classmethod
+    def load(cls, folder: Path, teacher: Teacher | None) -> "CheapModel":
+        mix = read_json(folder / "embedding.json")["mix"]
+        return cls(load_file(folder / "embedding.safetensors")["weights"], teacher, Blend(mix) if mix else None)
+
+
+def joined(examples: Sequence[Example]) -> list[str]:
+    return [row.text if row.text_pair is None else f"{row.text} {row.text_pair}" for row in examples]
+
+
+def fit_classes(
+    pool: Rows, labels: np.ndarray, classes: int, lesson: Lesson | None, teacher: Teacher | None
+) -> tuple[CheapModel, Scores]:
+    """The model, and each pool row's scores from models that did not see it. Images have no teacher."""
+    names, folds = ("embedding", "linear", "teacher") if teacher else ("embedding",), _folds(pool)
+    held_out = {name: np.zeros((len(pool), classes), np.float32) for name in names}
+    for fold in range(FOLDS):
+        held, seen = folds == fold, folds != fold
+        held_out["embedding"][held] = _apply(_logistic(pool.vectors[seen], labels[seen], classes), pool.vectors[held])
+        if lesson and teacher:
+            unseen = Teacher(lesson.vocabulary, lesson.fit(list(teacher.members), seen), teacher.mix)
+            for name, scores in unseen.scores_of(lesson.rows[held]).items():
+                held_out[name][held] = scores
+    mix = Blend.fit({name: held_out[name] for name in names if name != "linear"}, labels)
+    return CheapModel(_logistic(pool.vectors, labels, classes), teacher, mix), _mixed(held_out, mix)
+
+
+def fit_scores(pool: Rows) -> tuple[CheapModel, Scores]:
+    """As `fit_classes`, with ridge regression."""
+    features, truth = _features(pool), np.array([row.label for row in pool.examples], dtype=float)
+    folds, held_out = _folds(pool), np.full(len(pool), truth.mean())
+    for fold in range(FOLDS):
+        if (folds != fold).sum() > 1:
+            held_out[folds == fold] = _apply(
+                _ridge(features[folds != fold], truth[folds != fold]), features[folds == fold]
+            )
+    return CheapModel(_ridge(features, truth)), dict.fromkeys(("embedding", NO_LLM), held_out)
+
+
+def _folds(pool: Rows) -> np.ndarray:
+    texts = zip(pool.examples, joined(pool.examples), strict=True)
+    return np.array([fold_of(row.key.hex() if row.image else text) for row, text in texts])
+
+
+def _mixed(scores: Scores, mix: Blend) -> Scores:
+    return {name: found for name, found in scores.items() if name != "teacher"} | {NO_LLM: mix.scores(scores)}
+
+
+def _apply(weights: np.ndarray, features: np.ndarray) -> np.ndarray:
+    return features @ weights[:-1] + weights[-1]
+
+
+def _logistic(vectors: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    from sklearn.linear_model import LogisticRegression
+
+    weights, present = np.zeros((vectors.shape[1] + 1, classes), np.float32), np.unique(labels)
+    weights[-1] = -10  # for a class that these rows lack
+    weights[-1, present] = 0
+    if len(present) > 1:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of slow convergence, and of many classes for few rows
+            model = LogisticRegression(C=20, max_iter=300).fit(vectors, labels)
+        weights[:, present[-len(model.coef_) :]] = np.vstack([model.coef_.T, model.intercept_])
+    return weights
+
+
+def _ridge(features: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    from sklearn.linear_model import RidgeCV
+
+    model = RidgeCV(alphas=np.logspace(-1, 3, 9)).fit(features.astype(np.float64), truth)
+    return np.append(model.coef_, model.intercept_)
+
+
+def _features(rows: Rows) -> np.ndarray:
+    """A text's vector. For a pair: where the two vectors differ, and a few measures of likeness, scaled up so that
+    the ridge penalty hardly touches them."""
+    if rows.examples[0].text_pair is None:
+        return rows.vectors
+    first, second = np.hsplit(rows.vectors * np.sqrt(2), 2)
+    cosine = (first * second).sum(axis=1)
+    likeness = np.column_stack([cosine, cosine**2, [_overlap(row) for row in rows.examples]])
+    return np.hstack([np.abs(first - second), first * second, (first + second) / 2, 10 * likeness])
+
+
+def _overlap(row: Example) -> list[float]:
+    """What embeddings pass over: the words, letter triples and numbers that the texts share, and what is left."""
+    texts = [text[:10_000].lower() for text in (row.text, row.text_pair or "")]
+    shorter, longer = sorted(len(WORD.findall(text)) for text in texts)
+    first, second = (set(WORD.findall(text)) for text in texts)
+    triples = [Counter(text[at : at + 3] for at in range(len(text) - 2)) for text in texts]
+    numbers = [set(re.findall(r"\d+", text)) for text in texts]
+    shared, *left = (sum(map(len, words)) for words in (first & second, first - second, second - first))
+    return [
+        len(first & second) / max(1, len(first | second)),
+        shorter / max(1, longer),
+        2 * (triples[0] & triples[1]).total() / max(1, triples[0].total() + triples[1].total()),
+        len(numbers[0] ^ numbers[1]) / max(1, len(numbers[0] | numbers[1])),
+        bool(numbers[0] & numbers[1]),
+        shared / max(1, shared + min(left)),
+        *(np.log1p([sum(left), min(left), sum(map(len, texts))]) / 4),
+    ]

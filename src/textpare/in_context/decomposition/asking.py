@@ -1,0 +1,212 @@
+"""Putting one question a row to the LLM, and making a valid answer of whatever comes back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from textpare.text.cleaning import bounded
+from textpare.text.cleaning import one_line
+from textpare.data.example import Example
+from textpare.errors import require
+from textpare.in_context.labels.space import Interval
+from textpare.in_context.labels.space import Label
+from textpare.in_context.labels.space import LabelSpace
+from textpare.in_context.labels.space import Partition
+from textpare.in_context.labels.space import Texts
+from textpare.in_context.labels.space import written
+from textpare.in_context.llm.backend import TOO_LONG
+from textpare.in_context.llm.backend import Reply
+from textpare.in_context.llm.backend import Request
+from textpare.in_context.llm.cached import CachedLLM
+from textpare.in_context.llm.parsing import parse_choice
+from textpare.in_context.llm.parsing import parse_score
+from textpare.in_context.llm.parsing import parse_text
+from textpare.in_context.llm.prompts import Wording
+from textpare.in_context.llm.prompts import insisting
+from textpare.linear.blend import softmax
+from textpare.data.prediction import OK
+
+RETRIES = 2
+_SHRINKS = 8
+_SHORTEST = 16  # characters of a text that must still fit
+
+
+@dataclass(frozen=True)
+class Query:
+    """A row as the prompt shows it, its demonstrations, and the labels that are open to it."""
+
+    row: Example
+    demonstrations: tuple[Example, ...]
+    space: LabelSpace
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`choice` is the chosen part or, for a final question, a label. `probabilities` follow the options' order.
+
+    `then` is the final answer within the chosen part, where one prompt asked for both.
+    """
+
+    choice: Any
+    probabilities: np.ndarray | None
+    status: str
+    trace: dict[str, Any]
+    then: "Answer | None" = None
+
+
+Question = tuple[Query, Partition]
+
+
+@dataclass
+class Asker:
+    """`typical` lists labels from the likeliest, for a fallback where a row has no demonstration to go by."""
+
+    llm: CachedLLM
+    wording: Wording
+    root: LabelSpace
+    typical: Sequence[Label]
+
+    def ask(self, questions: Sequence[Question]) -> list[Answer]:
+        requests: dict[int, Request] = {}
+        histories: list[list[Reply]] = [[] for _ in questions]
+        answers: dict[int, Answer] = {}
+        pending = list(range(len(questions)))
+        while pending:
+            fitted = {at: self._fit(questions[at], histories[at], requests.get(at)) for at in pending}
+            requests |= {at: request for at, (request, _) in fitted.items()}
+            for at, reply in zip(pending, self.llm.ask([requests[at] for at in pending]), strict=True):
+                histories[at].append(reply)
+                choice = None if reply.error else self._parse(reply, requests[at], questions[at])
+                if choice is not None or not _worth_repeating(histories[at]):
+                    answers[at] = self._answer(questions[at], requests[at], histories[at], choice, fitted[at][1])
+            pending = [at for at in pending if at not in answers]
+        return [answers[at] for at in range(len(questions))]
+
+    def request(self, question: Question) -> Request:
+        return self._fit(question, [], None)[0]
+
+    def _parse(self, reply: Reply, request: Request, question: Question) -> Any:
+        query, parts = question
+        if isinstance(query.space, Texts):
+            return tuple(filter(None, map(parse_text, [reply.text, *reply.others]))) or None
+        if len(parts) == 1 or not self.wording.one_prompt:
+            return _parse(reply, request, parts)
+        if (both := parse_choice(reply.text, request.answers)) is not None:
+            return [label for part in parts for label in part.answers][request.answers.index(both)]
+        labels = tuple(one_line(written(label)) for label in query.space.answers)
+        return _parse(reply, replace(request, answers=labels), (query.space,))
+
+    def _fit(self, question: Question, history: list[Reply], last: Request | None) -> tuple[Request, dict[str, Any]]:
+        """The request within the context window, and what was cut: demonstrations first, then the text."""
+        query, parts = question
+        row, demonstrations = query.row, query.demonstrations
+        bad_replies = sum(reply.error is None for reply in history)
+        longest = np.inf
+        if last and any(reply.error == TOO_LONG for reply in history):  # the server's window is smaller than we knew
+            longest = len(last.context) * (0.6 if history[-1].error else 1)
+        while True:
+            request = self.wording.request(row, demonstrations, self.root, parts)
+            request = insisting(request, bad_replies) if bad_replies else request
+            room = self.llm.llm.room(request)
+            if room >= 0 and len(request.context) <= longest:
+                break
+            length = max(len(row.text), len(row.text_pair or ""))
+            if demonstrations:
+                demonstrations = demonstrations[:-1]
+            elif length > _SHORTEST + 1:
+                share = 1 + min(room, 0) / max(
+                    1, self.llm.llm.count(row.text[:100_000] + (row.text_pair or "")[:100_000])
+                )
+                kept = max(_SHORTEST, int(min(length, 100_000) * min(0.9, max(0.1, share))))
+                row = replace(
+                    row, text=bounded(row.text, kept - 1), text_pair=row.text_pair and bounded(row.text_pair, kept - 1)
+                )
+            else:
+                require(
+                    history or room >= 0,
+                    "The instruction and the labels alone do not fit the LLM's context window. Shorten them, use "
+                    "--config icl, which asks about a shortlist of labels, or raise --data.context_tokens.",
+                )
+                break
+        cuts = {
+            "dropped_demonstrations": len(query.demonstrations) - len(demonstrations),
+            "text_shortened": row != query.row,
+        }
+        return request, {name: cut for name, cut in cuts.items() if cut}
+
+    def _answer(
+        self, question: Question, request: Request, history: list[Reply], choice: Any, cuts: dict[str, Any]
+    ) -> Answer:
+        query, parts = question
+        reply = history[-1]
+        status = OK if choice is not None else reply.error or "bad_reply"
+        probabilities = softmax(np.array(reply.logprobs)) if reply.logprobs and choice is not None else None
+        both = self.wording.one_prompt and len(parts) > 1
+        choice = self._fallback(query, (query.space,) if both else parts) if choice is None else choice
+        then = None
+        if both:
+            choice, probabilities, then = _in_two_steps(parts, choice, probabilities, status)
+        self.llm.usage.update({"shortened_prompts": 1} if cuts else {})
+        trace = {
+            "question": request.question.removeprefix("Question: ").removesuffix("\nAnswer:"),
+            "partition": [str(part) for part in parts],
+            "answer": choice if len(parts) == 1 else str(choice),
+            **({"narrowed_to": choice.extent} if len(parts) > 1 else {}),
+            "replies": [one.text for one in history],
+            "prompt_tokens": sum(one.prompt_tokens for one in history),
+            "completion_tokens": sum(one.completion_tokens for one in history),
+            "status": status,
+        }
+        if request.writes and reply.cut_off:
+            trace["cut_off"] = list(map(parse_text, reply.cut_off))
+        return Answer(choice, probabilities, status, trace | cuts, then)
+
+    def _fallback(self, query: Query, parts: Partition) -> Any:
+        """What most demonstrations point to, the nearest breaking a tie; without any, the pool's typical label."""
+        if isinstance(query.space, Texts):
+            return ()
+        shown = [row.label for row in query.demonstrations if any(row.label in part for part in parts)]
+        hints: Sequence[Any] = shown or [label for label in self.typical if any(label in part for part in parts)][:1]
+        space = parts[0]
+        if len(parts) > 1:
+            hints = [part for label in hints for part in parts if label in part] or parts
+        elif isinstance(space, Interval):
+            return float(np.median(hints or [space.low, space.high]))
+        return max(hints or space.answers, key=hints.count)
+
+
+def _in_two_steps(
+    parts: Partition, label: Label, probabilities: np.ndarray | None, status: str
+) -> tuple[LabelSpace, np.ndarray | None, Answer]:
+    """An answer to both questions at once, as the chosen part, the parts' probabilities and the final answer."""
+    at = next((at for at, part in enumerate(parts) if label in part), len(parts) - 1)
+    within = None
+    if probabilities is not None:
+        shares = np.split(probabilities + 1e-12, np.cumsum([len(part.answers) for part in parts])[:-1])
+        probabilities, within = np.array([share.sum() for share in shares]), shares[at] / shares[at].sum()
+    trace = {"question": "", "partition": [str(parts[at])], "answer": label, "replies": [], "status": status}
+    return parts[at], probabilities, Answer(label, within, status, trace | {"prompt_tokens": 0, "completion_tokens": 0})
+
+
+def _parse(reply: Reply, request: Request, parts: Partition) -> Any:
+    if len(parts) == 1 and isinstance(parts[0], Interval):
+        return parse_score(reply.text, parts[0])
+    chosen = parse_choice(reply.text, request.answers)
+    if chosen is not None:
+        return (parts if len(parts) > 1 else parts[0].answers)[request.answers.index(chosen)]
+    if len(parts) == 1:
+        return None
+    # A reply that gives a label or a score where a group was asked for has still chosen the group.
+    if isinstance(parts[0], Interval) and isinstance(parts[-1], Interval):
+        label: Label | None = parse_score(reply.text, replace(parts[0], high=parts[-1].high))
+    else:
+        label = parse_choice(reply.text, [str(label) for part in parts for label in part.answers])
+    return next((part for part in parts if label in part), None)
+
+
+def _worth_repeating(history: list[Reply]) -> bool:
+    if history[-1].error:
+        return history[-1].error == TOO_LONG and len(history) < _SHRINKS
+    return sum(reply.error is None for reply in history) <= RETRIES

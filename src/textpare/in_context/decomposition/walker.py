@@ -1,0 +1,101 @@
+"""The one walk from a label space to an answer, under any policy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from textpare.in_context.decomposition.asking import Answer
+from textpare.in_context.decomposition.asking import Asker
+from textpare.in_context.decomposition.asking import Query
+from textpare.in_context.decomposition.asking import Question
+from textpare.in_context.decomposition.policies import Policy
+from textpare.in_context.labels.space import Interval
+from textpare.in_context.labels.space import Label
+from textpare.in_context.labels.space import LabelSpace
+from textpare.in_context.labels.space import Partition
+from textpare.data.prediction import OK
+
+NEAR = 0.1  # a score's confidence is the chance of being within this share of the scale
+
+
+@dataclass
+class Walk:
+    """A row's steps. `space` is what is still open; `label` is set when the walk has ended."""
+
+    query: Query
+    space: LabelSpace
+    steps: list[tuple[Partition, Answer]] = field(default_factory=list)
+    label: Label | None = None
+
+    @property
+    def status(self) -> str:
+        return next((answer.status for _, answer in self.steps if answer.status != OK), OK)
+
+    @property
+    def trace(self) -> list[dict[str, Any]]:
+        return [answer.trace for _, answer in self.steps]
+
+    @property
+    def tokens(self) -> int:
+        return sum(step["prompt_tokens"] + step["completion_tokens"] for step in self.trace)
+
+    def distribution(self) -> dict[Any, float] | None:
+        """Probabilities of the answers, or None without log-probabilities. A part that was not entered spreads its
+        probability evenly."""
+        found: dict[Any, float] = {}
+        reached = 1.0
+        for parts, answer in self.steps:
+            if answer.probabilities is None:
+                return None
+            if len(parts) == 1:
+                return found | dict(zip(parts[0].answers, (reached * answer.probabilities).tolist(), strict=True))
+            for part, probability in zip(parts, answer.probabilities.tolist(), strict=True):
+                if part != answer.choice:
+                    found |= dict.fromkeys(part.answers, reached * probability / len(part.answers))
+            reached *= float(answer.probabilities[parts.index(answer.choice)])
+        return found | {self.label: reached}
+
+    def confidence(self) -> float | None:
+        distribution, root = self.distribution(), self.query.space
+        if distribution is None or not isinstance(root, Interval):
+            return distribution and distribution[self.label]  # type: ignore[return-value]
+        near = [chance for score, chance in distribution.items() if abs(score - self.label) <= NEAR * root.span + 1e-9]
+        return min(1.0, sum(near))
+
+    def expected_score(self) -> float:
+        """The mean under the LLM's probabilities, which has a lower squared error than its likeliest score."""
+        distribution = self.distribution() or {self.label: 1.0}
+        return float(np.dot(list(distribution), list(distribution.values())))
+
+
+def walk(
+    queries: Sequence[Query], policy: Policy, asker: Asker, memo: dict[Question, Answer] | None = None
+) -> list[Walk]:
+    """Walk the rows in step, so that each step is one batch. Walks that share a `memo` ask no question twice."""
+    memo = {} if memo is None else memo
+    walks = [Walk(query, query.space) for query in queries]
+    level = 0
+    while True:
+        for one in walks:
+            if len(one.space.answers) == 1 and one.label is None:
+                one.label = one.space.answers[0]
+        active = [one for one in walks if one.label is None]
+        if not active:
+            return walks
+        partitions = policy.choose([one.query for one in active], [one.space for one in active], level)
+        questions = [(one.query, parts) for one, parts in zip(active, partitions, strict=True)]
+        new = [question for question in dict.fromkeys(questions) if question not in memo]
+        memo |= zip(new, asker.ask(new), strict=True)
+        for one, question in zip(active, questions, strict=True):
+            parts, answer = question[1], memo[question]
+            one.steps.append((parts, answer))
+            if len(parts) == 1:
+                one.label = answer.choice
+            elif answer.then:
+                one.steps.append(((answer.choice,), answer.then))
+                one.space, one.label = answer.choice, answer.then.choice
+            else:
+                one.space = answer.choice
+        level += 1

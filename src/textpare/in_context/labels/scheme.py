@@ -1,0 +1,102 @@
+"""What a user says about the labels, checked against the data."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import yaml
+
+from textpare.data.example import Example
+from textpare.data.formats.cells import cell_text
+from textpare.data.label_values import label_key
+from textpare.errors import TextpareError
+from textpare.errors import require
+from textpare.errors import suggestion
+from textpare.in_context.labels.grouping import Centroids
+from textpare.in_context.labels.grouping import Hierarchy
+from textpare.in_context.labels.grouping import Ordinal
+from textpare.in_context.labels.grouping import leaves
+from textpare.tasks.overlap import Metric
+from textpare.in_context.labels.space import Classes
+from textpare.in_context.labels.space import Interval
+from textpare.in_context.labels.space import LabelSpace
+from textpare.in_context.labels.space import Texts
+from textpare.notices import some
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """Plain values, so that a saved model holds it as JSON. Classes have `labels`, scores a `scale`, and texts to be
+    written a `metric` and a length."""
+
+    labels: list[str] = field(default_factory=list)
+    ordinal: bool = False
+    hierarchy: dict[str, Any] | None = None
+    descriptions: dict[str, str] = field(default_factory=dict)
+    scale: list[float] | None = None
+    metric: Metric | None = None
+    reply_tokens: int = 0
+
+    @classmethod
+    def of_classes(
+        cls,
+        labels: Sequence[str],
+        order: Sequence[Any] | None,
+        hierarchy: Mapping[Any, Any] | None,
+        descriptions: Mapping[Any, str] | None,
+    ) -> "Scheme":
+        ordered = [_label(value, labels, "order") for value in order or labels]
+        require(sorted(ordered) == sorted(labels), f"--data.order must list each label once: {some(labels, 20)}.")
+        tree = _tree(hierarchy, labels) if hierarchy else None
+        placed = leaves(tree or {})
+        require(len(placed) == len(set(placed)), "--data.hierarchy has a label in two groups.")
+        described = {_label(key, labels, "descriptions"): text for key, text in (descriptions or {}).items()}
+        return cls(ordered, order is not None, tree, described)
+
+    @classmethod
+    def of_scores(cls, scores: Sequence[float], scale: Sequence[float] | None) -> "Scheme":
+        if scale is None:
+            around = Interval.around(scores)
+            return cls(scale=[around.low, around.high])
+        require(
+            len(scale) == 2 and scale[0] <= min(scores) and max(scores) <= scale[1],
+            f"--data.scale must be [low, high] and hold every score; they run from {min(scores):g} to {max(scores):g}.",
+        )
+        return cls(scale=[float(end) for end in scale])
+
+    def space(self, pool: Sequence[Example], vectors: np.ndarray) -> LabelSpace:
+        if self.metric:
+            return Texts(self.metric, self.reply_tokens)
+        if self.scale:
+            return Interval(self.scale[0], self.scale[1], self.scale[1] - self.scale[0])
+        if self.hierarchy or self.ordinal:
+            return Classes(tuple(self.labels), Hierarchy(self.hierarchy) if self.hierarchy else Ordinal())
+        labels = np.array([row.label for row in pool], dtype=object)
+        return Classes(
+            tuple(self.labels), Centroids({name: vectors[labels == name].mean(axis=0) for name in self.labels})
+        )
+
+
+def _tree(node: Any, labels: Sequence[str]) -> Any:
+    if isinstance(node, Mapping):
+        return {str(name): _tree(child, labels) for name, child in node.items()}
+    return [_label(value, labels, "hierarchy") for value in leaves(node)]
+
+
+def _label(value: Any, labels: Sequence[str], flag: str) -> str:
+    """The label that a YAML value stands for. Unquoted, `no` arrives as False and `01` as 1."""
+    found = [label for label in labels if label_key(label) == label_key(cell_text(value))]
+    if not isinstance(value, str):
+        for label in labels:
+            with suppress(yaml.YAMLError, ValueError):
+                read = yaml.safe_load(label)
+                if type(read) is type(value) and read == value and label not in found:
+                    found.append(label)
+    if len(found) != 1:
+        hint = " Put it in quotes." if found else suggestion(str(value), labels)
+        raise TextpareError(
+            f"In --data.{flag}, {value!r} is not one label of the training rows ({some(labels, 20)}).{hint}"
+        )
+    return found[0]

@@ -1,0 +1,3 @@
+"""Demonstration selectors."""
+
+__all__: list[str] = []

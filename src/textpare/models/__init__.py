@@ -1,3 +1,0 @@
-"""Networks, baselines, saved folders and predictors."""
-
-__all__: list[str] = []

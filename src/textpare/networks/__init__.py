@@ -1,0 +1,3 @@
+"""Encoders and embedders."""
+
+__all__: list[str] = []

@@ -1,0 +1,114 @@
+"""Unit vectors for texts, from any Hugging Face encoder or the encoder of a T5, and for images."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoModel
+
+from textpare.cache import Store
+from textpare.text.cleaning import bounded
+from textpare.text.cleaning import clean
+from textpare.data.example import Example
+from textpare.data.formats.images import open_image
+from textpare.data.streaming import chunks
+from textpare.errors import require
+from textpare.networks.encoder import pad
+from textpare.networks.pretrained import best_device
+from textpare.networks.pretrained import from_pretrained
+from textpare.networks.pretrained import load_tokenizer
+from textpare.networks.pretrained import model_version
+from textpare.networks.pretrained import position_limit
+from textpare.notices import progress
+from textpare.storage import digest
+
+_MAX_TOKENS = 256
+
+
+class Embedder:
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @cached_property
+    def version(self) -> str:
+        return model_version(self.name)
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        return load_tokenizer(self.name)
+
+    @cached_property
+    def model(self) -> Any:
+        model = from_pretrained(AutoModel, self.name, dtype=torch.float32)
+        return (model.get_encoder() if model.config.is_encoder_decoder else model).to(best_device())
+
+    def embed(self, examples: Sequence[Example], *, cached: bool = False) -> np.ndarray:
+        """One unit vector a row. A pair's is its two texts' vectors end to end."""
+        sides = [[row.text for row in examples]]
+        if examples[0].text_pair is not None:
+            sides.append([row.text_pair or "" for row in examples])
+        return np.hstack([self._embed(texts, cached) for texts in sides]) / np.float32(np.sqrt(len(sides)))
+
+    def _embed(self, inputs: Sequence[Any], cached: bool) -> np.ndarray:
+        keys = [digest(self.version, self._identity(one)) for one in inputs]
+        store = Store("embeddings") if cached else None
+        found = store.get(keys) if store else {}
+        missing = sorted(
+            {key: one for key, one in zip(keys, inputs, strict=True) if key not in found}.items(),
+            key=lambda item: len(item[1]),
+        )
+        for chunk in chunks(progress(missing, "Embedding"), 32):
+            with torch.no_grad():
+                vectors = self.forward([one for _, one in chunk]).cpu().numpy()
+            fresh = {
+                key: base64.b64encode(vector.tobytes()).decode()
+                for (key, _), vector in zip(chunk, vectors, strict=True)
+            }
+            if store:
+                store.put(fresh)
+            found |= fresh
+        return np.stack([np.frombuffer(base64.b64decode(found[key]), np.float32) for key in keys])
+
+    def _identity(self, text: Any) -> str:
+        return clean(bounded(text, 40 * _MAX_TOKENS))
+
+    def forward(self, inputs: list[Any]) -> torch.Tensor:
+        limit = min(_MAX_TOKENS, position_limit(self.model.config) or _MAX_TOKENS)
+        ids = self.tokenizer(list(map(self._identity, inputs)), truncation=True, max_length=limit)["input_ids"]
+        batch = pad(ids, self.tokenizer.pad_token_id or 0, device=self.model.device)
+        summed = (self.model(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(dim=1)
+        return torch.nn.functional.normalize(summed, dim=1)
+
+
+class ImageEmbedder(Embedder):
+    """The summary token of a vision transformer, the mean of a convolutional map, or a CLIP's image vector."""
+
+    @cached_property
+    def _processor(self) -> Any:
+        from transformers import AutoImageProcessor
+
+        sees = self.model.main_input_name == "pixel_values" or hasattr(self.model, "get_image_features")
+        require(sees, f"The rows are images, and {self.name} reads texts. Name an image model with --data.embedder.")
+        return from_pretrained(AutoImageProcessor, self.name)
+
+    def embed(self, examples: Sequence[Example], *, cached: bool = False) -> np.ndarray:
+        return self._embed([row.image for row in examples], cached)
+
+    def _identity(self, image: Any) -> str:
+        return hashlib.sha256(image).hexdigest()
+
+    def forward(self, inputs: list[Any]) -> torch.Tensor:
+        from PIL import Image
+
+        images = [open_image(image) if image else Image.new("RGB", (32, 32)) for image in inputs]
+        pixels = self._processor(images, input_data_format="channels_last", return_tensors="pt").to(self.model.device)
+        if hasattr(self.model, "get_image_features"):
+            vectors = self.model.get_image_features(**pixels).pooler_output
+        else:
+            hidden = self.model(**pixels).last_hidden_state
+            vectors = hidden[:, 0] if hidden.dim() == 3 else hidden.mean(dim=(2, 3))
+        return torch.nn.functional.normalize(vectors, dim=1)

@@ -1,0 +1,114 @@
+"""Any Hugging Face encoder as a function from token ids to one vector a text."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from torch import nn
+from transformers import AutoConfig, AutoModel
+
+from textpare.errors import require
+from textpare.networks.pretrained import from_pretrained
+from textpare.storage import read_json
+from textpare.storage import write_json
+
+Pooling = Literal["mean", "cls"]
+
+
+def pad(
+    rows: Sequence[Sequence[int]], pad_id: int, length: int | None = None, device: torch.device | None = None
+) -> dict[str, torch.Tensor]:
+    """Pad on the right, to the longest row unless a length is given."""
+    width = length or max(1, *map(len, rows))
+    return {
+        "input_ids": torch.tensor([[*row, *[pad_id] * (width - len(row))] for row in rows], device=device),
+        "attention_mask": torch.tensor([[1] * len(row) + [0] * (width - len(row)) for row in rows], device=device),
+    }
+
+
+class Encoder(nn.Module):
+    def __init__(self, model: Any, pooling: Pooling) -> None:
+        super().__init__()
+        self.model, self.pooling = model, pooling
+        self.width: int = model.config.hidden_size
+
+    @classmethod
+    def pretrained(cls, name: str, pooling: Pooling, *, layers: int | None = None, dropout: bool = True) -> "Encoder":
+        """`layers` keeps only the first ones; without `dropout` the model's own dropout is off."""
+        config = from_pretrained(AutoConfig, name)
+        require(not config.is_encoder_decoder, f"{name} is an encoder-decoder: the backbone must be an encoder.")
+        if layers is not None and layers < config.num_hidden_layers:
+            config.num_hidden_layers = layers
+            if getattr(config, "layer_types", None):
+                config.layer_types = config.layer_types[:layers]
+        if not dropout:
+            for key, value in config.to_dict().items():
+                if "dropout" in key and isinstance(value, float):
+                    setattr(config, key, 0.0)
+        encoder = cls(from_pretrained(AutoModel, name, config=config, dtype=torch.float32), pooling)
+        if pooling == "mean" and encoder._pooler is not None:
+            encoder._pooler.requires_grad_(False)
+        if hasattr(encoder.model, "mask_emb"):  # XLNet's, for pretraining: DDP fails on weights that get no gradient
+            for key, parameter in encoder.model.named_parameters():
+                parameter.requires_grad_(not key.endswith(("mask_emb", "r_s_bias", "seg_embed")))
+        return encoder.train()  # from_pretrained returns eval mode, and Lightning would keep it
+
+    @property
+    def _pooler(self) -> nn.Module | None:
+        return getattr(self.model, "pooler", None)
+
+    @property
+    def pad_id(self) -> int:
+        return getattr(self.model.config, "pad_token_id", None) or 0
+
+    def freeze(self, share: float) -> None:
+        """Freeze the embeddings and this share of the layers above them, so that the backward pass stops there."""
+        self.model.get_input_embeddings().requires_grad_(False)
+        getattr(self.model, "embeddings", nn.Module()).requires_grad_(False)
+        depth = self.model.config.num_hidden_layers
+        stacks = (part for part in self.model.modules() if isinstance(part, nn.ModuleList) and len(part) == depth)
+        next(stacks, nn.ModuleList())[: int(share * depth)].requires_grad_(False)  # ALBERT has one shared layer
+
+    def add_lora(self, rank: int) -> None:
+        """Train only low-rank updates of the linear layers, the pooler's among them where it is used."""
+        from peft import LoraConfig, get_peft_model
+
+        targets = [
+            name
+            for name, module in self.model.named_modules()
+            if isinstance(module, nn.Linear) and module.weight.requires_grad
+        ]
+        self.model = get_peft_model(self.model, LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=targets))
+
+    def merge_lora(self) -> None:
+        if hasattr(self.model, "merge_and_unload"):
+            self.model = self.model.merge_and_unload()
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+        output = self.model(input_ids=input_ids, attention_mask=attention_mask)
+        hidden = output.last_hidden_state
+        if self.pooling == "mean":
+            return (hidden * attention_mask[..., None]).sum(dim=1) / attention_mask.sum(dim=1, keepdim=True).clamp(1)
+        if self._pooler is not None:
+            return output.pooler_output
+        if self.model.config.model_type == "xlnet":  # its summary token comes last
+            return hidden[torch.arange(hidden.shape[0]), attention_mask.sum(dim=1) - 1]
+        return hidden[:, 0]
+
+    def save_config(self, path: Path) -> None:
+        config = {key: value for key, value in self.model.config.to_dict().items() if key not in _NOT_SAVED}
+        write_json(path, {"pooling": self.pooling, "config": config})
+
+    @classmethod
+    def from_config(cls, path: Path) -> "Encoder":
+        """The architecture alone, from transformers' own classes; the caller loads the weights."""
+        from transformers.initialization import no_init_weights
+
+        saved = read_json(path)
+        config = AutoConfig.for_model(**saved["config"])
+        with no_init_weights():
+            return cls(AutoModel.from_config(config, trust_remote_code=False, dtype=torch.float32), saved["pooling"])
+
+
+_NOT_SAVED = {"_name_or_path", "auto_map", "architectures", "id2label", "label2id"}

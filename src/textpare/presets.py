@@ -1,0 +1,56 @@
+"""The presets that ship in the wheel, and reading them or a user's configs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from textpare import configs
+from textpare.errors import TextpareError
+from textpare.errors import require
+from textpare.errors import suggestion
+
+
+def presets() -> dict[str, Path]:
+    folder = Path(configs.__file__).parent
+    files = sorted(folder.rglob("*.yaml"), key=lambda file: (len(file.parts), file))
+    return {file.relative_to(folder).with_suffix("").as_posix(): file for file in files}
+
+
+def find_config(name: str) -> Path:
+    """A file if there is one, else the preset of that name."""
+    if Path(name).expanduser().is_file():
+        return Path(name).expanduser()
+    known = presets()
+    if (short := name.removeprefix("configs/").removesuffix(".yaml")) in known and name in (
+        short,
+        f"configs/{short}.yaml",
+    ):
+        return known[short]
+    raise TextpareError(
+        f"There is no config file or preset {name!r}.{suggestion(short, known)} `textpare config` lists the presets."
+    )
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        settings = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise TextpareError(f"The config {path} is not valid YAML: {' '.join(str(error).split())[:300]}") from error
+    require(isinstance(settings, dict), f"{path} is no config: it must map keys such as model and data to settings.")
+    return dict(settings)
+
+
+def read_configs(names: Sequence[str]) -> list[tuple[Path | None, dict[str, Any]]]:
+    """Each config's settings, after those of the preset that it `extends`. Its path is given where the file itself
+    will do for LightningCLI, which does not know that key."""
+    found: list[tuple[Path | None, dict[str, Any]]] = []
+    for path in map(find_config, names):
+        settings = read_yaml(path)
+        require("grid" not in settings, f"{path} is a grid. Run it with: textpare compare --grid {path}")
+        if base := settings.pop("extends", None):
+            require(base in list(presets()), f"{path} extends {base!r}, which is no preset. See `textpare config`.")
+            found += read_configs([str(presets()[base])])
+        found.append((None if base else path, settings))
+    return found

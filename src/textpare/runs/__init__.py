@@ -1,0 +1,3 @@
+"""The run folder and the model folder."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Loading a model, and putting rows through it."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""What a label is: targets, loss, answers and metrics."""
+
+__all__: list[str] = []

@@ -1,0 +1,43 @@
+"""How many rows can be accepted without review, at a wanted precision."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from textpare.data.example import Example
+from textpare.data.prediction import Prediction
+
+PRECISIONS = (95, 99)
+
+
+def _outcomes(examples: Sequence[Example], predictions: Sequence[Prediction]) -> tuple[np.ndarray, np.ndarray]:
+    right = [row.prediction == example.label for example, row in zip(examples, predictions, strict=True)]
+    return np.array([row.confidence or 0.0 for row in predictions]), np.array(right, dtype=bool)
+
+
+def choose_thresholds(examples: Sequence[Example], predictions: Sequence[Prediction]) -> dict[str, float | None]:
+    """For each precision, the lowest confidence of three decimals above which these held-out rows reach it."""
+    if any(row.confidence is None for row in predictions):
+        return {}
+    confidence, right = _outcomes(examples, predictions)
+    candidates = np.unique(np.floor(confidence * 1000) / 1000)
+    reached = np.array([right[confidence >= candidate - 1e-12].mean() for candidate in candidates])
+    return {
+        str(precision): next(iter(candidates[reached >= precision / 100].tolist()), None) for precision in PRECISIONS
+    }
+
+
+def accepted(
+    examples: Sequence[Example], predictions: Sequence[Prediction], thresholds: Mapping[str, float | None]
+) -> dict[str, float]:
+    """What those thresholds accept of these rows, and how precise that really is."""
+    confidence, right = _outcomes(examples, predictions)
+    metrics: dict[str, float] = {}
+    for precision, threshold in thresholds.items():
+        kept = confidence >= (2 if threshold is None else threshold)
+        metrics |= {f"accept/{precision}/rows": int(kept.sum()), f"accept/{precision}/share": float(kept.mean())}
+        if threshold is not None:
+            metrics[f"accept/{precision}/threshold"] = threshold
+        if kept.any():
+            metrics[f"accept/{precision}/precision"] = float(right[kept].mean())
+    return metrics

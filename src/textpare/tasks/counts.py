@@ -1,0 +1,48 @@
+"""Precision, recall, F1 and calibration, from counts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from textpare.data.prediction import Prediction
+
+
+@dataclass(frozen=True)
+class Counts:
+    """For each label: the rows that rightly got it, that have it, and that got it."""
+
+    hits: np.ndarray
+    wanted: np.ndarray
+    given: np.ndarray
+
+    @property
+    def f1(self) -> np.ndarray:
+        return 2 * self.hits / np.maximum(1, self.wanted + self.given)
+
+    @property
+    def macro_f1(self) -> float:
+        """Over the labels that some row has or got."""
+        return float(self.f1.sum() / max(1, np.count_nonzero(self.wanted + self.given)))
+
+    def by_label(self, labels: Sequence[str]) -> dict[str, float]:
+        columns = {
+            "precision": self.hits / np.maximum(1, self.given),
+            "recall": self.hits / np.maximum(1, self.wanted),
+            "f1": self.f1,
+            "rows": self.wanted,
+        }
+        return {
+            f"class/{labels[place]}/{name}": column[place].item()
+            for place in np.flatnonzero(self.wanted)
+            for name, column in columns.items()
+        }
+
+
+def calibration_error(predictions: Sequence[Prediction], right: np.ndarray) -> dict[str, float]:
+    """The mean gap between confidence and accuracy over ten bins, where the answers have a confidence."""
+    if any(row.confidence is None for row in predictions):
+        return {}
+    confidence = np.array([row.confidence for row in predictions])
+    gaps = np.bincount((10 * confidence).astype(int), right - confidence)
+    return {"calibration_error": float(np.abs(gaps).sum() / len(right))}

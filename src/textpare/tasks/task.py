@@ -1,0 +1,94 @@
+"""What a label is, and all that follows from that."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from textpare.data.example import TaskName
+from textpare.data.prediction import Prediction
+
+if TYPE_CHECKING:
+    import torch
+
+# A metric of one method's answers, on the rows at the given places.
+Measure = Callable[[np.ndarray], float]
+# Each method's answers, by its name.
+Answers = Mapping[str, Sequence[Any]]
+SHIPPED = ""
+
+
+@dataclass(frozen=True)
+class Task:
+    """Owns how labels become targets, the loss, how scores become answers, and the metrics.
+
+    A model's *scores* are a matrix of rows by `width`. A task that no model scores, such as writing a text, has only
+    the metrics.
+    """
+
+    name: ClassVar[TaskName]
+    noun: ClassVar[str]
+    answer_type: ClassVar[type] = str
+    has_confidence: ClassVar[bool] = True
+    main_metric: ClassVar[str]
+
+    labels: Sequence[str] = ()
+
+    @property
+    def width(self) -> int:
+        return len(self.labels)
+
+    def knows(self, labels: Sequence[Any]) -> np.ndarray:
+        """Which labels a model of this task could give."""
+        return np.ones(len(labels), bool)
+
+    def targets(self, labels: Sequence[Any]) -> np.ndarray:
+        raise NotImplementedError
+
+    def loss(self, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's negative log-likelihood, and its gradient in the scores."""
+        raise NotImplementedError
+
+    def network_loss(
+        self, scores: "torch.Tensor", targets: "torch.Tensor", weights: "torch.Tensor | None" = None
+    ) -> "torch.Tensor":
+        """The mean of `loss`, for torch to differentiate. `weights` are from `balancing_weights`."""
+        raise NotImplementedError
+
+    def balancing_weights(self, targets: np.ndarray) -> np.ndarray:
+        """Weights under which a rare label counts as much as a common one."""
+        raise NotImplementedError
+
+    def squared_errors(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Bounded, unlike `loss`, and so the surer way to rank methods on few rows."""
+        raise NotImplementedError
+
+    def answers(self, scores: np.ndarray) -> list[Any]:
+        raise NotImplementedError
+
+    def predictions(self, scores: np.ndarray) -> list[dict[str, Any]]:
+        """For each row, the fields of its `Prediction` that follow from its scores."""
+        raise NotImplementedError
+
+    def is_right(self, labels: Sequence[Any], answers: Sequence[Any]) -> np.ndarray:
+        """The event that a confidence is the probability of."""
+        return np.array([label == answer for label, answer in zip(labels, answers, strict=True)], bool)
+
+    def measures(self, labels: Sequence[Any], answers: Sequence[Any]) -> dict[str, Measure]:
+        """The metrics of one method's answers, by name."""
+        raise NotImplementedError
+
+    def compared(
+        self, labels: Sequence[Any], answers: Answers, predictions: Sequence[Prediction]
+    ) -> dict[str, dict[str, Measure]]:
+        """By metric, each method's measure."""
+        found = {method: self.measures(labels, given) for method, given in answers.items()}
+        return {metric: {method: found[method][metric] for method in found} for metric in found[SHIPPED]}
+
+    def details(self, labels: Sequence[Any], predictions: Sequence[Prediction]) -> dict[str, float]:
+        """Figures of the shipped model that get no interval."""
+        return {}
+
+    def metrics(self, labels: Sequence[Any], answers: Sequence[Any]) -> dict[str, float]:
+        return {name: measure(np.arange(len(labels))) for name, measure in self.measures(labels, answers).items()}

@@ -1,0 +1,3 @@
+"""Cleaning, words and the token budget."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Fitting and evaluating, under Lightning."""
+
+__all__: list[str] = []

@@ -1,0 +1,187 @@
+"""The steps of `search`."""
+
+import itertools
+import shutil
+import time
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from textpare.training.lightning_cli import TextpareCLI
+from textpare.runs.run_folder import check_unfinished
+from textpare.runs.run_folder import data_name
+from textpare.reporting.summary import next_command
+from textpare.reporting.summary import score_lines
+from textpare.studies.trials import JOURNAL
+from textpare.studies.trials import Fits
+from textpare.context.annotation import Annotator
+from textpare.context.recipe import Recipe
+from textpare.data.example import Example
+from textpare.data.splits import subsample
+from textpare.datamodules.minimized import MinimizedData
+from textpare.errors import require
+from textpare.networks.encoder import Encoder
+from textpare.notices import inform
+from textpare.notices import warn
+from textpare.reporting.tables import Table
+from textpare.storage import atomic
+from textpare.storage import read_json
+from textpare.storage import remove
+from textpare.storage import write_json
+from textpare.studies.claims import Claims
+from textpare.studies.growing import grow
+from textpare.studies.proxy import MAX_ROWS
+from textpare.studies.proxy import Proxy
+from textpare.studies.study import Outcome
+from textpare.studies.study import Study
+
+_SCORE, _LINEAR = "val/macro_f1", "val/baseline/linear/macro_f1"
+_MAX_TRIALS = {"halving": 7, "paper": 35, "exhaustive": 10**6}
+_SCREENED_ROWS = 800
+_PROXY_SHARE = 0.4  # of the time that is left
+
+
+class Search:
+    def __init__(self, fits: Fits, flags: Namespace, deadline: float | None) -> None:
+        self.fits, self.strategy, self.deadline = fits, flags.strategy, deadline
+        self.max_trials: int = flags.max_trials or _MAX_TRIALS[flags.strategy]
+        cli = TextpareCLI("search", list(fits.configs), list(fits.overrides))
+        require(
+            isinstance(cli.datamodule, MinimizedData),
+            "`search` finds a classifier's recipe. For in-context methods, --config icl chooses by itself, and "
+            "`compare` runs any grid.",
+        )
+        self.data: MinimizedData = cli.datamodule
+        self.backbone = cli.model.backbone
+        require(self.data.dataset.validation, "A search ranks on validation rows, and there are none.")
+        self.key = fits.key({})[:12]
+        self.folder = Path(flags.run).expanduser() if flags.run else self._default_folder()
+        if _saved(self.folder).get("settings") != self.key:  # else it is this search, and goes on
+            check_unfinished(self.folder)
+        require(not (self.folder / "checkpoints").exists(), f"{self.folder} holds a `fit`. Name another --run.")
+        # The pruner compares a trial with all the others in its study, so other settings get another one.
+        claims = Claims(f"{self.strategy}-{self.key}", self.folder / JOURNAL)
+        halving = self.strategy == "halving"
+        self.study = Study(claims, self.folder.resolve().name, flags.workers, halving=halving, deadline=deadline)
+        self.proxy: dict[str, float | None] = {}
+        self.outcomes: dict[str, Outcome] = {}
+
+    def run(self, certain: Sequence[str], recipes: Sequence[str]) -> None:
+        """The `certain` recipes are fine-tuned under any strategy."""
+        inform(f"Run folder: {self.folder}")
+        others, room = [name for name in recipes if name not in certain], max(0, self.max_trials - len(certain))
+        if self.strategy == "halving":
+            self.proxy = self._rank(certain, others, room)
+            survivors = {*certain, *[name for name in self.proxy if name in others and self.proxy[name]][:room]}
+            ranked = [name for name in self.proxy if name in survivors]
+            # Best first lets halving stop the most. Under a deadline the controls come next, to be sure of their turn.
+            self._fine_tune([*ranked, *certain] if self.deadline is None else [ranked[0], *certain, *ranked])
+        elif self.strategy == "paper":
+            self._fine_tune(certain)
+            grow(self._score, room)
+        else:
+            self._fine_tune([*certain, *others[:room]])
+        self._finish()
+
+    def _default_folder(self) -> Path:
+        """The first that holds no other finished search, so that the same command resumes."""
+        name = f"{data_name(str(self.data.sources['train']))}-search"
+        folders = (Path("runs", f"{name}-{number}" if number > 1 else name) for number in itertools.count(1))
+        return next(
+            one for one in folders if not (one / "metrics.json").exists() or _saved(one).get("settings") == self.key
+        )
+
+    def _rank(self, certain: Sequence[str], others: Sequence[str], room: int) -> dict[str, float | None]:
+        """The proxy's scores, best first. With many recipes and rows, a quarter of the rows first rules out the worse
+        half, which get no score. That can spare spaCy a pass that only they need."""
+        data = self.data
+        rows = [subsample(split, MAX_ROWS, data.seed) for split in (data.dataset.train, data.dataset.validation)]
+        inform(f"Ranking {len(others)} recipes on {len(rows[0]):,} training and {len(rows[1]):,} validation rows.")
+        budget = data.budget(self.backbone, Recipe.parse("head"))
+        embeddings = Encoder.pretrained(self.backbone, "mean").model.get_input_embeddings().weight.detach().numpy()
+        now = time.monotonic()
+        deadline = None if self.deadline is None else now + _PROXY_SHARE * (self.deadline - now)
+
+        def rank(recipes: Sequence[str], train: list[Example], validation: list[Example]) -> dict[str, float]:
+            proxy = Proxy(train, validation, budget, embeddings, Annotator(data.spacy_pipeline), data.share_budget)
+            return proxy.rank(recipes, deadline)
+
+        kept = others
+        if len(others) >= 4 * max(1, room) and min(map(len, rows)) >= _SCREENED_ROWS:
+            kept = list(rank(others, *(subsample(split, len(split) // 4, data.seed) for split in rows)))
+            kept = kept[: len(kept) // 2]
+        scores = rank([name for name in (*certain, *kept) if name != "full"], *rows)
+        return {**scores, **{name: None for name in others if name not in scores}}
+
+    def _fine_tune(self, recipes: Sequence[str]) -> None:
+        recipes = list(dict.fromkeys(recipes))
+        cells = [self.fits.cell(self.folder, {"data.recipe": recipe}) for recipe in recipes]
+        self.outcomes |= zip(recipes, self.study.run(cells), strict=True)
+
+    def _score(self, recipe: str) -> float | None:
+        self._fine_tune([recipe])
+        if self.outcomes[recipe].state == "skipped":
+            del self.outcomes[recipe]
+            return None
+        return self.outcomes[recipe].metrics.get(_SCORE)
+
+    def _finish(self) -> None:
+        scores = {recipe: found[_SCORE] for recipe, outcome in self.outcomes.items() if (found := outcome.metrics)}
+        failures = [outcome.note for outcome in self.outcomes.values() if outcome.state == "failed"]
+        require(scores, f"No trial finished. The first failed with: {next(iter(failures), 'no message')}")
+        winner = max(scores, key=scores.__getitem__)
+        metrics = self.outcomes[winner].metrics
+        scores["linear baseline"] = metrics[_LINEAR]
+        ranking = []
+        for recipe in dict.fromkeys([*sorted(scores, key=lambda name: -scores[name]), *self.outcomes, *self.proxy]):
+            outcome = self.outcomes.get(recipe)
+            state = f"{outcome.state} {outcome.note}".strip() if outcome else "" if recipe in scores else "not tried"
+            row = {"recipe": recipe, _SCORE: scores.get(recipe), "proxy": self.proxy.get(recipe), "trial": state}
+            ranking.append(
+                row | {"folder": outcome.cell.folder.relative_to(self.folder).as_posix() if outcome else None}
+            )
+        chosen = {"winner": winner, "folder": next(row["folder"] for row in ranking if row["recipe"] == winner)}
+        _publish(self.folder, {"strategy": self.strategy, "settings": self.key, **chosen, "ranking": ranking})
+
+        columns = ["recipe", _SCORE, *["proxy"] * bool(self.proxy), "trial"]
+        shown = [[row[column] for column in columns] for row in ranking if row["trial"] != "not tried"]
+        print(Table(columns, shown).as_text())
+        if untried := len(ranking) - len(shown):
+            print(f"The proxy ranked {untried} more recipes lower: see {self.folder / 'search.json'}.")
+        print(f"\nThe winner on {metrics['val/rows']:,.0f} validation rows is {winner}.")
+        if metrics[_LINEAR] >= scores[winner]:
+            print("No recipe beats the linear baseline there.")
+        if any(outcome.state == "skipped" for outcome in self.outcomes.values()):
+            warn("Some trials were skipped for lack of time. Raise --minutes to try them.")
+        print("\n".join([*score_lines(metrics), f"Run folder: {self.folder}", next_command(self.folder)]))
+
+
+def _saved(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(read_json(folder / "search.json"))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _publish(folder: Path, search: dict[str, Any]) -> None:
+    """Make the folder a copy of the winner's run. The config goes first and the metrics last: they mark it as ours,
+    and as finished."""
+    order = {"config.yaml": 0, "metrics.json": 2}
+    with FileLock(folder / ".lock"):
+        earlier = _saved(folder).get("folder")
+        if earlier != search["folder"]:
+            remove(folder / "metrics.json")
+            if earlier and (folder / "evals").is_dir():  # they are the earlier winner's
+                shutil.copytree(folder / "evals", folder / earlier / "evals", dirs_exist_ok=True)
+                remove(folder / "evals")
+        write_json(folder / "search.json", search)
+        if (folder / "metrics.json").exists():
+            return
+        for entry in sorted((folder / search["folder"]).iterdir(), key=lambda entry: order.get(entry.name, 1)):
+            if not entry.name.startswith(".") and entry.name != "wandb":  # or `wandb sync` would upload it twice
+                with atomic(folder / entry.name) as scratch:
+                    (shutil.copytree if entry.is_dir() else shutil.copyfile)(entry, scratch)
+                    remove(folder / entry.name)
