@@ -6,18 +6,16 @@ import torch
 from lightning import LightningModule
 from torchmetrics import MeanMetric
 
-from textpare.text.budget import Budget
 from textpare.datamodules.in_context import InContextData
 from textpare.errors import require
-from textpare.runs.finished import Finished
-from textpare.lightning_modules.in_context_report import finish_in_context
+from textpare.in_context.decomposition.score_network import QuestionEncoder, ScoreNetwork
+from textpare.in_context.finishing import finish
+from textpare.in_context.model import InContextModel
 from textpare.lightning_modules.optimizer import linear_adamw
 from textpare.networks.encoder import Encoder
-from textpare.networks.pretrained import DEFAULT_BACKBONE
-from textpare.networks.pretrained import load_tokenizer
-from textpare.networks.pretrained import position_limit
-from textpare.in_context.decomposition.score_network import QuestionEncoder
-from textpare.in_context.decomposition.score_network import ScoreNetwork
+from textpare.networks.pretrained import DEFAULT_BACKBONE, load_tokenizer, position_limit
+from textpare.runs.finished import Finished
+from textpare.text.budget import Budget
 
 __all__ = ["ScorePredictor"]
 
@@ -91,7 +89,6 @@ class ScorePredictor(LightningModule):
         self.log("val/loss", self.loss.compute())
         self.loss.reset()
 
-    def finish(self, data: InContextData) -> Finished:
-        return finish_in_context(
-            data, self.network.to(self.trainer.strategy.root_device, torch.float32) if data.tuples else None
-        )
+    def finish(self, data: InContextData) -> Finished[InContextModel]:
+        scorer = self.network.to(self.trainer.strategy.root_device, torch.float32) if data.tuples else None
+        return finish(data.draft, data.selection, data.tuples, scorer)

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import pickle
 import re
 import threading
 from contextlib import suppress
@@ -65,6 +66,17 @@ class Asked:
 
 def truthful(asked):
     return asked.answer_for(topic_of(asked.text))
+
+
+def assert_pickles(model, inputs, monkeypatch):
+    """Copies made before and after it predicts give its answers, each with an empty cache. Returns the later one."""
+    before = pickle.dumps(model)
+    answers = model.predict(inputs)
+    after = pickle.dumps(model)
+    for number, pickled in enumerate((before, after)):
+        monkeypatch.setenv("TEXTPARE_CACHE", f"cache{number}")
+        assert pickle.loads(pickled).predict(inputs) == answers
+    return after
 
 
 class ScriptedServer(ThreadingHTTPServer):

@@ -14,13 +14,10 @@ from tests import tiny
 from tests.scripted import Failure
 from tests.tiny import read_csv, read_json, read_jsonl
 from textpare.data.label_values import infer_task
-from textpare.tasks.overlap import bleu_counts
-from textpare.tasks.overlap import corpus_bleu
-from textpare.tasks.overlap import rouge1
-from textpare.tasks.overlap import row_score
 from textpare.in_context.llm.backend import Request
 from textpare.in_context.llm.cached import CachedLLM
 from textpare.in_context.llm.local import LocalLLM
+from textpare.tasks.overlap import bleu_counts, corpus_bleu, rouge1, row_score
 
 WORDS = ["the", "The", "cat", "cats", "sat,", "café", "£5.3m", "it's", "U.S.", "co-op", "(a)", "&amp;", "\n", "_x"]
 LATIN = st.lists(st.sampled_from(WORDS), max_size=12).map(" ".join)
@@ -162,8 +159,11 @@ def test_a_local_model_is_fitted_saved_and_tested_again(retriever, cli, backbone
     assert [found.prediction for found in textpare.load("run").predict([row["text"] for row in rows])] == [
         row["prediction"] for row in rows
     ]
-    cli("test", "--run=run", "--input", tiny.write_csv("two.csv", read_csv("writing.csv")[:2]))
-    assert 0 <= read_json("run/evals/test-1/metrics.json")["test/bleu"] <= 1
+    targets = [f"{row['prediction']} and a little more" for row in rows]
+    again = [{"text": row["text"], "target": target} for row, target in zip(rows, targets, strict=True)]
+    cli("test", "--run=run", "--input", tiny.write_csv("again.csv", again))
+    wanted = sacrebleu.corpus_bleu([row["prediction"] for row in rows], [targets]).score / 100
+    assert wanted > 0 and read_json("run/evals/test-1/metrics.json")["test/bleu"] == pytest.approx(wanted)
 
 
 def test_what_has_no_form_for_generation_is_refused(fit_icl, fit, writing):

@@ -10,13 +10,11 @@ from PIL import Image
 
 import textpare
 from tests import tiny
+from tests.scripted import assert_pickles
 from tests.tiny import read_csv, read_json, read_jsonl
-from textpare.data.formats.images import UNREADABLE
-from textpare.data.formats.images import open_image
-from textpare.data.formats.images import read_image
+from textpare.data.formats.images import UNREADABLE, open_image, read_image
 from textpare.in_context.llm import vision
-from textpare.in_context.llm.backend import IMAGE
-from textpare.in_context.llm.backend import Request
+from textpare.in_context.llm.backend import IMAGE, Request
 
 COLOURS = {Image.new("RGB", (1, 1), name).getpixel((0, 0)): name for name in ("red", "green", "blue", "yellow")}
 
@@ -81,15 +79,17 @@ def test_a_text_table_with_links_to_images_stays_a_text_task(fit_icl):
 
 
 @pytest.mark.parametrize(("config", "retriever"), [("icl", "icl_rerank"), ("sicl_driven", "cr"), ("sicl_free", "iccl")])
-def test_a_local_vision_model_is_fitted_and_saved(config, retriever, cli, backbone, seeing):
+def test_a_local_vision_model_is_fitted_and_saved(config, retriever, cli, backbone, seeing, monkeypatch):
     flags = [*tiny.fit_flags(backbone, tiny.write_images("squares", 16)), f"--data.embedder={seeing[0]}"]
     flags += [f"--data.llm={seeing[1]}", "--data.shots=1", f"--data.retriever={retriever}", "--data.test_share=0.25"]
     cli("fit", f"--config={config}", *flags, "--data.selection_calls=60", "--run=run")
     cli("test", "--run=run")
     assert read_jsonl("run/evals/test-1/predictions.jsonl") == read_jsonl("run/predictions.jsonl")
     assert {row["status"] for row in read_jsonl("run/predictions.jsonl")} == {"ok"}
+    assert_pickles(textpare.load("run"), [Image.new("RGB", (9, 9), "blue")], monkeypatch)
 
 
+@torch.inference_mode()
 def test_scores_from_kept_features_and_a_shared_prompt_equal_plain_ones(seeing, monkeypatch):
     llm, replies = vision.VisionLLM(str(seeing[1]), batch_size=2), []
     red, blue = (read_image(Image.new("RGB", (8, 8), name)) for name in ("red", "blue"))

@@ -1,4 +1,5 @@
 import json
+import pickle
 import random
 import re
 import shutil
@@ -10,13 +11,13 @@ import torch
 
 import textpare
 from tests import tiny
-from tests.scripted import truthful
+from tests.scripted import assert_pickles, truthful
 from tests.tiny import read_csv, read_json, read_jsonl
 from textpare.datamodules.in_context import InContextData
-from textpare.in_context.labels.space import Interval
-from textpare.in_context.fusion import Fusion
 from textpare.in_context.decomposition.score_network import ScoreNetwork
+from textpare.in_context.fusion import ScoreFuser
 from textpare.networks.embedder import Embedder
+from textpare.tasks.regression import Regression
 
 FOUR = tuple(tiny.TOPICS)
 ORDER = "--data.order=[food, sport, tech, travel]"
@@ -293,8 +294,8 @@ def test_a_pairs_label_shapes_neither_of_its_pared_texts(backbone):
         train = str(tiny.write_csv("pairs.csv", rows))
         options = {"llm": "none", "base_url": "http://127.0.0.1/v1", "policy": "flat", "test_share": 0}
         data = InContextData(train=train, embedder=str(backbone), recipe="evidence", max_tokens=10, **options)
-        pool = data.model.pool
-        return data.model.minimizer.evidence_mode, pool.shown[
+        pool = data.draft.model.pool
+        return data.draft.model.demonstrations.minimizer.evidence_mode, pool.shown[
             [row.text for row in pool.examples].index(rows[0]["text"])
         ].input
 
@@ -310,12 +311,35 @@ def test_a_score_predictors_checkpoint_is_validated_and_not_tested(fit_icl, cli)
 
 
 def test_fused_weights_are_drawn_together_only_where_the_rows_cannot_tell():
-    chance, scale = np.random.default_rng(0), Interval(0, 5, 5)
+    chance, fuser = np.random.default_rng(0), ScoreFuser(Regression(low=0, high=5))
     signal = chance.uniform(0, 5, 80)
     truth, twin, noise = (
         signal + chance.normal(0, 0.6, 80),
         signal + chance.normal(0, 0.05, 80),
         chance.uniform(0, 5, 80),
     )
-    assert Fusion.fit(twin, signal, truth, scale).weights == pytest.approx({"llm": 0.5, "cheap": 0.5}, abs=0.06)
-    assert Fusion.fit(noise, signal, truth, scale).weights == pytest.approx({"llm": 0, "cheap": 1}, abs=0.12)
+    assert fuser.fit(twin, signal, truth).weights == pytest.approx({"llm": 0.5, "cheap": 0.5}, abs=0.06)
+    assert fuser.fit(noise, signal, truth).weights == pytest.approx({"llm": 0, "cheap": 1}, abs=0.12)
+
+
+@pytest.mark.parametrize("retriever", ["kate", "bm25", "ttf", "delta_knn"])
+def test_a_model_with_a_local_llm_pickles_without_its_weights(retriever, cli, backbone, llms, topics, monkeypatch):
+    flags = [*tiny.fit_flags(backbone, topics), f"--data.llm={llms['llama']}", f"--data.embedder={backbone}"]
+    sizes = ["--data.max_train_rows=9", "--data.test_share=0", "--data.shots=2"]
+    cli("fit", "--config=sicl_free", *flags, *sizes, f"--data.retriever={retriever}", "--run=run")
+    model = textpare.load("run")
+    pickled = assert_pickles(model, ["soup and bread", "a robot", ""], monkeypatch)
+    for network in (model.asker.llm.backend.model, model.demonstrations.embedder.model):
+        assert network.get_input_embeddings().weight.detach().numpy().tobytes() not in pickled
+    if retriever == "ttf":
+        tuned = [
+            one.demonstrations.retriever._embedder.embed(model.pool.examples) for one in (model, pickle.loads(pickled))
+        ]
+        assert tuned[0] == pytest.approx(tuned[1], abs=1e-6) and tuned[0] != pytest.approx(model.pool.vectors, abs=1e-6)
+
+
+@pytest.mark.parametrize("config", ["sicl_driven", "icl"])
+def test_a_model_with_a_server_pickles_without_its_key(config, fit_icl, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "hush-hush-key")
+    fit_icl("--data.max_texts=4", "--data.selection_calls=60", "--data.recipe=evidence", config=config)
+    assert b"hush" not in assert_pickles(textpare.load("run"), ["soup and bread", "a robot"], monkeypatch)

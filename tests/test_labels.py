@@ -5,12 +5,9 @@ from hypothesis import strategies as st
 
 from textpare.data.example import Example
 from textpare.errors import TextpareError
-from textpare.in_context.labels.grouping import Centroids
-from textpare.in_context.labels.grouping import Hierarchy
-from textpare.in_context.labels.grouping import Ordinal
+from textpare.in_context.labels.grouping import Centroids, Hierarchy, Ordinal
 from textpare.in_context.labels.scheme import Scheme
-from textpare.in_context.labels.space import Classes
-from textpare.in_context.labels.space import Interval
+from textpare.in_context.labels.space import Classes, Interval
 
 TREE = {"living": {"animal": ["cat", "dog"], "plant": ["oak", "fern"]}, "made": ["car", "pen"]}
 

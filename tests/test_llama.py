@@ -27,8 +27,11 @@ def test_the_real_model_answers_with_probabilities(url):
 def test_fit_against_llama_server(answering, url, fit_icl):
     fit_icl(f"--data.base_url={url}", f"--data.answering={answering}", "--data.shots=2", "--data.max_test_rows=3")
     rows = read_jsonl("run/predictions.jsonl")
-    assert all(row["prediction"] in tiny.TOPICS and row["status"] in ("ok", "bad_reply") for row in rows)
-    assert answering == "generate" or all(row["status"] == "ok" and 0 < row["confidence"] <= 1 for row in rows)
+    answered = [row for row in rows if row["status"] == "ok"]
+    assert len(answered) >= (3 if answering == "score" else 1)
+    for row in answered:
+        assert row["prediction"] in row["trace"][-1]["replies"][-1].lower() or len(row["trace"][-1]["partition"]) > 1
+        assert (row["confidence"] is not None) == (answering == "score")
     assert read_json("run/resources.json")["llm"]["prompt_tokens"] > 300
 
 

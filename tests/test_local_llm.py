@@ -85,7 +85,8 @@ def test_fit_with_a_local_llm_and_a_t5_embedder(fit, llms, cli):
     ]
     fit(*flags)
     rows = read_jsonl("run/predictions.jsonl")
-    assert all(row["status"] == "ok" and 0 < row["confidence"] <= 1 for row in rows)
+    assert all(row["status"] == "ok" for row in rows)
+    assert len({row["confidence"] for row in rows}) > 1
     assert read_json("run/resources.json")["llm"]["shortened_prompts"] > 0
     assert [found.prediction for found in textpare.load("run").predict([row["text"] for row in rows])] == [
         row["prediction"] for row in rows

@@ -6,9 +6,9 @@ import pytest
 
 from tests import tiny
 from tests.tiny import read_json, read_jsonl
+from textpare.presets import presets
 from textpare.studies.grid import Grid
 from textpare.training.lightning_cli import TextpareCLI
-from textpare.presets import presets
 
 FOUR = ["--data.train=four.csv", "--data.order=[food, sport, tech, travel]", "--data.one_prompt=true"]
 TRIALS = {"1": 54, "1_generation": 48, "2": 8, "3": 7, "4": 15, "5": 16, "6": 18, "7": 11}
@@ -51,8 +51,8 @@ def test_a_grid_has_the_papers_trials_and_parses(name, count):
     grid = Grid.read(f"grids/sicl_{name}", [], [], None, [])
     trials = list(grid)
     assert len(trials) == count
-    flags = [*grid.fits.overrides, *(f"--{flag}={value}" for flag, value in trials[-1].items())]
-    assert TextpareCLI("fit", list(grid.fits.configs), flags).model.backbone == "google-bert/bert-base-uncased"
+    flags = [*grid.shared.overrides, *(f"--{flag}={value}" for flag, value in trials[-1].items())]
+    assert TextpareCLI("fit", list(grid.shared.configs), flags).model.backbone == "google-bert/bert-base-uncased"
 
 
 def test_flags_scale_a_grid_down():

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from textpare.in_context.labels.space import Interval
-from textpare.in_context.llm.parsing import parse_choice
-from textpare.in_context.llm.parsing import parse_score
+from textpare.in_context.llm.parsing import parse_choice, parse_score
 from textpare.in_context.llm.token_logprobs import answer_logprobs
 
 LABELS = ["card", "card_lost", "positive", "very positive", "1", "10"]

@@ -20,11 +20,10 @@ from textpare.in_context.labels.space import Classes
 from textpare.in_context.llm.backend import Reply
 from textpare.in_context.llm.cached import CachedLLM
 from textpare.in_context.llm.prompts import Wording
-from textpare.retrieval import Rows
-from textpare.networks.embedder import Embedder
-from textpare.in_context.retrieval.naming import SELECTORS
-from textpare.in_context.retrieval.naming import find_retriever
+from textpare.in_context.retrieval.naming import SELECTORS, find_retriever
 from textpare.in_context.retrieval.selector import Tools
+from textpare.networks.embedder import Embedder
+from textpare.retrieval import Rows
 
 ROOT = Classes(("no", "yes"), Ordinal())
 FOR_TEXTS = [name for name, kind in SELECTORS.items() if kind.only_for != "images"]
@@ -46,7 +45,7 @@ def selector(spec, script=None, embedder=None, seed=0):
         for place, request in enumerate(requests):
             on_reply(place, script(request))
 
-    llm = SimpleNamespace(identity={}, room=lambda _: 1, count=len, answer=answer)
+    llm = SimpleNamespace(identity={}, on_server=False, room=lambda _: 1, count=len, answer=answer)
     found = find_retriever(spec)
     found.tools = Tools(Asker(CachedLLM(llm, Counter()), Wording(), ROOT, ["no"]), embedder, seed)
     return found

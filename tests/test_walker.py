@@ -7,27 +7,21 @@ from hypothesis import strategies as st
 
 from tests import tiny
 from tests.test_labels import INTERVALS, classes
-from textpare.text.budget import Budget
 from textpare.data.example import Example
-from textpare.in_context.decomposition.asking import Answer
-from textpare.in_context.decomposition.asking import Asker
-from textpare.in_context.decomposition.asking import Query
-from textpare.in_context.decomposition.policies import FLAT
-from textpare.in_context.decomposition.policies import TRAINING_FREE
-from textpare.in_context.decomposition.policies import Fixed
-from textpare.in_context.decomposition.policies import Greedy
+from textpare.errors import TextpareError
+from textpare.in_context.decomposition.asking import Answer, Asker, Query
+from textpare.in_context.decomposition.policies import FLAT, TRAINING_FREE, Fixed, Greedy
+from textpare.in_context.decomposition.score_network import QuestionEncoder
 from textpare.in_context.decomposition.tuples import explore
 from textpare.in_context.decomposition.walker import walk
-from textpare.errors import TextpareError
 from textpare.in_context.labels.grouping import Ordinal
-from textpare.in_context.labels.space import Classes
-from textpare.in_context.labels.space import Interval
+from textpare.in_context.labels.space import Classes, Interval
 from textpare.in_context.llm.backend import Reply
 from textpare.in_context.llm.cached import CachedLLM
 from textpare.in_context.llm.prompts import Wording
-from textpare.in_context.decomposition.score_network import QuestionEncoder
 from textpare.in_context.retrieval.plain import Kate
 from textpare.in_context.retrieval.retriever import Rows
+from textpare.text.budget import Budget
 
 FIVE = Classes(tuple(f"class{n}" for n in range(5)), Ordinal())
 POLICIES = st.one_of(
@@ -132,7 +126,7 @@ def test_confidence_multiplies_along_the_walk_and_a_score_has_an_expected_value(
     assert sum(found.distribution().values()) == pytest.approx(1)
     logs = np.log([0.6] + [1e-12] * 9 + [0.4]).tolist()
     found = walk_one(Saying(lambda _: Reply("0", logs)), Interval(0, 5, 5))
-    assert (found.label, found.expected_score(), found.confidence()) == (0, pytest.approx(2), pytest.approx(0.6))
+    assert (found.label, found.best_guess(), found.confidence()) == (0, pytest.approx(2), pytest.approx(0.6))
 
 
 @pytest.mark.parametrize("reply", ["", "I am not sure what you mean.", "class9"])

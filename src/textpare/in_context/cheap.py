@@ -11,15 +11,12 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from textpare.data.example import Example
-from textpare.linear.blend import Blend
-from textpare.text.words import WORD
-from textpare.linear.teacher import FOLDS
-from textpare.linear.teacher import Lesson
-from textpare.linear.teacher import Teacher
-from textpare.linear.teacher import fold_of
 from textpare.in_context.retrieval.retriever import Rows
-from textpare.storage import read_json
-from textpare.storage import write_json
+from textpare.linear.blend import Blend
+from textpare.linear.teacher import FOLDS, Teacher, TeacherTrainer, fold_of
+from textpare.storage import read_json, write_json
+from textpare.tasks.task import Task
+from textpare.text.words import WORD
 
 Scores = dict[str, np.ndarray]
 NO_LLM = "no_llm"
@@ -54,19 +51,20 @@ def joined(examples: Sequence[Example]) -> list[str]:
 
 
 def fit_classes(
-    pool: Rows, labels: np.ndarray, classes: int, lesson: Lesson | None, teacher: Teacher | None
+    pool: Rows, task: Task, trainer: TeacherTrainer | None, teacher: Teacher | None
 ) -> tuple[CheapModel, Scores]:
     """The model, and each pool row's scores from models that did not see it. Images have no teacher."""
+    labels, classes = task.targets([row.label for row in pool.examples]), task.width
     names, folds = ("embedding", "linear", "teacher") if teacher else ("embedding",), _folds(pool)
     held_out = {name: np.zeros((len(pool), classes), np.float32) for name in names}
     for fold in range(FOLDS):
         held, seen = folds == fold, folds != fold
         held_out["embedding"][held] = _apply(_logistic(pool.vectors[seen], labels[seen], classes), pool.vectors[held])
-        if lesson and teacher:
-            unseen = Teacher(lesson.vocabulary, lesson.fit(list(teacher.members), seen), teacher.mix)
-            for name, scores in unseen.scores_of(lesson.rows[held]).items():
+        if trainer and teacher:
+            unseen = Teacher(trainer.vocabulary, trainer.fit(list(teacher.members), seen), teacher.mix)
+            for name, scores in unseen.scores_of(trainer.rows[held]).items():
                 held_out[name][held] = scores
-    mix = Blend.fit({name: held_out[name] for name in names if name != "linear"}, labels)
+    mix = Blend.fit({name: held_out[name] for name in names if name != "linear"}, labels, task)
     return CheapModel(_logistic(pool.vectors, labels, classes), teacher, mix), _mixed(held_out, mix)
 
 

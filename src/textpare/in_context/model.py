@@ -1,141 +1,139 @@
 """The in-context model as it is saved and used: a pool of demonstrations, an LLM by name, and a method."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from io import IOBase
-from itertools import islice
-from statistics import median
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from textpare.context.minimizer import Minimizer
 from textpare.data.example import Example
-from textpare.data.formats.images import read_image
+from textpare.data.prediction import OK, Prediction
 from textpare.data.streaming import chunks
-from textpare.in_context.decomposition.asking import Asker
-from textpare.in_context.decomposition.asking import Query
-from textpare.in_context.decomposition.candidates import Proposer
-from textpare.in_context.decomposition.candidates import pick
-from textpare.in_context.decomposition.planning import RETRIEVAL
-from textpare.in_context.decomposition.planning import Cost
-from textpare.in_context.decomposition.planning import describe_plan
-from textpare.in_context.decomposition.planning import estimate_retrieval
-from textpare.in_context.decomposition.planning import estimate_walks
-from textpare.in_context.decomposition.policies import FLAT
-from textpare.in_context.decomposition.policies import TRAINING_FREE
-from textpare.in_context.decomposition.policies import Greedy
-from textpare.in_context.decomposition.policies import Policy
-from textpare.in_context.decomposition.walker import Walk
-from textpare.in_context.decomposition.walker import walk
-from textpare.errors import require
+from textpare.in_context.cheap import NO_LLM, CheapModel, joined
+from textpare.in_context.decomposition.asking import Asker, OnePromptAsker, Query
+from textpare.in_context.decomposition.candidates import Proposer, pick
+from textpare.in_context.decomposition.method import Method
+from textpare.in_context.decomposition.planning import (
+    RETRIEVAL,
+    Cost,
+    describe_plan,
+    estimate_retrieval,
+    estimate_walks,
+)
+from textpare.in_context.decomposition.policies import FLAT, TRAINING_FREE, Greedy, Policy
+from textpare.in_context.decomposition.score_network import ScoreNetwork
+from textpare.in_context.decomposition.walker import Walk, walk
+from textpare.in_context.fusion import Fusion, fuser_for
 from textpare.in_context.labels.scheme import Scheme
-from textpare.in_context.labels.space import Classes
-from textpare.in_context.labels.space import Interval
-from textpare.in_context.labels.space import Label
-from textpare.in_context.labels.space import LabelSpace
-from textpare.in_context.labels.space import Texts
+from textpare.in_context.labels.space import Classes, LabelSpace, Texts
 from textpare.in_context.llm.cached import CachedLLM
 from textpare.in_context.llm.prompts import Wording
 from textpare.in_context.llm.settings import LLMSettings
-from textpare.linear.blend import softmax
-from textpare.in_context.cheap import NO_LLM
-from textpare.in_context.cheap import CheapModel
-from textpare.in_context.cheap import joined
-from textpare.in_context.fusion import Fusion
-from textpare.in_context.fusion import llm_outputs
-from textpare.in_context.decomposition.method import Method
-from textpare.data.prediction import OK
-from textpare.data.prediction import Input
-from textpare.data.prediction import Prediction
-from textpare.data.prediction import abstain
-from textpare.data.prediction import as_pairs
-from textpare.in_context.decomposition.score_network import ScoreNetwork
-from textpare.linear.teacher import CrossFit
-from textpare.resources import Ledger
-from textpare.networks.embedder import Embedder
 from textpare.in_context.retrieval.retriever import Rows
-from textpare.in_context.retrieval.selector import Selector
-from textpare.in_context.retrieval.selector import Tools
+from textpare.in_context.retrieval.selector import Selector, Tools
+from textpare.linear.teacher import CrossFit
+from textpare.networks.embedder import Embedder
+from textpare.resources import Ledger
+from textpare.tasks.predictor import Predictor
+
+PLANNED_ROWS = 24
 
 
-@dataclass
-class InContextModel:
-    """The papers' methods use the LLM's answer as it is. A method that `icl` chose has a `cheap` side, a `fusion`
-    unless it asks no LLM, and `flat`, the plain prompt that tests compare it with. `near` is as in `Fusion`."""
+@dataclass(frozen=True)
+class Demonstrations:
+    """The labelled rows that prompts draw on, with what embeds, pares and selects them."""
 
-    scheme: Scheme
     pool: Rows
     embedder: Embedder
     retriever: Selector
-    settings: LLMSettings
-    llm: CachedLLM
-    wording: Wording
-    method: Method
-    minimizer: Minimizer | None = None
-    scorer: ScoreNetwork | None = None
-    cheap: CheapModel | None = None
+    minimizer: Minimizer | None
+    seed: int
+
+    def rows(self, examples: Sequence[Example]) -> Rows:
+        """New rows, treated as the pool's were."""
+        return Rows(examples, self.embedder.embed(examples), shown(examples, self.minimizer))
+
+
+@dataclass(frozen=True)
+class CheapSide:
+    """What `icl` adds to the papers' methods: a model that needs no LLM, and its fusion with the LLM's answers.
+
+    `flat` is the plain prompt that tests compare with, and `near` the confidence of the cheap model's scores.
+    """
+
+    model: CheapModel
     fusion: Fusion | None = None
     flat: Method | None = None
     near: float = 0.0
-    ledger: Ledger = field(default_factory=Ledger)
-    seed: int = 0
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class InContextModel(Predictor):
+    """Answers a row by asking an LLM about it, with demonstrations, in the way that its `method` says."""
+
+    scheme: Scheme
+    demonstrations: Demonstrations
+    settings: LLMSettings
+    asker: Asker
+    method: Method
+    ledger: Ledger
+    scorer: ScoreNetwork | None = None
+    cheap: CheapSide | None = None
 
     def __post_init__(self) -> None:
-        self.retriever.tools = Tools(self.asker, self.embedder, self.seed)
-
-    @property
-    def labels(self) -> Sequence[str]:
-        return self.scheme.labels
+        self.demonstrations.retriever.tools = Tools(self.asker, self.demonstrations.embedder, self.demonstrations.seed)
+        self.task = self.scheme.task(self.cheap.near if self.cheap else 0.0)
 
     @property
     def batch_size(self) -> int:
         return 256 if self.method.policy == "none" else 4 * self.settings.concurrency
 
-    @cached_property
-    def root(self) -> LabelSpace:
-        return self.scheme.space(self.pool.examples, self.pool.vectors)
+    @property
+    def pool(self) -> Rows:
+        return self.demonstrations.pool
 
-    @cached_property
-    def asker(self) -> Asker:
-        if isinstance(self.root, Texts):
-            return Proposer(self.llm, self.wording, self.root, [""])
-        labels: list[Any] = [row.label for row in self.pool.examples]
-        typical = [label for label, _ in Counter(labels).most_common()] if self.labels else [median(labels)]
-        return Asker(self.llm, self.wording, self.root, typical)
+    @property
+    def on_server(self) -> bool:
+        return self.asker.llm.backend.on_server
 
-    def predict(self, texts: Sequence[Input], *, min_confidence: float = 0.0) -> list[Prediction]:
-        """Answer raw texts, pairs of them, or images. Below `min_confidence` the model abstains."""
-        require(
-            not min_confidence or not isinstance(self.root, Texts), "A written text has no confidence to abstain by."
-        )
-        batches = chunks(self._examples(texts), self.batch_size)
-        return abstain([found for batch in batches for found in self._answer(self._rows(batch))], min_confidence)
+    @property
+    def proposes(self) -> bool:
+        """Whether the LLM writes candidates, and does not choose among answers."""
+        return isinstance(self.asker, Proposer)
 
-    def compare(self, texts: Sequence[Input]) -> list[Prediction]:
-        rows = self._rows(self._examples(texts))
-        predictions = self._answer(rows)
-        if self.flat is not None and self.cheap is not None:
+    def answer(self, rows: Sequence[Example]) -> list[Prediction]:
+        return self._answer(self.demonstrations.rows(rows))
+
+    def compare(self, rows: Sequence[Example]) -> list[Prediction]:
+        embedded = self.demonstrations.rows(rows)
+        predictions = self._answer(embedded)
+        if self.cheap and self.cheap.flat:
             with self.ledger.phase("baseline"):
-                walks = self.walk(self.queries(rows, self.flat, self.cheap.scores(rows)[NO_LLM]), FLAT)
-            for found, one in zip(predictions, walks, strict=True):
-                found.baselines["flat"] = plain_answer(one)
+                queries = self.queries(embedded, self.cheap.flat, self.cheap.model.scores(embedded)[NO_LLM])
+                for found, one in zip(predictions, self.walk(queries, FLAT), strict=True):
+                    found.baselines["flat"] = one.best_guess()
         return predictions
 
-    def plan(self, examples: Iterable[Example], count: int) -> str:
-        """What answering `count` rows like these would cost."""
-        rows = self._rows(list(islice(examples, 24)))
-        queries = self.queries(rows, self.method, self.cheap.scores(rows)[NO_LLM] if self.cheap else None, dry=True)
+    def plan(self, sample: Sequence[Example], count: int) -> str:
+        rows = self.demonstrations.rows(sample[:PLANNED_ROWS])
+        scores = self.cheap.model.scores(rows)[NO_LLM] if self.cheap else None
+        queries = self.queries(rows, self.method, scores, dry=True)
         answering = estimate_walks(queries, self.method, self.asker) * count
         return describe_plan({RETRIEVAL: self.retrieval_cost(queries, count), "Predictions": answering})
 
+    def save(self, folder: Path) -> None:
+        from textpare.in_context.saving import save
+
+        save(self, folder)
+
     def retrieval_cost(self, sample: Sequence[Query], queries: int) -> Cost:
         shots = self.method.shots
-        return estimate_retrieval(
-            self.retriever.calls(len(self.pool), queries, shots) if shots else 0, sample, self.asker
-        )
+        calls = self.demonstrations.retriever.calls(len(self.pool), queries, shots) if shots else 0
+        return estimate_retrieval(calls, sample, self.asker)
 
     def queries(
         self,
@@ -147,126 +145,80 @@ class InContextModel:
         dry: bool = False,
     ) -> list[Query]:
         """With `dry`, the nearest rows stand in for the retriever's choice, which may cost calls."""
-        pool = pool or self.pool
-        spaces = [replace(self.root, wanted=method.candidates) if isinstance(self.root, Texts) else self.root] * len(
-            rows
-        )
-        if method.shortlist and cheap is not None and isinstance(self.root, Classes):
+        pool, root = pool or self.pool, self.asker.root
+        spaces: list[LabelSpace] = [replace(root, wanted=method.candidates) if isinstance(root, Texts) else root]
+        spaces *= len(rows)
+        if method.shortlist and cheap is not None and isinstance(root, Classes):
             likeliest = np.argsort(-cheap, axis=1, kind="stable")[:, : method.shortlist]
-            spaces = [self.root.only([self.labels[at] for at in places]) for places in likeliest]
+            spaces = [root.only([root.members[at] for at in places]) for places in likeliest]
         chosen: list[list[int]] = [[]] * len(rows)
         if dry:
             chosen = pool.nearest(rows, method.shots)
         elif method.shots and len(rows):
             with self.ledger.phase("retrieval"):
-                chosen = self.retriever.select(pool, rows.unlabelled(), method.shots)
+                chosen = self.demonstrations.retriever.select(pool, rows.unlabelled(), method.shots)
         return [
             Query(replace(row, label=None), tuple(pool.shown[at] for at in places), space)
             for row, places, space in zip(rows.shown, chosen, spaces, strict=True)
         ]
 
     def policy(self, method: Method) -> Policy:
-        if method.policy == "driven" and self.scorer is not None and not isinstance(self.root, Texts):
+        if method.policy == "driven" and self.scorer is not None and not self.proposes:
             return Greedy(self.scorer.predict_losses, method.width, method.depth)
         return TRAINING_FREE if method.policy == "free" else FLAT
 
     def walk(self, queries: Sequence[Query], policy: Policy) -> list[Walk]:
         """A local model takes a batch through all its steps while it still has those rows' contexts cached."""
-        size = len(queries) if self.settings.base_url else self.settings.concurrency
-        order = sorted(
-            range(len(queries)),
-            key=lambda at: sum(
-                len(row.text) + len(row.text_pair or "") for row in (queries[at].row, *queries[at].demonstrations)
-            ),
-        )
-        walks = [
-            one
-            for batch in chunks(order, max(1, size))
-            for one in walk([queries[at] for at in batch], policy, self.asker)
-        ]
-        if isinstance(self.root, Texts) and self.scorer is not None:
-            pick(walks, self.scorer.predict_losses)
-        return [one for _, one in sorted(zip(order, walks, strict=True), key=lambda pair: pair[0])]
-
-    def prediction(self, output: np.ndarray, near: float, **fields: Any) -> Prediction:
-        """The prediction for one row's class scores, or for its score."""
-        if isinstance(self.root, Interval):
-            return Prediction(self.label(output), near, **fields)
-        chances = softmax(output)
-        return Prediction(
-            self.label(output),
-            float(chances.max()),
-            probabilities=dict(zip(self.labels, chances.tolist(), strict=True)),
-            **fields,
-        )
-
-    def label(self, output: np.ndarray) -> Label:
-        if isinstance(self.root, Interval):
-            return float(np.clip(output, self.root.low, self.root.high))
-        return self.labels[int(output.argmax())]
-
-    def _examples(self, texts: Sequence[Input]) -> list[Example]:
-        if self.settings.images:
-            several = isinstance(texts, Iterable) and not isinstance(texts, str | bytes | IOBase)
-            require(several, "predict takes a list of images: write predict([image]).")
-            return [Example("", image=read_image(item)) for item in texts]
-        paired = self.pool.examples[0].text_pair is not None
-        return [Example(text, None, pair) for text, pair in as_pairs(texts, paired=paired)]
-
-    def _rows(self, examples: Sequence[Example]) -> Rows:
-        return Rows(examples, self.embedder.embed(examples), shown(examples, self.minimizer))
+        size = len(queries) if self.on_server else self.settings.concurrency
+        walks: dict[int, Walk] = {}
+        for batch in chunks(sorted(range(len(queries)), key=lambda at: queries[at].characters), max(1, size)):
+            walks |= zip(batch, walk([queries[at] for at in batch], policy, self.asker), strict=True)
+        if self.proposes and self.scorer is not None:
+            pick(list(walks.values()), self.scorer.predict_losses)
+        return [walks[at] for at in range(len(queries))]
 
     def _answer(self, rows: Rows) -> list[Prediction]:
-        method = self.method
-        scores = self.cheap.scores(rows) if self.cheap else {}
+        method, task = self.method, self.task
+        scores = self.cheap.model.scores(rows) if self.cheap else {}
         blank = [row.is_blank for row in rows.examples]
         wanted = is_asked(method, scores[NO_LLM]) if scores else np.ones(len(rows), bool)
         asked = [at for at in range(len(rows)) if wanted[at] and not blank[at]]
         queries = self.queries(rows.take(asked), method, scores[NO_LLM][asked] if scores else None)
         walks = dict(zip(asked, self.walk(queries, self.policy(method)), strict=True))
+        baselines = {name: task.answers(found) for name, found in scores.items()}
         predictions, no_input = [], "bad_image" if self.settings.images else "empty_text"
         for at, row in enumerate(rows.shown):
             one = walks.get(at)
-            fields: dict[str, Any] = {
-                "status": no_input if blank[at] else one.status if one else OK,
-                "text": " | ".join(filter(None, (row.text, row.text_pair))),
-                "trace": one.trace if one else [],
-                "baselines": {name: self.label(found[at]) for name, found in scores.items()},
-            }
-            if not scores:
-                predictions.append(
-                    as_prediction(one, **fields) if one else Prediction(self.asker.typical[0], 0.0, **fields)
-                )
-            elif one is None or one.status != OK or self.fusion is None:
-                predictions.append(self.prediction(scores[NO_LLM][at], self.near, **fields))
+            if self.cheap:
+                found = self._fused(self.cheap.fusion, one, scores[NO_LLM][at : at + 1])
+                found.baselines.update({name: answers[at] for name, answers in baselines.items()})
             else:
-                fused = self.fusion.apply(llm_outputs([one], self.root), scores[NO_LLM][at : at + 1])
-                predictions.append(self.prediction(fused[0], self.fusion.near, **fields))
+                found = one.prediction() if one else Prediction(self.asker.typical[0], 0.0)
+            fields: dict[str, Any] = {"status": no_input} if blank[at] else {}
+            text = " | ".join(filter(None, (row.text, row.text_pair)))
+            predictions.append(replace(found, text=text, trace=one.trace if one else [], **fields))
         return predictions
+
+    def _fused(self, fusion: Fusion | None, one: Walk | None, scores: np.ndarray) -> Prediction:
+        """The cheap side answers alone where the LLM was not asked, or failed."""
+        task, status = self.task, one.status if one else OK
+        if fusion and one and status == OK:
+            scores = fusion.apply(fuser_for(task).outputs([one]), scores)
+            task = self.scheme.task(fusion.near)
+        return Prediction(**task.predictions(scores)[0], status=status)
+
+
+def make_asker(llm: CachedLLM, wording: Wording, scheme: Scheme, pool: Rows) -> Asker:
+    root = scheme.space(pool.examples, pool.vectors)
+    kind = Proposer if isinstance(root, Texts) else OnePromptAsker if wording.one_prompt else Asker
+    return kind(llm, wording, root, root.typical([row.label for row in pool.examples]))
 
 
 def is_asked(method: Method, cheap: np.ndarray) -> np.ndarray:
     """Which rows go to the LLM."""
     if method.policy != "none" and method.ask_below is not None:
-        return softmax(cheap).max(axis=1) < method.ask_below
+        return softmax(cheap.astype(np.float64), axis=1).max(axis=1) < method.ask_below
     return np.full(len(cheap), method.policy != "none")
-
-
-def plain_answer(one: Walk) -> Label:
-    assert one.label is not None
-    return one.expected_score() if isinstance(one.query.space, Interval) else one.label
-
-
-def as_prediction(one: Walk, **fields: Any) -> Prediction:
-    """The LLM's own answer. Only a flat walk has a probability for every label."""
-    flat = len(one.steps) == 1 and len(one.steps[0][0]) == 1 and isinstance(one.query.space, Classes)
-    if isinstance(one.query.space, Texts):
-        fields["baselines"] = {"first": one.steps[0][1].choice} if one.query.space.wanted > 1 else {}
-        if one.status == OK and one.label in one.trace[0].get("cut_off", ()):
-            fields["status"] = "cut_off"
-        return Prediction(one.label, None, **fields)
-    confidence = one.confidence() if one.status == OK else 0.0
-    return Prediction(one.label, confidence, probabilities=(one.distribution() or {}) if flat else {}, **fields)
 
 
 def shown(

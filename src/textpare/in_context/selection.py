@@ -6,24 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from textpare.data.example import Example
+from textpare.data.prediction import OK, Prediction
 from textpare.data.streaming import chunks
-from textpare.in_context.decomposition.walker import Walk
-from textpare.in_context.labels.space import Interval
-from textpare.linear.blend import softmax
-from textpare.in_context.cheap import NO_LLM
-from textpare.in_context.cheap import Scores
-from textpare.in_context.fusion import Fusion
-from textpare.in_context.fusion import llm_outputs
-from textpare.in_context.fusion import share_near
-from textpare.in_context.model import InContextModel
-from textpare.in_context.model import is_asked
-from textpare.in_context.model import plain_answer
-from textpare.tasks.intervals import encode
+from textpare.in_context.cheap import NO_LLM, Scores
 from textpare.in_context.decomposition.method import Method
-from textpare.data.prediction import OK
-from textpare.data.prediction import Prediction
-from textpare.notices import progress
-from textpare.notices import warn
+from textpare.in_context.decomposition.walker import Walk
+from textpare.in_context.fusion import fuser_for
+from textpare.in_context.model import InContextModel, is_asked
+from textpare.notices import progress, warn
+from textpare.tasks.task import Task
 
 _SCREENING_SHARE = 0.3
 _FOLDS = 5
@@ -63,15 +54,18 @@ def select(model: InContextModel, scores: Scores, order: Sequence[int], budget: 
 
     `scores` are the cheap side's for each pool row, from models that did not see it; `order` lists the rows to use.
     """
-    labels = [model.pool.examples[at].label for at in order]
-    truth = encode(labels, model.labels) if model.labels else np.array(labels, dtype=float)
+    assert model.cheap is not None
+    task, fuser, held_out = model.task, fuser_for(model.task), [model.pool.examples[at] for at in order]
+    truth = task.targets([row.label for row in held_out]).ravel()
     cheap = scores[NO_LLM][list(order)]
-    walks = _race(model, order, cheap, truth, budget)
+    walks = _race(model, order, cheap, budget)
     rows = max(map(len, walks.values()), default=len(order))
-    trials = [Trial(Method("none"), cheap[:rows], _losses(model, cheap[:rows], truth[:rows]), 0.0)]
+    trials = [
+        Trial(Method("none"), cheap[:rows], task.squared_errors(cheap[:rows].astype(np.float64), truth[:rows]), 0.0)
+    ]
     for view, found in walks.items():
         trials += [
-            _trial(model, replace(view, fused=fused, ask_below=model.method.ask_below), found, cheap, truth)
+            _trial(task, replace(view, fused=fused, ask_below=model.method.ask_below), found, cheap, truth)
             for fused in (False, True)
         ]
     finalists = [trial for trial in trials if len(trial.losses) == rows]
@@ -82,25 +76,24 @@ def select(model: InContextModel, scores: Scores, order: Sequence[int], budget: 
 
     flats = [trial for trial in finalists if trial.method.policy == "flat" and not trial.method.fused]
     flat = min(flats, key=lambda trial: trial.losses.mean()).method.questions if flats else None
-    near = share_near(cheap, truth, model.root) if isinstance(model.root, Interval) else 0.0
-    fusion = None
+    fusion, near = None, fuser.share_near(cheap, truth)
     if winner.method.policy != "none":
-        llm = llm_outputs(walks[winner.method.questions], model.root)
-        fusion = Fusion.fit(llm, cheap[:rows] if winner.method.fused else None, truth[:rows], model.root)
-    predictions = []
-    for row, at in enumerate(order[:rows]):
-        baselines = {name: model.label(found[at]) for name, found in scores.items()}
-        baselines |= {"flat": plain_answer(walks[flat][row])} if flat else {}
-        predictions.append(model.prediction(winner.outputs[row], fusion.near if fusion else near, baselines=baselines))
-    shipped = replace(model, method=winner.method, fusion=fusion, flat=flat, near=near)
-    return Selection(shipped, trials, [model.pool.examples[at] for at in order[:rows]], predictions)
+        llm = fuser.outputs(walks[winner.method.questions])
+        fusion = fuser.fit(llm, cheap[:rows] if winner.method.fused else None, truth[:rows])
+    baselines = {name: task.answers(found[list(order[:rows])]) for name, found in scores.items()}
+    if flat:
+        baselines["flat"] = [one.best_guess() for one in walks[flat]]
+    predictions = [
+        Prediction(**fields, baselines={name: answers[row] for name, answers in baselines.items()})
+        for row, fields in enumerate(model.scheme.task(fusion.near if fusion else near).predictions(winner.outputs))
+    ]
+    shipped = replace(model, method=winner.method, cheap=replace(model.cheap, fusion=fusion, flat=flat, near=near))
+    return Selection(shipped, trials, held_out[:rows], predictions)
 
 
-def _race(
-    model: InContextModel, order: Sequence[int], cheap: np.ndarray, truth: np.ndarray, budget: int
-) -> dict[Method, list[Walk]]:
+def _race(model: InContextModel, order: Sequence[int], cheap: np.ndarray, budget: int) -> dict[Method, list[Walk]]:
     """Decomposing costs two calls a row, so it goes on past the first rows only if it is ahead of the flat question."""
-    splits = len(model.root.split(2)) > 1
+    splits = len(model.asker.root.split(2)) > 1
     walks: dict[Method, list[Walk]] = {view: [] for view in views(model.method) if splits or view.policy == "flat"}
 
     def calls(racing: Sequence[Method]) -> int:
@@ -117,7 +110,8 @@ def _race(
     def mistakes(view: Method) -> float:
         labels = [model.pool.examples[at].label for at in order]
         return sum(
-            model.root.loss(plain_answer(one), label or 0.0) for one, label in zip(walks[view], labels, strict=False)
+            model.asker.root.loss(one.best_guess(), label or 0.0)
+            for one, label in zip(walks[view], labels, strict=False)
         )
 
     first = min(len(order), max(FEWEST_ROWS, int(_SCREENING_SHARE * budget) // calls(list(walks))))
@@ -141,24 +135,18 @@ def _race(
     return walks
 
 
-def _trial(model: InContextModel, method: Method, walks: list[Walk], cheap: np.ndarray, truth: np.ndarray) -> Trial:
+def _trial(task: Task, method: Method, walks: list[Walk], cheap: np.ndarray, truth: np.ndarray) -> Trial:
     cheap, truth = cheap[: len(walks)], truth[: len(walks)]
-    llm, outputs = llm_outputs(walks, model.root), cheap.astype(np.float64)
+    fuser = fuser_for(task)
+    llm, outputs = fuser.outputs(walks), cheap.astype(np.float64)
     asked, folds = is_asked(method, cheap), np.arange(len(walks)) % _FOLDS
     for fold in range(_FOLDS):
         seen, held = folds != fold, (folds == fold) & asked
-        fusion = Fusion.fit(llm[seen], cheap[seen] if method.fused else None, truth[seen], model.root)
+        fusion = fuser.fit(llm[seen], cheap[seen] if method.fused else None, truth[seen])
         outputs[held] = fusion.apply(llm[held], cheap[held])
     # A server that reports no tokens still costs a call.
     tokens = float(np.mean([max(one.tokens, len(one.steps)) for one in walks] * asked))
-    return Trial(method, outputs, _losses(model, outputs, truth), tokens)
-
-
-def _losses(model: InContextModel, outputs: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Squared error: for classes the Brier score, which ranks methods more surely than accuracy does on few rows."""
-    if isinstance(model.root, Interval):
-        return np.square(np.clip(outputs, model.root.low, model.root.high) - truth)
-    return np.square(softmax(outputs) - np.eye(len(model.labels))[truth]).sum(axis=1)
+    return Trial(method, outputs, task.squared_errors(outputs, truth), tokens)
 
 
 def _ties(trial: Trial, best: Trial) -> bool:

@@ -11,27 +11,27 @@ import torch
 from transformers import AutoModel
 
 from textpare.cache import Store
-from textpare.text.cleaning import bounded
-from textpare.text.cleaning import clean
 from textpare.data.example import Example
 from textpare.data.formats.images import open_image
 from textpare.data.streaming import chunks
 from textpare.errors import require
 from textpare.networks.encoder import pad
-from textpare.networks.pretrained import best_device
-from textpare.networks.pretrained import from_pretrained
-from textpare.networks.pretrained import load_tokenizer
-from textpare.networks.pretrained import model_version
-from textpare.networks.pretrained import position_limit
+from textpare.networks.pretrained import best_device, from_pretrained, load_tokenizer, model_version, position_limit
 from textpare.notices import progress
 from textpare.storage import digest
+from textpare.text.cleaning import bounded, clean
 
 _MAX_TOKENS = 256
 
 
 class Embedder:
+    """Loads its model by name on first use, and again after pickling."""
+
     def __init__(self, name: str) -> None:
         self.name = name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.name,)
 
     @cached_property
     def version(self) -> str:
@@ -54,16 +54,15 @@ class Embedder:
         return np.hstack([self._embed(texts, cached) for texts in sides]) / np.float32(np.sqrt(len(sides)))
 
     def _embed(self, inputs: Sequence[Any], cached: bool) -> np.ndarray:
-        keys = [digest(self.version, self._identity(one)) for one in inputs]
+        prepared = list(map(self.prepare, inputs))
+        keys = [digest(self.version, self._identity(one)) for one in prepared]
         store = Store("embeddings") if cached else None
         found = store.get(keys) if store else {}
-        missing = sorted(
-            {key: one for key, one in zip(keys, inputs, strict=True) if key not in found}.items(),
-            key=lambda item: len(item[1]),
-        )
+        places = {key: place for place, key in enumerate(keys) if key not in found}
+        missing = sorted(places.items(), key=lambda item: len(inputs[item[1]]))
         for chunk in chunks(progress(missing, "Embedding"), 32):
             with torch.no_grad():
-                vectors = self.forward([one for _, one in chunk]).cpu().numpy()
+                vectors = self.forward([prepared[place] for _, place in chunk]).cpu().numpy()
             fresh = {
                 key: base64.b64encode(vector.tobytes()).decode()
                 for (key, _), vector in zip(chunk, vectors, strict=True)
@@ -73,12 +72,16 @@ class Embedder:
             found |= fresh
         return np.stack([np.frombuffer(base64.b64decode(found[key]), np.float32) for key in keys])
 
+    def prepare(self, one: Any) -> Any:
+        """An input as `forward` takes it."""
+        return clean(bounded(one, 40 * _MAX_TOKENS)) if isinstance(one, str) else one
+
     def _identity(self, text: Any) -> str:
-        return clean(bounded(text, 40 * _MAX_TOKENS))
+        return text
 
     def forward(self, inputs: list[Any]) -> torch.Tensor:
         limit = min(_MAX_TOKENS, position_limit(self.model.config) or _MAX_TOKENS)
-        ids = self.tokenizer(list(map(self._identity, inputs)), truncation=True, max_length=limit)["input_ids"]
+        ids = self.tokenizer(inputs, truncation=True, max_length=limit)["input_ids"]
         batch = pad(ids, self.tokenizer.pad_token_id or 0, device=self.model.device)
         summed = (self.model(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(dim=1)
         return torch.nn.functional.normalize(summed, dim=1)

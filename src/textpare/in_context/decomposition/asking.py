@@ -5,28 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
-from textpare.text.cleaning import bounded
-from textpare.text.cleaning import one_line
 from textpare.data.example import Example
-from textpare.errors import require
-from textpare.in_context.labels.space import Interval
-from textpare.in_context.labels.space import Label
-from textpare.in_context.labels.space import LabelSpace
-from textpare.in_context.labels.space import Partition
-from textpare.in_context.labels.space import Texts
-from textpare.in_context.labels.space import written
-from textpare.in_context.llm.backend import TOO_LONG
-from textpare.in_context.llm.backend import Reply
-from textpare.in_context.llm.backend import Request
-from textpare.in_context.llm.cached import CachedLLM
-from textpare.in_context.llm.parsing import parse_choice
-from textpare.in_context.llm.parsing import parse_score
-from textpare.in_context.llm.parsing import parse_text
-from textpare.in_context.llm.prompts import Wording
-from textpare.in_context.llm.prompts import insisting
-from textpare.linear.blend import softmax
 from textpare.data.prediction import OK
+from textpare.errors import require
+from textpare.in_context.labels.space import Interval, Label, LabelSpace, Partition, written
+from textpare.in_context.llm.backend import TOO_LONG, Reply, Request
+from textpare.in_context.llm.cached import CachedLLM
+from textpare.in_context.llm.parsing import parse_choice, parse_score, parse_text
+from textpare.in_context.llm.prompts import Wording, insisting
+from textpare.text.cleaning import bounded, one_line
 
 RETRIES = 2
 _SHRINKS = 8
@@ -41,10 +30,14 @@ class Query:
     demonstrations: tuple[Example, ...]
     space: LabelSpace
 
+    @property
+    def characters(self) -> int:
+        return sum(len(row.text) + len(row.text_pair or "") for row in (self.row, *self.demonstrations))
+
 
 @dataclass(frozen=True)
 class Answer:
-    """`choice` is the chosen part or, for a final question, a label. `probabilities` follow the options' order.
+    """What came of a question: the chosen part or, for a final question, a label; and each option's probability.
 
     `then` is the final answer within the chosen part, where one prompt asked for both.
     """
@@ -61,7 +54,7 @@ Question = tuple[Query, Partition]
 
 @dataclass
 class Asker:
-    """`typical` lists labels from the likeliest, for a fallback where a row has no demonstration to go by."""
+    """Asks until a reply is an allowed answer. Failing that it goes by the demonstrations, or the `typical` labels."""
 
     llm: CachedLLM
     wording: Wording
@@ -87,16 +80,15 @@ class Asker:
     def request(self, question: Question) -> Request:
         return self._fit(question, [], None)[0]
 
+    def most_calls(self, splits: int) -> int:
+        """For a walk with this many splits, if no reply is bad."""
+        return 1 + splits
+
     def _parse(self, reply: Reply, request: Request, question: Question) -> Any:
-        query, parts = question
-        if isinstance(query.space, Texts):
-            return tuple(filter(None, map(parse_text, [reply.text, *reply.others]))) or None
-        if len(parts) == 1 or not self.wording.one_prompt:
-            return _parse(reply, request, parts)
-        if (both := parse_choice(reply.text, request.answers)) is not None:
-            return [label for part in parts for label in part.answers][request.answers.index(both)]
-        labels = tuple(one_line(written(label)) for label in query.space.answers)
-        return _parse(reply, replace(request, answers=labels), (query.space,))
+        return _parse(reply, request, question[1])
+
+    def _settle(self, question: Question, choice: Any, probabilities: np.ndarray | None, status: str) -> Answer:
+        return Answer(self._fallback(*question) if choice is None else choice, probabilities, status, {})
 
     def _fit(self, question: Question, history: list[Reply], last: Request | None) -> tuple[Request, dict[str, Any]]:
         """The request within the context window, and what was cut: demonstrations first, then the text."""
@@ -109,7 +101,7 @@ class Asker:
         while True:
             request = self.wording.request(row, demonstrations, self.root, parts)
             request = insisting(request, bad_replies) if bad_replies else request
-            room = self.llm.llm.room(request)
+            room = self.llm.backend.room(request)
             if room >= 0 and len(request.context) <= longest:
                 break
             length = max(len(row.text), len(row.text_pair or ""))
@@ -117,7 +109,7 @@ class Asker:
                 demonstrations = demonstrations[:-1]
             elif length > _SHORTEST + 1:
                 share = 1 + min(room, 0) / max(
-                    1, self.llm.llm.count(row.text[:100_000] + (row.text_pair or "")[:100_000])
+                    1, self.llm.backend.count(row.text[:100_000] + (row.text_pair or "")[:100_000])
                 )
                 kept = max(_SHORTEST, int(min(length, 100_000) * min(0.9, max(0.1, share))))
                 row = replace(
@@ -139,21 +131,16 @@ class Asker:
     def _answer(
         self, question: Question, request: Request, history: list[Reply], choice: Any, cuts: dict[str, Any]
     ) -> Answer:
-        query, parts = question
-        reply = history[-1]
+        parts, reply = question[1], history[-1]
         status = OK if choice is not None else reply.error or "bad_reply"
         probabilities = softmax(np.array(reply.logprobs)) if reply.logprobs and choice is not None else None
-        both = self.wording.one_prompt and len(parts) > 1
-        choice = self._fallback(query, (query.space,) if both else parts) if choice is None else choice
-        then = None
-        if both:
-            choice, probabilities, then = _in_two_steps(parts, choice, probabilities, status)
+        answer = self._settle(question, choice, probabilities, status)
         self.llm.usage.update({"shortened_prompts": 1} if cuts else {})
         trace = {
             "question": request.question.removeprefix("Question: ").removesuffix("\nAnswer:"),
             "partition": [str(part) for part in parts],
-            "answer": choice if len(parts) == 1 else str(choice),
-            **({"narrowed_to": choice.extent} if len(parts) > 1 else {}),
+            "answer": answer.choice if len(parts) == 1 else str(answer.choice),
+            **({"narrowed_to": answer.choice.extent} if len(parts) > 1 else {}),
             "replies": [one.text for one in history],
             "prompt_tokens": sum(one.prompt_tokens for one in history),
             "completion_tokens": sum(one.completion_tokens for one in history),
@@ -161,12 +148,10 @@ class Asker:
         }
         if request.writes and reply.cut_off:
             trace["cut_off"] = list(map(parse_text, reply.cut_off))
-        return Answer(choice, probabilities, status, trace | cuts, then)
+        return replace(answer, trace=trace | cuts)
 
     def _fallback(self, query: Query, parts: Partition) -> Any:
         """What most demonstrations point to, the nearest breaking a tie; without any, the pool's typical label."""
-        if isinstance(query.space, Texts):
-            return ()
         shown = [row.label for row in query.demonstrations if any(row.label in part for part in parts)]
         hints: Sequence[Any] = shown or [label for label in self.typical if any(label in part for part in parts)][:1]
         space = parts[0]
@@ -177,17 +162,34 @@ class Asker:
         return max(hints or space.answers, key=hints.count)
 
 
-def _in_two_steps(
-    parts: Partition, label: Label, probabilities: np.ndarray | None, status: str
-) -> tuple[LabelSpace, np.ndarray | None, Answer]:
-    """An answer to both questions at once, as the chosen part, the parts' probabilities and the final answer."""
-    at = next((at for at, part in enumerate(parts) if label in part), len(parts) - 1)
-    within = None
-    if probabilities is not None:
-        shares = np.split(probabilities + 1e-12, np.cumsum([len(part.answers) for part in parts])[:-1])
-        probabilities, within = np.array([share.sum() for share in shares]), shares[at] / shares[at].sum()
-    trace = {"question": "", "partition": [str(parts[at])], "answer": label, "replies": [], "status": status}
-    return parts[at], probabilities, Answer(label, within, status, trace | {"prompt_tokens": 0, "completion_tokens": 0})
+class OnePromptAsker(Asker):
+    """Asks for a part and for the answer within it at once, and records the reply as two steps."""
+
+    def most_calls(self, splits: int) -> int:
+        return 1
+
+    def _parse(self, reply: Reply, request: Request, question: Question) -> Any:
+        query, parts = question
+        if len(parts) == 1:
+            return super()._parse(reply, request, question)
+        if (both := parse_choice(reply.text, request.answers)) is not None:
+            return [label for part in parts for label in part.answers][request.answers.index(both)]
+        labels = tuple(one_line(written(label)) for label in query.space.answers)
+        return _parse(reply, replace(request, answers=labels), (query.space,))
+
+    def _settle(self, question: Question, choice: Any, probabilities: np.ndarray | None, status: str) -> Answer:
+        query, parts = question
+        if len(parts) == 1:
+            return super()._settle(question, choice, probabilities, status)
+        label = self._fallback(query, (query.space,)) if choice is None else choice
+        at = next((at for at, part in enumerate(parts) if label in part), len(parts) - 1)
+        within = None
+        if probabilities is not None:
+            shares = np.split(probabilities + 1e-12, np.cumsum([len(part.answers) for part in parts])[:-1])
+            probabilities, within = np.array([share.sum() for share in shares]), shares[at] / shares[at].sum()
+        trace = {"question": "", "partition": [str(parts[at])], "answer": label, "replies": [], "status": status}
+        final = Answer(label, within, status, trace | {"prompt_tokens": 0, "completion_tokens": 0})
+        return Answer(parts[at], probabilities, status, {}, then=final)
 
 
 def _parse(reply: Reply, request: Request, parts: Partition) -> Any:

@@ -8,15 +8,12 @@ from typing import Any
 import numpy as np
 
 from textpare.data.example import same_text_key
-from textpare.in_context.decomposition.asking import Answer
-from textpare.in_context.decomposition.asking import Asker
-from textpare.in_context.decomposition.asking import Query
-from textpare.in_context.decomposition.asking import Question
-from textpare.in_context.decomposition.walker import Walk
-from textpare.in_context.labels.space import Label
-from textpare.in_context.labels.space import Partition
-from textpare.in_context.labels.space import Texts
 from textpare.data.prediction import OK
+from textpare.in_context.decomposition.asking import Answer, Asker, Query, Question
+from textpare.in_context.decomposition.walker import Walk
+from textpare.in_context.labels.space import Label, Partition, Texts
+from textpare.in_context.llm.backend import Reply, Request
+from textpare.in_context.llm.parsing import parse_text
 
 DRAWS = 2  # at most, for each candidate that is wanted
 _FRUITLESS = 2
@@ -39,6 +36,12 @@ class Proposer(Asker):
                 draws[at].append(answer)
             pending = [at for at in pending if _worth_drawing(draws[at], spaces[at].wanted)]
         return [_merged(found, space.wanted) for found, space in zip(draws, spaces, strict=True)]
+
+    def _parse(self, reply: Reply, request: Request, question: Question) -> Any:
+        return tuple(filter(None, map(parse_text, [reply.text, *reply.others]))) or None
+
+    def _fallback(self, query: Query, parts: Partition) -> Any:
+        return ()
 
 
 def _distinct(draws: Sequence[Answer]) -> list[str]:

@@ -6,9 +6,8 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Method:
-    """`none` asks no LLM. With a `shortlist` the LLM chooses among the cheap side's likeliest labels; with
-    `ask_below` it is asked only about the rows where the cheap side's confidence is lower. `candidates` is for
-    generation."""
+    """A way of answering. The policy `none` asks no LLM. With a `shortlist` the LLM chooses among the cheap side's
+    likeliest labels; with `ask_below` it is asked only about the rows where the cheap side's confidence is lower."""
 
     policy: Literal["none", "flat", "free", "driven"]
     shots: int = 0
@@ -23,7 +22,8 @@ class Method:
     def name(self) -> str:
         if self.policy == "none":
             return "no_llm"
-        return f"{'fused_' * self.fused}{'decomposed' if self.policy == 'free' else self.policy}_{self.shots}_shot"
+        name = f"{'decomposed' if self.policy == 'free' else self.policy}_{self.shots}_shot"
+        return f"fused_{name}" if self.fused else name
 
     @property
     def questions(self) -> "Method":

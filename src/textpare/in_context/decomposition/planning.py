@@ -5,22 +5,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from textpare.in_context.decomposition.asking import Answer
-from textpare.in_context.decomposition.asking import Asker
-from textpare.in_context.decomposition.asking import Query
-from textpare.in_context.decomposition.asking import Question
-from textpare.in_context.decomposition.candidates import DRAWS
-from textpare.in_context.decomposition.candidates import Proposer
-from textpare.in_context.decomposition.policies import FLAT
-from textpare.in_context.decomposition.policies import TRAINING_FREE
-from textpare.in_context.decomposition.policies import Fixed
+from textpare.in_context.decomposition.asking import Answer, Asker, Query, Question
+from textpare.in_context.decomposition.candidates import DRAWS, Proposer
+from textpare.in_context.decomposition.method import Method
+from textpare.in_context.decomposition.policies import FLAT, TRAINING_FREE, Fixed
 from textpare.in_context.decomposition.tuples import fixed_policies
 from textpare.in_context.decomposition.walker import walk
-from textpare.in_context.llm.backend import LLM
-from textpare.in_context.llm.backend import Reply
-from textpare.in_context.llm.backend import Request
+from textpare.in_context.llm.backend import LLM, Reply, Request
 from textpare.in_context.llm.cached import CachedLLM
-from textpare.in_context.decomposition.method import Method
 
 RETRIEVAL = "Selecting demonstrations"
 
@@ -41,22 +33,22 @@ class Cost:
 class _StandIn(CachedLLM):
     """Counts, and gives an arbitrary allowed answer."""
 
-    def __init__(self, llm: LLM) -> None:
-        self.llm, self.usage = llm, Counter()
+    def __init__(self, backend: LLM) -> None:
+        self.backend, self.usage = backend, Counter()
 
     def ask(self, requests: Sequence[Request]) -> list[Reply]:
         replies = list(map(self._reply, requests))
-        tokens = sum(self.llm.count(request.prompt) for request in requests)
+        tokens = sum(self.backend.count(request.prompt) for request in requests)
         self.usage.update(calls=len(requests), tokens=tokens + sum(reply.completion_tokens for reply in replies))
         return replies
 
     def _reply(self, request: Request) -> Reply:
         if request.writes:  # a server's first draw is its one likeliest text
-            count = 1 if "server" in self.llm.identity and not request.draw else request.writes
+            count = 1 if self.backend.on_server and not request.draw else request.writes
             first, *others = (f"{request.draw} {number}" for number in range(count))
             return Reply(first, completion_tokens=count * request.tokens // 2, others=others)
         answer = request.answers[zlib.crc32(request.prompt.encode()) % len(request.answers)]
-        return Reply(answer, completion_tokens=self.llm.count(answer))
+        return Reply(answer, completion_tokens=self.backend.count(answer))
 
 
 def estimate_walks(queries: Sequence[Query], method: Method, asker: Asker) -> Cost:
@@ -66,7 +58,7 @@ def estimate_walks(queries: Sequence[Query], method: Method, asker: Asker) -> Co
     if isinstance(asker, Proposer):
         return _estimate(queries, [FLAT], asker, DRAWS * method.candidates if method.candidates > 1 else 1)
     policy = {"flat": FLAT, "free": TRAINING_FREE, "driven": Fixed((2,) * (method.depth - 1))}[method.policy]
-    return _estimate(queries, [policy], asker, 1 if asker.wording.one_prompt else 1 + len(policy.widths))
+    return _estimate(queries, [policy], asker, asker.most_calls(len(policy.widths)))
 
 
 def estimate_tuples(queries: Sequence[Query], method: Method, asker: Asker) -> Cost:
@@ -84,7 +76,7 @@ def estimate_retrieval(calls: int, queries: Sequence[Query], asker: Asker) -> Co
 
 
 def _estimate(queries: Sequence[Query], policies: Sequence[Fixed], asker: Asker, most_calls: int) -> Cost:
-    stand_in = _StandIn(asker.llm.llm)
+    stand_in = _StandIn(asker.llm.backend)
     memo: dict[Question, Answer] = {}
     for policy in policies:
         walk(queries, policy, replace(asker, llm=stand_in), memo)

@@ -6,10 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from textpare.in_context.decomposition.asking import Query
-from textpare.in_context.decomposition.asking import Question
-from textpare.in_context.labels.space import LabelSpace
-from textpare.in_context.labels.space import Partition
+from textpare.in_context.decomposition.asking import Query, Question
+from textpare.in_context.labels.space import LabelSpace, Partition
 
 
 class Policy(Protocol):

@@ -9,19 +9,15 @@ import torch
 from tokenizers import Tokenizer
 from torch import nn
 
-from textpare.text.budget import Budget
-from textpare.text.cleaning import bounded
-from textpare.text.cleaning import one_line
 from textpare.data.example import Example
 from textpare.data.streaming import chunks
 from textpare.in_context.decomposition.asking import Question
 from textpare.in_context.labels.space import written
-from textpare.networks.encoder import Encoder
-from textpare.networks.encoder import pad
-from textpare.networks.network import load_weights
-from textpare.networks.network import save_network
-from textpare.storage import read_json
-from textpare.storage import write_json
+from textpare.networks.encoder import Encoder, pad
+from textpare.networks.network import load_weights, save_network
+from textpare.storage import read_json, write_json
+from textpare.text.budget import Budget
+from textpare.text.cleaning import bounded, one_line
 
 
 class QuestionEncoder:

@@ -5,15 +5,10 @@ from dataclasses import dataclass
 from itertools import product
 
 from textpare.data.streaming import chunks
-from textpare.in_context.decomposition.asking import Answer
-from textpare.in_context.decomposition.asking import Asker
-from textpare.in_context.decomposition.asking import Query
-from textpare.in_context.decomposition.asking import Question
+from textpare.in_context.decomposition.asking import Answer, Asker, Query, Question
 from textpare.in_context.decomposition.policies import Fixed
-from textpare.in_context.decomposition.walker import Walk
-from textpare.in_context.decomposition.walker import walk
-from textpare.in_context.labels.space import Label
-from textpare.in_context.labels.space import Partition
+from textpare.in_context.decomposition.walker import Walk, walk
+from textpare.in_context.labels.space import Label, Partition
 from textpare.notices import progress
 
 

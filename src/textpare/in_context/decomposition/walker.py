@@ -6,16 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from textpare.in_context.decomposition.asking import Answer
-from textpare.in_context.decomposition.asking import Asker
-from textpare.in_context.decomposition.asking import Query
-from textpare.in_context.decomposition.asking import Question
+from textpare.data.prediction import OK, Prediction
+from textpare.in_context.decomposition.asking import Answer, Asker, Query, Question
 from textpare.in_context.decomposition.policies import Policy
-from textpare.in_context.labels.space import Interval
-from textpare.in_context.labels.space import Label
-from textpare.in_context.labels.space import LabelSpace
-from textpare.in_context.labels.space import Partition
-from textpare.data.prediction import OK
+from textpare.in_context.labels.space import Classes, Interval, Label, LabelSpace, Partition, Texts
 
 NEAR = 0.1  # a score's confidence is the chance of being within this share of the scale
 
@@ -64,10 +58,24 @@ class Walk:
         near = [chance for score, chance in distribution.items() if abs(score - self.label) <= NEAR * root.span + 1e-9]
         return min(1.0, sum(near))
 
-    def expected_score(self) -> float:
-        """The mean under the LLM's probabilities, which has a lower squared error than its likeliest score."""
+    def best_guess(self) -> Label:
+        """Of a score, the mean under the LLM's probabilities, which has a lower squared error than its likeliest."""
+        assert self.label is not None
+        if not isinstance(self.query.space, Interval):
+            return self.label
         distribution = self.distribution() or {self.label: 1.0}
         return float(np.dot(list(distribution), list(distribution.values())))
+
+    def prediction(self) -> Prediction:
+        """The LLM's own answer. Only a flat walk has a probability for every label."""
+        space, status = self.query.space, self.status
+        if isinstance(space, Texts):
+            cut_off = status == OK and self.label in self.trace[0].get("cut_off", ())
+            first = {"first": self.steps[0][1].choice} if space.wanted > 1 else {}
+            return Prediction(self.label, None, "cut_off" if cut_off else status, baselines=first)
+        flat = len(self.steps) == 1 and len(self.steps[0][0]) == 1 and isinstance(space, Classes)
+        probabilities = (self.distribution() or {}) if flat else {}
+        return Prediction(self.label, self.confidence() if status == OK else 0.0, status, probabilities)
 
 
 def walk(

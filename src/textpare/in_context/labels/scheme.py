@@ -11,25 +11,21 @@ import yaml
 from textpare.data.example import Example
 from textpare.data.formats.cells import cell_text
 from textpare.data.label_values import label_key
-from textpare.errors import TextpareError
-from textpare.errors import require
-from textpare.errors import suggestion
-from textpare.in_context.labels.grouping import Centroids
-from textpare.in_context.labels.grouping import Hierarchy
-from textpare.in_context.labels.grouping import Ordinal
-from textpare.in_context.labels.grouping import leaves
-from textpare.tasks.overlap import Metric
-from textpare.in_context.labels.space import Classes
-from textpare.in_context.labels.space import Interval
-from textpare.in_context.labels.space import LabelSpace
-from textpare.in_context.labels.space import Texts
+from textpare.errors import TextpareError, require, suggestion
+from textpare.in_context.labels.grouping import Centroids, Hierarchy, Ordinal, leaves
+from textpare.in_context.labels.space import Classes, Interval, LabelSpace, Texts
 from textpare.notices import some
+from textpare.tasks.classes import Classification
+from textpare.tasks.generation import Generation
+from textpare.tasks.overlap import Metric
+from textpare.tasks.regression import Regression
+from textpare.tasks.task import Task
 
 
 @dataclass(frozen=True)
 class Scheme:
-    """Plain values, so that a saved model holds it as JSON. Classes have `labels`, scores a `scale`, and texts to be
-    written a `metric` and a length."""
+    """What a model's labels are, as JSON holds it: classes have `labels`, scores a `scale`, and texts to be written a
+    `metric` and a length."""
 
     labels: list[str] = field(default_factory=list)
     ordinal: bool = False
@@ -65,6 +61,11 @@ class Scheme:
             f"--data.scale must be [low, high] and hold every score; they run from {min(scores):g} to {max(scores):g}.",
         )
         return cls(scale=[float(end) for end in scale])
+
+    def task(self, near: float = 0.0) -> Task:
+        if self.scale:
+            return Regression(self.labels, low=self.scale[0], high=self.scale[1], near=near)
+        return Generation(self.labels) if self.metric else Classification(self.labels)
 
     def space(self, pool: Sequence[Example], vectors: np.ndarray) -> LabelSpace:
         if self.metric:

@@ -1,12 +1,13 @@
 """What an answer can be: some classes, an interval of scores, or a text."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from statistics import median
 from typing import Any, Protocol
 
-from textpare.tasks.overlap import Metric
-from textpare.tasks.overlap import row_score
+from textpare.tasks.overlap import Metric, row_score
 
 Label = str | float
 
@@ -47,6 +48,10 @@ class Classes:
 
     def loss(self, prediction: Label, truth: Label) -> float:
         return float(prediction != truth)
+
+    def typical(self, labels: Sequence[Any]) -> list[Label]:
+        """The answers to fall back on, the likeliest first."""
+        return [label for label, _ in Counter(labels).most_common()]
 
     def __contains__(self, label: object) -> bool:
         return label in self.members
@@ -102,6 +107,9 @@ class Interval:
     def loss(self, prediction: Label, truth: Label) -> float:
         return ((float(prediction) - float(truth)) / self.span) ** 2
 
+    def typical(self, labels: Sequence[Any]) -> list[Label]:
+        return [median(labels)]
+
     def __contains__(self, score: object) -> bool:
         return isinstance(score, int | float) and (
             self.low <= score < self.high or (self.closed and score == self.high)
@@ -131,6 +139,9 @@ class Texts:
 
     def loss(self, prediction: Label, truth: Label) -> float:
         return 1 - row_score(self.metric, str(prediction), str(truth))
+
+    def typical(self, labels: Sequence[Any]) -> list[Label]:
+        return [""]
 
     def __contains__(self, text: object) -> bool:
         return isinstance(text, str)

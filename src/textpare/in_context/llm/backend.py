@@ -10,7 +10,7 @@ IMAGE = "\0"  # where a prompt shows its next image; no text in a prompt has thi
 
 @dataclass(frozen=True)
 class Request:
-    """The prompt is `context + question`. The context is the same for all of a row's steps.
+    """One prompt, `context + question`, and what is wanted back. The context is the same for all of a row's steps.
 
     Either it has allowed `answers`, of which `scored` asks for the log-probabilities whatever the backend's way of
     answering; or the LLM `writes` that many texts of up to `tokens`. The first `draw` gives the likeliest texts, and
@@ -35,9 +35,11 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    """`logprobs` has one for each allowed answer, where the backend can tell. `error` is a status, with `text` as
-    its detail. `others` are the texts that were written after the first, and `cut_off` those of all that ran into
-    the limit on their tokens."""
+    """What an LLM gave back, or the status of its failure, with `text` as the detail.
+
+    `logprobs` has one for each allowed answer, where the backend can tell. `others` are the texts that were written
+    after the first, and `cut_off` those of all that ran into the limit on their tokens.
+    """
 
     text: str
     logprobs: list[float] | None = None
@@ -52,6 +54,10 @@ OnReply = Callable[[int, Reply], None]
 
 
 class LLM(Protocol):
+    """A backend. It pickles as its settings: no weights, no connection, no key."""
+
+    on_server: bool
+
     @property
     def identity(self) -> dict[str, Any]:
         """The model and every setting that can change its reply. No secret."""

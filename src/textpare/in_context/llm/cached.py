@@ -7,10 +7,7 @@ from dataclasses import asdict, replace
 
 from textpare.cache import Store
 from textpare.errors import CapReached
-from textpare.in_context.llm.backend import LLM
-from textpare.in_context.llm.backend import TOO_LONG
-from textpare.in_context.llm.backend import Reply
-from textpare.in_context.llm.backend import Request
+from textpare.in_context.llm.backend import LLM, TOO_LONG, Reply, Request
 from textpare.storage import digest
 
 _REFUSALS = (TOO_LONG, "http_400", "http_422")
@@ -23,15 +20,15 @@ class CachedLLM:
     or a few such rows would use up every later run's.
     """
 
-    def __init__(self, llm: LLM, usage: Counter[str], max_calls: int | None = None) -> None:
-        self.llm, self.usage, self.max_calls = llm, usage, max_calls
-        self.store = Store("responses")
+    def __init__(self, backend: LLM, usage: Counter[str], max_calls: int | None = None) -> None:
+        self.backend, self.usage, self.max_calls = backend, usage, max_calls
         self._spent = 0
         usage.update(dict.fromkeys(("calls", "prompt_tokens", "completion_tokens", "cache_hits"), 0))
 
     def ask(self, requests: Sequence[Request]) -> list[Reply]:
-        keys = [digest(self.llm.identity, _identity(one)) for one in requests]
-        saved = {key: Reply(**fields) for key, fields in self.store.get(keys).items()}
+        store = Store("responses")
+        keys = [digest(self.backend.identity, _identity(one)) for one in requests]
+        saved = {key: Reply(**fields) for key, fields in store.get(keys).items()}
         replies = {key: reply for key, reply in saved.items() if reply.error is None}
         missing = {key: request for key, request in zip(keys, requests, strict=True) if key not in replies}
         self.usage["cache_hits"] += len(keys) - len(missing)
@@ -48,10 +45,10 @@ class CachedLLM:
             self.usage.update(calls=1, prompt_tokens=reply.prompt_tokens, completion_tokens=reply.completion_tokens)
             lacking = allowed[place][1].scored and not reply.logprobs  # the server may yet be set up to give them
             if (reply.error is None and not lacking) or reply.error in _REFUSALS:
-                self.store.put({key: asdict(reply)})
+                store.put({key: asdict(reply)})
 
         if allowed:
-            self.llm.answer([request for _, request in allowed], keep)
+            self.backend.answer([request for _, request in allowed], keep)
         if len(allowed) < len(missing):
             raise CapReached(
                 f"Stopped at the cap of {self.max_calls:,} LLM calls. Their replies are cached: repeat the command to "

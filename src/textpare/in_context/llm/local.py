@@ -10,24 +10,21 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from textpare.data.streaming import chunks
-from textpare.errors import TextpareError
-from textpare.errors import require
+from textpare.errors import TextpareError, require
 from textpare.in_context.llm import scoring
-from textpare.in_context.llm.backend import OnReply
-from textpare.in_context.llm.backend import Reply
-from textpare.in_context.llm.backend import Request
-from textpare.in_context.llm.scoring import Encoded
-from textpare.in_context.llm.scoring import Ids
-from textpare.networks.pretrained import best_device
-from textpare.networks.pretrained import from_pretrained
-from textpare.networks.pretrained import load_tokenizer
-from textpare.networks.pretrained import model_version
-from textpare.networks.pretrained import native_half
-from textpare.networks.pretrained import position_limit
-from textpare.notices import some
-from textpare.notices import warn
+from textpare.in_context.llm.backend import OnReply, Reply, Request
+from textpare.in_context.llm.scoring import Encoded, Ids
+from textpare.networks.pretrained import (
+    best_device,
+    from_pretrained,
+    load_tokenizer,
+    model_version,
+    native_half,
+    position_limit,
+)
+from textpare.notices import some, warn
 
-_SLOT = "TEXTPARE-SLOT"
+SLOT = "TEXTPARE-SLOT"
 _DEFAULT_CONTEXT = 2048
 _SPARE_TOKENS = 16  # what a generated reply may have beyond the longest answer
 
@@ -38,6 +35,8 @@ class LocalLLM:
     The weights load on the first request that the cache cannot answer.
     """
 
+    on_server = False
+
     def __init__(
         self,
         name: str,
@@ -46,6 +45,9 @@ class LocalLLM:
         batch_size: int = 8,
     ) -> None:
         self.name, self.answering, self.context_tokens, self.batch_size = name, answering, context_tokens, batch_size
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.name, self.answering, self.context_tokens, self.batch_size)
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -142,14 +144,12 @@ class LocalLLM:
         """The tokens before a prompt, after it, and after an answer."""
         tokenizer = self.tokenizer
         if tokenizer.chat_template and not self._config.is_encoder_decoder:
-            turns = [{"role": "user", "content": _SLOT}, {"role": "assistant", "content": _SLOT}]
+            turns = [{"role": "user", "content": SLOT}, {"role": "assistant", "content": SLOT}]
             options = {"tokenize": False, "enable_thinking": False}
             asked = tokenizer.apply_chat_template(turns[:1], add_generation_prompt=True, **options)
-            require(_SLOT in asked, f"The chat template of {self.name} takes no plain text. Name a text model.")
-            before, after = asked.split(_SLOT, 1)
-            end = self._ids(
-                tokenizer.apply_chat_template(turns, **options).rpartition(_SLOT)[2].strip(" "), markup=True
-            )
+            require(SLOT in asked, f"The chat template of {self.name} takes no plain text. Name a text model.")
+            before, after = asked.split(SLOT, 1)
+            end = self._ids(tokenizer.apply_chat_template(turns, **options).rpartition(SLOT)[2].strip(" "), markup=True)
             return self._ids(before, markup=True), self._ids(after, markup=True), end[:1] or (tokenizer.eos_token_id,)
         framed = tokenizer("a", return_special_tokens_mask=True)
         ids, special = framed["input_ids"], framed["special_tokens_mask"]

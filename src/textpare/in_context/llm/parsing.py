@@ -41,7 +41,8 @@ def parse_choice(reply: str, answers: Sequence[str]) -> str | None:
         if any(_NEGATION.search(text[: match.start()][-20:]) for match in pattern.finditer(text)):
             return None
         text, hits = pattern.subn("\0", text)
-        found += [answer] * bool(hits)
+        if hits:
+            found.append(answer)
     return found[0] if len(found) == 1 else None
 
 

@@ -5,22 +5,15 @@ from dataclasses import dataclass, field, replace
 from string import ascii_uppercase
 from typing import Literal
 
-from textpare.text.cleaning import one_line
 from textpare.data.example import Example
-from textpare.in_context.labels.space import Classes
-from textpare.in_context.labels.space import Interval
-from textpare.in_context.labels.space import LabelSpace
-from textpare.in_context.labels.space import Partition
-from textpare.in_context.labels.space import Texts
-from textpare.in_context.labels.space import written
-from textpare.in_context.llm.backend import IMAGE
-from textpare.in_context.llm.backend import Request
+from textpare.in_context.labels.space import Classes, Interval, LabelSpace, Partition, Texts, written
+from textpare.in_context.llm.backend import IMAGE, Request
+from textpare.text.cleaning import one_line
 
 
 @dataclass(frozen=True)
 class Wording:
-    """The instruction, the demonstrations and the text come first and the question last, so that a decoder can
-    reuse its cache from step to step.
+    """Writes prompts. The question comes last, so that a decoder can reuse its cache from step to step.
 
     `groups` is how a sub-question's answers are written. `relabel` shows each demonstration under its group and not
     its label, which gives up that reuse. `one_prompt` asks for the part and for the answer within it at once. An
@@ -45,9 +38,8 @@ class Wording:
         request = Request("\n\n".join([*blocks, _texts(row)]), "Answer:", (), tuple(filter(None, [*images, row.image])))
         if isinstance(space := parts[0], Texts):
             return replace(request, writes=space.wanted, tokens=space.tokens, draw=space.draw)
-        question, answers = self._final(space) if len(parts) == 1 else self._which(parts)
-        if row.image:
-            question = question.replace("fits the text", "fits the image", 1)
+        noun = "image" if row.image else "text"
+        question, answers = self._final(space, noun) if len(parts) == 1 else self._which(parts, noun)
         return replace(request, question=f"Question: {question}\nAnswer:", answers=answers)
 
     def task(self, root: LabelSpace, row: Example) -> str:
@@ -57,20 +49,22 @@ class Wording:
         label = _written_label(shown, root)
         if len(parts) == 1 or not (self.relabel or self.one_prompt):
             return label
-        names = _letters(parts) if self.one_prompt else self._which(parts)[1]
+        names = _letters(parts) if self.one_prompt else self._which(parts, "text")[1]
         group = next((name for name, part in zip(names, parts, strict=True) if shown.label in part), "")
         return f"{group}, {label}" if self.one_prompt and group else group
 
-    def _final(self, space: LabelSpace) -> tuple[str, tuple[str, ...]]:
+    def _final(self, space: LabelSpace, noun: str) -> tuple[str, tuple[str, ...]]:
         answers = tuple(one_line(written(answer)) for answer in space.answers)
         if isinstance(space, Interval):
             return f"What is the score, from {space}?", answers
-        return f"Which label fits the text? Options: {', '.join(answers)}", answers
+        return f"Which label fits the {noun}? Options: {', '.join(answers)}", answers
 
-    def _which(self, parts: Partition) -> tuple[str, tuple[str, ...]]:
+    def _which(self, parts: Partition, noun: str) -> tuple[str, tuple[str, ...]]:
         names = tuple(one_line(str(part)) for part in parts)
         question = (
-            "Which group of labels fits the text?" if isinstance(parts[0], Classes) else "In which range is the score?"
+            f"Which group of labels fits the {noun}?"
+            if isinstance(parts[0], Classes)
+            else "In which range is the score?"
         )
         letters = _letters(parts)
         lines = [f"({letter}) {name}" for letter, name in zip(letters, names, strict=True)]

@@ -1,26 +1,20 @@
 """A model behind an OpenAI-compatible server: OpenAI, vLLM, Ollama, llama.cpp."""
 
 import base64
-import json
-import os
 import random
 import re
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from multiprocessing.pool import ThreadPool
 from typing import Any, Literal
-from urllib.parse import urlsplit
+
+from openai import OpenAI
 
 from textpare.data.formats.images import media_type
-from textpare.errors import TextpareError
-from textpare.errors import require
-from textpare.in_context.llm.backend import IMAGE
-from textpare.in_context.llm.backend import TOO_LONG
-from textpare.in_context.llm.backend import OnReply
-from textpare.in_context.llm.backend import Reply
-from textpare.in_context.llm.backend import Request
+from textpare.errors import TextpareError, require
+from textpare.in_context.llm.backend import IMAGE, TOO_LONG, OnReply, Reply, Request
+from textpare.in_context.llm.faults import ERRORS, Fault, api_key, classify
 from textpare.in_context.llm.token_logprobs import answer_logprobs
 from textpare.notices import warn
 
@@ -32,11 +26,6 @@ _OPTIONS = {
     "max_tokens": r"max_tokens.*(support|instead)|(support|unknown|unexpected).*max_tokens",
     "n": r"(?<![\w\\/'’-])n\b|'n'|n_cmpl|slots",
 }
-_OVERFLOW = re.compile(
-    r"context.{0,20}(length|size|window)|(prompt|input|message|string|text).{0,40}too long"
-    r"|too many tokens|maximum.{0,20}tokens",
-    re.IGNORECASE,
-)
 _ATTEMPTS = 5
 _FAILURES_IN_A_ROW = 20
 _IMAGE_TOKENS = 300  # about what the large hosted models take for our 512 pixels
@@ -47,6 +36,7 @@ class ServerLLM:
     """With `score`, asks for log-probabilities and a schema of the allowed answers, and does without what the server
     refuses or ignores. With `generate`, asks for plain text. The key comes from OPENAI_API_KEY."""
 
+    on_server = True
     backoff = 0.5
 
     def __init__(
@@ -58,17 +48,6 @@ class ServerLLM:
         concurrency: int = 8,
         timeout: float = 120.0,
     ) -> None:
-        try:
-            address = urlsplit(base_url)
-            valid = address.scheme in ("http", "https") and address.hostname and address.port != 0
-        except ValueError:
-            valid = False
-        require(valid, "--data.base_url must be like http://localhost:8080/v1.")
-        require(timeout > 0, "--data.timeout must be more than 0.")
-        require(
-            "@" not in address.netloc and not address.query,
-            "--data.base_url is saved with the run, so it may hold no credentials. Put the key in OPENAI_API_KEY.",
-        )
         self.name, self.base_url = name, base_url.rstrip("/")
         self.identity: dict[str, Any] = {"model": name, "server": self.base_url, "answering": answering}
         self.context_tokens, self.concurrency, self.timeout = context_tokens or _DEFAULT_CONTEXT, concurrency, timeout
@@ -76,12 +55,14 @@ class ServerLLM:
         self._answered, self._failures = False, 0
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        settings = (self.name, self.base_url, self.answering, self.context_tokens, self.concurrency, self.timeout)
+        return type(self), settings, {"options": self.options}
+
     @cached_property
     def _client(self) -> Any:
-        from openai import OpenAI
-
-        # Our own retries, since the client's would also repeat a request for which there is no quota.
-        key = _key() or "none"
+        # The client's own retries would repeat a request for which there is no quota, and wait out five timeouts.
+        key = api_key() or "none"
         require(key.isascii() and key.isprintable(), "OPENAI_API_KEY has a character that no key has. Set it again.")
         return OpenAI(api_key=key, base_url=self.base_url, timeout=self.timeout, max_retries=0)
 
@@ -115,56 +96,49 @@ class ServerLLM:
                 stop.set()
 
     def _call(self, request: Request, stop: threading.Event) -> Reply:
-        import openai
-
+        """Try again after a fault that may pass, waiting longer each time."""
         options = offered = self.options & self._wanted(request)
         attempt = 0
         while True:
-            wait = self.backoff * 2**attempt * random.uniform(0.75, 1.25)
-            try:
-                response = self._client.chat.completions.create(**self._body(request, options))
-                reply = _read(response, request)
-                if "max_tokens" in options and _cut_off_thinking(response.choices[0]):
-                    options -= {"max_tokens"}
-                    continue
-            except openai.APIStatusError as error:
-                code, detail = error.status_code, _without_key(f"{error.status_code}: {_message(error)}")
-                if code in (401, 402, 403, 404) or "insufficient_quota" in str(error):
-                    hint = "--data.llm and --data.base_url" if code == 404 else "OPENAI_API_KEY and its account"
-                    raise TextpareError(f"The server {self.base_url} refused with {detail} Check {hint}.") from None
-                if code == 413 or (code != 429 and _OVERFLOW.search(detail)):
-                    return Reply(detail, error=TOO_LONG)
-                named = frozenset(name for name in options if re.search(_OPTIONS[name], detail, re.IGNORECASE))
-                refused = code < 500 and code not in (408, 409, 429)
-                if not named and refused:
-                    named = options & ({"n"} if self._answered else {"logprobs", "response_format", "n"})
-                if named:
-                    options -= named
-                    continue
-                if refused:
-                    known = request.refused_before
-                    return Reply(detail, error=f"http_{code}") if known else self._failed(f"http_{code}", detail)
-                cause = f"http_{code}"
-                with suppress(ValueError):
-                    wait = min(60.0, max(0.0, float(error.response.headers.get("retry-after", wait))))
-            except openai.APIConnectionError as error:
-                cause = "timeout" if isinstance(error, openai.APITimeoutError) else "connection_failed"
-                detail = _without_key(str(error.__cause__ or error))
-            except (openai.OpenAIError, ValueError, TypeError, AttributeError, LookupError) as error:
-                cause, detail = "bad_response", _without_key(f"not a chat completion ({error})")
-            else:
+            outcome, options = self._negotiate(request, options)
+            if isinstance(outcome, Reply):
                 self._succeeded(offered - options)
-                return reply
-            if (attempt := attempt + 1) == (2 if cause == "timeout" else _ATTEMPTS) or stop.wait(wait):
-                if cause in ("connection_failed", "bad_response") and not self._answered:
-                    raise TextpareError(f"No LLM server answers at {self.base_url}: {detail}. Check --data.base_url.")
-                return self._failed(cause, detail)
+                return outcome
+            wait = self.backoff * 2**attempt * random.uniform(0.75, 1.25)
+            attempt += 1
+            last = outcome.refused or attempt == (2 if outcome.status == "timeout" else _ATTEMPTS)
+            if last or stop.wait(wait if outcome.retry_after is None else outcome.retry_after):
+                return self._failed(outcome, request)
+
+    def _negotiate(self, request: Request, options: frozenset[str]) -> tuple[Reply | Fault, frozenset[str]]:
+        """Send the request with fewer and fewer options, until none of them is what stands in its way."""
+        while True:
+            outcome, blamed = self._send(request, options)
+            if not blamed:
+                return outcome, options
+            options -= blamed
+
+    def _send(self, request: Request, options: frozenset[str]) -> tuple[Reply | Fault, frozenset[str]]:
+        """What came back, and the options that spoiled it."""
+        try:
+            response = self._client.chat.completions.create(**self._body(request, options))
+            starved = "max_tokens" in options and _cut_off_thinking(response.choices[0])
+            return _read(response, request), frozenset({"max_tokens"} if starved else ())
+        except ERRORS as error:
+            failure = error
+        fault = classify(failure, self.base_url)  # outside the handler, so that no traceback quotes the key
+        if not fault.from_server or fault.status == TOO_LONG:
+            return fault, frozenset()
+        named = frozenset(name for name in options if re.search(_OPTIONS[name], fault.detail, re.IGNORECASE))
+        if fault.refused and not named:
+            return fault, options & ({"n"} if self._answered else {"logprobs", "response_format", "n"})
+        return fault, named
 
     def _wanted(self, request: Request) -> set[str]:
+        wanted = {"temperature", "max_tokens"}
         if request.writes:
-            return {"temperature", "max_tokens", *["n"] * (request.draw > 0 and request.writes > 1)}
-        scores = self.answering == "score" or request.scored
-        return {"temperature", "max_tokens", *["logprobs", "response_format"] * scores}
+            return wanted | {"n"} if request.draw and request.writes > 1 else wanted
+        return wanted | {"logprobs", "response_format"} if self.answering == "score" or request.scored else wanted
 
     def _succeeded(self, refused: frozenset[str]) -> None:
         with self._lock:
@@ -173,15 +147,19 @@ class ServerLLM:
             self.options -= refused
             self._answered, self._failures = True, 0
 
-    def _failed(self, cause: str, detail: str) -> Reply:
-        with self._lock:
-            self._failures += 1
-        require(
-            self._failures < _FAILURES_IN_A_ROW,
-            f"{self._failures} requests in a row failed at {self.base_url}, the last with {detail} Finished calls are "
-            "cached: repeat the command to resume.",
-        )
-        return Reply(detail, error=cause)
+    def _failed(self, fault: Fault, request: Request) -> Reply:
+        """Flag the row, unless it looks as if every row would fail."""
+        if fault.status in ("connection_failed", "bad_response") and not self._answered:
+            raise TextpareError(f"No LLM server answers at {self.base_url}: {fault.detail}. Check --data.base_url.")
+        if fault.status != TOO_LONG and not (fault.refused and request.refused_before):
+            with self._lock:
+                self._failures += 1
+            require(
+                self._failures < _FAILURES_IN_A_ROW,
+                f"{self._failures} requests in a row failed at {self.base_url}, the last with {fault.detail} Finished "
+                "calls are cached: repeat the command to resume.",
+            )
+        return Reply(fault.detail, error=fault.status)
 
     def _reply_tokens(self, request: Request) -> int:
         return request.tokens or 48 + max(map(self.count, request.answers))
@@ -240,20 +218,3 @@ def _cut_off_thinking(choice: Any) -> bool:
     """A reasoning model spends the few tokens that an answer needs before it begins one."""
     text = (choice.message.content or "").strip()
     return choice.finish_reason == "length" and (not text or (text.startswith("<think>") and "</think>" not in text))
-
-
-def _message(error: Any) -> str:
-    body = error.body
-    text = body.get("message") or json.dumps(body) if isinstance(body, dict) else str(body or error.message)
-    return " ".join(str(text).split()).rstrip(".") + "."
-
-
-def _key() -> str:
-    return os.environ.get("OPENAI_API_KEY", "").strip()
-
-
-def _without_key(text: str) -> str:
-    """Servers quote the key, or part of it, in their errors."""
-    if key := _key():
-        text = text.replace(key, "[key]")
-    return re.sub(r"\bsk-[\w*-]+", "[key]", text)[:400]

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from typing import Literal
+from urllib.parse import urlsplit
 
+from textpare.errors import require
 from textpare.in_context.llm.backend import LLM
 
 
@@ -15,6 +17,21 @@ class LLMSettings:
     concurrency: int = 8
     timeout: float = 120.0
     images: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.base_url:
+            return
+        try:
+            address = urlsplit(self.base_url)
+            valid = address.scheme in ("http", "https") and address.hostname and address.port != 0
+        except ValueError:
+            valid = False
+        require(valid, "--data.base_url must be like http://localhost:8080/v1.")
+        require(self.timeout > 0, "--data.timeout must be more than 0.")
+        require(
+            "@" not in address.netloc and not address.query,
+            "--data.base_url is saved with the run, so it may hold no credentials. Put the key in OPENAI_API_KEY.",
+        )
 
     def open(self) -> LLM:
         if self.base_url:

@@ -12,22 +12,15 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 from textpare.data.formats.images import open_image
 from textpare.data.streaming import chunks
 from textpare.errors import require
-from textpare.in_context.llm.backend import IMAGE
-from textpare.in_context.llm.backend import OnReply
-from textpare.in_context.llm.backend import Request
-from textpare.in_context.llm.local import LocalLLM
-from textpare.in_context.llm.local import likeliest
-from textpare.in_context.llm.scoring import Encoded
-from textpare.in_context.llm.scoring import Ids
+from textpare.in_context.llm.backend import IMAGE, OnReply, Request
+from textpare.in_context.llm.local import SLOT, LocalLLM, likeliest
+from textpare.in_context.llm.scoring import Encoded, Ids
 from textpare.networks.encoder import pad
-from textpare.networks.pretrained import best_device
-from textpare.networks.pretrained import from_pretrained
-from textpare.networks.pretrained import position_limit
+from textpare.networks.pretrained import best_device, from_pretrained, position_limit
 
 # These encode each image apart from the others and from the text, so its features can be kept.
 _SEPARABLE = ("idefics3", "smolvlm")
 _IMAGES_KEPT = 1024
-_SLOT = "TEXTPARE-SLOT"
 
 
 class VisionLLM(LocalLLM):
@@ -95,7 +88,12 @@ class VisionLLM(LocalLLM):
             scores += [logs[row, range(len(answer)), answer].sum().item() for row, answer in enumerate(batch)]
         return scores
 
-    def _processed(self, request: Request) -> Any:
+    @cached_property
+    def _processed(self) -> Any:
+        """A batch's prompts are measured and then answered, and their images are processed once for both."""
+        return lru_cache(self.batch_size)(self._process)
+
+    def _process(self, request: Request) -> Any:
         content: list[dict[str, str]] = []
         for piece in request.prompt.split(IMAGE):
             for token in self.tokenizer.get_added_vocab():  # in a label, "<image>" is text
@@ -128,9 +126,9 @@ class VisionLLM(LocalLLM):
     @cached_property
     def _turn(self) -> tuple[str, str]:
         """What the template puts before an answer, beyond the prompt, and after it."""
-        turns = [{"role": role, "content": [{"type": "text", "text": _SLOT}]} for role in ("user", "assistant")]
+        turns = [{"role": role, "content": [{"type": "text", "text": SLOT}]} for role in ("user", "assistant")]
         prompt = self.processor.apply_chat_template(turns[:1], add_generation_prompt=True)
-        before, _, after = self.processor.apply_chat_template(turns).rpartition(_SLOT)
+        before, _, after = self.processor.apply_chat_template(turns).rpartition(SLOT)
         return before[len(prompt) :] if before.startswith(prompt) else "", after.strip(" ")
 
     @cached_property

@@ -8,25 +8,20 @@ from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
+from scipy.special import softmax
 
-from textpare.text.cleaning import bounded
-from textpare.text.cleaning import one_line
 from textpare.data.example import Example
 from textpare.data.streaming import chunks
+from textpare.errors import TextpareError, require
 from textpare.in_context.decomposition.asking import Query
-from textpare.errors import require
-from textpare.in_context.labels.space import Texts
-from textpare.in_context.labels.space import written
-from textpare.in_context.llm.backend import IMAGE
-from textpare.in_context.llm.backend import Reply
-from textpare.in_context.llm.backend import Request
+from textpare.in_context.labels.space import Texts, written
+from textpare.in_context.llm.backend import IMAGE, Reply, Request
 from textpare.in_context.llm.parsing import parse_text
-from textpare.linear.blend import softmax
-from textpare.notices import progress
-from textpare.notices import warn
 from textpare.in_context.retrieval.plain import words
 from textpare.in_context.retrieval.retriever import Rows
 from textpare.in_context.retrieval.selector import Selector
+from textpare.notices import progress, warn
+from textpare.text.cleaning import bounded, one_line
 
 _SCORED_CHARACTERS = 600
 _PROBES = 3
@@ -77,8 +72,7 @@ class ByLabelChance(Judged):
             if replies[-1].logprobs:
                 return
         cause = f"failed with {replies[-1].text}" if replies[-1].error else "gives none for its answers."
-        require(
-            False,
+        raise TextpareError(
             f"The retriever {self.name} needs log-probabilities, and the server {cause} Use a local --data.llm, a "
             "server that has them, or another --data.retriever, such as kate.",
         )
@@ -188,7 +182,7 @@ class PPL(Shortlisted):
         require(not on_server, self._refuse_server("each demonstration's text"))
 
     def select(self, pool: Rows, queries: Rows, shots: int) -> list[list[int]]:
-        self.check(on_server="server" in self.tools.asker.llm.llm.identity, generation=False)
+        self.check(on_server=self.tools.asker.llm.backend.on_server, generation=False)
         chosen = pool.nearest(queries, shots * self.shortlist)
         surprise = self._remembered([pool.shown[at] for places in chosen for at in places], self._log_perplexities)
         return [sorted(places, key=lambda at: surprise[pool.shown[at]])[:shots] for places in chosen]

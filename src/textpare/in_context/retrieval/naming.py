@@ -9,16 +9,11 @@ from typing import Any
 import yaml
 
 from textpare.cache import Store
-from textpare.errors import TextpareError
-from textpare.errors import first_line
-from textpare.errors import require
-from textpare.errors import suggestion
-from textpare.notices import warn
-from textpare.in_context.retrieval import judged
-from textpare.in_context.retrieval import plain
-from textpare.in_context.retrieval import tuned
+from textpare.errors import TextpareError, first_line, require, suggestion
+from textpare.in_context.retrieval import judged, plain, tuned
 from textpare.in_context.retrieval.retriever import Rows
 from textpare.in_context.retrieval.selector import Selector
+from textpare.notices import warn
 from textpare.storage import digest
 
 SELECTORS: dict[str, type[Selector]] = {
@@ -31,7 +26,7 @@ SELECTORS: dict[str, type[Selector]] = {
 _PAPERS_NAMES = {"cd": "cluster_diversity", "cr": "clustering_retrieval", "dknn": "delta_knn"}
 
 
-class Own(Selector):
+class UserRetriever(Selector):
     """A user's retriever, whose answers are checked. `spec` is how it was named, if it was."""
 
     name = "own"
@@ -58,7 +53,7 @@ class Own(Selector):
 def find_retriever(named: Any) -> Selector:
     """A short name, alone or as `{name, option…}`; a class path or `{class_path, init_args}`; or an object."""
     if hasattr(named, "select"):
-        return Own(named, None)
+        return UserRetriever(named, None)
     spec = _spec(named)
     path, options = spec["class_path"], spec["init_args"]
     short = path.lower().replace("-", "_")
@@ -74,7 +69,7 @@ def find_retriever(named: Any) -> Selector:
     try:
         own = pkgutil.resolve_name(path)
         require(isinstance(own, type) and hasattr(own, "select"), f"{path} is no class with a method `select`.")
-        return Own(own(**options), spec)
+        return UserRetriever(own(**options), spec)
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise TextpareError(
             f"Cannot make the retriever {path} ({first_line(error)}). Its module must be installed or on PYTHONPATH."
@@ -101,15 +96,15 @@ def _spec(named: Any) -> dict[str, Any]:
 
 def saved_name(selector: Selector) -> dict[str, Any]:
     """A model that named a class to import could run code. It holds a key to the user's own cache instead."""
-    if not isinstance(selector, Own):
+    if not isinstance(selector, UserRetriever):
         return {"retriever": selector.name, "retriever_options": asdict(selector)}
     key = digest(repr(selector.spec))
     Store("retrievers").put({key: yaml.safe_dump(selector.spec)})
-    return {"retriever": Own.name, "retriever_key": key}
+    return {"retriever": UserRetriever.name, "retriever_key": key}
 
 
 def saved_retriever(saved: Mapping[str, Any], given: Any) -> Selector:
-    if saved["retriever"] != Own.name:
+    if saved["retriever"] != UserRetriever.name:
         require(given is None, f"This model selects with {saved['retriever']}, and takes no other retriever.")
         return SELECTORS[saved["retriever"]](**saved.get("retriever_options", {}))
     key = saved["retriever_key"]
@@ -120,7 +115,7 @@ def saved_retriever(saved: Mapping[str, Any], given: Any) -> Selector:
         "init_args: --retriever module.Class.",
     )
     selector = find_retriever(given)
-    require(isinstance(selector, Own), "This model was fitted with a retriever of your own: name that class.")
-    if isinstance(selector, Own) and selector.spec and digest(repr(selector.spec)) != key:
+    require(isinstance(selector, UserRetriever), "This model was fitted with a retriever of your own: name that class.")
+    if isinstance(selector, UserRetriever) and selector.spec and digest(repr(selector.spec)) != key:
         warn("This model was fitted with another retriever, or other init_args, so its answers may differ.")
     return selector

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from textpare.text.cleaning import clean
 from textpare.data.example import Example
-from textpare.text.words import split_words
 from textpare.in_context.retrieval.retriever import Rows
 from textpare.in_context.retrieval.selector import Selector
+from textpare.text.cleaning import clean
+from textpare.text.words import split_words
 
 
 class Kate(Selector):
@@ -37,7 +37,7 @@ class BM25(Selector):
     name, only_for = "bm25", "texts"
 
     def select(self, pool: Rows, queries: Rows, shots: int) -> list[list[int]]:
-        index = self._of(pool, lambda: _bm25_index(pool))
+        index = self._index(pool, lambda: _bm25_index(pool))
         return [
             pool.ranked(index.get_scores_from_ids(index.get_tokens_ids(words(query))), query, shots)
             for query in queries.examples
@@ -50,7 +50,7 @@ class ClusterDiversity(Selector):
     name = "cluster_diversity"
 
     def select(self, pool: Rows, queries: Rows, shots: int) -> list[list[int]]:
-        clusters, distances = self._of(pool, lambda: _clusters(pool, shots), shots)
+        clusters, distances = self._index(pool, lambda: _clusters(pool, shots), shots)
         return [_one_of_each(pool, clusters, -distances, query, shots, by_score=False) for query in queries.examples]
 
 
@@ -60,7 +60,7 @@ class ClusteringRetrieval(Selector):
     name = "clustering_retrieval"
 
     def select(self, pool: Rows, queries: Rows, shots: int) -> list[list[int]]:
-        clusters, _ = self._of(pool, lambda: _clusters(pool, shots), shots)
+        clusters, _ = self._index(pool, lambda: _clusters(pool, shots), shots)
         pairs = zip(queries.examples, queries.vectors, strict=True)
         return [
             _one_of_each(pool, clusters, pool.vectors @ vector, query, shots, by_score=True) for query, vector in pairs

@@ -5,10 +5,10 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar
 
-from textpare.in_context.decomposition.asking import Asker
 from textpare.errors import require
-from textpare.networks.embedder import Embedder
+from textpare.in_context.decomposition.asking import Asker
 from textpare.in_context.retrieval.retriever import Rows
+from textpare.networks.embedder import Embedder
 
 Value = TypeVar("Value")
 
@@ -22,7 +22,7 @@ class Tools:
 
 @dataclass
 class Selector:
-    """A subclass's fields are its options, and are all counts.
+    """A built-in retriever. A subclass's fields are its options, and are all counts.
 
     One that `learns` reads the labels in `fit`, so rows that will serve as queries must be kept from it.
     """
@@ -33,7 +33,7 @@ class Selector:
 
     def __post_init__(self) -> None:
         self.tools: Tools
-        self._derived: dict[tuple[Rows, object], Any] = {}
+        self._indexes: dict[tuple[Rows, object], Any] = {}
         for option in fields(self):
             value = getattr(self, option.name)
             require(type(value) is int and value > 0, f"{self.name}'s {option.name} must be a whole number, 1 or more.")
@@ -57,8 +57,8 @@ class Selector:
     def load(self, folder: Path, pool: Rows) -> None:
         """Read that back."""
 
-    def _of(self, pool: Rows, make: Callable[[], Value], variant: object = None) -> Value:
+    def _index(self, pool: Rows, make: Callable[[], Value], variant: object = None) -> Value:
         """An index of the pool, made once."""
-        if (pool, variant) not in self._derived:
-            self._derived[pool, variant] = make()
-        return self._derived[pool, variant]
+        if (pool, variant) not in self._indexes:
+            self._indexes[pool, variant] = make()
+        return self._indexes[pool, variant]

@@ -4,6 +4,7 @@ import random
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,12 +13,11 @@ from torch import nn
 
 from textpare.data.example import Example
 from textpare.data.streaming import chunks
-from textpare.in_context.labels.space import Classes
-from textpare.in_context.labels.space import Texts
-from textpare.notices import progress
-from textpare.networks.embedder import Embedder
+from textpare.in_context.labels.space import Classes, Texts
 from textpare.in_context.retrieval.retriever import Rows
 from textpare.in_context.retrieval.selector import Selector
+from textpare.networks.embedder import Embedder
+from textpare.notices import progress
 
 _BATCH = 16
 _NARROW_RATE, _WIDE_RATE = 2e-4, 5e-5
@@ -33,6 +33,14 @@ class TTF(Selector):
     rows: int = 2000
     epochs: int = 3
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._weights: dict[str, torch.Tensor] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The embedder is made again from its name and the tuned weights."""
+        return {name: value for name, value in vars(self).items() if name != "_embedder"}
+
     @cached_property
     def _embedder(self) -> Embedder:
         embedder = Embedder(self.tools.embedder.name)
@@ -40,6 +48,7 @@ class TTF(Selector):
         layers = max(stacks, key=len, default=nn.ModuleList([embedder.model]))
         embedder.model.requires_grad_(False)
         layers[len(layers) // 2 :].requires_grad_(True)
+        embedder.model.load_state_dict(self._weights, strict=False)
         return embedder
 
     @property
@@ -63,28 +72,29 @@ class TTF(Selector):
             loss(head(self._features([examples[at] for at in batch])), targets[batch]).backward()
             optimizer.step()
             optimizer.zero_grad()
+        self._weights = {name: weight.detach().cpu().contiguous() for name, weight in self._trained.items()}
 
     def select(self, pool: Rows, queries: Rows, shots: int) -> list[list[int]]:
         return self._tuned(pool).nearest(replace(queries, vectors=self._embedder.embed(queries.examples)), shots)
 
     def save(self, folder: Path, pool: Rows) -> None:
-        arrays = {name: weight.detach().cpu().contiguous() for name, weight in self._trained.items()}
-        save_file(arrays | {_VECTORS: torch.tensor(self._tuned(pool).vectors)}, folder / "retriever.safetensors")
+        vectors = torch.tensor(self._tuned(pool).vectors)
+        save_file(self._weights | {_VECTORS: vectors}, folder / "retriever.safetensors")
 
     def load(self, folder: Path, pool: Rows) -> None:
         arrays = load_file(folder / "retriever.safetensors")
-        self._of(pool, lambda: replace(pool, vectors=arrays[_VECTORS].numpy()))
-        for name, weight in self._trained.items():
-            weight.data.copy_(arrays[name])
+        self._index(pool, lambda: replace(pool, vectors=arrays[_VECTORS].numpy()))
+        self._weights = {name: arrays[name] for name in self._trained}
+        self._embedder.model.load_state_dict(self._weights, strict=False)
 
     def _tuned(self, pool: Rows) -> Rows:
-        return self._of(pool, lambda: replace(pool, vectors=self._embedder.embed(pool.examples)))
+        return self._index(pool, lambda: replace(pool, vectors=self._embedder.embed(pool.examples)))
 
     def _features(self, examples: list[Example]) -> torch.Tensor:
-        first = self._embedder.forward([row.text for row in examples])
+        first = self._embedder.forward([self._embedder.prepare(row.text) for row in examples])
         if examples[0].text_pair is None:
             return first
-        second = self._embedder.forward([row.text_pair or "" for row in examples])
+        second = self._embedder.forward([self._embedder.prepare(row.text_pair or "") for row in examples])
         return torch.cat([first, second, (first - second).abs(), first * second], dim=1)
 
     def _targets(self, examples: list[Example]) -> torch.Tensor:
