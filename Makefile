@@ -16,7 +16,7 @@ quickstart: install
 	$(BIN)/python cli.py fit --config configs/quickstart.yaml
 
 test: install
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4
 
 # Installs llama.cpp from conda-forge into .tools, starts its server on loopback, and tests against it.
 test-llama: install
@@ -36,6 +36,6 @@ peers: install
 	$(BIN)/python -c "import site; print(site.getsitepackages()[0])" > $$(echo .venv-peers/lib/*/site-packages)/shared.pth
 	.venv-peers/bin/python -m pip install --quiet --no-warn-conflicts setfit "transformers<5" "sentence-transformers<6" fasttext
 
-# Builds the wheel and checks it from outside the checkout. mypy needs the installed layout, so it runs here.
+# Builds the wheel and checks it from outside the checkout. mypy and import-linter need the installed layout.
 wheel: install
 	$(BIN)/python .ci/check_wheel.py

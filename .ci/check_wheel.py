@@ -1,4 +1,4 @@
-"""Build the wheel, compare it with the tree, and type-check and use it from outside the checkout."""
+"""Build the wheel, compare it with the tree, and check its layers and types and use it from outside the checkout."""
 
 import os
 import shutil
@@ -42,6 +42,8 @@ def main(scratch: Path) -> None:
         raise SystemExit(f"The wheel and the tree differ in {sorted(packed ^ tree_files())}. See pyproject.toml.")
     python("-m", "pip", "install", "--quiet", "--no-deps", "--target", site, wheel)
     python("-c", f"import textpare.commands as found; assert found.__file__.startswith({str(site)!r})")
+    linter = "import sys; from importlinter.cli import lint_imports; sys.exit(lint_imports(sys.argv[1], no_cache=True))"
+    python("-c", linter, ROOT / "pyproject.toml")
     python(
         "-m", "mypy", "--config-file", ROOT / "pyproject.toml", "--cache-dir", ROOT / ".mypy_cache", site / "textpare"
     )

@@ -83,13 +83,12 @@ def shuffled(flags: Namespace) -> None:
     from sklearn.model_selection import cross_val_score
     from sklearn.svm import LinearSVC
 
-    from textpare.text.budget import Budget
     from textpare.context.minimizer import Minimizer
     from textpare.context.recipe import Recipe
-    from textpare.tasks.intervals import encode
-    from textpare.networks.pretrained import DEFAULT_BACKBONE
-    from textpare.networks.pretrained import load_tokenizer
-    from textpare.linear.teacher import Lesson
+    from textpare.linear.teacher import TeacherTrainer
+    from textpare.networks.pretrained import DEFAULT_BACKBONE, load_tokenizer
+    from textpare.tasks.classes import Classification
+    from textpare.text.budget import Budget
 
     minimizer = Minimizer(Recipe.parse("evidence"), Budget(load_tokenizer(DEFAULT_BACKBONE).backend_tokenizer, 64))
     table_header("Dataset", "Chance", "The default", "`words` forced", "`words` forced, not cross-fitted")
@@ -99,15 +98,17 @@ def shuffled(flags: Namespace) -> None:
         }
         texts = random.Random(0).sample(sorted(rows), 2000)
         classes = sorted(set(rows.values()))
-        labels, figures = encode([rows[text] for text in texts], classes), []
+        labels, figures = Classification(classes).targets([rows[text] for text in texts]), []
         for mode, crossed, shuffles in ((None, True, 5), ("words", True, 1), ("words", False, 1)):
             scores = []
             for seed in range(shuffles):
-                lesson = Lesson(texts, np.random.default_rng(seed).permutation(labels), len(classes))
-                cross_fit = minimizer.fit_evidence(lesson, lesson.teacher(), mode)
+                trainer = TeacherTrainer(
+                    texts, np.random.default_rng(seed).permutation(labels), Classification(classes)
+                )
+                cross_fit = minimizer.fit_evidence(trainer, trainer.teacher(), mode)
                 pared = minimizer.pare(texts, cross_fit=cross_fit if crossed else None)
                 features = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(pared)
-                scores.append(cross_val_score(LinearSVC(), features, lesson.labels).mean())
+                scores.append(cross_val_score(LinearSVC(), features, trainer.labels).mean())
             figures.append(f"{np.mean(scores):.3f}" + f" ({min(scores):.3f} to {max(scores):.3f})" * (shuffles > 1))
         table_row(name, f"{1 / len(classes):.3f}", *figures)
 

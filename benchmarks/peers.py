@@ -23,8 +23,7 @@ from benchmarks.peer import EPOCHS, PEERS
 from benchmarks.processes import Usage, measure
 from benchmarks.runs import paired, parse_flags, table_header, table_row
 from benchmarks.speed import BACKBONE, matmul_peak, network_flops
-from textpare.storage import read_json
-from textpare.storage import write_json
+from textpare.storage import read_json, write_json
 
 TRAIN, VALIDATION, PREDICTED = 600, 60, 2000
 REPEATS = int(os.environ.get("REPEATS", 3))

@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 
 from textpare.commands.main import main
-from textpare.tasks.intervals import METRICS
-from textpare.tasks.intervals import encode
-from textpare.tasks.intervals import interval
-from textpare.tasks.intervals import resample
 from textpare.storage import read_json
+from textpare.tasks.classes import Classification
+from textpare.tasks.regression import Regression
+from textpare.tasks.scores import resample
 
 
 def parse_flags(description: str | None, studies: Iterable[str]) -> argparse.Namespace:
@@ -90,13 +89,12 @@ def spread(value: float, low: float, high: float, sign: str = "") -> str:
 
 def paired(metric: str, truth: Sequence[Any], first: Sequence[Any], second: Sequence[Any] | None = None) -> str:
     """The metric of `first` or, with `second`, their difference on the same rows, with a 95% interval."""
-    columns = [truth, first] if second is None else [truth, first, second]
-    classes = sorted({label for column in columns for label in column}, key=str)
-    labels, *answers = (np.array(column) if metric == "mse" else encode(column, classes) for column in columns)
-    resampled = list(resample(metric, labels, dict(zip("ab", answers, strict=False))).values())
-    signs = [1, -1][: len(answers)]
-    value = float(np.dot(signs, [METRICS[metric](labels, found) for found in answers]))
-    return spread(value, *interval("", np.dot(signs, resampled)).values(), sign="" if second is None else "+")
+    task = Regression() if metric in ("mse", "mae", "pearson", "spearman") else Classification()
+    own = task.measures(truth, first)[metric]
+    other = task.measures(truth, second)[metric] if second is not None else lambda _: 0.0
+    resampled = resample({"": lambda rows: own(rows) - other(rows)}, len(truth))[""]
+    rows = np.arange(len(truth))
+    return spread(own(rows) - other(rows), *np.percentile(resampled, [2.5, 97.5]), sign="" if second is None else "+")
 
 
 def table_row(*cells: object) -> None:

@@ -10,10 +10,8 @@ from scipy.stats import spearmanr
 
 from benchmarks.processes import measure
 from benchmarks.runs import parse_flags, table_header, table_row
-from textpare.reporting.runs import Run
-from textpare.reporting.runs import find_runs
-from textpare.storage import read_json
-from textpare.storage import write_json
+from textpare.reporting.runs import Run, find_runs
+from textpare.storage import read_json, write_json
 
 # One pass over the 2,000 rows scores a trial, at its end. No test rows are needed.
 SETTINGS = [

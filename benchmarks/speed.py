@@ -23,14 +23,12 @@ def time_steps(data: Path, backbone: str, recipe: str, steps: int) -> tuple[int,
     """Steps on 8 BBC articles with the paper's settings: every weight trains, with dropout."""
     import torch
 
-    from textpare.text.budget import Budget
     from textpare.context.minimizer import Minimizer
     from textpare.context.recipe import Recipe
-    from textpare.networks.encoder import Encoder
-    from textpare.networks.encoder import pad
+    from textpare.networks.encoder import Encoder, pad
     from textpare.networks.network import Network
-    from textpare.networks.pretrained import best_device
-    from textpare.networks.pretrained import load_tokenizer
+    from textpare.networks.pretrained import best_device, load_tokenizer
+    from textpare.text.budget import Budget
 
     device, parsed = best_device(), Recipe.parse(recipe)
     budget = Budget(load_tokenizer(backbone).backend_tokenizer, parsed.default_tokens(None))
@@ -78,8 +76,7 @@ def step(flags: Namespace) -> None:
 def reuse(flags: Namespace) -> None:
     """5-shot STS-B prompts in batches of 4: one flat question, and three steps with the cache and without."""
     from textpare.data.example import Example
-    from textpare.in_context.labels.space import Interval
-    from textpare.in_context.labels.space import LabelSpace
+    from textpare.in_context.labels.space import Interval, LabelSpace
     from textpare.in_context.llm.local import LocalLLM
     from textpare.in_context.llm.prompts import Wording
     from textpare.in_context.llm.scoring import PackedCausal
@@ -173,18 +170,18 @@ def tuning(flags: Namespace) -> None:
 
 def evidence(flags: Namespace) -> None:
     """Milliseconds a BBC article, in one process, by a teacher of 600 others. The first pass has empty word caches."""
-    from textpare.text.budget import Budget
     from textpare.context.minimizer import Minimizer
     from textpare.context.recipe import Recipe
-    from textpare.tasks.intervals import encode
+    from textpare.linear.teacher import TeacherTrainer
     from textpare.networks.pretrained import load_tokenizer
-    from textpare.linear.teacher import Lesson
+    from textpare.tasks.classes import Classification
+    from textpare.text.budget import Budget
 
     rows = pq.read_table(flags.data / "bbc").to_pylist()
     random.Random(0).shuffle(rows)
     texts, labels = ([row[name] for row in rows] for name in ("text", "label"))
-    lesson = Lesson(texts[:600], encode(labels[:600], sorted(set(labels))), len(set(labels)))
-    teacher = lesson.teacher()
+    task = Classification(sorted(set(labels)))
+    teacher = TeacherTrainer(texts[:600], task.targets(labels[:600]), task).teacher()
     table_header("Mode", "ms a document, in three passes")
     for mode in ("words", "windows"):
         budget = Budget(load_tokenizer(BACKBONE).backend_tokenizer, 64)

@@ -1,3 +1,3 @@
-"""Memory, timing, the best weights and predictions."""
+"""Memory, timing, progress, checkpoints and the best weights."""
 
 __all__: list[str] = []

@@ -4,8 +4,7 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
-from textpare.resources import read_memory
-from textpare.resources import Ledger
+from textpare.resources import Ledger, read_memory
 
 
 class MemoryMonitor(Callback):
@@ -23,4 +22,4 @@ class MemoryMonitor(Callback):
         for logger in trainer.loggers:
             logger.log_metrics(metrics, step=trainer.global_step)
 
-    on_validation_batch_end = on_test_batch_end = on_predict_batch_end = on_train_batch_end
+    on_validation_batch_end = on_test_batch_end = on_train_batch_end

@@ -4,8 +4,7 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
-from textpare.notices import inform
-from textpare.notices import progress
+from textpare.notices import inform, progress
 
 
 class Progress(Callback):
@@ -23,9 +22,6 @@ class Progress(Callback):
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._open("Testing", sum(trainer.num_test_batches))
 
-    def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._open("Predicting", sum(trainer.num_predict_batches))
-
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
         self.bars[-1].update()
 
@@ -42,8 +38,8 @@ class Progress(Callback):
         while self.bars:
             self.bars.pop().close()
 
-    on_validation_batch_end = on_test_batch_end = on_predict_batch_end = on_train_batch_end
-    on_validation_end = on_test_end = on_predict_end = on_train_end
+    on_validation_batch_end = on_test_batch_end = on_train_batch_end
+    on_validation_end = on_test_end = on_train_end
 
     def _open(self, description: str, batches: float) -> None:
         self.bars.append(progress(None, description, int(batches)))

@@ -4,8 +4,7 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
-from textpare.studies.process import Stopped
-from textpare.studies.process import may_go_on
+from textpare.studies.process import Stopped, may_go_on
 
 _SHARES = (1 / 27, 1 / 9, 1 / 3)
 _FEWEST_STEPS = 24  # before these, a loss says little about the recipe

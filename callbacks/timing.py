@@ -34,12 +34,6 @@ class PhaseTimer(Callback):
     def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._stop("test", trainer)
 
-    def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.ledger.start("prediction")
-
-    def on_predict_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._stop("prediction", trainer)
-
     def state_dict(self) -> dict[str, Any]:
         """A resumed run counts the training that it resumes from. It does the other phases again."""
         phases = self.ledger.report()["phases"]

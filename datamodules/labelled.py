@@ -6,10 +6,10 @@ from typing import Literal
 
 from lightning import LightningDataModule
 
-from textpare.data.formats.columns import ColumnChoice
-from textpare.data.dataset import Dataset
-from textpare.data.dataset import read_dataset
+from textpare.data.dataset import Dataset, read_dataset
 from textpare.data.example import TaskName
+from textpare.data.formats.columns import ColumnChoice
+from textpare.data.formats.table import Table
 from textpare.errors import require
 from textpare.resources import Ledger
 
@@ -55,7 +55,7 @@ class LabelledData(LightningDataModule):
         split_seed: int | None = None,
     ) -> None:
         super().__init__()
-        self.sources = {"train": train, "validation": validation, "test": test}
+        self.sources: dict[str, str | Table | None] = {"train": train, "validation": validation, "test": test}
         self.choice = ColumnChoice(text_column, pair_column, label_column, image_column)
         self.task: TaskName | None = task
         self.shares = {"test": test_share, "validation": validation_share}
@@ -89,6 +89,10 @@ class LabelledData(LightningDataModule):
 
     def check(self, dataset: Dataset) -> None:
         """Refuse data that the method cannot use."""
+
+    def check_scorable(self, split: str) -> None:
+        """Refuse a split that a checkpoint's network cannot be scored on."""
+        require(split != "test", "A score predictor is validated on its tuples. To test its model, use --run DIR.")
 
     def prepare(self, backbone: str) -> bool:
         """Do the work that comes before training, once, and return whether there is a network to train."""

@@ -1,29 +1,25 @@
 """Fine-tuning any Hugging Face encoder on minimized text."""
 
+import copy
+from functools import partial
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from lightning import LightningModule
-from torch.nn.functional import cross_entropy
-from torchmetrics import MeanMetric, MetricCollection
-from torchmetrics.classification import MulticlassAccuracy, MulticlassF1Score
+from torchmetrics import CatMetric
 
-from textpare.datamodules.minimized import IGNORED
+from textpare.classifier import fitting
+from textpare.classifier.export import NotExportable, to_onnx
+from textpare.classifier.onnx_network import OnnxNetwork
 from textpare.datamodules.minimized import MinimizedData
-from textpare.errors import require
-from textpare.runs.finished import Finished
+from textpare.errors import TextpareError, require
 from textpare.lightning_modules.optimizer import linear_adamw
-from textpare.linear.blend import Blend
-from textpare.linear.blend import log_loss
-from textpare.classifier.model import MinimizedClassifier
 from textpare.networks.encoder import Encoder
-from textpare.networks.network import Network
+from textpare.networks.network import Network, batched_logits
 from textpare.networks.pretrained import DEFAULT_BACKBONE
+from textpare.runs.finished import Finished
 
 __all__ = ["TextClassifier"]
-
-_FEWEST_ROWS = 300
 
 
 class TextClassifier(LightningModule):
@@ -74,48 +70,50 @@ class TextClassifier(LightningModule):
     def setup(self, stage: str) -> None:
         if hasattr(self, "network"):
             return
-        settings, classes = self.hparams, len(self.data.dataset.labels)
+        settings, task = self.hparams, self.data.prepared.task
         with self.data.ledger.phase("loading"):
             encoder = Encoder.pretrained(self.backbone, settings["pooling"], dropout=settings["dropout"])
         if settings["lora_rank"]:
             encoder.add_lora(settings["lora_rank"])
         elif settings["freeze"] is not None:
             encoder.freeze(settings["freeze"])
-        self.network = Network(encoder, classes, 0.1 if settings["dropout"] else 0.0)
-        counts = torch.bincount(torch.tensor(self.data.label_ids("train")), minlength=classes)
+        self.network = Network(encoder, task.width, 0.1 if settings["dropout"] else 0.0)
         self.class_weights: torch.Tensor | None
-        balanced = counts.sum() / (classes * counts) if settings["class_weights"] else None
-        self.register_buffer("class_weights", balanced, persistent=False)
-        self.loss = MeanMetric()
-        self.scores = MetricCollection(
-            {
-                "macro_f1": MulticlassF1Score(classes, average="macro", ignore_index=IGNORED),
-                "accuracy": MulticlassAccuracy(classes, average="micro", ignore_index=IGNORED),
-            },
-            compute_groups=False,
-        )
+        balanced = task.balancing_weights(self.data.prepared.targets("train")[0]) if settings["class_weights"] else None
+        weights = None if balanced is None else torch.tensor(balanced, dtype=torch.float32)
+        self.register_buffer("class_weights", weights, persistent=False)
+        self.outputs, self.targets = CatMetric("disable"), CatMetric("disable")  # which gather from all processes
+        self.counted = CatMetric()
+
+    def on_fit_start(self) -> None:
+        if self._is_customised():
+            self._traced()
 
     def configure_optimizers(self) -> Any:
         settings, encoder = self.hparams, self.network.encoder
         rate = settings["learning_rate"]
         if rate is None:
             rate = 5e-4 if settings["lora_rank"] else 2e-4 if encoder.width <= 512 else 5e-5
-        rates = {encoder: rate, self.network.head: settings["head_learning_rate"] or rate}
+        rates = {encoder: rate, self: settings["head_learning_rate"] or rate}
         return linear_adamw(self, rates, settings["weight_decay"], settings["warmup"])
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+        """Rows by classes. A subclass that overrides this is saved as an ONNX graph of what it computes."""
         return self.network(input_ids, attention_mask)
 
+    def compute_loss(self, scores: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        """What training minimizes. Override this for a loss of your own."""
+        return self.data.prepared.task.network_loss(scores, targets, self.class_weights)
+
     def training_step(self, batch: dict[str, torch.Tensor], batch_idx: int) -> torch.Tensor:
-        logits = self(batch["input_ids"], batch["attention_mask"])
-        loss = cross_entropy(logits, batch["labels"], self.class_weights)
+        loss = self.compute_loss(self(batch["input_ids"], batch["attention_mask"]), batch["labels"])
         self.log("train/loss", loss)
         return loss
 
     def validation_step(self, batch: dict[str, torch.Tensor], batch_idx: int) -> None:
-        logits, labels = self(batch["input_ids"], batch["attention_mask"]).float(), batch["labels"]
-        self.loss.update(cross_entropy(logits, labels, ignore_index=IGNORED, reduction="none"), labels != IGNORED)
-        self.scores.update(logits, labels)
+        self.outputs.update(self(batch["input_ids"], batch["attention_mask"]).float())
+        self.targets.update(batch["labels"])
+        self.counted.update(batch["counted"])
 
     test_step = validation_step
 
@@ -126,46 +124,36 @@ class TextClassifier(LightningModule):
         self._log_scores("test")
 
     def _log_scores(self, split: str) -> None:
-        rows = self.trainer.strategy.reduce(self.loss.weight.clone(), reduce_op="sum")
-        values = {"loss": self.loss.compute(), "rows": rows} | self.scores.compute()
-        self.log_dict({f"{split}/{name}": value for name, value in values.items()})
-        self.loss.reset()
-        self.scores.reset()
+        gathered = [metric.compute().cpu().numpy() for metric in (self.outputs, self.targets, self.counted)]
+        scores, targets = (values[gathered[2] > 0] for values in gathered[:2])
+        if len(scores):
+            values = self.data.prepared.task.progress(scores, targets) | {"rows": float(len(scores))}
+            self.log_dict({f"{split}/{name}": value for name, value in values.items()})
+        for metric in (self.outputs, self.targets, self.counted):
+            metric.reset()
 
     def held_out_loss(self, share: float) -> float:
-        """The log-loss that the model would have if it were finished now, on this share of the validation rows."""
-        data, labels = self.data, np.array(self.data.label_ids("validation"))
-        known = np.random.default_rng(0).permutation(np.flatnonzero(labels != IGNORED))
-        rows = known[: max(_FEWEST_ROWS, round(share * len(known)))]
-        with data.ledger.phase("validation"):
-            scores = {"network": self.network.logits([data.ids["validation"][row] for row in rows])}
-            if data.blend:
-                scores["teacher"] = data.teacher.scores([data.dataset.validation[row].text for row in rows])["teacher"]
-        self.network.train()
-        return log_loss(Blend.fit(scores, labels[rows]).scores(scores), labels[rows])
+        loss = fitting.held_out_loss(self.data.prepared, partial(batched_logits, self, pad_id=self.data.pad_id), share)
+        self.train()
+        return loss
 
     def finish(self, data: MinimizedData) -> Finished:
-        """Fit the blend on the validation rows. Only then may the teacher learn from them."""
-        rows, pared = data.dataset.validation, data.pared["validation"]
-        self.network.to(self.trainer.strategy.root_device, torch.float32)
-        with data.ledger.phase("calibration"):
-            scores = {"network": self.network.logits(data.ids["validation"])}
-            require(
-                np.isfinite(scores["network"]).all() and np.isfinite(self.network.logits(data.ids["train"][:8])).all(),
-                "Training diverged: the network's outputs are not numbers. Lower --model.learning_rate or, in half "
-                "precision, pass --trainer.precision 32-true; and name another --run.",
-            )
-            scores |= data.teacher.scores([row.text for row in rows])
-            labels = np.array(data.label_ids("validation"), dtype=int)
-            known = labels != IGNORED
-            blend = Blend({"network": 1.0})
-            if data.blend or self.hparams["calibrate"]:
-                members = ["network", "teacher"] if data.blend else ["network"]
-                blend = Blend.fit({name: scores[name][known] for name in members}, labels[known])
-            model = MinimizedClassifier(data.dataset.labels, data.minimizer, self.network, data.teacher, blend)
-            predictions = model.answers(pared, scores)
-        refitted = data.blend and data.refit and bool(known.any())
-        if refitted:
-            model.teacher = model.minimizer.teacher = data.teacher_with_validation()
-        weights = {f"blend/{name}": weight for name, weight in blend.weights.items()}
-        return Finished("classifier", model, model.save, rows, predictions, refitted, weights | data.metrics)
+        self.to(self.trainer.strategy.root_device, torch.float32)
+        network = self._traced() if self._is_customised() else self.network
+        return fitting.finish(data.prepared, network, calibrate=self.hparams["calibrate"])
+
+    def _is_customised(self) -> bool:
+        """Whether this computes something that a saved `Network` would not."""
+        parts = (type(self).forward, type(self.network), type(self.network.encoder), type(self.network.head))
+        return parts != (TextClassifier.forward, Network, Encoder, torch.nn.Linear)
+
+    def _traced(self) -> OnnxNetwork:
+        twin = copy.deepcopy(self)
+        twin.trainer = self.trainer
+        try:
+            return to_onnx(twin, twin.network.encoder, self.data.prepared.minimizer.budget)
+        except NotExportable as error:
+            raise TextpareError(
+                f"A model folder holds no code, so {type(self).__name__} is saved as an ONNX graph, and it cannot "
+                f"be: {error}. Let its `forward` use only tensor operations on its two arguments."
+            ) from error

@@ -9,11 +9,12 @@ from torch import nn
 
 
 def linear_adamw(module: LightningModule, rates: Mapping[nn.Module, float], weight_decay: float, warmup: float) -> Any:
-    """`rates` has the learning rate of each part of the module; `warmup` is a share of all the steps."""
-    groups = [
-        {"params": [weight for weight in part.parameters() if weight.requires_grad], "lr": rate}
-        for part, rate in rates.items()
-    ]
+    """A weight gets the rate of the first part that holds it. `warmup` is a share of all the steps."""
+    groups, taken = [], set[torch.Tensor]()
+    for part, rate in rates.items():
+        own = [weight for weight in part.parameters() if weight.requires_grad and weight not in taken]
+        groups.append({"params": own, "lr": rate})
+        taken.update(own)
     # Lightning cannot clip the gradients of a fused optimizer under mixed precision, since it unscales them itself.
     clips_mixed = module.trainer.gradient_clip_val and str(module.trainer.precision).endswith("mixed")
     fused = module.device.type in ("cpu", "cuda") and not clips_mixed

@@ -56,8 +56,7 @@ def cli(capsys):
 @pytest.fixture(scope="session")
 def pipeline():
     """spaCy's real pipeline, downloaded once into the user's cache."""
-    from textpare.context.pipeline import DEFAULT_PIPELINE
-    from textpare.context.pipeline import find_pipeline
+    from textpare.context.pipeline import DEFAULT_PIPELINE, find_pipeline
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TEXTPARE_CACHE", str(DOWNLOADS))

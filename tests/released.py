@@ -17,8 +17,7 @@ from unittest.mock import patch
 
 import textpare
 from tests import tiny
-from textpare.commands.main import VERBS
-from textpare.commands.main import main
+from textpare.commands.main import VERBS, main
 from textpare.presets import presets
 from textpare.runs.model_folder import FORMAT_VERSION
 
@@ -54,7 +53,7 @@ def public_surface():
             lines.append(f"{name}.{public}")
             lines += _parameters(f"{name}.{public}", getattr(module, public))
     return set(
-        lines + _parameters("textpare.load().predict", import_module("textpare.data.prediction").Predictor.predict)
+        lines + _parameters("textpare.load().predict", import_module("textpare.tasks.predictor").Predictor.predict)
     )
 
 

@@ -65,7 +65,7 @@ def test_each_architecture_fits_saves_and_reloads(kind, lora, fit, tmp_path, mon
     before, finish = {}, TextClassifier.finish
 
     def noting(module, data):
-        before["ids"] = data.minimizer.budget.encode(TEXTS)
+        before["ids"] = data.prepared.minimizer.budget.encode(TEXTS)
         before["logits"] = module.network.logits(before["ids"])
         before["alone"] = module.network.logits(before["ids"][:1])
         before["unused"] = module.unused

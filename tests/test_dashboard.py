@@ -4,27 +4,27 @@ import pytest
 import wandb
 import yaml
 
-from textpare import memory
+from textpare import resources
+from textpare.presets import presets
 from textpare.training.dashboard import dashboard
 from textpare.training.lightning_cli import TextpareCLI
-from textpare.presets import presets
 
 pytestmark = pytest.mark.filterwarnings("ignore:Pydantic V1 style")
 
 
 def test_every_panel_and_the_sweep_use_metrics_that_offline_runs_log(fit, fit_icl, monkeypatch, fake_gpu):
-    logged, groups, finish = set(), set(), wandb.finish
+    logged, groups, finish = set(), set(), wandb.Run.finish
 
-    def note_and_finish(status):
-        logged.update(dict(wandb.run.summary))
-        groups.add(wandb.run.group)
-        finish(status)
+    def note_and_finish(run, status):
+        logged.update(dict(run.summary))
+        groups.add(run.group)
+        finish(run, status)
 
-    monkeypatch.setattr(wandb, "finish", note_and_finish)
+    monkeypatch.setattr(wandb.Run, "finish", note_and_finish)
     monkeypatch.setenv("WANDB_RUN_GROUP", "a study")
     wandb.teardown()
     # Lightning would try to use the stand-in GPU, so only our own readings see it.
-    monkeypatch.setattr(memory, "sys", fake_gpu.sys)
+    monkeypatch.setattr(resources, "sys", fake_gpu.sys)
     flags = ["--trainer.logger=true", "--trainer.log_every_n_steps=1"]
     fit(*flags)
     fit_icl(*flags, "--run=auto", "--data.selection_calls=0", config="icl")

@@ -4,52 +4,56 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import softmax
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score
 from sklearn.svm import LinearSVC
 
 from tests import tiny
-from textpare.text.budget import Budget
 from textpare.context.evidence import word_evidence
 from textpare.context.minimizer import Minimizer
 from textpare.context.recipe import Recipe
 from textpare.linear import solvers as linear
 from textpare.linear.blend import Blend
-from textpare.linear.blend import softmax
-from textpare.text.words import WORD
 from textpare.linear.ngrams import ngrams_of
-from textpare.text.words import split_words
-from textpare.linear.teacher import Lesson
+from textpare.linear.teacher import TeacherTrainer
+from textpare.tasks.classes import Classification
+from textpare.text.budget import Budget
+from textpare.text.words import WORD, split_words
 
 ROWS = tiny.topic_rows(120, filler=60)
 TEXTS, LABELS = [row["text"] for row in ROWS], np.arange(120) % 3
 
 
+def trainer_of(texts, labels):
+    return TeacherTrainer(texts, np.array(labels), Classification("abcdefgh"[: max(labels) + 1]))
+
+
 def fitted(texts, labels, mode, tokens=18, recipe="evidence", tokenizer=None):
-    lesson = Lesson(texts, np.array(labels), max(labels) + 1)
+    trainer = trainer_of(texts, labels)
     minimizer = Minimizer(Recipe.parse(recipe), Budget(tokenizer or tiny.wordpiece(), tokens))
-    return minimizer, minimizer.fit_evidence(lesson, lesson.teacher(), mode)
+    return minimizer, minimizer.fit_evidence(trainer, trainer.teacher(), mode)
 
 
 def test_the_baseline_is_scikit_learns_tfidf_and_linear_svc():
     texts = TEXTS * 2  # so that every bigram is in two texts, and kept
     labels = np.tile(LABELS, 2)
     features = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, token_pattern=r"\w+").fit_transform(texts)
-    lesson = Lesson(texts, labels, 3)
-    assert (lesson.rows @ lesson.rows.T).toarray() == pytest.approx((features @ features.T).toarray(), abs=1e-5)
+    trainer = trainer_of(texts, labels)
+    assert (trainer.rows @ trainer.rows.T).toarray() == pytest.approx((features @ features.T).toarray(), abs=1e-5)
     wanted = LinearSVC().fit(features, labels).decision_function(features)
-    assert lesson.baseline().scores(texts)["linear"] == pytest.approx(wanted, abs=0.02)
+    assert trainer.baseline().scores(texts)["linear"] == pytest.approx(wanted, abs=0.02)
 
 
 def test_a_very_large_fit_samples_the_other_classes_and_still_learns(monkeypatch):
     monkeypatch.setattr(linear, "_FULL_FIT", 10_000)
     unseen = [row["text"] for row in tiny.topic_rows(30, seed=1)]
-    assert Lesson(TEXTS, LABELS, 3).teacher().scores(unseen)["teacher"].argmax(axis=1).tolist() == [0, 1, 2] * 10
+    assert trainer_of(TEXTS, LABELS).teacher().scores(unseen)["teacher"].argmax(axis=1).tolist() == [0, 1, 2] * 10
 
 
 def test_the_words_evidence_adds_up_to_the_teachers_scores():
-    teacher = Lesson(TEXTS, LABELS, 3).teacher()
+    teacher = trainer_of(TEXTS, LABELS).teacher()
     weights = teacher.evidence_weights
     scores = (teacher.vocabulary.transform(TEXTS[:1]) @ weights[:-1])[0]
     evidence = word_evidence(ngrams_of(TEXTS[0]), teacher.vocabulary, weights)
@@ -111,8 +115,8 @@ def test_windows_are_chosen_where_word_order_matters():
     chance = random.Random(0)
     phrases = [("not good", "very bad"), ("not bad", "very good")]
     texts = [" ".join([*chance.choices(tiny.FILLER[:7], k=9), chance.choice(phrases[n % 2])]) for n in range(200)]
-    assert Lesson(texts, np.arange(200) % 2, 2).evidence_mode() == "windows"
-    assert Lesson(TEXTS, LABELS, 3).evidence_mode() == "words"
+    assert trainer_of(texts, np.arange(200) % 2).evidence_mode() == "windows"
+    assert trainer_of(TEXTS, LABELS).evidence_mode() == "words"
 
 
 @pytest.mark.parametrize(
@@ -145,8 +149,8 @@ def test_any_text_stays_within_the_budget(text, minimizer):
 def test_the_blend_finds_the_true_scale_and_drops_noise():
     generator = np.random.default_rng(0)
     logits = generator.normal(size=(4000, 3)) * 2
-    labels = np.array([generator.choice(3, p=row) for row in softmax(logits)])
+    labels = np.array([generator.choice(3, p=row) for row in softmax(logits, axis=1)])
     members = {"overconfident": 4 * logits, "noise": generator.normal(size=logits.shape)}
-    blend = Blend.fit(members, labels)
+    blend = Blend.fit(members, labels, Classification("abc"))
     assert blend.weights == pytest.approx({"overconfident": 0.25, "noise": 0}, abs=0.03)
-    assert log_loss(labels, softmax(blend.scores(members))) <= log_loss(labels, softmax(logits)) + 1e-3
+    assert log_loss(labels, softmax(blend.scores(members), axis=1)) <= log_loss(labels, softmax(logits, axis=1)) + 1e-3

@@ -21,14 +21,13 @@ from safetensors.torch import load_file, save_file
 import textpare
 from tests import tiny
 from tests.tiny import read_csv, read_json
-from textpare.cache import Store
-from textpare.cache import cache_folder
+from textpare.cache import Store, cache_folder
 from textpare.callbacks.resume_point import ResumePoint
-from textpare.training import evaluation
 from textpare.data.formats import samples
 from textpare.downloads import cached_download
 from textpare.linear.teacher import Teacher
 from textpare.storage import file_sha256
+from textpare.training import evaluation
 
 LONGER = ["--trainer.max_epochs=3", "--data.batch_size=8", "--model.freeze=null"]
 

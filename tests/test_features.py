@@ -8,19 +8,12 @@ from hypothesis import strategies as st
 
 from tests import tiny
 from textpare.context import annotation
-from textpare.context.annotation import Annotator
-from textpare.context.annotation import load_pipeline
-from textpare.text.budget import Budget
-from textpare.text.budget import share
-from textpare.context.keywords import Idf
-from textpare.context.keywords import rake_phrases
+from textpare.context.annotation import Annotator, load_pipeline
+from textpare.context.keywords import Idf, rake_phrases
 from textpare.context.minimizer import Minimizer
-from textpare.context.recipe import CONTROLS
-from textpare.context.recipe import COUNTED
-from textpare.context.recipe import SENTENCES
-from textpare.context.recipe import Part
-from textpare.context.recipe import Recipe
+from textpare.context.recipe import CONTROLS, COUNTED, SENTENCES, Part, Recipe
 from textpare.errors import TextpareError
+from textpare.text.budget import Budget, share
 
 STORY = (
     "Maria quickly bought a red car in Paris. The old dog slowly chased the car. "

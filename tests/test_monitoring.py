@@ -7,18 +7,19 @@ import torch
 import wandb
 
 from tests.tiny import read_csv, read_json
-from textpare import memory
 from textpare import resources
-from textpare.training.loggers import open_loggers
 from textpare.data.example import Example
-from textpare.tasks.acceptance import accepted
-from textpare.tasks.acceptance import choose_thresholds
 from textpare.data.prediction import Prediction
+from textpare.runs.run_folder import RunFolder
+from textpare.tasks.acceptance import accepted, choose_thresholds
+from textpare.training.loggers import open_loggers
 
 
 def test_wandb_and_the_csv_log_get_scores_memory_and_time(fit, monkeypatch):
-    summaries, finish = [], wandb.finish
-    monkeypatch.setattr(wandb, "finish", lambda status: (summaries.append(dict(wandb.run.summary)), finish(status)))
+    summaries, finish = [], wandb.Run.finish
+    monkeypatch.setattr(
+        wandb.Run, "finish", lambda run, status: (summaries.append(dict(run.summary)), finish(run, status))
+    )
     fit("--trainer.logger=true")
     (summary,) = summaries
     log = read_csv("run/logs/version_0/metrics.csv")
@@ -37,10 +38,12 @@ def test_wandb_is_offline_for_a_user_who_is_not_logged_in(tmp_path, monkeypatch)
     monkeypatch.delenv("WANDB_MODE")
     monkeypatch.delenv("WANDB_API_KEY", raising=False)
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
-    modes = []
-    monkeypatch.setattr(wandb, "init", lambda settings, **_: modes.append(settings.mode))
+    modes, init = [], wandb.init
+    monkeypatch.setattr(
+        wandb, "init", lambda settings, **more: (modes.append(settings.mode), init(settings=settings, **more))[1]
+    )
     wandb.teardown()
-    with open_loggers(tmp_path, "run"):
+    with open_loggers(RunFolder(tmp_path), "run"):
         pass
     wandb.teardown()
     assert modes == ["offline"]
@@ -67,8 +70,7 @@ def test_an_inner_phase_is_not_counted_twice(monkeypatch):
 @pytest.mark.parametrize("process_is_listed", [True, False])
 def test_gpu_memory_is_read_by_uuid_and_phases_wait_for_cuda(process_is_listed, monkeypatch, fake_gpu):
     """With a stand-in for the driver. `test_a_real_gpu` runs where there is one."""
-    for module in (memory, resources):
-        monkeypatch.setattr(module, "sys", fake_gpu.sys)
+    monkeypatch.setattr(resources, "sys", fake_gpu.sys)
     if not process_is_listed:
         fake_gpu.process.usedGpuMemory = None
     ledger = resources.Ledger()
@@ -81,7 +83,7 @@ def test_gpu_memory_is_read_by_uuid_and_phases_wait_for_cuda(process_is_listed, 
 
 
 def test_nvml_without_that_device_reports_nothing():
-    assert memory.read_nvml("GPU-none") == {}
+    assert resources.read_nvml("GPU-none") == {}
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

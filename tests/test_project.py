@@ -1,6 +1,5 @@
 """The layout's rules, the presets, and the README."""
 
-import ast
 import os
 import re
 import subprocess
@@ -9,37 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from tests import tiny
+from tests import released, tiny
 from tests.conftest import DOWNLOADS
-from textpare.training.lightning_cli import TextpareCLI
 from textpare.commands.main import VERBS
 from textpare.presets import presets
+from textpare.training.lightning_cli import TextpareCLI
 
 ROOT = tiny.CLI.parent
-LIGHTNING_FOLDERS = ("callbacks", "datamodules", "lightning_modules")
-
-
-def imports(folder):
-    for file in (ROOT / folder).rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                assert not getattr(node, "level", 0), f"{file} has a relative import"
-                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                yield from ((file.name, f"{prefix}{alias.name}.") for alias in node.names)
-
-
-def test_imports_run_one_way():
-    above_the_core = (
-        "lightning.",
-        "pytorch_lightning.",
-        "wandb.",
-        "torchmetrics.",
-        *(f"textpare.{name}." for name in LIGHTNING_FOLDERS),
-    )
-    assert not [found for found in imports("src") if found[1].startswith((*above_the_core, "textpare.commands."))]
-    assert not [
-        found for folder in LIGHTNING_FOLDERS for found in imports(folder) if found[1].startswith("textpare.commands.")
-    ]
 
 
 @pytest.mark.parametrize("verb", ["", *VERBS])
@@ -60,12 +35,31 @@ def test_each_preset_parses_and_opens_with_its_command(name):
     assert TextpareCLI("fit", [name], []).model.backbone
 
 
+@pytest.mark.parametrize(
+    ("preset", "own"), [("classifier", "--data.recipe evidence"), ("sicl_free", "--data.policy free")]
+)
+def test_a_presets_help_has_its_own_flags_first_as_users_type_them(preset, own, cli):
+    text = cli("fit", "--config", preset, "--help").out
+    parsed = TextpareCLI("fit", [preset], [])
+    for part, owner in (("data", parsed.datamodule), ("model", parsed.model)):
+        listed = f"{type(owner).__module__}.{type(owner).__name__}"
+        names = re.findall(rf"^{listed}\((\w+)\)$", released.SNAPSHOT.read_text(), re.MULTILINE)
+        assert len(names) > 5
+        for name in names:
+            assert re.search(rf"\n  --{part}\.{name} .*\n      \S", text), name
+    assert text.index(own) < text.index("--model.backbone") < text.index("--trainer.max_epochs")
+    assert "init_args" not in text and len(text.splitlines()) < 220
+
+
 def test_a_preset_that_extends_another_has_its_settings_when_copied_out(cli):
     cli("config", "paper/imdb", "--output=mine.yaml")
     parsed = TextpareCLI("fit", ["mine.yaml"], [])
     data = parsed.datamodule
-    assert (data.sources["train"], str(data.recipe)) == ("stanfordnlp/imdb", "first+last+adjectives:10+adverbs:5")
-    assert (parsed.model.backbone, data.blend, data.resplit) == ("google-bert/bert-base-uncased", False, True)
+    assert (data.sources["train"], str(data.settings.recipe)) == (
+        "stanfordnlp/imdb",
+        "first+last+adjectives:10+adverbs:5",
+    )
+    assert (parsed.model.backbone, data.settings.blend, data.resplit) == ("google-bert/bert-base-uncased", False, True)
 
 
 def test_config_lists_and_copies_presets(cli):

@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from tests import released, tiny
-from textpare.training.lightning_cli import TextpareCLI
 from textpare.runs.model_folder import FORMAT_VERSION
+from textpare.training.lightning_cli import TextpareCLI
 
 VERSIONS = range(1, FORMAT_VERSION + 1)
 STORED = [(version, kind) for version in VERSIONS for kind in released.KINDS]
@@ -28,8 +28,14 @@ def test_a_stored_model_gives_its_stored_answers(version, kind):
 @pytest.mark.parametrize(("version", "kind"), STORED)
 def test_a_stored_run_is_tested_again_and_its_config_parses(cli, monkeypatch, tmp_path, version, kind):
     monkeypatch.chdir(folder := shutil.copytree(released.FIXTURES / f"format_{version}", tmp_path / "stored"))
-    cli("test", "--run", kind, *(f"--{name}={path}" for name, path in released.locations(folder, kind).items()))
+    flags = [f"--{name}={path}" for name, path in released.locations(folder, kind).items()]
+    cli("test", "--run", kind, *flags)
     then, now = (tiny.read_json(folder / kind / place / "metrics.json") for place in ("", "evals/test-1"))
-    metric = "test/rouge1" if kind == "generation" else "test/accuracy"
-    assert now[metric] == then[metric]
+    scores = [name for name in then if name.startswith(("test/", "baseline/"))]
+    assert {name: now[name] for name in scores} == pytest.approx({name: then[name] for name in scores}, abs=1e-4)
+    if kind == "generation":  # whose stored scores are all 0, so score it against what it is known to write
+        written = [answer[0] for answer in tiny.read_json(folder / kind / "answers.json")]
+        rows = [{"text": text, "label": own} for text, own in zip(released.TEXTS, written, strict=True) if text and own]
+        cli("test", "--run", kind, "--input", tiny.write_csv("own.csv", rows), *flags)
+        assert tiny.read_json(folder / kind / "evals/test-2/metrics.json")["test/bleu"] == pytest.approx(1)
     assert TextpareCLI("fit", [f"{kind}/config.yaml"], []).model.backbone == "encoder"

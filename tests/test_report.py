@@ -10,8 +10,7 @@ import yaml
 
 from tests import tiny
 from textpare.reporting import answers
-from textpare.reporting.comparison import Comparison
-from textpare.reporting.comparison import pareto_front
+from textpare.reporting.comparison import Comparison, pareto_front
 from textpare.reporting.runs import Run
 
 

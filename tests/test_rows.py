@@ -12,10 +12,9 @@ import textpare
 from tests import tiny
 from tests.tiny import read_csv, read_json, read_jsonl
 from textpare.context import annotation
-from textpare.text.cleaning import clean
 from textpare.data.example import Example
-from textpare.data.splits import draw
-from textpare.data.splits import subsample
+from textpare.data.splits import draw, subsample
+from textpare.text.cleaning import clean
 
 SHARES = {"test": 0.1, "validation": 0.1}
 

@@ -8,16 +8,16 @@ import yaml
 
 import textpare
 from tests import tiny
-from textpare.training import search as searching
-from textpare.studies.grid import Grid
 from textpare.commands.search import parser
-from textpare.studies.trials import Fits
 from textpare.context.annotation import Annotator
-from textpare.text.budget import Budget
 from textpare.context.minimizer import Minimizer
 from textpare.context.recipe import Recipe
 from textpare.data.example import Example
+from textpare.studies.grid import Grid
 from textpare.studies.proxy import Proxy
+from textpare.studies.trials import SharedSettings
+from textpare.text.budget import Budget
+from textpare.training import search as searching
 
 
 def buried_rows(count):
@@ -88,7 +88,7 @@ def test_a_grid_comes_from_a_file_and_flags_win():
     assert [list(cell.values()) for cell in grid] == [
         [policy, shots, "null", "7"] for policy in ("flat", "free") for shots in "13"
     ]
-    settings = grid.fits.settings
+    settings = grid.shared.settings
     assert [settings[f"data.{name}"] for name in ("class_path", "order", "width")] == [
         "InContextData",
         '["low", "high"]',
@@ -103,7 +103,7 @@ def test_the_papers_grids(cli, topics, preset, trials):
 
 def test_a_trial_is_known_by_its_settings_and_its_datas_content(topics):
     def key(*flags):
-        return Fits([], flags).key({})
+        return SharedSettings([], flags).key({})
 
     before = key("--data.train", str(topics), "--data.shots=1")
     moved = topics.rename("moved.csv")
@@ -135,6 +135,6 @@ def test_a_mistake_is_one_message(cli, topics, arguments, message):
 def test_a_sample_of_the_rows_rules_out_half_of_many_recipes(backbone, monkeypatch):
     monkeypatch.setattr(searching, "_SCREENED_ROWS", 40)
     flags = [*tiny.fit_flags(backbone, tiny.write_csv("buried.csv", buried_rows(150))), "--data.validation_share=0.4"]
-    search = searching.Search(Fits([], flags), parser().parse_args([]), None)
+    search = searching.Search(SharedSettings([], flags), parser().parse_args([]), None)
     scores = search._rank(["head"], ["first", "last", "second", "first+last"], 1)
     assert {name for name, score in scores.items() if score is None} == {"first", "second"} and len(scores) == 5

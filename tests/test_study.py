@@ -11,14 +11,10 @@ import pytest
 from tests.tiny import CLI, read_json
 from textpare.storage import remove
 from textpare.studies import process
-from textpare.studies.claims import Claims
-from textpare.studies.claims import stands
-from textpare.studies.growing import FAMILIES
-from textpare.studies.growing import grow
-from textpare.studies.recipe_lists import LISTS
-from textpare.studies.recipe_lists import parse_recipes
-from textpare.studies.study import Cell
-from textpare.studies.study import Study
+from textpare.studies.claims import Claims, covers_cell
+from textpare.studies.growing import FAMILIES, grow
+from textpare.studies.recipe_lists import LISTS, parse_recipes
+from textpare.studies.study import Cell, Study
 
 TRIAL = """
 import json, os, pathlib, sys, time
@@ -87,7 +83,7 @@ def test_a_cell_has_one_claim_until_its_worker_is_gone():
     first = claims.claim("a", {})
     assert claims.claim("a", {}) is None
     first.set_user_attr("host", "another machine")
-    assert stands(claims.latest()["a"])
+    assert covers_cell(claims.latest()["a"])
     first.set_user_attr("beat", time.time() - 3600)
     claims.claim("a", {}).set_user_attr("born", 0)  # as if the process id were now another process's
     assert [one.state for one in run("a")] == ["finished"]

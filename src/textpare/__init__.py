@@ -1,8 +1,33 @@
 """Make text tasks cheaper by making them smaller."""
 
-from textpare.errors import TextpareError
-from textpare.serving.loading import load
-from textpare.data.prediction import Prediction
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Prediction", "TextpareError", "__version__", "load"]
-__version__ = "0.1.0"
+from textpare.errors import TextpareError
+from textpare.version import __version__
+
+if TYPE_CHECKING:
+    from textpare.data.prediction import Prediction
+    from textpare.serving.loading import load
+    from textpare.training.estimators import Classifier
+    from textpare.training.python_api import fit
+
+__all__ = ["Classifier", "Prediction", "TextpareError", "__version__", "fit", "load"]
+
+# Imported on first use, so that `--help` is quick and an export needs neither torch nor scikit-learn.
+_HOMES = {
+    "Classifier": "training.estimators",
+    "Prediction": "data.prediction",
+    "fit": "training.python_api",
+    "load": "serving.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'textpare' has no attribute {name!r}")
+    return getattr(import_module(f"textpare.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

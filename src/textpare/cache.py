@@ -12,8 +12,7 @@ from typing import Any
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from textpare.errors import TextpareError
-from textpare.errors import first_line
+from textpare.errors import TextpareError, first_line
 from textpare.notices import warn
 
 

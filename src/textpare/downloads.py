@@ -7,11 +7,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from textpare.cache import cache_folder
-from textpare.errors import TextpareError
-from textpare.errors import first_line
+from textpare.errors import TextpareError, first_line
 from textpare.notices import inform
-from textpare.storage import atomic
-from textpare.storage import remove
+from textpare.storage import atomic, remove
 
 
 def cached_download(

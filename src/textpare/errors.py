@@ -1,6 +1,7 @@
 """The errors that a user can put right."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -26,3 +27,13 @@ def first_line(error: BaseException) -> str:
 def require(condition: object, message: str) -> None:
     if not condition:
         raise TextpareError(message)
+
+
+@contextmanager
+def os_errors() -> Iterator[None]:
+    """A full disk, or a folder that cannot be written, is the user's to put right."""
+    try:
+        yield
+    except OSError as error:
+        where = f": {error.filename}" if error.filename else ""
+        raise TextpareError(f"{error.strerror or error}{where}. Put that right and repeat the command.") from error

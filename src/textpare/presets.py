@@ -7,9 +7,7 @@ from typing import Any
 import yaml
 
 from textpare import configs
-from textpare.errors import TextpareError
-from textpare.errors import require
-from textpare.errors import suggestion
+from textpare.errors import TextpareError, require, suggestion
 
 
 def presets() -> dict[str, Path]:

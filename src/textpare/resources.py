@@ -11,7 +11,6 @@ from typing import Any
 
 import psutil
 
-
 MIB = 2**20
 
 
@@ -67,6 +66,9 @@ class Ledger:
         self._open: list[str] = []
         self._since = _clocks()
         self._stop = threading.Event()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Ledger, ()  # what a model's copy spends is its own process's
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:

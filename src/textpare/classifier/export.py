@@ -2,6 +2,7 @@
 
 import io
 import logging
+import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -11,15 +12,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from textpare.data.example import Example
-from textpare.errors import TextpareError
-from textpare.errors import first_line
 from textpare.classifier.model import MinimizedClassifier
-from textpare.networks.encoder import pad
-from textpare.classifier.onnx_network import FILE
-from textpare.classifier.onnx_network import OnnxNetwork
-from textpare.networks.network import Network
+from textpare.classifier.onnx_network import FILE, OnnxNetwork
+from textpare.data.example import Example
 from textpare.data.prediction import Prediction
+from textpare.errors import TextpareError, first_line
+from textpare.networks.encoder import Encoder, pad
+from textpare.networks.network import Network, batched_logits
+from textpare.text.budget import Budget
 
 _TOLERANCE = 1e-3  # in a logit
 _WORDS = "The committee met on Monday, and its report on prices, schools and the harvest came out a week later. "
@@ -27,38 +27,49 @@ _BUILT_IN = ["", "No.", _WORDS, 2 * _WORDS, 40 * _WORDS]
 _INPUTS = ["input_ids", "attention_mask"]
 
 
+class NotExportable(Exception):
+    """Neither of torch's exporters gives a graph with the network's answers."""
+
+
 def export(
-    model: MinimizedClassifier, rows: Sequence[Example], scratch: Path, *, int8: bool
+    model: MinimizedClassifier, rows: Sequence[Example], *, int8: bool
 ) -> tuple[MinimizedClassifier, dict[str, float]]:
-    """The model on an ONNX network that lies in `scratch`, and how it compares with the original on these rows."""
-    assert isinstance(model.network, Network)
-    exact = _exact(model, model.network.cpu().eval(), scratch)
-    exported = replace(model, network=_quantized(exact, scratch / "int8") if int8 else exact)
+    """The model on an ONNX network, and how it compares with the original on these rows."""
+    exact = model.network
+    if not isinstance(exact, OnnxNetwork):
+        assert isinstance(exact, Network)
+        try:
+            exact = to_onnx(exact, exact.encoder, model.minimizer.budget)
+        except NotExportable as error:
+            raise TextpareError(
+                f"This backbone does not export to ONNX: {error}. The run folder still predicts."
+            ) from error
+    exported = replace(model, network=_quantized(exact) if int8 else exact)
     texts = [row.text for row in rows] or _BUILT_IN
     return exported, _compared(rows, model.predict(texts), exported.predict(texts))
 
 
-def _exact(model: MinimizedClassifier, network: Network, scratch: Path) -> OnnxNetwork:
+def to_onnx(network: torch.nn.Module, encoder: Encoder, budget: Budget) -> OnnxNetwork:
     """Tracing takes seconds, and torch.export, which torch means to keep, far longer; so that comes second."""
-    ids = model.minimizer.budget.encode(model.minimizer.pare(_BUILT_IN))
-    wanted, padded = network.logits(ids), pad(ids, network.encoder.pad_id)
+    ids = budget.encode([budget.head(text, budget.room) for text in _BUILT_IN])
+    wanted, padded = batched_logits(network.cpu(), ids, encoder.pad_id), pad(ids, encoder.pad_id)
     with _quiet():
-        network.encoder.model.set_attn_implementation("eager")  # the fused kernel is traced into more operations
+        encoder.model.set_attn_implementation("eager")  # the fused kernel is traced into more operations
     for dynamo in (False, True):
-        (folder := scratch / f"fp32-{dynamo}").mkdir()
         try:
-            _write(network, pad(ids[1:3], network.encoder.pad_id), folder / FILE, dynamo)
-            found = OnnxNetwork(folder / FILE, len(model.labels))
+            with tempfile.TemporaryDirectory() as folder:
+                _write(network, pad(ids[1:3], encoder.pad_id), Path(folder, FILE), dynamo)
+                found = OnnxNetwork.load(Path(folder))
             together = found.session.run(None, {name: tensor.numpy() for name, tensor in padded.items()})[0]
             if (gap := np.abs(np.stack([found.logits(ids), together]) - wanted).max()) <= _TOLERANCE:
                 return found
             cause = f"its logits differ from torch's by {gap:.3g}"
         except Exception as error:  # the exporters and onnxruntime share no base class
             cause = first_line(error)
-    raise TextpareError(f"This backbone does not export to ONNX: {cause}. The run folder still predicts.")
+    raise NotExportable(cause)
 
 
-def _write(network: Network, example: dict[str, torch.Tensor], file: Path, dynamo: bool) -> None:
+def _write(network: torch.nn.Module, example: dict[str, torch.Tensor], file: Path, dynamo: bool) -> None:
     axes = {0: "rows", 1: "tokens"}
     with _quiet():
         torch.onnx.export(
@@ -74,14 +85,16 @@ def _write(network: Network, example: dict[str, torch.Tensor], file: Path, dynam
         )
 
 
-def _quantized(exact: OnnxNetwork, folder: Path) -> OnnxNetwork:
+def _quantized(exact: OnnxNetwork) -> OnnxNetwork:
     """Weights of seven bits, since full ones overflow the 16-bit sums of a CPU without VNNI. The head stays exact."""
     from onnxruntime.quantization import quantize_dynamic
 
-    folder.mkdir()
-    with _quiet():
-        quantize_dynamic(exact.file, folder / FILE, ["MatMul"], per_channel=True, reduce_range=True)
-    return OnnxNetwork(folder / FILE, exact.classes)
+    with tempfile.TemporaryDirectory() as source, tempfile.TemporaryDirectory() as folder, _quiet():
+        exact.save(Path(source, "exact"))
+        quantize_dynamic(
+            Path(source, "exact", FILE), Path(folder, FILE), ["MatMul"], per_channel=True, reduce_range=True
+        )
+        return OnnxNetwork.load(Path(folder))
 
 
 def _compared(rows: Sequence[Example], original: list[Prediction], exported: list[Prediction]) -> dict[str, float]:

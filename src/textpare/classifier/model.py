@@ -1,32 +1,33 @@
 """The context-minimized classifier as it is saved and used: minimizer, network, teacher and their blend."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
+from textpare.classifier.onnx_network import FILE, OnnxNetwork
+from textpare.context.annotation import import_spacy_alone
 from textpare.context.minimizer import Minimizer
+from textpare.data.example import Example
+from textpare.data.prediction import OK, Prediction
 from textpare.data.streaming import chunks
 from textpare.linear.blend import Blend
-from textpare.linear.blend import softmax
-from textpare.data.prediction import OK
-from textpare.data.prediction import Input
-from textpare.data.prediction import Prediction
-from textpare.data.prediction import abstain
-from textpare.data.prediction import as_pairs
 from textpare.linear.teacher import Teacher
 from textpare.resources import Ledger
-from textpare.storage import read_json
-from textpare.storage import write_json
+from textpare.runs.model_folder import MINIMIZER, NETWORK, TEACHER
+from textpare.storage import read_json, write_json
+from textpare.tasks.classes import Classification
+from textpare.tasks.predictor import Predictor
+from textpare.tasks.task import Task
 
 LOCATIONS = ("spacy_pipeline",)
 _PARED_AT_ONCE = 16
 
 
 class Logits(Protocol):
-    """The torch network, or its export. This module imports neither."""
+    """The torch network, or its export."""
 
     def logits(self, rows: Iterable[Sequence[int]]) -> np.ndarray: ...
 
@@ -34,71 +35,58 @@ class Logits(Protocol):
 
 
 @dataclass
-class MinimizedClassifier:
-    labels: Sequence[str]
+class MinimizedClassifier(Predictor):
+    task: Task
     minimizer: Minimizer
     network: Logits
     teacher: Teacher
     blend: Blend
-    batch_size: int = 1024
 
-    def predict(self, texts: Sequence[Input], *, min_confidence: float = 0.0) -> list[Prediction]:
-        """Classify raw texts. Below `min_confidence` the model abstains."""
-        raw = [text for text, _ in as_pairs(texts, paired=False)]
-        if not raw:
-            return []
+    def answer(self, rows: Sequence[Example]) -> list[Prediction]:
         pared: list[str] = []
         taught: list[dict[str, np.ndarray]] = []
 
-        def rows() -> Iterator[list[int]]:
+        def ids() -> Iterator[list[int]]:
             """An export scores the first rows on the other cores while this one does the rest of the work."""
-            for chunk in chunks(raw, len(raw) if self.minimizer.annotates else _PARED_AT_ONCE):
+            for chunk in chunks(
+                (row.text for row in rows), len(rows) if self.minimizer.recipe.annotated else _PARED_AT_ONCE
+            ):
                 pared.extend(self.minimizer.pare(chunk))
                 taught.append(self.teacher.scores(chunk))
                 yield from self.minimizer.budget.encode(pared[-len(chunk) :])
 
-        scores = {"network": self.network.logits(rows())}
-        scores |= {name: np.vstack([some[name] for some in taught]) for name in taught[0]}
-        return abstain(self.answers(pared, scores), min_confidence)
+        scores = {"network": self.network.logits(ids())}
+        return self.predictions(
+            pared, scores | {name: np.vstack([some[name] for some in taught]) for name in taught[0]}
+        )
 
-    def compare(self, texts: Sequence[Input]) -> list[Prediction]:
-        return self.predict(texts)
-
-    def answers(self, pared: Sequence[str], scores: dict[str, np.ndarray]) -> list[Prediction]:
-        """Turn the members' rows-by-classes scores into predictions."""
+    def predictions(self, pared: Sequence[str], scores: dict[str, np.ndarray]) -> list[Prediction]:
+        """From each member's scores."""
+        alone = zip(*map(self.task.answers, scores.values()), strict=True)
         return [
             Prediction(
-                prediction=self.labels[probabilities.argmax()],
-                confidence=float(probabilities.max()),
-                status=OK if text else "empty_text",
-                probabilities=dict(zip(self.labels, probabilities.tolist(), strict=True)),
-                text=text,
-                baselines={name: self.labels[member[row].argmax()] for name, member in scores.items()},
+                **found, status=OK if text else "empty_text", text=text, baselines=dict(zip(scores, own, strict=True))
             )
-            for row, (text, probabilities) in enumerate(zip(pared, softmax(self.blend.scores(scores)), strict=True))
+            for text, found, own in zip(pared, self.task.predictions(self.blend.scores(scores)), alone, strict=True)
         ]
 
     def save(self, folder: Path) -> None:
         write_json(folder / "classifier.json", {"labels": list(self.labels), "blend": self.blend.weights})
-        self.minimizer.save(folder / "minimizer")
-        self.network.save(folder / "network")
-        self.teacher.save(folder / "teacher")
+        self.minimizer.save(folder / MINIMIZER)
+        self.network.save(folder / NETWORK)
+        self.teacher.save(folder / TEACHER)
 
 
 def load(folder: Path, ledger: Ledger, spacy_pipeline: str | None = None) -> MinimizedClassifier:
-    from textpare.networks.network import Network
-    from textpare.networks.pretrained import best_device
+    settings, teacher = read_json(folder / "classifier.json"), Teacher.load(folder / TEACHER)
+    task, minimizer = Classification(settings["labels"]), Minimizer.load(folder / MINIMIZER, teacher, spacy_pipeline)
+    network: Logits
+    if (folder / NETWORK / FILE).is_file():
+        network = OnnxNetwork.load(folder / NETWORK)
+        if minimizer.recipe.annotated:
+            import_spacy_alone()
+    else:
+        from textpare.networks.network import Network
 
-    return assemble(folder, spacy_pipeline, lambda classes: Network.load(folder / "network", classes).to(best_device()))
-
-
-def assemble(folder: Path, spacy_pipeline: str | None, network: Callable[[int], Logits]) -> MinimizedClassifier:
-    settings = read_json(folder / "classifier.json")
-    teacher = Teacher.load(folder / "teacher")
-    return MinimizedClassifier(
-        settings["labels"],
-        Minimizer.load(folder / "minimizer", teacher, spacy_pipeline),
-        network(len(settings["labels"])),
-        teacher,
-        Blend(settings["blend"]),
-    )
+        network = Network.load(folder / NETWORK, task.width)
+    return MinimizedClassifier(task, minimizer, network, teacher, Blend(settings["blend"]))

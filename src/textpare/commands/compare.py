@@ -3,17 +3,15 @@
 import shlex
 from pathlib import Path
 
-from textpare.commands.flags import Parser
-from textpare.studies.grid import SEED
-from textpare.studies.grid import Grid
-from textpare.runs.run_folder import data_name
-from textpare.reporting.summary import program
-from textpare.studies.trials import JOURNAL
-from textpare.commands.flags import check_study_flags
-from textpare.commands.flags import study_parser
+from textpare.commands.flags import Parser, check_study_flags, study_parser
 from textpare.errors import require
 from textpare.notices import inform
+from textpare.reporting.summary import program
 from textpare.reporting.tables import Table
+from textpare.runs.claiming import data_name
+from textpare.runs.run_folder import RunFolder
+from textpare.studies.grid import SEED, Grid
+from textpare.studies.trials import JOURNAL
 
 _SPLIT_SEED = "data.split_seed"
 
@@ -40,18 +38,18 @@ def run(arguments: list[str]) -> None:
     require(len(files) < 2, "--grid takes one file at most.")
     axes = [axis for axis in flags.grid if axis not in files]
     grid = Grid.read(next(iter(files), None), flags.config, axes, flags.seeds, overrides)
-    fits, stated = grid.fits, {*grid.axes, *grid.fits.settings}
+    shared, stated = grid.shared, {*grid.axes, *grid.shared.settings}
     require("data.train" in stated, "Name the labelled rows with --data.train: a file, a folder or a dataset id.")
-    name = "grid" if "data.train" in grid.axes else data_name(fits.settings["data.train"])
+    name = "grid" if "data.train" in grid.axes else data_name(shared.settings["data.train"])
     folder = Path(flags.run or f"runs/{name}-compare").expanduser()
-    require(not (folder / "config.yaml").exists(), f"{folder} holds a run. Name another --run.")
+    require(not RunFolder(folder).config.exists(), f"{folder} holds a run. Name another --run.")
     # Seeds would otherwise draw their own splits, and their scores could not be set side by side.
     same_splits = {} if _SPLIT_SEED in stated else {_SPLIT_SEED: "42"}
     seed = {} if SEED in stated else {SEED: "42"}
-    cells = [fits.cell(folder, own or seed, same_splits | seed) for own in grid]
+    cells = [shared.cell(folder, own or seed, same_splits | seed) for own in grid]
     if flags.dry_run:
         print("\n".join([*(cell.title for cell in cells), f"{len(cells):,} trials."]))
-        if (server := fits.settings.get("data.base_url", "null")) != "null":
+        if (server := shared.settings.get("data.base_url", "null")) != "null":
             print(f"They send your rows to {server}.")
         return
 

@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from textpare.commands.flags import Parser
-from textpare.presets import find_config
-from textpare.presets import presets
 from textpare.errors import require
+from textpare.presets import find_config, presets
 from textpare.storage import write_text
 
 

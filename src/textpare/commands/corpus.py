@@ -6,14 +6,11 @@ from collections import Counter
 from pathlib import Path
 
 from textpare.commands.flags import Parser
-from textpare.reporting.summary import program
 from textpare.corpus.sections import Sections
-from textpare.data.formats.writer import check_output
-from textpare.data.formats.writer import open_writer
-from textpare.errors import TextpareError
-from textpare.errors import require
-from textpare.notices import some
-from textpare.notices import warn
+from textpare.data.formats.writer import check_output, open_writer
+from textpare.errors import TextpareError, require
+from textpare.notices import some, warn
+from textpare.reporting.summary import program
 
 
 def parser() -> Parser:
@@ -42,9 +39,7 @@ def run(arguments: list[str]) -> None:
     sections = Sections.read(Path(flags.labels).expanduser()) if flags.labels else Sections()
     warnings.filterwarnings("ignore", "SOCKS support")  # which trafilatura looks for, and we do not use
     try:
-        from textpare.corpus.articles import fetch_articles
-        from textpare.corpus.articles import read_urls
-        from textpare.corpus.articles import saved_articles
+        from textpare.corpus.articles import fetch_articles, read_urls, saved_articles
         from textpare.corpus.curation import curate
     except ImportError as error:
         raise TextpareError("Install textpare's `corpus` extra (pip install trafilatura protego).") from error

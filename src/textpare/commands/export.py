@@ -1,23 +1,18 @@
 """Write a classifier as a model folder that onnxruntime runs, without torch."""
 
-import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from textpare.commands.flags import Parser
-from textpare.reporting.summary import next_command
 from textpare.data.example import Example
 from textpare.data.example_files import read_examples
 from textpare.data.splits import subsample
 from textpare.errors import require
-from textpare.runs.model_folder import MANIFEST
-from textpare.runs.model_folder import find_model
-from textpare.runs.model_folder import read_manifest
-from textpare.runs.model_folder import run_of
-from textpare.runs.model_folder import writing_model
-from textpare.serving.loading import open_model
-from textpare.notices import inform
-from textpare.notices import warn
+from textpare.notices import inform, warn
+from textpare.reporting.summary import next_command
 from textpare.resources import Ledger
+from textpare.runs.model_folder import MANIFEST, Manifest, ModelFolder, writing_model
+from textpare.runs.run_folder import RunFolder
 
 _CHECKED_ROWS = 200
 _LEAST_AGREEMENT = 0.98
@@ -35,30 +30,28 @@ def parser() -> Parser:
 
 def run(arguments: list[str]) -> None:
     flags = parser().parse_args(arguments)
-    folder, output = find_model(flags.run), Path(flags.output).expanduser()
-    manifest = read_manifest(folder)
-    require(manifest["kind"] != "exported", f"{folder} is an export already. Name the run that it came from.")
+    folder, output = ModelFolder.open(flags.run), Path(flags.output).expanduser()
+    require(folder.manifest.kind != "exported", f"{folder.path} is an export already. Name the run that it came from.")
     require(
-        manifest["kind"] == "classifier",
+        folder.manifest.kind == "classifier",
         f"{flags.run} is an in-context model, and only a classifier exports. Train one on its predictions.",
     )
     _check_output(output, flags.overwrite)
-    source, rows = _checked_rows(folder)
+    source, rows = _checked_rows(folder.run)
 
-    from textpare.classifier.model import MinimizedClassifier
     from textpare.classifier.export import export
+    from textpare.classifier.model import MinimizedClassifier
+    from textpare.serving.loading import open_model
 
-    model = open_model(folder, manifest, Ledger(), {"spacy_pipeline": flags.spacy_pipeline})
+    model = open_model(folder, Ledger(), {"spacy_pipeline": flags.spacy_pipeline})
     assert isinstance(model, MinimizedClassifier)
     inform("Exporting, and checking against the torch model.")
     precision = "int8" if flags.int8 else "fp32"
-    with tempfile.TemporaryDirectory() as scratch:
-        exported, check = export(model, rows, Path(scratch), int8=flags.int8)
-        kept = {name: manifest[name] for name in ("task", "columns", "thresholds", "learned_from_validation")}
-        with writing_model(
-            output.resolve(), kept | {"kind": "exported", "precision": precision, "check": check}
-        ) as new:
-            exported.save(new)
+    exported, check = export(model, rows, int8=flags.int8)
+    with writing_model(
+        output.resolve(), replace(folder.manifest, kind="exported", precision=precision, check=check)
+    ) as new:
+        exported.save(new)
     size = sum(file.stat().st_size for file in output.rglob("*") if file.is_file())
     print(f"Wrote the {precision} export to {output}: {size / 2**20:,.1f} MiB.")
     print(
@@ -73,10 +66,10 @@ def run(arguments: list[str]) -> None:
     print(next_command(output))
 
 
-def _checked_rows(folder: Path) -> tuple[str, list[Example]]:
-    if home := run_of(folder):
+def _checked_rows(home: RunFolder | None) -> tuple[str, list[Example]]:
+    if home:
         for split in ("test", "validation"):
-            if (path := home / "splits" / f"{split}.parquet").is_file() and (rows := read_examples(path)):
+            if (path := home.split(split)).is_file() and (rows := read_examples(path)):
                 return split, subsample(rows, _CHECKED_ROWS, seed=0)
     return "built-in", []
 
@@ -86,10 +79,10 @@ def _check_output(output: Path, overwrite: bool) -> None:
     require(output.resolve() != Path.cwd(), "--output is the current folder. Name a new one.")
     if not output.exists() or (output.is_dir() and not any(output.iterdir())):
         return
-    saved = read_manifest(output, verified=False) if (output / MANIFEST).is_file() else {}
+    saved = Manifest.read(output) if (output / MANIFEST).is_file() else None
     files = {file.relative_to(output).as_posix() for file in output.rglob("*") if file.is_file()}
     require(
-        saved.get("kind") == "exported" and files <= {MANIFEST, *saved["files"]},
+        saved and saved.kind == "exported" and files <= {MANIFEST, *saved.files},
         f"{output} is already there, and holds more than an export. Name another --output.",
     )
     require(overwrite, f"{output} holds an export. Name another --output, or pass --overwrite.")

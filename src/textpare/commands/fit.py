@@ -4,6 +4,8 @@ from argparse import RawDescriptionHelpFormatter
 from pathlib import Path
 
 from textpare.commands.flags import Parser
+from textpare.reporting.summary import summary
+from textpare.runs.run_folder import RunFolder
 
 _OVERRIDES = """\
 Every other flag is a LightningCLI override. The usual ones:
@@ -47,13 +49,22 @@ def run(arguments: list[str]) -> None:
     if flags.help and not flags.config:
         parser().print_help()
         return
-    from textpare.training.fit import train
 
-    configs = flags.config or checkpoint_config(flags.ckpt_path)
-    train(configs, overrides + ["--help"] * flags.help, flags.run, flags.ckpt_path, dry_run=flags.dry_run)
+    from textpare.training.fit import run_fit
+    from textpare.training.lightning_cli import TextpareCLI
+
+    cli = TextpareCLI("fit", flags.config or checkpoint_config(flags.ckpt_path), overrides)
+    if flags.help:
+        own = parser().format_help().removesuffix(_OVERRIDES)
+        print(f"{own}This config's flags, with their values in it:\n\n{cli.help()}")
+    elif flags.dry_run:
+        cli.resolved()
+        print(cli.datamodule.plan(cli.model.backbone))
+    elif fitted := run_fit(cli, flags.run, flags.ckpt_path):
+        print(summary(fitted.model.metrics, cli.datamodule.ledger, fitted.run.path, fitted.run.path, fitted.notes))
 
 
 def checkpoint_config(checkpoint: str | None) -> list[str]:
     """The config of the run that a checkpoint lies in."""
-    config = Path(checkpoint or "").absolute().parent.parent / "config.yaml"
-    return [str(config)] if checkpoint and config.is_file() else []
+    home = RunFolder.around(Path(checkpoint)) if checkpoint else None
+    return [str(home.config)] if home else []

@@ -1,15 +1,11 @@
 """Flags that several verbs share."""
 
 import argparse
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from textpare.data.formats.columns import ColumnChoice
-from textpare.data.formats.columns import Columns
-from textpare.data.formats.columns import plain
-from textpare.errors import TextpareError
-from textpare.errors import require
+from textpare.errors import TextpareError, require
 
 LOCATIONS = {
     "llm": "where the model's LLM is, if not under its saved name",
@@ -54,36 +50,9 @@ def locations(flags: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(flags, name) for name in [*LOCATIONS, "retriever", "max_calls"]}
 
 
-def check_input_kind(columns: Columns, trained: Mapping[str, Any] | None, name: str) -> None:
-    """Refuse images for a model of texts, texts for one of images, and single texts for one of pairs."""
-    if trained and trained.get("image"):
-        require(columns.image, f"The model takes images. Name the column of {name} that has them with --image_column.")
-        return
-    require(not columns.image, f"{name} has images, and this takes texts. Name a column with --text_column.")
-    require(
-        columns.pair or not (trained and trained["pair"]),
-        f"The model takes pairs of texts. Name the second column of {name} with --pair_column.",
-    )
-
-
-def column_choice(
-    flags: argparse.Namespace, trained: Mapping[str, Any] | None = None, present: Sequence[str] | None = None
-) -> ColumnChoice:
-    """The columns that the flags name, else those that the model was trained on if the file has them."""
-
-    def choose(role: str) -> Any:
-        used = (trained or {}).get(role)
-        if (named := getattr(flags, f"{role}_column", None)) or not used or present is None:
-            return named or used
-        there = [plain(column) in map(plain, present) for column in (used if role == "text" else [used])]
-        require(
-            all(there) or not any(there),
-            f"The model was trained on the columns {', '.join(used)} joined, and the file has only some of them. Name "
-            "the ones to read with --text_column.",
-        )
-        return used if all(there) else None
-
-    return ColumnChoice(choose("text"), choose("pair"), choose("label"), choose("image"), flag="--")
+def column_choice(flags: argparse.Namespace) -> ColumnChoice:
+    named = {role: getattr(flags, f"{role}_column", None) for role in ("text", "pair", "label", "image")}
+    return ColumnChoice(**named, flag="--")
 
 
 def study_parser(verb: str, description: str | None) -> Parser:
@@ -97,5 +66,3 @@ def study_parser(verb: str, description: str | None) -> Parser:
 def check_study_flags(flags: argparse.Namespace) -> None:
     require(flags.workers is None or flags.workers > 0, "--workers must be 1 or more.")
     require(not flags.run or not Path(flags.run).expanduser().is_file(), f"--run {flags.run} is a file. Name a folder.")
-
-

@@ -3,17 +3,14 @@
 import atexit
 import gc
 import logging
-import os
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from textpare import __version__
-from textpare.errors import CapReached
-from textpare.errors import TextpareError
-from textpare.errors import suggestion
-from textpare.notices import logger
+from textpare.errors import CapReached, TextpareError, os_errors, suggestion
+from textpare.notices import quiet_libraries, showing
+from textpare.version import __version__
 
 __all__ = ["main"]
 
@@ -37,13 +34,6 @@ _HELP = "\n".join(
         "\n`textpare VERB --help` lists a verb's flags. To start: textpare fit --config quickstart",
     ]
 )
-_QUIET = {
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "HF_HUB_VERBOSITY": "error",
-    "TRANSFORMERS_VERBOSITY": "error",
-    "WANDB_ERROR_REPORTING": "false",
-    "WANDB_SILENT": "true",
-}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -52,19 +42,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if verb in ("-h", "--help", "--version"):
         print(f"textpare {__version__}" if verb == "--version" else _HELP)
         return 0
-    for name, value in _QUIET.items():
-        os.environ.setdefault(name, value)
+    quiet_libraries()
     if arguments is None:  # the process is ours. Importing torch and its kin spends much of its time collecting.
         gc.set_threshold(100_000, 20, 20)
         atexit.register(gc.freeze)
-    handler = logging.StreamHandler(sys.stderr)
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
     try:
         if verb not in VERBS:
             raise TextpareError(f"There is no verb {verb!r}.{suggestion(verb, VERBS)} The verbs: {', '.join(VERBS)}.")
-        with warnings.catch_warnings():
+        with showing(logging.INFO), os_errors(), warnings.catch_warnings():
             if not sys.warnoptions:
                 warnings.simplefilter("ignore", FutureWarning)  # between our libraries, and nothing a user can act on
             import_module(f"textpare.commands.{verb}").run(flags)
@@ -72,21 +57,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(stop, file=sys.stderr)
         return 3
     except TextpareError as error:
-        return _fail(str(error))
-    except OSError as error:  # a full disk, a folder that cannot be written
-        where = f": {error.filename}" if error.filename else ""
-        return _fail(f"{error.strerror or error}{where}. Put that right and repeat the command.")
+        print(f"error: {error}", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print("\nInterrupted. Repeat the same command to resume.", file=sys.stderr)
         return 130
-    finally:
-        logger.removeHandler(handler)
     return 0
-
-
-def _fail(message: str) -> int:
-    print(f"error: {message}", file=sys.stderr)
-    return 2
 
 
 if __name__ == "__main__":  # how a study starts its trials

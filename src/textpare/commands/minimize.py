@@ -5,25 +5,19 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from textpare.commands.flags import Parser
-from textpare.commands.flags import column_choice
+from textpare.commands.flags import Parser, column_choice
 from textpare.commands.predict import open_input
-from textpare.context.recipe import EVIDENCE
-from textpare.context.recipe import Recipe
-from textpare.data.formats.columns import Columns
+from textpare.context.recipe import EVIDENCE, Recipe
 from textpare.data.formats.cells import cell_text
+from textpare.data.formats.columns import Columns
+from textpare.data.formats.table import Table
+from textpare.data.formats.writer import open_writer
 from textpare.data.label_values import label_key
 from textpare.data.reader import row_input
-from textpare.data.formats.sources import source_files
 from textpare.data.streaming import chunks
-from textpare.data.formats.table import Table
-from textpare.data.formats.writer import check_output
-from textpare.data.formats.writer import open_writer
 from textpare.errors import require
-from textpare.runs.model_folder import find_model
-from textpare.runs.model_folder import read_manifest
-from textpare.notices import progress
-from textpare.notices import warn
+from textpare.notices import progress, warn
+from textpare.runs.model_folder import MINIMIZER, TEACHER, ModelFolder
 
 if TYPE_CHECKING:
     from textpare.context.minimizer import Minimizer
@@ -49,16 +43,15 @@ def parser() -> Parser:
 def run(arguments: list[str]) -> None:
     flags = parser().parse_args(arguments)
     output = Path(flags.output).expanduser()
-    check_output(output, source_files(flags.input), overwrite=flags.overwrite)
     cross_fit = None
     if flags.run:
         require(
             not flags.backbone and flags.max_tokens is None,
             "--run fixes the backbone and the budget: leave those flags out.",
         )
-        folder = find_model(flags.run)
-        table, columns = open_input(flags, read_manifest(folder)["columns"])
-        minimizer = _load(folder, flags.spacy_pipeline)
+        folder = ModelFolder.open(flags.run)
+        table, columns = open_input(flags, folder.manifest.columns)
+        minimizer = _load(folder.path, flags.spacy_pipeline)
     else:
         recipe = Recipe.parse(flags.recipe)
         table, columns = open_input(flags, None)
@@ -92,9 +85,9 @@ def _load(folder: Path, spacy_pipeline: str | None) -> "Minimizer":
     from textpare.context.minimizer import Minimizer
     from textpare.linear.teacher import Teacher
 
-    require((folder / "minimizer").is_dir(), f"The model {folder} pares nothing. Give a --recipe instead.")
-    teacher = Teacher.load(folder / "teacher") if (folder / "teacher").is_dir() else None
-    return Minimizer.load(folder / "minimizer", teacher, spacy_pipeline)
+    require((folder / MINIMIZER).is_dir(), f"The model {folder} pares nothing. Give a --recipe instead.")
+    teacher = Teacher.load(folder / TEACHER) if (folder / TEACHER).is_dir() else None
+    return Minimizer.load(folder / MINIMIZER, teacher, spacy_pipeline)
 
 
 def _fit(recipe: Recipe, table: Table, columns: Columns, flags: Namespace) -> tuple["Minimizer", "CrossFit | None"]:
@@ -109,13 +102,12 @@ def _fit(recipe: Recipe, table: Table, columns: Columns, flags: Namespace) -> tu
     )
 
     from textpare.context.annotation import Annotator
-    from textpare.text.budget import Budget
     from textpare.context.minimizer import Minimizer
     from textpare.context.pipeline import DEFAULT_PIPELINE
-    from textpare.tasks.intervals import encode
-    from textpare.networks.pretrained import DEFAULT_BACKBONE
-    from textpare.networks.pretrained import load_tokenizer
-    from textpare.linear.teacher import Lesson
+    from textpare.linear.teacher import TeacherTrainer
+    from textpare.networks.pretrained import DEFAULT_BACKBONE, load_tokenizer
+    from textpare.tasks.classes import Classification
+    from textpare.text.budget import Budget
 
     tokenizer = load_tokenizer(flags.backbone or DEFAULT_BACKBONE).backend_tokenizer
     budget = Budget(tokenizer, recipe.default_tokens(None) if flags.max_tokens is None else flags.max_tokens)
@@ -124,5 +116,6 @@ def _fit(recipe: Recipe, table: Table, columns: Columns, flags: Namespace) -> tu
     if not selects:
         return minimizer, None
     texts, names = zip(*((text, name) for text, name in rows if name), strict=True)
-    lesson = Lesson(texts, encode(names, classes), len(classes))
-    return minimizer, minimizer.fit_evidence(lesson, lesson.baseline())
+    task = Classification(classes)
+    trainer = TeacherTrainer(texts, task.targets(names), task)
+    return minimizer, minimizer.fit_evidence(trainer, trainer.baseline())

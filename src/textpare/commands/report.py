@@ -3,12 +3,10 @@
 from pathlib import Path
 
 from textpare.commands.flags import Parser
-from textpare.data.formats.writer import check_output
-from textpare.data.formats.writer import open_writer
+from textpare.data.formats.writer import check_output, open_writer
 from textpare.errors import require
 from textpare.reporting.comparison import Comparison
-from textpare.reporting.runs import Run
-from textpare.reporting.runs import find_runs
+from textpare.reporting.runs import Run, find_runs
 from textpare.storage import write_text
 
 

@@ -2,14 +2,10 @@
 
 import time
 
-from textpare.commands.flags import Parser
-from textpare.studies.trials import Fits
-from textpare.commands.flags import check_study_flags
-from textpare.commands.flags import study_parser
+from textpare.commands.flags import Parser, check_study_flags, study_parser
 from textpare.errors import require
-from textpare.studies.recipe_lists import ALWAYS
-from textpare.studies.recipe_lists import LISTS
-from textpare.studies.recipe_lists import parse_recipes
+from textpare.studies.recipe_lists import ALWAYS, LISTS, parse_recipes
+from textpare.studies.trials import SharedSettings
 
 
 def parser() -> Parser:
@@ -44,12 +40,12 @@ def run(arguments: list[str]) -> None:
         f"--max_trials must be {len(ALWAYS)} or more, since {', '.join(ALWAYS)} always take part.",
     )
     require(not flags.recipes or flags.strategy != "paper", "--strategy paper makes its own recipes: drop --recipes.")
-    fits = Fits(flags.config, overrides)
+    shared = SharedSettings(flags.config, overrides)
     recipes = parse_recipes(flags.recipes or ",".join(LISTS))
     # The proxy cannot speak for `full`, which has a budget of its own.
-    named = parse_recipes(fits.settings.get("data.recipe", ALWAYS[0])) + ["full"] * ("full" in recipes)
+    named = parse_recipes(shared.settings.get("data.recipe", ALWAYS[0])) + ["full"] * ("full" in recipes)
 
     from textpare.training.search import Search
 
     deadline = None if flags.minutes is None else start + 60 * flags.minutes
-    Search(fits, flags, deadline).run(list(dict.fromkeys([*ALWAYS, *named])), recipes)
+    Search(shared, flags, deadline).run(list(dict.fromkeys([*ALWAYS, *named])), recipes)

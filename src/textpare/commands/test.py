@@ -1,8 +1,7 @@
 """Score a run on its test rows, or on another labelled file."""
 
 from textpare.commands.flags import Parser
-from textpare.commands.scoring import score_command
-from textpare.commands.scoring import scoring_parser
+from textpare.commands.scoring import score_command, scoring_parser
 
 
 def parser() -> Parser:

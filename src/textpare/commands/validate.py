@@ -1,8 +1,7 @@
 """Score a run, or a checkpoint's network, on its validation rows."""
 
 from textpare.commands.flags import Parser
-from textpare.commands.scoring import score_command
-from textpare.commands.scoring import scoring_parser
+from textpare.commands.scoring import score_command, scoring_parser
 
 
 def parser() -> Parser:

@@ -1,6 +1,7 @@
 """spaCy's annotations, in layers that are computed only when a recipe needs them and cached one by one."""
 
 import re
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
@@ -10,11 +11,10 @@ from typing import Any
 from joblib import Parallel, cpu_count, delayed
 
 from textpare.cache import Store
-from textpare.text.cleaning import bounded
-from textpare.context.pipeline import find_pipeline
-from textpare.context.pipeline import pipeline_identity
+from textpare.context.pipeline import find_pipeline, pipeline_identity
 from textpare.notices import progress
 from textpare.storage import digest
+from textpare.text.cleaning import bounded
 
 PARTS_OF_SPEECH = {"nouns": "NOUN", "verbs": "VERB", "adjectives": "ADJ", "adverbs": "ADV", "proper_nouns": "PROPN"}
 MAX_CHARACTERS = 20_000
@@ -106,3 +106,13 @@ def _entities(doc: Any) -> list[str]:
 
 
 _READERS = {"sentences": _sentences, "tags": _tags, "entities": _entities}
+
+
+def import_spacy_alone() -> None:
+    """spaCy imports torch wherever that is installed, and its small pipelines have no use for it."""
+    if "torch" not in sys.modules:
+        sys.modules["torch"] = None  # type: ignore[assignment]
+        try:
+            import spacy  # noqa: F401
+        finally:
+            del sys.modules["torch"]

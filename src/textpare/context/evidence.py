@@ -9,11 +9,9 @@ import numpy as np
 import regex
 from scipy import sparse
 
+from textpare.linear.ngrams import Ngrams, Vocabulary, ngrams_of
 from textpare.text.budget import Budget
 from textpare.text.words import UNSPACED
-from textpare.linear.ngrams import Ngrams
-from textpare.linear.ngrams import Vocabulary
-from textpare.linear.ngrams import ngrams_of
 
 Mode = Literal["windows", "words", "head"]
 

@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from textpare.context.annotation import PARTS_OF_SPEECH
-from textpare.context.keywords import Idf
-from textpare.context.keywords import rake_phrases
-from textpare.context.recipe import SENTENCES
-from textpare.context.recipe import Part
+from textpare.context.keywords import Idf, rake_phrases
+from textpare.context.recipe import SENTENCES, Part
 
 LAYERS = dict.fromkeys(SENTENCES, "sentences") | dict.fromkeys(PARTS_OF_SPEECH, "tags") | {"entities": "entities"}
 ENGLISH_ONLY = {*PARTS_OF_SPEECH, "entities", "tfidf", "rake"}

@@ -12,26 +12,16 @@ from tokenizers import Tokenizer
 
 from textpare.context import evidence
 from textpare.context.annotation import Annotator
-from textpare.text.budget import Budget
-from textpare.text.budget import share
-from textpare.text.cleaning import clean
-from textpare.text.cleaning import looks_english
-from textpare.context.features import ENGLISH_ONLY
-from textpare.context.features import LAYERS
-from textpare.context.features import extract
+from textpare.context.features import ENGLISH_ONLY, LAYERS, extract
 from textpare.context.keywords import Idf
-from textpare.context.pipeline import DEFAULT_PIPELINE
-from textpare.context.pipeline import pipeline_identity
-from textpare.context.recipe import EVIDENCE
-from textpare.context.recipe import Recipe
+from textpare.context.pipeline import DEFAULT_PIPELINE, pipeline_identity
+from textpare.context.recipe import EVIDENCE, Recipe
 from textpare.data.streaming import chunks
-from textpare.linear.teacher import CrossFit
-from textpare.linear.teacher import TeacherTrainer
-from textpare.linear.teacher import Teacher
-from textpare.notices import progress
-from textpare.notices import warn
-from textpare.storage import read_json
-from textpare.storage import write_json
+from textpare.linear.teacher import CrossFit, Teacher, TeacherTrainer
+from textpare.notices import progress, warn
+from textpare.storage import read_json, write_json
+from textpare.text.budget import Budget, share
+from textpare.text.cleaning import clean, looks_english
 
 _ROWS_A_TASK = 5_000  # a worker needs some seconds to start, and is sent the teacher with each task
 
@@ -52,11 +42,6 @@ class Minimizer:
     teacher: Teacher | None = None
     evidence_mode: evidence.Mode = "words"
     counts: Counter[str] = field(default_factory=Counter)
-
-    @property
-    def annotates(self) -> bool:
-        """Whether the recipe needs spaCy."""
-        return bool(self.recipe.features & set(LAYERS))
 
     def fit(self, texts: Sequence[str]) -> None:
         """Learn what the recipe needs from the training texts. `evidence` needs `fit_evidence` as well."""
@@ -88,13 +73,11 @@ class Minimizer:
     ) -> list[str]:
         """Pare each text. `cached` keeps spaCy's annotations. `cross_fit` is for the teacher's own training rows, and
         `whole` has those as the teacher read them, where the texts are only a part."""
-        annotations = {}
-        if layers := {LAYERS[feature] for feature in self.recipe.features & set(LAYERS)}:
-            plain = [clean(text) for text in texts]
-            annotations = {layer: self.annotator.annotate(plain, layer, cached=cached) for layer in sorted(layers)}
+        plain, layers = list(map(clean, texts)), sorted({LAYERS[feature] for feature in self.recipe.annotated})
+        annotations = {layer: self.annotator.annotate(plain, layer, cached=cached) for layer in layers}
         rows = [
             (text, raw, {layer: values[row] for layer, values in annotations.items()})
-            for row, (text, raw) in enumerate(zip(texts, whole or texts, strict=True))
+            for row, (text, raw) in enumerate(zip(plain, whole or texts, strict=True))
         ]
         if (workers := min(cpu_count(), len(rows) // (2 * _ROWS_A_TASK))) > 1:
             tasks = (delayed(self._pare_all)(some, cross_fit) for some in chunks(rows, _ROWS_A_TASK))
@@ -114,7 +97,6 @@ class Minimizer:
         self, text: str, raw: str, annotations: dict[str, Any], cross_fit: CrossFit | None
     ) -> tuple[str, bool]:
         """The pared text, and whether it fell back to its leading tokens."""
-        text = clean(text)
         kept = self._pare(text, annotations, cross_fit.evidence_weights(raw) if cross_fit else None)
         return kept or self.budget.head(text, self.budget.room), not kept
 

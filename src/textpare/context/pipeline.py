@@ -7,8 +7,7 @@ from pathlib import Path
 
 from textpare.downloads import cached_download
 from textpare.errors import TextpareError
-from textpare.storage import file_sha256
-from textpare.storage import read_json
+from textpare.storage import file_sha256, read_json
 
 DEFAULT_PIPELINE = "en_core_web_sm"
 

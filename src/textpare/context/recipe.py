@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-from textpare.errors import TextpareError
-from textpare.errors import require
-from textpare.errors import suggestion
+from textpare.errors import TextpareError, require, suggestion
 
 CONTROLS = ("full", "head", "head+tail")
 SENTENCES = ("first", "second", "last")
 COUNTED = ("nouns", "verbs", "adjectives", "adverbs", "proper_nouns", "entities", "tfidf", "rake")
 EVIDENCE = "evidence"
+_WITHOUT_SPACY = {*CONTROLS, "tfidf", "rake", EVIDENCE}
 _FORMS = ", ".join([*SENTENCES, *(f"{name}:N" for name in COUNTED), EVIDENCE])
 
 
@@ -40,6 +39,11 @@ class Recipe:
     @property
     def features(self) -> set[str]:
         return {part.feature for part in self.parts}
+
+    @property
+    def annotated(self) -> set[str]:
+        """The features that need spaCy's annotations."""
+        return self.features - _WITHOUT_SPACY
 
     @property
     def control(self) -> str | None:

@@ -11,17 +11,13 @@ from urllib.parse import urldefrag
 import trafilatura
 
 from textpare.cache import Store
-from textpare.corpus.fetching import PAGE_BYTES
-from textpare.corpus.fetching import Fetcher
-from textpare.corpus.fetching import NotFetched
-from textpare.corpus.fetching import origin
+from textpare.corpus.fetching import PAGE_BYTES, Fetcher, NotFetched, origin
 from textpare.corpus.sections import Sections
-from textpare.data.formats.columns import plain
 from textpare.data.formats.cells import cell_text
+from textpare.data.formats.columns import plain
 from textpare.data.formats.table import open_table
 from textpare.errors import require
-from textpare.notices import progress
-from textpare.notices import some
+from textpare.notices import progress, some
 from textpare.storage import digest
 
 _URL_COLUMNS = ("url", "urls", "link", "address", "text")

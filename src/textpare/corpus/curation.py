@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from textpare.corpus.articles import Article
-from textpare.text.words import WORD
 from textpare.notices import warn
 from textpare.storage import digest
+from textpare.text.words import WORD
 
 _OPENING_WORDS = 100
 _FENCE = 1.5

@@ -8,8 +8,8 @@ from urllib.parse import urljoin, urlsplit
 import requests
 from protego import Protego
 
-from textpare import __version__
 from textpare.notices import inform
+from textpare.version import __version__
 
 AGENT = "textpare"
 PAGE_BYTES = 20 * 2**20

@@ -7,8 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 import yaml
 
-from textpare.errors import TextpareError
-from textpare.errors import require
+from textpare.errors import TextpareError, require
 
 
 @dataclass(frozen=True)

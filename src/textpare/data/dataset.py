@@ -2,29 +2,21 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
+from textpare.data.example import Example, TaskName
 from textpare.data.formats import limits
-from textpare.data.formats.columns import ColumnChoice
-from textpare.data.formats.columns import Columns
-from textpare.data.formats.columns import Unlabelled
-from textpare.data.example import Example
-from textpare.data.example import TaskName
-from textpare.data.label_values import infer_task
-from textpare.data.label_values import label_key
 from textpare.data.formats.cells import parse_score
-from textpare.data.label_values import spellings
+from textpare.data.formats.columns import ColumnChoice, Columns, Unlabelled
+from textpare.data.formats.sources import open_source, open_split
+from textpare.data.formats.table import Table
+from textpare.data.label_values import infer_task, label_key, spellings
 from textpare.data.reader import Labelled
-from textpare.data.formats.sources import open_source
-from textpare.data.formats.sources import open_split
-from textpare.data.splits import draw
-from textpare.data.splits import subsample
+from textpare.data.splits import draw, subsample
 from textpare.errors import require
-from textpare.notices import inform
-from textpare.notices import some
-from textpare.notices import warn
+from textpare.notices import inform, some, warn
 from textpare.storage import digest
 
 _SPLITS = ("train", "validation", "test")
@@ -43,6 +35,12 @@ class Dataset:
     test: list[Example]
     source: str
 
+    def texts(self, split: str) -> list[str]:
+        return [row.text for row in getattr(self, split)]
+
+    def labels_in(self, split: str) -> list[Any]:
+        return [row.label for row in getattr(self, split)]
+
     @property
     def fingerprint(self) -> str:
         """Changes when a row that training sees does."""
@@ -50,7 +48,7 @@ class Dataset:
 
 
 def read_dataset(
-    sources: Mapping[str, str | None],
+    sources: Mapping[str, str | Table | None],
     choice: ColumnChoice,
     *,
     task: TaskName | None,
@@ -64,7 +62,9 @@ def read_dataset(
     columns = given["train"].columns
     how = "as given" if task else "inferred from the labels; --data.task overrides it"
     task = task or infer_task(given["train"].labels, paired=columns.pair is not None, column=columns.label or "")
-    inform(f"TaskName: {task}{' on pairs of texts' if columns.pair else ' on images' if columns.image else ''} ({how}).")
+    inform(
+        f"TaskName: {task}{' on pairs of texts' if columns.pair else ' on images' if columns.image else ''} ({how})."
+    )
     names = (
         _class_names([label for rows in given.values() for label in rows.labels]) if task == "classification" else []
     )
@@ -85,21 +85,20 @@ def read_dataset(
     return Dataset(task, labels, columns, splits["train"], splits["validation"], splits["test"], source)
 
 
-def _read_splits(sources: Mapping[str, str | None], choice: ColumnChoice) -> dict[str, Labelled]:
+def _read_splits(sources: Mapping[str, str | Table | None], choice: ColumnChoice) -> dict[str, Labelled]:
     require(sources["train"], "Name the labelled rows with --data.train: a file, a folder or a dataset id.")
-    tables = open_source(str(sources["train"]), choice.names)
+    train = sources["train"]
+    tables = {"train": train} if isinstance(train, Table) else open_source(str(train), choice.names)
     require("train" in tables, f"{sources['train']} has no train split. Name one of its files as --data.train.")
     for name in ("validation", "test"):
         if source := sources.get(name):
-            tables[name] = open_split(source, name, choice.names)
+            tables[name] = source if isinstance(source, Table) else open_split(source, name, choice.names)
     given = {}
     for name in (name for name in _SPLITS if name in tables):
-        found_by_us = not sources.get(name)
-        with suppress(*[Unlabelled] * found_by_us):
-            rows = Labelled.read(tables[name], choice)
-            if not (found_by_us and set(rows.labels) == {"-1"}):  # how GLUE withholds its labels
-                given[name] = rows
-        if name not in given:
+        rows = Labelled.read(tables[name], choice) if sources.get(name) else _if_labelled(tables[name], choice)
+        if rows:
+            given[name] = rows
+        else:
             warn(f"{tables[name].name} has no labels, so it is left out and a {name} split is drawn.")
     require(
         len({rows.columns.image is None for rows in given.values()}) == 1,
@@ -110,6 +109,14 @@ def _read_splits(sources: Mapping[str, str | None], choice: ColumnChoice) -> dic
         "Some of the splits have pairs of texts and some have not. Name the second text with --data.pair_column.",
     )
     return given
+
+
+def _if_labelled(table: Table, choice: ColumnChoice) -> Labelled | None:
+    try:
+        rows = Labelled.read(table, choice)
+    except Unlabelled:
+        return None
+    return None if set(rows.labels) == {"-1"} else rows  # how GLUE withholds its labels
 
 
 def _class_names(labels: Sequence[str]) -> list[str]:

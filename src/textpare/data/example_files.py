@@ -6,8 +6,7 @@ from pathlib import Path
 
 from textpare.data.example import Example
 from textpare.data.formats.writer import open_writer
-from textpare.errors import TextpareError
-from textpare.errors import first_line
+from textpare.errors import TextpareError, first_line
 
 
 def write_examples(path: Path, examples: Sequence[Example]) -> None:

@@ -1,22 +1,19 @@
 """Label cells to class names or scores, and which task they make."""
 
-import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import median
-from typing import Any
 
-from textpare.data.formats.cells import parse_score
-from textpare.data.formats.columns import KNOWN
-from textpare.data.formats.columns import TARGETS
-from textpare.data.formats.columns import TEXTS
-from textpare.data.formats.columns import plain
 from textpare.data.example import TaskName
+from textpare.data.formats.cells import parse_score
+from textpare.data.formats.columns import KNOWN, TARGETS, TEXTS, plain
 
 _DISTINCT, _PHRASE = 0.6, 12  # a share of the rows, and characters
 _WHOLE = re.compile(r"(-?\d+)[.,]0")
+
+
 def label_key(label: str) -> str:
     """Equal for spellings of one label: `Spam` and `spam `, or `1` and `1.0`. `007` and `1.10` stay themselves."""
     key = " ".join(unicodedata.normalize("NFC", label).casefold().split())

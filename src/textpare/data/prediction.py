@@ -1,15 +1,11 @@
 """What every model answers."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from textpare.errors import TextpareError
 from textpare.errors import require
 
 OK = "ok"
-
 
 
 @dataclass(frozen=True)
@@ -31,7 +27,7 @@ class Prediction:
     status: str = OK
     probabilities: dict[str, float] = field(default_factory=dict)
     text: str = field(default="", repr=False)
-    baselines: dict[str, str | float] = field(default_factory=dict, repr=False)
+    baselines: dict[str, Any] = field(default_factory=dict, repr=False)
     trace: list[dict[str, Any]] = field(default_factory=list, repr=False)
 
 

@@ -20,7 +20,9 @@ def input_columns(table: Table, choice: ColumnChoice, trained: Columns | None, *
     columns = find_columns(table, choice.following(trained, table.columns), labelled=labelled)
     name, flag = table.name, choice.flag
     if trained and trained.image:
-        require(columns.image, f"The model takes images. Name the column of {name} that has them with {flag}image_column.")
+        require(
+            columns.image, f"The model takes images. Name the column of {name} that has them with {flag}image_column."
+        )
         return columns
     require(not columns.image, f"{name} has images, and this takes texts. Name a column with {flag}text_column.")
     if trained and not trained.pair:
@@ -38,7 +40,7 @@ def as_rows(inputs: Any, trained: Columns) -> list[Example]:
     several = isinstance(inputs, Iterable) and not isinstance(inputs, str | bytes | IOBase)
     require(several or is_frame(inputs), f"predict takes a list of {what}s, not one {what}: write predict([{what}]).")
     items = inputs if is_frame(inputs) else inputs.to_pylist() if hasattr(inputs, "to_pylist") else list(inputs)
-    if not len(items):
+    if hasattr(items, "__len__") and not len(items):
         return []
     if is_frame(items) or all(isinstance(item, Mapping) and not _is_image_cell(item, trained) for item in items):
         return _frame_rows(frame_table(items, "the frame"), trained)

@@ -5,23 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from textpare.data.formats.columns import IMAGES
-from textpare.data.formats.columns import ColumnChoice
-from textpare.data.formats.columns import Columns
-from textpare.data.formats.columns import Unlabelled
-from textpare.data.formats.columns import plain
-from textpare.data.example import Example
-from textpare.data.example import TaskName
-from textpare.data.formats.images import holds_image
-from textpare.data.formats.images import read_image
-from textpare.data.formats.cells import cell_text
-from textpare.data.label_values import label_key
-from textpare.data.formats.cells import parse_score
+from textpare.data.example import Example, TaskName
+from textpare.data.formats.cells import cell_text, parse_score
+from textpare.data.formats.columns import IMAGES, ColumnChoice, Columns, Unlabelled, plain
+from textpare.data.formats.images import holds_image, read_image
 from textpare.data.formats.table import Table
+from textpare.data.formats.writer import open_writer
+from textpare.data.label_values import label_key
+from textpare.data.streaming import chunks
 from textpare.errors import TextpareError
-from textpare.notices import inform
-from textpare.notices import some
-from textpare.notices import warn
+from textpare.notices import inform, some, warn
 
 
 def find_columns(table: Table, choice: ColumnChoice, *, labelled: bool) -> Columns:
@@ -44,6 +37,20 @@ def row_input(row: Mapping[str, Any], columns: Columns, source: str = "") -> Exa
     return Example(text, None, cell_text(row.get(columns.pair)) if columns.pair else None)
 
 
+def write_used_columns(table: Table, choice: ColumnChoice, path: Path) -> None:
+    """Keep what a fit reads of a table, and nothing else of it."""
+    columns = find_columns(table, choice, labelled=True)
+    used = [name for name in table.columns if name in (*columns.names, "prediction", "status")]
+    with open_writer(path, {name: bytes if name == columns.image else None for name in used}) as write:
+        for rows in chunks((row for _, row in table), 4096):
+            write(
+                [
+                    {name: (read_image if name == columns.image else cell_text)(row.get(name)) for name in used}
+                    for row in rows
+                ]
+            )
+
+
 @dataclass(frozen=True)
 class Labelled:
     """A table's usable rows, their labels still as typed."""
@@ -54,10 +61,10 @@ class Labelled:
     numbers: list[int]
 
     @classmethod
-    def read(cls, table: Table, choice: ColumnChoice) -> "Labelled":
+    def read(cls, table: Table, choice: ColumnChoice, columns: Columns | None = None) -> "Labelled":
         """Rows without a text or a label are skipped and counted. In `predict`'s output a label cell wins, and where
         there is none an `ok` prediction serves."""
-        columns = find_columns(table, choice, labelled=True)
+        columns = columns or find_columns(table, choice, labelled=True)
         examples, numbers, predicted = [], [], 0
         answered = {"prediction", "status"} <= set(table.columns)
         what = "readable image" if columns.image else "text"

@@ -4,18 +4,16 @@ Features are 64-bit hashes in a sorted array, not strings in a dict: that fits a
 once, and tells evidence selection which feature stands at each place of a text.
 """
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
 
 import numpy as np
-import regex
 from scipy import sparse
 
-from textpare.text.words import split_words
 from textpare.text.cleaning import clean
+from textpare.text.words import split_words
 
 _ONE = np.uint64(1)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -50,10 +48,6 @@ def ngrams_of(text: str) -> Ngrams:
     return Ngrams(pieces, keys, counts, places)
 
 
-def _counted(text: str) -> tuple[np.ndarray, np.ndarray]:
-    return np.unique(keys_of(split_words(clean(text))[1::2]), return_counts=True)
-
-
 @dataclass(frozen=True)
 class Vocabulary:
     keys: np.ndarray
@@ -63,7 +57,7 @@ class Vocabulary:
     def fit(cls, texts: Sequence[str], max_features: int) -> tuple["Vocabulary", sparse.csr_matrix]:
         """Keep every unigram and the bigrams that two texts have; past `max_features`, the commonest. Also returns the
         texts' own rows."""
-        counted = list(map(_counted, texts))
+        counted = [(found.keys, found.counts) for found in map(ngrams_of, map(clean, texts))]
         keys, frequency = np.unique(
             np.concatenate([np.zeros(1, np.uint64), *(keys for keys, _ in counted)]), return_counts=True
         )

@@ -1,6 +1,5 @@
 """The linear teacher, which reads whole texts. It is the baseline, the source of evidence and half of the blend."""
 
-from textpare.tasks.task import Task
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,12 +13,11 @@ from scipy import sparse
 
 from textpare.data.example import same_text_key
 from textpare.linear import solvers
-from textpare.linear.blend import Blend
-from textpare.linear.blend import blended_loss
+from textpare.linear.blend import Blend, blended_loss
 from textpare.linear.ngrams import Vocabulary
 from textpare.notices import progress
-from textpare.storage import read_json
-from textpare.storage import write_json
+from textpare.storage import read_json, write_json
+from textpare.tasks.task import Task
 
 FOLDS = 5
 _MEMBERS = {"svm": solvers.fit_svm, "nbsvm": solvers.fit_nbsvm, "bayes": solvers.fit_bayes}

@@ -10,8 +10,7 @@ from transformers import AutoConfig, AutoModel
 
 from textpare.errors import require
 from textpare.networks.pretrained import from_pretrained
-from textpare.storage import read_json
-from textpare.storage import write_json
+from textpare.storage import read_json, write_json
 
 Pooling = Literal["mean", "cls"]
 
@@ -25,6 +24,15 @@ def pad(
         "input_ids": torch.tensor([[*row, *[pad_id] * (width - len(row))] for row in rows], device=device),
         "attention_mask": torch.tensor([[1] * len(row) + [0] * (width - len(row)) for row in rows], device=device),
     }
+
+
+def freeze_lower(model: Any, share: float) -> None:
+    """Freeze the embeddings and this share of the layers above them, so that the backward pass stops there."""
+    model.get_input_embeddings().requires_grad_(False)
+    getattr(model, "embeddings", nn.Module()).requires_grad_(False)
+    depth = model.config.num_hidden_layers
+    stacks = (part for part in model.modules() if isinstance(part, nn.ModuleList) and len(part) == depth)
+    next(stacks, nn.ModuleList())[: int(share * depth)].requires_grad_(False)  # ALBERT has one shared layer
 
 
 class Encoder(nn.Module):
@@ -63,12 +71,7 @@ class Encoder(nn.Module):
         return getattr(self.model.config, "pad_token_id", None) or 0
 
     def freeze(self, share: float) -> None:
-        """Freeze the embeddings and this share of the layers above them, so that the backward pass stops there."""
-        self.model.get_input_embeddings().requires_grad_(False)
-        getattr(self.model, "embeddings", nn.Module()).requires_grad_(False)
-        depth = self.model.config.num_hidden_layers
-        stacks = (part for part in self.model.modules() if isinstance(part, nn.ModuleList) and len(part) == depth)
-        next(stacks, nn.ModuleList())[: int(share * depth)].requires_grad_(False)  # ALBERT has one shared layer
+        freeze_lower(self.model, share)
 
     def add_lora(self, rank: int) -> None:
         """Train only low-rank updates of the linear layers, the pooler's among them where it is used."""

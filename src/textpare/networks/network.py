@@ -8,8 +8,9 @@ import torch
 from safetensors.torch import load_model, save_model
 from torch import nn
 
-from textpare.networks.encoder import Encoder
-from textpare.networks.encoder import pad
+from textpare.data.streaming import chunks
+from textpare.networks.encoder import Encoder, pad
+from textpare.networks.pretrained import best_device
 
 
 class Network(nn.Module):
@@ -22,18 +23,8 @@ class Network(nn.Module):
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
         return self.head(self.dropout(self.encoder(input_ids, attention_mask)))
 
-    @torch.inference_mode()
-    def logits(self, rows: Iterable[Sequence[int]], batch_size: int = 32) -> np.ndarray:
-        """Score rows of token ids, batching rows of like length."""
-        self.eval()
-        rows = list(rows)
-        logits = np.empty((len(rows), self.head.out_features), np.float32)
-        order = sorted(range(len(rows)), key=lambda row: len(rows[row]))
-        for start in range(0, len(rows), batch_size):
-            chosen = order[start : start + batch_size]
-            batch = pad([rows[row] for row in chosen], self.encoder.pad_id, device=self.head.weight.device)
-            logits[chosen] = self(**batch).cpu().numpy()
-        return logits
+    def logits(self, rows: Iterable[Sequence[int]]) -> np.ndarray:
+        return batched_logits(self, list(rows), self.encoder.pad_id)
 
     def save(self, folder: Path) -> None:
         save_network(self, self.encoder, folder)
@@ -42,7 +33,19 @@ class Network(nn.Module):
     def load(cls, folder: Path, classes: int) -> "Network":
         network = cls(Encoder.from_config(folder / "encoder.json"), classes)
         load_weights(network, folder)
-        return network
+        return network.to(best_device())
+
+
+@torch.inference_mode()
+def batched_logits(network: nn.Module, rows: Sequence[Sequence[int]], pad_id: int) -> np.ndarray:
+    """Score rows of token ids, batching rows of like length."""
+    network.eval()
+    device, order = next(network.parameters()).device, np.argsort(list(map(len, rows)), kind="stable")
+    batches = [[rows[row] for row in chosen] for chosen in chunks(order, 32)] or [
+        [[pad_id]]
+    ]  # no rows have a width too
+    found = torch.cat([network(*pad(batch, pad_id, device=device).values()) for batch in batches])
+    return found.float().cpu().numpy()[np.argsort(order)]
 
 
 def save_network(network: nn.Module, encoder: Encoder, folder: Path) -> None:

@@ -6,10 +6,9 @@ from typing import Any
 
 import torch
 
-from textpare.text.cleaning import one_line
-from textpare.errors import TextpareError
-from textpare.errors import first_line
+from textpare.errors import TextpareError, first_line
 from textpare.notices import warn
+from textpare.text.cleaning import one_line
 
 DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from textpare.reporting.tables import Table
 from textpare.text.cleaning import clean
 from textpare.text.words import WORD
-from textpare.reporting.tables import Table
 
 Rows = Sequence[Mapping[str, Any]]
 

@@ -10,11 +10,8 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from textpare.reporting.answers import Rows
-from textpare.reporting.answers import calibration
-from textpare.reporting.comparison import COSTS
-from textpare.reporting.comparison import Group
-from textpare.reporting.comparison import pareto_front
+from textpare.reporting.answers import Rows, calibration
+from textpare.reporting.comparison import COSTS, Group, pareto_front
 
 _INK, _GREY = "#1f6fb2", "#9aa3ab"
 _STYLE: Any = {

@@ -8,8 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from textpare.notices import warn
-from textpare.reporting.runs import TITLES
-from textpare.reporting.runs import Run
+from textpare.reporting.runs import TITLES, Run
 from textpare.reporting.tables import Table
 
 COSTS = {

@@ -5,10 +5,8 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from textpare.reporting import answers
-from textpare.reporting import charts
-from textpare.reporting.comparison import Comparison
-from textpare.reporting.comparison import Group
+from textpare.reporting import answers, charts
+from textpare.reporting.comparison import Comparison, Group
 
 _DETAILED = 6  # groups of each task
 

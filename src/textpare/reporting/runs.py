@@ -10,9 +10,9 @@ from typing import Any
 
 import yaml
 
-from textpare.errors import TextpareError
-from textpare.errors import first_line
-from textpare.errors import require
+from textpare.errors import TextpareError, first_line, require
+from textpare.runs.run_folder import RunFolder
+from textpare.runs.settings import INCIDENTAL
 from textpare.storage import read_json
 
 TITLES = {
@@ -23,11 +23,6 @@ TITLES = {
     "rouge1_f1": "ROUGE-1 F1",
     "bleu": "BLEU",
 }
-# How a run is watched or capped cannot change its result.
-INCIDENTAL = {
-    *("data.max_calls", "data.timeout", "trainer.logger", "trainer.enable_progress_bar"),
-    *("trainer.enable_checkpointing", "trainer.log_every_n_steps"),
-}
 
 
 def find_runs(folders: Sequence[Path]) -> list[Path]:
@@ -36,8 +31,8 @@ def find_runs(folders: Sequence[Path]) -> list[Path]:
     def below(folder: Path) -> Iterator[Path]:
         if (folder / "search.json").is_file() and (folder / "trials").is_dir():
             yield from below(folder / "trials")
-        elif (folder / "config.yaml").is_file():
-            yield from [folder] * (folder / "metrics.json").is_file()
+        elif RunFolder(folder).config.is_file():
+            yield from [folder] if RunFolder(folder).finished else []
         else:
             for child in sorted(folder.iterdir()):
                 if child.is_dir() and not child.is_symlink() and not child.name.startswith("."):
@@ -65,8 +60,9 @@ class Run:
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
+        run = RunFolder(folder)
         try:
-            config = yaml.safe_load((folder / "config.yaml").read_bytes())
+            config = yaml.safe_load((run.config).read_bytes())
             flags = {
                 f"{part}.{name}": value
                 for part in ("data", "model")
@@ -78,13 +74,13 @@ class Run:
                 for name, value in flags.items()
                 if name not in {*INCIDENTAL, "data.split_seed"} and value is not None
             }
-            metrics = {name: float(value) for name, value in read_json(folder / "metrics.json").items()}
-            resources = read_json(folder / "resources.json")
+            metrics = {name: float(value) for name, value in read_json(run.metrics).items()}
+            resources = read_json(run.resources)
             resources["phases"] = dict(resources["phases"])
             seed, split_seed, source = (
                 config["seed_everything"],
                 flags["data.split_seed"],
-                folder / "splits/source.json",
+                run.source,
             )
             seeds = (seed, seed if split_seed is None else split_seed)
             return cls(
@@ -150,7 +146,7 @@ class Run:
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
         """The test rows with their answers."""
-        path = self.folder / "predictions.jsonl"
+        path = RunFolder(self.folder).predictions
         if not path.is_file():
             return []
         try:
@@ -161,7 +157,7 @@ class Run:
 
     def memory_over_time(self) -> list[tuple[float, float]]:
         """Seconds and MiB, of the GPU if there was one, from the last process that worked on the run."""
-        logs = sorted(self.folder.glob("logs/version_*/metrics.csv"), key=lambda log: (len(str(log)), log))
+        logs = sorted(RunFolder(self.folder).logs.glob("version_*/metrics.csv"), key=lambda log: (len(str(log)), log))
         key = "memory/gpu_reserved_mb" if self.on_gpu else "memory/rss_mb"
         if not logs:
             return []

@@ -22,11 +22,9 @@ _METHODS = {
 }
 
 
-def print_summary(
-    metrics: Mapping[str, float], ledger: Ledger, run: Path, folder: Path, notes: Sequence[str] = ()
-) -> None:
+def summary(metrics: Mapping[str, float], ledger: Ledger, run: Path, folder: Path, notes: Sequence[str] = ()) -> str:
     where = f"{'Run folder' if folder == run else 'Results'}: {folder}"
-    print("\n".join([*notes, *score_lines(metrics), "", *resource_lines(ledger), where, next_command(run)]))
+    return "\n".join([*notes, *score_lines(metrics), "", *resource_lines(ledger), where, next_command(run)])
 
 
 def program() -> str:

@@ -2,76 +2,99 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from operator import itemgetter
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from textpare.errors import TextpareError
-from textpare.errors import require
-from textpare.storage import atomic
-from textpare.storage import file_sha256
-from textpare.storage import read_json
-from textpare.storage import remove
-from textpare.storage import write_json
+from textpare.data.example import TaskName
+from textpare.data.formats.columns import Columns
+from textpare.errors import TextpareError, require
+from textpare.runs.run_folder import RunFolder
+from textpare.storage import atomic, file_sha256, read_json, remove, write_json
+from textpare.version import __version__
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+# The parts that several kinds of model have, each in a folder of its own.
+MINIMIZER, NETWORK, TEACHER = "minimizer", "network", "teacher"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What is known of a model without loading it. An export adds its `precision`, and the `check` that it passed."""
+
+    kind: str
+    task: TaskName
+    columns: Columns
+    thresholds: dict[str, float | None]
+    learned_from_validation: bool
+    precision: str | None = None
+    check: dict[str, float] | None = None
+    files: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        try:
+            saved = read_json(folder / MANIFEST)
+            require(
+                saved["format_version"] <= FORMAT_VERSION,
+                f"{folder} has format_version {saved['format_version']}, and this textpare reads up to "
+                f"{FORMAT_VERSION}. Upgrade textpare.",
+            )
+            columns = Columns(**saved["columns"] | {"text": tuple(saved["columns"]["text"])})
+            known: dict[str, Any] = {one.name: saved[one.name] for one in fields(cls) if one.name in saved}
+            known.update(columns=columns, files=dict(saved["files"]))
+            return cls(**known)
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise damaged(folder, f"{MANIFEST} cannot be read") from error
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    path: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, named: str | Path) -> "ModelFolder":
+        """A run folder's model, or the model folder itself, once every file has matched its checksum."""
+        folder = _find(Path(named).expanduser())
+        manifest = Manifest.read(folder)
+        for name, checksum in manifest.files.items():
+            if ".." in Path(name).parts or Path(name).is_absolute() or not (folder / name).is_file():
+                raise damaged(folder, f"{name} is missing")
+            if file_sha256(folder / name) != checksum:
+                raise damaged(folder, f"{name} does not match its checksum")
+        return cls(folder, manifest)
+
+    @property
+    def run(self) -> RunFolder | None:
+        """An export, or a copy that was put beside a run's model, has none."""
+        return RunFolder.around(self.path)
 
 
 @contextmanager
-def writing_model(folder: Path, manifest: dict[str, Any]) -> Iterator[Path]:
+def writing_model(folder: Path, manifest: Manifest) -> Iterator[Path]:
     """Yield an empty folder to fill. It gets its manifest and its name only when it is whole."""
-    from textpare import __version__
-
     with atomic(folder) as scratch:
         scratch.mkdir()
         yield scratch
         files = sorted(file for file in scratch.rglob("*") if file.is_file())
         checksums = {file.relative_to(scratch).as_posix(): file_sha256(file) for file in files}
+        stated = {name: value for name, value in asdict(manifest).items() if value is not None}
         header = {"format_version": FORMAT_VERSION, "textpare": __version__}
-        write_json(scratch / MANIFEST, header | manifest | {"files": checksums})
+        write_json(scratch / MANIFEST, header | stated | {"files": checksums})
         remove(folder)
 
 
-def find_model(path: str | Path) -> Path:
-    """The model folder of a run folder, or the model folder itself."""
-    path = Path(path).expanduser()
+def _find(path: Path) -> Path:
     require(path.is_dir(), f"There is no folder {path}. Give a run folder, or the model/ folder inside one.")
-    for folder in (path / "model", path):
+    run = RunFolder(path)
+    for folder in (run.model, path):
         if (folder / MANIFEST).is_file():
             return folder
-    if (path / "config.yaml").is_file() and not (path / "model").exists():
+    if run.config.is_file() and not run.model.exists():
         raise TextpareError(f"The run {path} did not finish. Repeat its `fit` command to resume it.")
     raise TextpareError(f"{path} holds no whole textpare model: {MANIFEST} is missing.")
-
-
-def run_of(model: Path) -> Path | None:
-    """The run folder whose own model this is. An export, or a copy that was put beside that model, has none."""
-    model = model.resolve()
-    return model.parent if model.name == "model" and (model.parent / "config.yaml").is_file() else None
-
-
-def read_manifest(folder: Path, *, verified: bool = True) -> dict[str, Any]:
-    """Read the manifest, and refuse a folder that is newer than this textpare or does not match it."""
-    try:
-        manifest = read_json(folder / MANIFEST)
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise TextpareError(
-                f"{folder} has format_version {manifest['format_version']}, and this textpare reads up to "
-                f"{FORMAT_VERSION}. Upgrade textpare."
-            )
-        files = dict(manifest["files"])
-        itemgetter("text", "pair", "label")(manifest["columns"])
-        itemgetter("kind", "task", "thresholds", "learned_from_validation")(manifest)
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise damaged(folder, f"{MANIFEST} cannot be read") from error
-    for name, checksum in files.items() if verified else ():
-        file = folder / name
-        if ".." in Path(name).parts or Path(name).is_absolute() or not file.is_file():
-            raise damaged(folder, f"{name} is missing")
-        if file_sha256(file) != checksum:
-            raise damaged(folder, f"{name} does not match its checksum")
-    return manifest
 
 
 def damaged(folder: Path, cause: str) -> TextpareError:

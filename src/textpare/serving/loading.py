@@ -5,22 +5,19 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from textpare.errors import TextpareError
-from textpare.errors import require
-from textpare.runs.model_folder import damaged
-from textpare.runs.model_folder import find_model
-from textpare.runs.model_folder import read_manifest
-from textpare.data.prediction import Predictor
+from textpare.errors import TextpareError, require
 from textpare.resources import Ledger
+from textpare.runs.model_folder import ModelFolder, damaged
+from textpare.runs.run_folder import RunFolder
 from textpare.storage import read_json
+from textpare.tasks.predictor import Predictor
 
-# Beside model/, which holds no absolute path: where the fit found the models that were given to it as folders.
-LOCAL_FOLDERS = "locations.json"
 _KINDS = {
     "classifier": "textpare.classifier.model",
-    "exported": "textpare.classifier.onnx_network",
+    "exported": "textpare.classifier.model",
     "in_context": "textpare.in_context.saving",
 }
+_UNREADABLE = (OSError, ValueError, AttributeError, TypeError)
 
 
 def load(path: str | Path, **locations: Any) -> Predictor:
@@ -32,23 +29,27 @@ def load(path: str | Path, **locations: Any) -> Predictor:
             `spacy_pipeline` and, for an in-context model, `llm`, `embedder`, `base_url` and your own
             `retriever`. `max_calls` caps its LLM calls.
     """
-    folder = find_model(path)
-    return open_model(folder, read_manifest(folder), Ledger(), locations)
+    return open_model(ModelFolder.open(path), Ledger(), locations)
 
 
-def open_model(folder: Path, manifest: dict[str, Any], ledger: Ledger, locations: dict[str, Any]) -> Predictor:
-    if manifest.get("kind") not in _KINDS:
-        raise damaged(folder, f"its kind {manifest.get('kind')!r} is unknown")
-    module = import_module(_KINDS[manifest["kind"]])
+def open_model(folder: ModelFolder, ledger: Ledger, locations: dict[str, Any]) -> Predictor:
+    if folder.manifest.kind not in _KINDS:
+        raise damaged(folder.path, f"its kind {folder.manifest.kind!r} is unknown")
+    module = import_module(_KINDS[folder.manifest.kind])
     locations = {name: value for name, value in locations.items() if value is not None}
     for name in locations:
-        require(name in module.LOCATIONS, f"The model {folder} has no use for `{name}`.")
-    with suppress(OSError, ValueError, AttributeError, TypeError):  # without it, what is not found is named then
-        known = read_json(folder.parent / LOCAL_FOLDERS).items()
+        require(name in module.LOCATIONS, f"The model {folder.path} has no use for `{name}`.")
+    with suppress(*_UNREADABLE):  # without it, what is not found is named then
+        known = read_json(RunFolder(folder.path.parent).locations).items()
         locations = {name: path for name, path in known if name in module.LOCATIONS and Path(path).is_dir()} | locations
     try:
-        return module.load(folder, ledger, **locations)
+        with ledger.phase("loading"):
+            model: Predictor = module.load(folder.path, ledger, **locations)
     except (TextpareError, MemoryError):
         raise
     except Exception as error:  # whatever a reader of one of its files makes of wrong content
-        raise damaged(folder, " ".join(str(error).split())[:300]) from error
+        raise damaged(folder.path, " ".join(str(error).split())[:300]) from error
+    model.columns = folder.manifest.columns
+    with suppress(*_UNREADABLE):
+        model.metrics = read_json(folder.run.metrics) if folder.run else {}
+    return model

@@ -12,8 +12,8 @@ import psutil
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from optuna.trial import FrozenTrial, TrialState
 
-from textpare.errors import TextpareError
-from textpare.errors import first_line
+from textpare.errors import TextpareError, first_line
+from textpare.runs.run_folder import RunFolder
 
 BEAT_SECONDS = 60
 _SILENT_SECONDS = 600
@@ -48,7 +48,7 @@ class Claims:
         for trial in self.study.get_trials(deepcopy=False):
             cell = trial.user_attrs.get("cell", "")
             gave_way = trial.state == TrialState.FAIL and "note" not in trial.user_attrs
-            if not gave_way and not (cell in found and stands(found[cell])):
+            if not gave_way and not (cell in found and covers_cell(found[cell])):
                 found[cell] = trial
         return found
 
@@ -75,12 +75,12 @@ def beat(trial: optuna.Trial) -> None:
         trial.set_user_attr("beat", time.time())
 
 
-def stands(trial: FrozenTrial) -> bool:
+def covers_cell(trial: FrozenTrial) -> bool:
     """Whether the trial's cell needs no new trial: it has a result, or a worker that is alive."""
     worker = trial.user_attrs
     here = worker.get("host") == socket.gethostname()
     if trial.state == TrialState.COMPLETE:  # deleting a trial's folder asks for it again
-        return not here or Path(worker["folder"], "metrics.json").is_file()
+        return not here or RunFolder(Path(worker["folder"])).finished
     if trial.state != TrialState.RUNNING:
         return trial.state == TrialState.PRUNED
     if not here:

@@ -1,21 +1,17 @@
 """The grid that `compare` runs, from a file and from flags."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import yaml
 
-from textpare.presets import find_config
-from textpare.presets import read_yaml
-from textpare.studies.trials import Fits
-from textpare.studies.trials import as_flag
-from textpare.studies.trials import plain_key
-from textpare.errors import TextpareError
-from textpare.errors import require
-from textpare.errors import suggestion
+from textpare.errors import TextpareError, require, suggestion
+from textpare.presets import find_config, read_yaml
 from textpare.studies.recipe_lists import LISTS
+from textpare.studies.trials import SharedSettings, as_flag, plain_key
 
 SEED = "seed_everything"
 _KEYS = ("config", "set", "grid", "seeds")
@@ -26,7 +22,7 @@ _MOST_TRIALS = 100_000
 class Grid:
     """Each axis has its steps, and a step has the flags that it sets: the axis's own and, in a file, any others."""
 
-    fits: Fits
+    shared: SharedSettings
     axes: dict[str, list[dict[str, str]]]
 
     @classmethod
@@ -35,34 +31,18 @@ class Grid:
     ) -> "Grid":
         """Flags win over the file, and a flag that sets one of its axes leaves only the steps with that value."""
         saved = _read_file(file) if file else {}
-        fixed = Fits([], overrides).flags
+        fixed = SharedSettings([], overrides).flags
+        flagged = _flagged_axes([*axes, *([f"{SEED}={seeds}"] if seeds else [])], fixed)
+        require(flagged or file, "Name what to compare, as in --grid data.recipe=head,rake:20 --seeds 1,2,3.")
         in_file = saved.get("grid", {}) | ({SEED: saved["seeds"]} if "seeds" in saved else {})
-        found = {plain_key(key): _listed(values) for key, values in in_file.items()}
-        for key in [key for key in found if key in fixed]:
-            all_steps = (step for value in found.pop(key) for step in _steps(key, value, set()))
-            if linked := [dict(step) for step in all_steps if step[0][1] == fixed[key] and step[1:]]:
-                found[key] = linked
-        flagged = set()
-        for axis in [*axes, *([f"{SEED}={seeds}"] if seeds else [])]:
-            key, equals, values = axis.partition("=")
-            require(equals and values, f"--grid {axis} has no values. Write it as --grid data.recipe=head,rake:20.")
-            require(plain_key(key) not in fixed, f"--{plain_key(key)} is set, and is in the grid too. Leave one out.")
-            require(plain_key(key) not in flagged, f"--grid has {key} twice. Put its values together: {key}=a,b.")
-            flagged.add(plain_key(key))
-            found[plain_key(key)] = _parse_values(values)
-        require(found or file, "Name what to compare, as in --grid data.recipe=head,rake:20 --seeds 1,2,3.")
-        size = 1
-        for key, listed in found.items():
-            steps = [step for value in listed for step in _steps(key, value, {*fixed, *found} - {key})]
-            found[key], names = [dict(step) for step in dict.fromkeys(steps)], [step[0][1] for step in steps]
-            require(names, f"The grid has no values for {key}.")
-            require(key != SEED or all(map(str.isdecimal, names)), "Seeds are whole numbers, as in --seeds 1,2,3.")
-            require((size := size * len(found[key])) <= _MOST_TRIALS, f"The grid has over {_MOST_TRIALS:,} trials.")
+        values = {plain_key(key): _listed(listed) for key, listed in in_file.items()} | flagged
+        found = {key: steps for key in values if (steps := _axis(key, values, fixed))}
+        require(math.prod(map(len, found.values())) <= _MOST_TRIALS, f"The grid has over {_MOST_TRIALS:,} trials.")
         settings = {plain_key(key): as_flag(value) for key, value in saved.get("set", {}).items()}
         if "data.llm" in settings and "data.llm" in {*fixed, *flagged}:  # the file's server is for the file's model
             settings.pop("data.base_url", None)
         flags = [f"--{key}={value}" for key, value in settings.items()]
-        return cls(Fits([*map(str, _listed(saved.get("config", []))), *configs], [*flags, *overrides]), found)
+        return cls(SharedSettings([*map(str, _listed(saved.get("config", []))), *configs], [*flags, *overrides]), found)
 
     def __iter__(self) -> Iterator[dict[str, str]]:
         """Seeds change slowest, so that an unfinished grid has tried every setting."""
@@ -70,6 +50,29 @@ class Grid:
         for values in product(*(self.axes[key] for key in order)):
             chosen = dict(zip(order, values, strict=True))
             yield {flag: value for key in self.axes for flag, value in chosen[key].items()}
+
+
+def _flagged_axes(axes: Sequence[str], fixed: Mapping[str, str]) -> dict[str, list[Any]]:
+    found: dict[str, list[Any]] = {}
+    for axis in axes:
+        key, equals, values = axis.partition("=")
+        require(equals and values, f"--grid {axis} has no values. Write it as --grid data.recipe=head,rake:20.")
+        require(plain_key(key) not in fixed, f"--{plain_key(key)} is set, and is in the grid too. Leave one out.")
+        require(plain_key(key) not in found, f"--grid has {key} twice. Put its values together: {key}=a,b.")
+        found[plain_key(key)] = _parse_values(values)
+    return found
+
+
+def _axis(key: str, values: Mapping[str, list[Any]], fixed: Mapping[str, str]) -> list[dict[str, str]]:
+    """Of an axis that a flag fixes, only the steps remain that have its value and set further flags."""
+    steps = dict.fromkeys(step for value in values[key] for step in _steps(key, value, {*fixed, *values} - {key}))
+    if key in fixed:
+        return [dict(step) for step in steps if step[0][1] == fixed[key] and step[1:]]
+    require(steps, f"The grid has no values for {key}.")
+    require(
+        key != SEED or all(step[0][1].isdecimal() for step in steps), "Seeds are whole numbers, as in --seeds 1,2,3."
+    )
+    return list(map(dict, steps))
 
 
 def _read_file(name: str) -> dict[str, Any]:

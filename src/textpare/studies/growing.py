@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 
-from textpare.context.recipe import SENTENCES
-from textpare.context.recipe import Part
-from textpare.context.recipe import Recipe
+from textpare.context.recipe import SENTENCES, Part, Recipe
 
 FAMILIES = (
     ("first", "last", "second"),

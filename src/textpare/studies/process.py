@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from textpare.errors import TextpareError
+from textpare.runs.run_folder import RunFolder
 
 # A trial that has this variable writes a line at each rung, and waits for a line that lets it go on.
 RUNGS = "TEXTPARE_RUNGS"
@@ -64,14 +65,13 @@ class TrialProcess:
 
     @property
     def finished(self) -> bool:
-        return (self.folder / "metrics.json").is_file()
+        return RunFolder(self.folder).finished
 
     @property
     def failure(self) -> str:
         if self._process is not None and self._process.returncode < 0:
-            return f"ended by signal {-self._process.returncode}" + " (out of memory?)" * (
-                self._process.returncode == -9
-            )
+            number = -self._process.returncode
+            return f"ended by signal {number}{' (out of memory?)' if number == 9 else ''}"
         lines = (self.folder / LOG).read_text(encoding="utf-8", errors="replace").strip().splitlines()
         return (lines or ["it wrote nothing"])[-1].removeprefix("error: ")[:400]
 

@@ -12,22 +12,16 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
 
 from textpare.context.annotation import Annotator
-from textpare.text.budget import Budget
-from textpare.text.budget import share
-from textpare.text.cleaning import clean
-from textpare.context.features import LAYERS
-from textpare.context.features import extract
+from textpare.context.features import LAYERS, extract
 from textpare.context.keywords import Idf
 from textpare.context.minimizer import Minimizer
-from textpare.context.recipe import EVIDENCE
-from textpare.context.recipe import Part
-from textpare.context.recipe import Recipe
+from textpare.context.recipe import EVIDENCE, Part, Recipe
 from textpare.data.example import Example
-from textpare.tasks.intervals import METRICS
-from textpare.tasks.intervals import encode
-from textpare.linear.teacher import Lesson
-from textpare.notices import progress
-from textpare.notices import warn
+from textpare.linear.teacher import TeacherTrainer
+from textpare.notices import progress, warn
+from textpare.tasks.classes import Classification
+from textpare.text.budget import Budget, share
+from textpare.text.cleaning import clean
 
 MAX_ROWS = 2_000
 _TIMED_ROWS = 32
@@ -82,13 +76,12 @@ class Proxy:
         return [clean(row.text) for row in (*self.train, *self.validation)]
 
     @cached_property
-    def _labels(self) -> np.ndarray:
-        labels = [row.label for row in (*self.train, *self.validation)]
-        return encode(labels, list(dict.fromkeys(labels)))
+    def _task(self) -> Classification:
+        return Classification(list(dict.fromkeys(str(row.label) for row in self.train)))
 
     @cached_property
-    def _classes(self) -> int:
-        return int(self._labels[: len(self.train)].max()) + 1
+    def _targets(self) -> np.ndarray:
+        return self._task.targets([row.label for row in self.train])
 
     def _seconds_for(self, layer: str) -> float:
         sample = self._texts[:_TIMED_ROWS]
@@ -102,8 +95,8 @@ class Proxy:
         minimizer, cross_fit = Minimizer(recipe, self.budget, self.share_budget, self.annotator), None
         minimizer.fit(train)
         if EVIDENCE in recipe.features:
-            lesson = Lesson(train, self._labels[: len(train)], self._classes)
-            cross_fit = minimizer.fit_evidence(lesson, lesson.teacher())
+            trainer = TeacherTrainer(train, self._targets, self._task)
+            cross_fit = minimizer.fit_evidence(trainer, trainer.teacher())
         return minimizer.pare(train, cached=True, cross_fit=cross_fit) + minimizer.pare(validation, cached=True)
 
     def _part_tokens(self, part: Part) -> list[list[int]]:
@@ -132,6 +125,7 @@ class Proxy:
         means = normalize(bags @ self.embeddings)
         means = normalize(means - means[:seen].mean(axis=0))
         kernel = (bags @ bags[:seen].T).toarray() + means @ means[:seen].T + 1
-        targets = np.eye(self._classes, dtype=np.float32)[self._labels[:seen]]
+        targets = np.eye(self._task.width, dtype=np.float32)[self._targets]
         weights = linalg.solve(kernel[:seen] + 2 * np.eye(seen, dtype=np.float32), targets, assume_a="pos")
-        return METRICS["macro_f1"](self._labels[seen:], (kernel[seen:] @ weights).argmax(axis=1))
+        answers = self._task.answers(kernel[seen:] @ weights)
+        return self._task.metrics([row.label for row in self.validation], answers)[self._task.main_metric]

@@ -12,17 +12,10 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from textpare.notices import inform
-from textpare.storage import read_json
-from textpare.storage import remove
-from textpare.studies.claims import BEAT_SECONDS
-from textpare.studies.claims import ETA
-from textpare.studies.claims import Claims
-from textpare.studies.claims import beat
-from textpare.studies.claims import stands
-from textpare.studies.process import LOG
-from textpare.studies.process import RUNGS
-from textpare.studies.process import TrialProcess
-from textpare.studies.process import worker_environments
+from textpare.runs.run_folder import RunFolder
+from textpare.storage import read_json, remove
+from textpare.studies.claims import BEAT_SECONDS, ETA, Claims, beat, covers_cell
+from textpare.studies.process import LOG, RUNGS, TrialProcess, worker_environments
 
 
 @dataclass(frozen=True)
@@ -44,7 +37,7 @@ class Outcome:
     @property
     def metrics(self) -> dict[str, float]:
         """Empty also for a trial that finished in another machine's folder."""
-        path = self.cell.folder / "metrics.json"
+        path = RunFolder(self.cell.folder).metrics
         return read_json(path) if self.state == "finished" and path.is_file() else {}
 
 
@@ -56,7 +49,7 @@ class Study:
         self, claims: Claims, group: str, workers: int | None, *, halving: bool = False, deadline: float | None = None
     ) -> None:
         self.claims, self.deadline = claims, deadline
-        shared = {"WANDB_RUN_GROUP": group, "WANDB_JOB_TYPE": "trial", RUNGS: "1" * halving}
+        shared = {"WANDB_RUN_GROUP": group, "WANDB_JOB_TYPE": "trial", RUNGS: "1" if halving else ""}
         self._environments = [shared | own for own in worker_environments(workers)]
         # A trial that failed before this study was opened gets another try.
         self._first_number = len(claims.study.get_trials(deepcopy=False))
@@ -104,17 +97,17 @@ class Study:
                 if cell and trial:
                     self._running[trial] = TrialProcess(cell.command, cell.folder, environment)
             if cell and trial:
-                self._run_trial(cell, trial, f"[{cells.index(cell) + 1}/{len(cells)}] " * (len(cells) > 1))
+                self._run_trial(cell, trial, f"[{cells.index(cell) + 1}/{len(cells)}] " if cells[1:] else "")
             elif not cell:
                 others = (latest[one.key] for one in cells if one.key in latest)
-                if not any(other.state == TrialState.RUNNING and stands(other) for other in others):
+                if not any(other.state == TrialState.RUNNING and covers_cell(other) for other in others):
                     return
                 self._stop.wait(1)  # if that worker dies, its cell opens again
 
     def _is_open(self, trial: FrozenTrial | None) -> bool:
         if trial is not None and trial.state == TrialState.FAIL:
             return trial.number < self._first_number or not trial.user_attrs["note"]
-        return trial is None or not stands(trial)
+        return trial is None or not covers_cell(trial)
 
     def _run_trial(self, cell: Cell, trial: optuna.Trial, counter: str) -> None:
         process, start, dropped = self._running[trial], time.monotonic(), ""
@@ -134,7 +127,7 @@ class Study:
         finally:
             del self._running[trial]
         if process.finished:
-            loss = _loss(read_json(cell.folder / "metrics.json"))
+            loss = _loss(read_json(RunFolder(cell.folder).metrics))
             self.claims.close(trial, TrialState.COMPLETE, loss=loss)
             result = f"finished in {time.monotonic() - start:.0f} s"
         elif dropped:
@@ -145,7 +138,7 @@ class Study:
             self.claims.close(trial, TrialState.FAIL, "" if interrupted else process.failure)
             result = "interrupted" if interrupted else f"failed: {process.failure}"
         if process.finished or dropped:
-            remove(cell.folder / "checkpoints")  # of no more use, and twice the size of the model
+            remove(RunFolder(cell.folder).checkpoints)  # of no more use, and twice the size of the model
         inform(f"{counter}{cell.title}: {result}")
 
 
@@ -156,7 +149,7 @@ def _loss(metrics: dict[str, float]) -> float:
 
 def _outcome(cell: Cell, trial: FrozenTrial | None) -> Outcome:
     note = trial.user_attrs.get("note", "") if trial else ""
-    if trial and trial.state == TrialState.COMPLETE and stands(trial):
+    if trial and trial.state == TrialState.COMPLETE and covers_cell(trial):
         return Outcome(cell, "finished")
     if trial and note:
         return Outcome(cell, "stopped" if trial.state == TrialState.PRUNED else "failed", note)

@@ -3,19 +3,16 @@
 import json
 import re
 import sys
-from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from textpare.commands.flags import Parser
-from textpare.presets import read_configs
 from textpare.errors import require
-from textpare.reporting.runs import INCIDENTAL
-from textpare.storage import digest
-from textpare.storage import file_sha256
+from textpare.presets import read_configs
+from textpare.runs.settings import INCIDENTAL
+from textpare.storage import digest, file_sha256
 
 if TYPE_CHECKING:
     from textpare.studies.study import Cell
@@ -34,7 +31,7 @@ def plain_key(key: str) -> str:
 
 
 @dataclass(frozen=True)
-class Fits:
+class SharedSettings:
     """The configs and the flags that all trials of a study have. Reading them needs no Lightning."""
 
     configs: Sequence[str]

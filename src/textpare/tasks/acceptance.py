@@ -17,7 +17,7 @@ def _outcomes(examples: Sequence[Example], predictions: Sequence[Prediction]) ->
 
 def choose_thresholds(examples: Sequence[Example], predictions: Sequence[Prediction]) -> dict[str, float | None]:
     """For each precision, the lowest confidence of three decimals above which these held-out rows reach it."""
-    if any(row.confidence is None for row in predictions):
+    if not predictions or any(row.confidence is None for row in predictions):
         return {}
     confidence, right = _outcomes(examples, predictions)
     candidates = np.unique(np.floor(confidence * 1000) / 1000)

@@ -64,6 +64,11 @@ class Classification(Task):
             "accuracy": lambda rows: float(np.mean(truth[rows] == given[rows])),
         }
 
+    def progress(self, scores: np.ndarray, targets: np.ndarray) -> dict[str, float]:
+        targets = targets.astype(int)
+        loss = float(self.loss(scores, targets)[0].mean())
+        return {"loss": loss} | self.metrics([self.labels[place] for place in targets], self.answers(scores))
+
     def details(self, labels: Sequence[Any], predictions: Sequence[Prediction]) -> dict[str, float]:
         truth, given, names = _numbered(labels, [row.prediction for row in predictions])
         return _counts(truth, given).by_label(names) | calibration_error(predictions, truth == given)

@@ -34,7 +34,7 @@ class Counts:
         }
         return {
             f"class/{labels[place]}/{name}": column[place].item()
-            for place in np.flatnonzero(self.wanted)
+            for place in np.flatnonzero(self.wanted).tolist()
             for name, column in columns.items()
         }
 

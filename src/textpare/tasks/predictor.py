@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from textpare.data.example import Example
 from textpare.data.formats.columns import Columns
@@ -24,9 +24,10 @@ class Predictor:
     columns = Columns(("text",))
     metrics: Mapping[str, float] = {}
 
-    @property
-    def task(self) -> Task:
-        raise NotImplementedError
+    if TYPE_CHECKING:  # a subclass has it as a field or as a property
+
+        @property
+        def task(self) -> Task: ...
 
     @property
     def batch_size(self) -> int:

@@ -90,5 +90,9 @@ class Task:
         """Figures of the shipped model that get no interval."""
         return {}
 
+    def progress(self, scores: np.ndarray, targets: np.ndarray) -> dict[str, float]:
+        """The loss and the metrics, as they are logged during training."""
+        raise NotImplementedError
+
     def metrics(self, labels: Sequence[Any], answers: Sequence[Any]) -> dict[str, float]:
         return {name: measure(np.arange(len(labels))) for name, measure in self.measures(labels, answers).items()}

@@ -13,9 +13,6 @@ _NOT_LATIN = re.compile("[^\x00-\xa8\xc0-\u024f\u2010-\u2027€]")
 _LATIN_WORD, _ANY_WORD = re.compile(r"(\w+(?:['’]\w+)*|[!?$%])"), regex.compile(f"({WORD.pattern})", regex.V1)
 
 
-
 def split_words(text: str) -> list[str]:
     """The text in pieces: what lies between words, a word, what lies between, and so on."""
     return (_LATIN_WORD if text.isascii() or not _NOT_LATIN.search(text) else _ANY_WORD).split(text)
-
-

@@ -6,22 +6,20 @@ from typing import Any
 import torch
 
 from textpare.callbacks.resume_point import IDENTITY
-from textpare.runs.run_folder import CHECKPOINT
-from textpare.runs.run_folder import settings
 from textpare.data.dataset import Dataset
-from textpare.errors import TextpareError
-from textpare.errors import require
-from textpare.notices import inform
-from textpare.notices import warn
+from textpare.errors import TextpareError, require
+from textpare.notices import inform, warn
+from textpare.runs.run_folder import RunFolder
+from textpare.runs.settings import binding
 
 
 def identity(config: dict[str, Any], dataset: Dataset) -> dict[str, Any]:
-    return settings(config) | {"rows": dataset.fingerprint}
+    return binding(config) | {"rows": dataset.fingerprint}
 
 
-def resume_from(named: str | None, run: Path, wanted: dict[str, Any]) -> Path | None:
+def resume_from(named: str | None, run: RunFolder, wanted: dict[str, Any]) -> Path | None:
     """The checkpoint that --ckpt_path names, or else the run's own."""
-    path = Path(named) if named and named != "last" else run / CHECKPOINT
+    path = Path(named) if named and named != "last" else run.checkpoint
     if not named and not path.exists():
         return None
     if not named and _read_identity(path) is None:

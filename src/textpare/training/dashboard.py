@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from textpare.errors import TextpareError
-from textpare.errors import first_line
-from textpare.errors import require
+from textpare.errors import TextpareError, first_line, require
 
 PHASES = ("teacher", "embedding", "extraction", "tokenization", "selection", "tuples", "training", "validation", "test")
 _GPU = ("allocated", "reserved", "nvml_device", "nvml_process")

@@ -1,49 +1,65 @@
 """Scoring a model on labelled rows, and writing down what came of it."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
+from lightning import Trainer
 from lightning.pytorch.loggers import Logger
 
-from textpare.training.inference import infer
+from textpare.callbacks.memory import MemoryMonitor
+from textpare.callbacks.progress import Progress
+from textpare.callbacks.timing import PhaseTimer
 from textpare.data.example import Example
-from textpare.data.example import Task
 from textpare.data.formats.writer import open_writer
-from textpare.tasks.scores import score
-from textpare.tasks.acceptance import accepted
 from textpare.data.prediction import Prediction
-from textpare.data.prediction import Predictor
+from textpare.datamodules.queries import Queries
+from textpare.lightning_modules.inference import Inference
 from textpare.resources import Ledger
+from textpare.runs.run_folder import RunFolder
+from textpare.serving.batch import cells
 from textpare.storage import write_json
+from textpare.tasks.acceptance import accepted
+from textpare.tasks.predictor import Predictor
+from textpare.tasks.scores import score
+from textpare.training.trainer import interruptible, quiet_lightning
+
+_GIVEN = ("text", "text_pair", "label")
+_ANSWERED = ("prediction", "confidence", "status", "pared_text", "baselines", "trace")
 
 
 def evaluate(
-    predictor: Predictor,
+    model: Predictor,
     rows: list[Example],
     split: str,
-    task: Task,
     thresholds: Mapping[str, float | None],
-    folder: Path,
+    folder: RunFolder,
     ledger: Ledger,
     loggers: list[Logger],
 ) -> dict[str, float]:
-    """Return the metrics, and leave every row's answers in the folder's predictions.jsonl."""
-    predictions: list[Prediction] = []
-    infer(predictor, rows, len(rows), predictions.extend, ledger, loggers)
-    columns = ["text", "text_pair", "label", "prediction", "confidence", "status", "pared_text", "baselines", "trace"]
-    with open_writer(folder / "predictions.jsonl", dict.fromkeys(columns)) as write:
+    """Return the metrics, and leave every row's answers in the folder."""
+    predictions = _compare(model, rows, ledger, loggers)
+    with open_writer(folder.predictions, dict.fromkeys(_GIVEN + _ANSWERED)) as write:
         for row, found in zip(rows, predictions, strict=True):
-            write(
-                [
-                    vars(found)
-                    | {"pared_text": found.text, "text": row.text, "text_pair": row.text_pair, "label": row.label}
-                ]
-            )
-    return score(rows, predictions, split, task) | accepted(rows, predictions, thresholds)
+            write([{name: getattr(row, name) for name in _GIVEN} | cells(found, _ANSWERED)])
+    return score(rows, predictions, split, model.task) | accepted(rows, predictions, thresholds)
 
 
-def write_results(folder: Path, metrics: dict[str, float], ledger: Ledger, loggers: list[Logger]) -> None:
+def write_results(folder: RunFolder, metrics: dict[str, float], ledger: Ledger, loggers: list[Logger]) -> None:
     for logger in loggers:
         logger.log_metrics(metrics | ledger.metrics())
-    write_json(folder / "resources.json", ledger.report())
-    write_json(folder / "metrics.json", dict(sorted(metrics.items())))  # last, since it marks the folder as finished
+    write_json(folder.resources, ledger.report())
+    write_json(folder.metrics, dict(sorted(metrics.items())))
+
+
+@quiet_lightning()
+def _compare(model: Predictor, rows: list[Example], ledger: Ledger, loggers: list[Logger]) -> list[Prediction]:
+    trainer = Trainer(
+        accelerator="cpu",  # the model places its own networks
+        devices=1,
+        logger=loggers,
+        callbacks=[PhaseTimer(ledger), MemoryMonitor(ledger), Progress()],
+        enable_progress_bar=False,
+        enable_checkpointing=False,
+    )
+    with interruptible():
+        trainer.test(module := Inference(model), datamodule=Queries(rows, model.batch_size), verbose=False)
+    return module.predictions

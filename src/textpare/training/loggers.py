@@ -8,17 +8,17 @@ from typing import Any
 
 from lightning.pytorch.loggers import CSVLogger, Logger, WandbLogger
 
-from textpare.notices import inform
-from textpare.notices import is_first_process
+from textpare.notices import inform, is_first_process
+from textpare.runs.run_folder import RunFolder
 from textpare.studies.process import Stopped
 
 
 @contextmanager
-def open_loggers(folder: Path, name: str, chosen: Any = None) -> Iterator[list[Logger]]:
+def open_loggers(run: RunFolder, name: str, chosen: Any = None) -> Iterator[list[Logger]]:
     """`chosen` is `--trainer.logger`: false turns W&B off, and a user's own loggers take its place."""
-    loggers: list[Logger] = [CSVLogger(folder, name="logs")]
+    loggers: list[Logger] = [CSVLogger(run.path, name=run.logs.name)]
     if chosen is None or chosen is True:
-        loggers.append(_wandb_logger(folder, name))
+        loggers.append(_wandb_logger(run.path, name))
     elif chosen:
         loggers += chosen if isinstance(chosen, list) else [chosen]
     status = 1
@@ -32,9 +32,7 @@ def open_loggers(folder: Path, name: str, chosen: Any = None) -> Iterator[list[L
         for logger in loggers:
             logger.save()
             if isinstance(logger, WandbLogger) and is_first_process():
-                import wandb
-
-                wandb.finish(status)  # or a second fit in this process would write to the same run
+                logger.experiment.finish(status)  # or a second fit in this process would write to the same run
 
 
 def _wandb_logger(folder: Path, name: str) -> WandbLogger:
@@ -48,8 +46,12 @@ def _wandb_logger(folder: Path, name: str) -> WandbLogger:
     # Notices quote labels and cells, so the console stays here, as do the code and the git state.
     settings = wandb.Settings(mode=mode, console="off", save_code=False, disable_git=True, x_disable_meta=True)
     project = os.environ.get("WANDB_PROJECT", "textpare")
-    # Started here, since Lightning would pass an option that wandb warns about.
-    run = wandb.init(project=project, name=name, dir=folder, settings=settings) if is_first_process() else None
+    # Started here, so that a run which the caller has open stays the caller's.
+    run = (
+        wandb.init(project=project, name=name, dir=folder, reinit="create_new", settings=settings)
+        if is_first_process()
+        else None
+    )
     if run is not None:
         run.define_metric("*", step_metric="trainer/global_step")
     return WandbLogger(experiment=run, offline=mode == "offline")

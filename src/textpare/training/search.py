@@ -1,6 +1,5 @@
 """The steps of `search`."""
 
-import itertools
 import shutil
 import time
 from argparse import Namespace
@@ -10,13 +9,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from textpare.training.lightning_cli import TextpareCLI
-from textpare.runs.run_folder import check_unfinished
-from textpare.runs.run_folder import data_name
-from textpare.reporting.summary import next_command
-from textpare.reporting.summary import score_lines
-from textpare.studies.trials import JOURNAL
-from textpare.studies.trials import Fits
+from textpare.classifier.fitting import token_budget
 from textpare.context.annotation import Annotator
 from textpare.context.recipe import Recipe
 from textpare.data.example import Example
@@ -24,19 +17,18 @@ from textpare.data.splits import subsample
 from textpare.datamodules.minimized import MinimizedData
 from textpare.errors import require
 from textpare.networks.encoder import Encoder
-from textpare.notices import inform
-from textpare.notices import warn
+from textpare.notices import inform, warn
+from textpare.reporting.summary import next_command, score_lines
 from textpare.reporting.tables import Table
-from textpare.storage import atomic
-from textpare.storage import read_json
-from textpare.storage import remove
-from textpare.storage import write_json
+from textpare.runs.claiming import check_unfinished, data_name, numbered_runs
+from textpare.runs.run_folder import RunFolder
+from textpare.storage import atomic, read_json, remove, write_json
 from textpare.studies.claims import Claims
 from textpare.studies.growing import grow
-from textpare.studies.proxy import MAX_ROWS
-from textpare.studies.proxy import Proxy
-from textpare.studies.study import Outcome
-from textpare.studies.study import Study
+from textpare.studies.proxy import MAX_ROWS, Proxy
+from textpare.studies.study import Outcome, Study
+from textpare.studies.trials import JOURNAL, SharedSettings
+from textpare.training.lightning_cli import TextpareCLI
 
 _SCORE, _LINEAR = "val/macro_f1", "val/baseline/linear/macro_f1"
 _MAX_TRIALS = {"halving": 7, "paper": 35, "exhaustive": 10**6}
@@ -45,10 +37,10 @@ _PROXY_SHARE = 0.4  # of the time that is left
 
 
 class Search:
-    def __init__(self, fits: Fits, flags: Namespace, deadline: float | None) -> None:
-        self.fits, self.strategy, self.deadline = fits, flags.strategy, deadline
+    def __init__(self, shared: SharedSettings, flags: Namespace, deadline: float | None) -> None:
+        self.shared, self.strategy, self.deadline = shared, flags.strategy, deadline
         self.max_trials: int = flags.max_trials or _MAX_TRIALS[flags.strategy]
-        cli = TextpareCLI("search", list(fits.configs), list(fits.overrides))
+        cli = TextpareCLI("search", list(shared.configs), list(shared.overrides))
         require(
             isinstance(cli.datamodule, MinimizedData),
             "`search` finds a classifier's recipe. For in-context methods, --config icl chooses by itself, and "
@@ -57,11 +49,11 @@ class Search:
         self.data: MinimizedData = cli.datamodule
         self.backbone = cli.model.backbone
         require(self.data.dataset.validation, "A search ranks on validation rows, and there are none.")
-        self.key = fits.key({})[:12]
+        self.key = shared.key({})[:12]
         self.folder = Path(flags.run).expanduser() if flags.run else self._default_folder()
         if _saved(self.folder).get("settings") != self.key:  # else it is this search, and goes on
-            check_unfinished(self.folder)
-        require(not (self.folder / "checkpoints").exists(), f"{self.folder} holds a `fit`. Name another --run.")
+            check_unfinished(RunFolder(self.folder))
+        require(not RunFolder(self.folder).checkpoints.exists(), f"{self.folder} holds a `fit`. Name another --run.")
         # The pruner compares a trial with all the others in its study, so other settings get another one.
         claims = Claims(f"{self.strategy}-{self.key}", self.folder / JOURNAL)
         halving = self.strategy == "halving"
@@ -89,9 +81,8 @@ class Search:
     def _default_folder(self) -> Path:
         """The first that holds no other finished search, so that the same command resumes."""
         name = f"{data_name(str(self.data.sources['train']))}-search"
-        folders = (Path("runs", f"{name}-{number}" if number > 1 else name) for number in itertools.count(1))
         return next(
-            one for one in folders if not (one / "metrics.json").exists() or _saved(one).get("settings") == self.key
+            run.path for run in numbered_runs(name) if not run.finished or _saved(run.path).get("settings") == self.key
         )
 
     def _rank(self, certain: Sequence[str], others: Sequence[str], room: int) -> dict[str, float | None]:
@@ -100,13 +91,22 @@ class Search:
         data = self.data
         rows = [subsample(split, MAX_ROWS, data.seed) for split in (data.dataset.train, data.dataset.validation)]
         inform(f"Ranking {len(others)} recipes on {len(rows[0]):,} training and {len(rows[1]):,} validation rows.")
-        budget = data.budget(self.backbone, Recipe.parse("head"))
+        budget = token_budget(
+            self.backbone, Recipe.parse("head"), data.settings.max_tokens, data.dataset.texts("train")
+        )
         embeddings = Encoder.pretrained(self.backbone, "mean").model.get_input_embeddings().weight.detach().numpy()
         now = time.monotonic()
         deadline = None if self.deadline is None else now + _PROXY_SHARE * (self.deadline - now)
 
         def rank(recipes: Sequence[str], train: list[Example], validation: list[Example]) -> dict[str, float]:
-            proxy = Proxy(train, validation, budget, embeddings, Annotator(data.spacy_pipeline), data.share_budget)
+            proxy = Proxy(
+                train,
+                validation,
+                budget,
+                embeddings,
+                Annotator(data.settings.spacy_pipeline),
+                data.settings.share_budget,
+            )
             return proxy.rank(recipes, deadline)
 
         kept = others
@@ -118,7 +118,7 @@ class Search:
 
     def _fine_tune(self, recipes: Sequence[str]) -> None:
         recipes = list(dict.fromkeys(recipes))
-        cells = [self.fits.cell(self.folder, {"data.recipe": recipe}) for recipe in recipes]
+        cells = [self.shared.cell(self.folder, {"data.recipe": recipe}) for recipe in recipes]
         self.outcomes |= zip(recipes, self.study.run(cells), strict=True)
 
     def _score(self, recipe: str) -> float | None:
@@ -146,7 +146,7 @@ class Search:
         chosen = {"winner": winner, "folder": next(row["folder"] for row in ranking if row["recipe"] == winner)}
         _publish(self.folder, {"strategy": self.strategy, "settings": self.key, **chosen, "ranking": ranking})
 
-        columns = ["recipe", _SCORE, *["proxy"] * bool(self.proxy), "trial"]
+        columns = ["recipe", _SCORE, *(["proxy"] if self.proxy else []), "trial"]
         shown = [[row[column] for column in columns] for row in ranking if row["trial"] != "not tried"]
         print(Table(columns, shown).as_text())
         if untried := len(ranking) - len(shown):
@@ -169,16 +169,17 @@ def _saved(folder: Path) -> dict[str, Any]:
 def _publish(folder: Path, search: dict[str, Any]) -> None:
     """Make the folder a copy of the winner's run. The config goes first and the metrics last: they mark it as ours,
     and as finished."""
-    order = {"config.yaml": 0, "metrics.json": 2}
+    run = RunFolder(folder)
+    order = {run.config.name: 0, run.metrics.name: 2}
     with FileLock(folder / ".lock"):
         earlier = _saved(folder).get("folder")
         if earlier != search["folder"]:
-            remove(folder / "metrics.json")
-            if earlier and (folder / "evals").is_dir():  # they are the earlier winner's
-                shutil.copytree(folder / "evals", folder / earlier / "evals", dirs_exist_ok=True)
-                remove(folder / "evals")
+            remove(run.metrics)
+            if earlier and (run.evals).is_dir():  # they are the earlier winner's
+                shutil.copytree(run.evals, RunFolder(folder / earlier).evals, dirs_exist_ok=True)
+                remove(run.evals)
         write_json(folder / "search.json", search)
-        if (folder / "metrics.json").exists():
+        if run.finished:
             return
         for entry in sorted((folder / search["folder"]).iterdir(), key=lambda entry: order.get(entry.name, 1)):
             if not entry.name.startswith(".") and entry.name != "wandb":  # or `wandb sync` would upload it twice

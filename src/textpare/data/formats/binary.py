@@ -9,13 +9,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from textpare.data.formats import limits
-from textpare.data.formats.opening import open_bytes
 from textpare.data.formats.escaping import restore_xlsx
-from textpare.data.formats.header import LOOK_AHEAD
-from textpare.data.formats.header import Record
-from textpare.data.formats.header import filled
-from textpare.data.formats.header import known_names
-from textpare.data.formats.header import records
+from textpare.data.formats.header import LOOK_AHEAD, Record, filled, known_names, records
+from textpare.data.formats.opening import open_bytes
 from textpare.errors import require
 from textpare.notices import warn
 
@@ -61,7 +57,7 @@ def read_parquet(path: Path) -> Iterator[Record]:
                 yield (number := number + 1), row
 
 
-def read_xlsx(path: Path, names: Set[str], *, quiet: bool) -> Iterator[Record]:
+def read_xlsx(path: Path, names: Set[str]) -> Iterator[Record]:
     """Read the first sheet that has a known column name, or else the first that has anything."""
     from openpyxl import load_workbook
 
@@ -78,10 +74,10 @@ def read_xlsx(path: Path, names: Set[str], *, quiet: bool) -> Iterator[Record]:
                 known[sheet.title] = max(known_names(cells, names) for cells in start[:LOOK_AHEAD])
         require(known, f"{path} is empty.")
         title = max(known, key=lambda name: min(known[name], 2))
-        if len(known) > 1 and not quiet:
+        if len(known) > 1:
             warn(f"{path} has {len(known)} sheets: only {title!r} was read.")
         rows = (
             (number, [restore_xlsx(cell) if isinstance(cell, str) else cell for cell in cells])
             for number, cells in enumerate(workbook[title].iter_rows(values_only=True), 1)
         )
-        yield from records(rows, names, str(path), delimited=False, quiet=quiet)
+        yield from records(rows, names, str(path), delimited=False)

@@ -30,5 +30,3 @@ def parse_score(label: str) -> float | None:
     if _NUMBER.fullmatch(label) and math.isfinite(score := float(label.replace(",", "."))):
         return score
     return None
-
-

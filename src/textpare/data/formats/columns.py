@@ -3,10 +3,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from textpare.errors import TextpareError
-from textpare.errors import require
-from textpare.errors import suggestion
+from textpare.errors import TextpareError, require, suggestion
 from textpare.notices import some
 
 # For each role, tiers of names. The first tier that has a match decides; two matches in it are an error.
@@ -81,9 +80,12 @@ class ColumnChoice:
         texts = [self.text, *self.text.split(",")] if isinstance(self.text, str) else self.text or []
         return {plain(name) for name in [*texts, self.pair, self.label, self.image] if name} | KNOWN
 
+    def names_with(self, trained: Columns | None) -> set[str]:
+        return self.names | set(map(plain, trained.names if trained else ()))
+
     def following(self, trained: Columns | None, present: Sequence[str]) -> "ColumnChoice":
         """Where the user named nothing, the columns that a model was trained on, if the table has them."""
-        known, found = set(map(plain, present)), {}
+        known, found = set(map(plain, present)), dict[str, Any]()
         for role, used in vars(trained).items() if trained else ():
             if used and not getattr(self, role):
                 there = [plain(column) in known for column in ([used] if isinstance(used, str) else used)]

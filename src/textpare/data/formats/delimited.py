@@ -5,20 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Set
 from contextlib import suppress
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 
 from textpare.data.formats import limits
-from textpare.data.formats.opening import lines
-from textpare.data.formats.opening import open_text
 from textpare.data.formats.escaping import restore_csv
-from textpare.data.formats.header import LOOK_AHEAD
-from textpare.data.formats.header import Cells
-from textpare.data.formats.header import Record
-from textpare.data.formats.header import filled
-from textpare.data.formats.header import find_header
-from textpare.data.formats.header import known_names
-from textpare.data.formats.header import records
+from textpare.data.formats.header import LOOK_AHEAD, Cells, Record, filled, find_header, known_names, records
+from textpare.data.formats.opening import lines, open_text
 from textpare.errors import TextpareError
 from textpare.notices import warn
 
@@ -28,12 +21,12 @@ _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)
 
 
 def delimited_reader(path: Path, encoding: str, names: Set[str]) -> Callable[[], Iterator[Record]]:
-    delimiter, passes = _find_delimiter(path, encoding, names), count()
+    delimiter = _find_delimiter(path, encoding, names)
     quoted = delimiter != "\t" or _is_quoted_tsv(path, encoding)
 
     def read() -> Iterator[Record]:
         rows = _rows(path, encoding, delimiter, quoted=quoted)
-        return records(rows, names, str(path), delimited=True, quiet=next(passes) > 0)
+        return records(rows, names, str(path), delimited=True)
 
     return read
 

@@ -37,7 +37,9 @@ def frame_table(frame: Any, name: str) -> Table:
 
 
 def _by_column(columns: Mapping[str, Any], name: str) -> list[dict[str, Any]]:
-    lengths = {len(cells) if hasattr(cells, "__len__") and not isinstance(cells, str) else -1 for cells in columns.values()}
+    lengths = {
+        len(cells) if hasattr(cells, "__len__") and not isinstance(cells, str) else -1 for cells in columns.values()
+    }
     require(len(lengths) == 1 and lengths != {-1}, f"{name} is a dict, and must map names to lists of one length.")
     return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
 

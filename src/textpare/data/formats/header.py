@@ -5,13 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import chain, islice
 from typing import Any
 
-from textpare.data.formats.columns import plain
 from textpare.data.formats.cells import parse_score
-from textpare.errors import TextpareError
-from textpare.errors import require
-from textpare.notices import inform
-from textpare.notices import some
-from textpare.notices import warn
+from textpare.data.formats.columns import plain
+from textpare.errors import TextpareError, require
+from textpare.notices import inform, some, warn
 
 Cells = tuple[int, list[Any]]
 Record = tuple[int, dict[str, Any]]
@@ -65,7 +62,7 @@ def find_header(rows: Sequence[Sequence[Any]], names: Set[str]) -> int:
     return next(place for place, width in enumerate(widths) if width >= min(usual, 2))
 
 
-def records(rows: Iterable[Cells], names: Set[str], where: str, *, delimited: bool, quiet: bool) -> Iterator[Record]:
+def records(rows: Iterable[Cells], names: Set[str], where: str, *, delimited: bool) -> Iterator[Record]:
     """Yield the header as a record numbered 0, then each row under its line number.
 
     A cell beyond the header is an error in a delimited file, where it means that the columns have shifted. In a sheet
@@ -82,13 +79,13 @@ def records(rows: Iterable[Cells], names: Set[str], where: str, *, delimited: bo
     places = [place for place, (_, cells) in enumerate(start) if filled(cells)]
     place = places[find_header([start[place][1] for place in places], names)]
     header = _header(start[place][1])
-    if place and not quiet:
+    if place:
         unit = "line" if delimited else "row"
         inform(f"The header of {where} is in {unit} {start[place][0]}; what is above it is left out.")
     yield 0, dict.fromkeys(header)
     short: list[tuple[int, int]] = []
     for number, cells in chain(islice(start, place + 1, None), rows):
-        if delimited and not quiet and len(cells) < len(header) and filled(cells):
+        if delimited and len(cells) < len(header) and filled(cells):
             short.append((number, len(cells)))
         if filled(cells[len(header) :]):
             if delimited:

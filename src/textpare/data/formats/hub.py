@@ -7,8 +7,7 @@ from typing import Any
 
 from textpare.data.formats.header import Record
 from textpare.data.formats.table import Table
-from textpare.errors import TextpareError
-from textpare.errors import first_line
+from textpare.errors import TextpareError, first_line
 
 
 def open_dataset(name: str) -> dict[str, Table]:
@@ -27,7 +26,9 @@ def open_dataset(name: str) -> dict[str, Table]:
             f"There is no file {name}, and no Hugging Face dataset of that name loads ({first_line(error)})."
         ) from error
     splits = found if isinstance(found, dict) else {"train": found}
-    return {split: Table.scan(f"{name} ({split})", partial(dataset_rows, rows), "row") for split, rows in splits.items()}
+    return {
+        split: Table.scan(f"{name} ({split})", partial(dataset_rows, rows), "row") for split, rows in splits.items()
+    }
 
 
 def dataset_rows(dataset: Any) -> Iterator[Record]:

@@ -27,7 +27,7 @@ def read_image_files(folder: Path, files: list[Path]) -> Iterator[Record]:
 
 def holds_image(cell: Any) -> bool:
     """A string may be a path or a link to one, and does not count."""
-    return isinstance(cell, bytes | Path) or (isinstance(cell, dict) and "bytes" in cell)
+    return isinstance(cell, bytes | Path) or hasattr(cell, "getbands") or (isinstance(cell, dict) and "bytes" in cell)
 
 
 def read_image(cell: Any, folder: Path = Path()) -> bytes:

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from textpare.data.formats import limits
-from textpare.data.formats.columns import KNOWN
-from textpare.data.formats.columns import plain
-from textpare.data.formats.opening import open_text
+from textpare.data.formats.columns import KNOWN, plain
 from textpare.data.formats.header import Record
+from textpare.data.formats.opening import open_text
 from textpare.errors import TextpareError
 
 _BETWEEN = re.compile(r"[\s\ufeff]*")

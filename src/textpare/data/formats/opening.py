@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from textpare.data.formats import limits
-from textpare.errors import TextpareError
-from textpare.errors import require
-from textpare.notices import warn
+from textpare.errors import TextpareError, require
 
 _BLOCK = 2**20
 _MARKS = {
@@ -54,7 +52,7 @@ def lines(file: IO[str], path: Path) -> Iterator[str]:
         yield line
 
 
-def detect_encoding(path: Path, *, quiet: bool = False) -> str:
+def detect_encoding(path: Path) -> str:
     """Read the whole file, since the one byte that is not UTF-8 may be the last."""
     packed, expanded, odd = path.stat().st_size, 0, b""
     decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
@@ -87,8 +85,6 @@ def detect_encoding(path: Path, *, quiet: bool = False) -> str:
         raise TextpareError(
             f"{path}, line {first_bad_line}: not UTF-8, and the encoding cannot be told. Save the file as UTF-8."
         )
-    if not quiet:
-        warn(f"{path} is not UTF-8, and was read as {encoding}. If its letters look wrong, save it as UTF-8.")
     return encoding
 
 

@@ -4,13 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from textpare.data.formats import limits
-from textpare.data.formats.opening import detect_encoding
-from textpare.data.formats.opening import lines
-from textpare.data.formats.opening import open_text
 from textpare.data.formats.header import Record
+from textpare.data.formats.opening import detect_encoding, lines, open_text
 from textpare.errors import require
-from textpare.notices import some
-from textpare.notices import warn
+from textpare.notices import some, warn
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[Record]:
@@ -24,11 +21,11 @@ def read_lines(path: Path, encoding: str) -> Iterator[Record]:
                 yield (last := number), {"text": line.rstrip("\r\n")}
 
 
-def read_text_files(folder: Path, files: list[Path], *, quiet: bool) -> Iterator[Record]:
+def read_text_files(folder: Path, files: list[Path]) -> Iterator[Record]:
     """A file's label is the name of its subfolder."""
     guessed = []
     for number, path in enumerate(files, 1):
-        if not (encoding := detect_encoding(path, quiet=True)).startswith("utf"):
+        if not (encoding := detect_encoding(path)).startswith("utf"):
             guessed.append(f"{path.name} as {encoding}")
         with open_text(path, encoding) as file:
             text = file.read(limits.CELL_CHARACTERS + 1)
@@ -37,7 +34,7 @@ def read_text_files(folder: Path, files: list[Path], *, quiet: bool) -> Iterator
         )
         name = path.relative_to(folder)
         yield number, {"file": name.as_posix(), "text": text} | ({"label": name.parts[0]} if name.parts[1:] else {})
-    if guessed and not quiet:
+    if guessed:
         warn(
             f"Files in {folder} that are not UTF-8 were read: {some(guessed)}. If they look wrong, save them as UTF-8."
         )

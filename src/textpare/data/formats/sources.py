@@ -2,18 +2,15 @@
 
 import re
 from collections.abc import Set
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from textpare.data.formats import samples
-from textpare.data.formats.columns import KNOWN
-from textpare.data.formats.columns import TEXTS
-from textpare.data.formats.columns import plain
-from textpare.data.formats.folders import ABOUT
-from textpare.data.formats.folders import Listing
+from textpare.data.formats.columns import KNOWN, TEXTS, plain
+from textpare.data.formats.folders import ABOUT, Listing
 from textpare.data.formats.hub import open_dataset
-from textpare.data.formats.table import Table
-from textpare.data.formats.table import open_table
+from textpare.data.formats.table import Table, open_table
 from textpare.errors import require
 
 _SPLITS = {
@@ -48,16 +45,11 @@ def open_split(source: str, split: str, names: Set[str]) -> Table:
     """The source's only table or, if it has splits, this one."""
     tables = open_source(source, names)
     require(split in tables or len(tables) == 1, f"{source} has no {split} split. Name one of its files.")
-    return tables.get(split) or next(iter(tables.values()))
+    opened = [file for table in tables.values() for file in table.files]
+    return replace(tables.get(split) or next(iter(tables.values())), files=opened)
 
 
-def source_files(source: str) -> list[Path]:
-    """The tables on disk that reading the source reads."""
-    path = Path(source).expanduser()
-    return [file for files in _split_paths(path).values() for file in files] if path.is_dir() else [path]
-
-
-def _split_paths(folder: Path, names: Set[str] = KNOWN) -> dict[str, list[Path]]:
+def _folder_splits(folder: Path, names: Set[str]) -> dict[str, Table]:
     """Files such as `train.csv` or `data/test-00000-of-00001.parquet`, or folders such as `train/<label>/`. A folder
     of text files has no splits, whatever lies among them."""
     entries = sorted([*folder.iterdir(), *(folder / "data").glob("*.*")])
@@ -71,20 +63,8 @@ def _split_paths(folder: Path, names: Set[str] = KNOWN) -> dict[str, list[Path]]
         if split and not (has_documents and entry in texts):
             found.setdefault(split, []).append(entry)
     tables = [file for file in files if file not in texts]
-    if not found and len(tables) == 1 and _is_the_data(tables[0], Listing.of(folder), names):
-        found["train"] = tables
-    return found
-
-
-def _is_the_data(table: Path, beside: Listing, names: Set[str]) -> bool:
-    """Among images, only a table of texts is: another may be their credits, or the predictions for some of them."""
-    if beside.texts or not beside.images:
-        return not beside.texts
-    return any(plain(column) in TEXTS | (set(names) - KNOWN) for column in open_table(table, names).columns)
-
-
-def _folder_splits(folder: Path, names: Set[str]) -> dict[str, Table]:
-    found = _split_paths(folder, names)
+    if not found and len(tables) == 1:
+        return _lone_table(tables[0], Listing.of(folder), names)
     for split, paths in found.items():
         require(
             len(paths) == 1 or all(_SHARD.search(_EXTENSION.sub("", path.name)) for path in paths),
@@ -93,8 +73,18 @@ def _folder_splits(folder: Path, names: Set[str]) -> dict[str, Table]:
     return {split: _joined([open_table(path, names) for path in paths]) for split, paths in found.items()}
 
 
+def _lone_table(path: Path, beside: Listing, names: Set[str]) -> dict[str, Table]:
+    """Among images, only a table of texts is the data: another may be their credits, or predictions for them."""
+    if beside.texts:
+        return {}
+    table = open_table(path, names)
+    has_texts = any(plain(column) in TEXTS | (set(names) - KNOWN) for column in table.columns)
+    return {"train": table} if has_texts or not beside.images else {}
+
+
 def _joined(shards: list[Table]) -> Table:
     if len(shards) == 1:
         return shards[0]
     name = f"{shards[0].name} and {len(shards) - 1} more"
-    return Table.scan(name, lambda: enumerate((row for _, row in chain(*shards)), 1), "row")
+    table = Table.scan(name, lambda: enumerate((row for _, row in chain(*shards)), 1), "row")
+    return replace(table, files=[file for shard in shards for file in shard.files])

@@ -1,34 +1,23 @@
 """The one way into a user's file, for every command."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from itertools import count
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from textpare.data.formats import images
-from textpare.data.formats import limits
-from textpare.data.formats.binary import parquet_types
-from textpare.data.formats.binary import read_parquet
-from textpare.data.formats.binary import read_xlsx
+from textpare.data.formats import images, limits
+from textpare.data.formats.binary import parquet_types, read_parquet, read_xlsx
 from textpare.data.formats.columns import KNOWN
-from textpare.data.formats.opening import detect_encoding
-from textpare.data.formats.opening import open_bytes
-from textpare.data.formats.opening import open_text
 from textpare.data.formats.delimited import delimited_reader
 from textpare.data.formats.folders import Listing
-from textpare.data.formats.header import Record
-from textpare.data.formats.header import known_names
+from textpare.data.formats.header import Record, known_names
 from textpare.data.formats.json_records import read_json_records
-from textpare.data.formats.plain_text import read_lines
-from textpare.data.formats.plain_text import read_text_files
-from textpare.errors import TextpareError
-from textpare.errors import first_line
-from textpare.errors import require
-from textpare.notices import some
-from textpare.notices import warn
+from textpare.data.formats.opening import detect_encoding, open_bytes, open_text
+from textpare.data.formats.plain_text import read_lines, read_text_files
+from textpare.errors import TextpareError, first_line, require
+from textpare.notices import silently, some, warn
 
 _UNSUPPORTED = {b"\xd0\xcf\x11\xe0": "an old or password-protected Office file", b"%PDF-": "a PDF file"}
 
@@ -38,6 +27,7 @@ class Table:
     """Rows that have been checked from end to end, and can be streamed any number of times.
 
     `types` has a Python type for each column whose cells all have it, or the Arrow type of a Parquet column.
+    `files` are those that were opened for it.
     """
 
     name: str
@@ -46,11 +36,12 @@ class Table:
     read: Callable[[], Iterator[Record]]
     types: dict[str, Any] = field(default_factory=dict)
     unit: str = "line"
+    files: Sequence[Path] = ()
 
     def __iter__(self) -> Iterator[Record]:
         """Each row with its number in the file."""
         with _reading(self.name):
-            yield from (record for record in self.read() if record[0])
+            yield from (record for record in silently(self.read()) if record[0])
 
     @classmethod
     def scan(cls, name: str, read: Callable[[], Iterator[Record]], unit: str = "line") -> "Table":
@@ -85,6 +76,11 @@ class Table:
 def open_table(path: str | Path, names: Set[str] = KNOWN) -> Table:
     """Open a file by its content, or a folder of text files or images. `names` are column names that mark a header."""
     path = Path(path).expanduser()
+    table = _open(path, names)
+    return replace(table, files=table.files or [path])
+
+
+def _open(path: Path, names: Set[str]) -> Table:
     require(path.exists(), f"There is no file or folder {path}.")
     with _reading(str(path)):
         if path.is_dir():
@@ -103,13 +99,12 @@ def open_table(path: str | Path, names: Set[str] = KNOWN) -> Table:
             table.types.update(parquet_types(path))
             return table
         if head.startswith(b"PK\x03\x04") or suffix == ".xlsx":
-            next(read_xlsx(path, names, quiet=False))
-            return Table.scan(str(path), lambda: read_xlsx(path, names, quiet=True), "row")
+            return Table.scan(str(path), lambda: read_xlsx(path, names), "row")
         return Table.scan(str(path), _text_reader(path, suffix, names))
 
 
 def _open_folder(path: Path) -> Table:
-    found, passes = Listing.of(path), count()
+    found = Listing.of(path)
     require(
         found.texts or found.images,
         f"The folder {path} has no .txt files or images. Lay it out as <label>/*.txt or <label>/*.png, or name a file "
@@ -121,13 +116,13 @@ def _open_folder(path: Path) -> Table:
             f"{path} is read as a folder of {'images' if of_images else '.txt files'}, without {len(left):,} files of "
             f"other kinds: {some(file.relative_to(path) for file in left)}. To read a table, name its file."
         )
-    if of_images:
-        return Table.scan(str(path), lambda: images.read_image_files(path, found.images), "file")
-    return Table.scan(str(path), lambda: read_text_files(path, found.texts, quiet=next(passes) > 0), "file")
+    read, files = (images.read_image_files, found.images) if of_images else (read_text_files, found.texts)
+    return replace(Table.scan(str(path), lambda: read(path, files), "file"), files=files)
 
 
 def _text_reader(path: Path, suffix: str, names: Set[str]) -> Callable[[], Iterator[Record]]:
-    encoding = detect_encoding(path)
+    if not (encoding := detect_encoding(path)).startswith("utf"):
+        warn(f"{path} is not UTF-8, and was read as {encoding}. If its letters look wrong, save it as UTF-8.")
     with open_text(path, encoding) as file:
         start = file.read(4096).lstrip()
     if suffix in (".json", ".jsonl", ".ndjson") or "".join(start[:100].split()).startswith(('{"', '[{"')):

@@ -13,8 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from textpare.data.formats.escaping import escape_csv
-from textpare.data.formats.escaping import escape_xlsx
+from textpare.data.formats.escaping import escape_csv, escape_xlsx
 from textpare.errors import require
 from textpare.storage import atomic
 

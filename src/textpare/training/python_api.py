@@ -1,0 +1,128 @@
+"""`textpare.fit`."""
+
+import json
+import logging
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from textpare.data.formats.frames import frame_table
+from textpare.errors import TextpareError, os_errors, require
+from textpare.notices import inform, quiet_libraries, showing
+from textpare.reporting.summary import score_lines
+from textpare.tasks.predictor import Predictor
+
+Config = str | Path | Sequence[str | Path]
+
+
+def fit(
+    train: Any = None,
+    *,
+    config: Config = "classifier",
+    run: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    validation: Any = None,
+    test: Any = None,
+) -> Predictor:
+    """Train as `textpare fit` does, and return the model, whose `metrics` are the run's.
+
+    Args:
+        train: A pandas or Polars frame, an Arrow table, a Hugging Face dataset, a list of dicts, or what
+            `--data.train` takes. A preset such as `quickstart` names its own.
+        config: A preset or a YAML file, or several to stack.
+        run: The run folder. Default: a new one under runs/.
+        overrides: The command's flags without their dashes, as in `{"model.backbone": "roberta-base"}`.
+        validation: The validation rows, in any of those forms. Default: drawn from `train`.
+        test: The same for the test rows.
+    """
+    with showing(logging.INFO):
+        return fit_rows({"train": train, "validation": validation, "test": test}, config, run, overrides or {})
+
+
+def fit_rows(
+    sources: dict[str, Any], config: Config, run: str | Path | None, overrides: Mapping[str, Any]
+) -> Predictor:
+    sources = _by_split(sources)
+    paths = {split: os.fspath(rows) for split, rows in sources.items() if isinstance(rows, str | os.PathLike)}
+    tables = {split: frame_table(rows, f"`{split}`") for split, rows in sources.items() if split not in paths}
+    named = {f"data.{split}": paths.get(split, "frame") for split in sources}
+    flags = [_flag(key, value) for key, value in _flattened({**overrides, **named})]
+    configs = [os.fspath(one) for one in ([config] if isinstance(config, str | os.PathLike) else config)]
+    with _as_a_guest():
+        from textpare.training.fit import run_fit
+        from textpare.training.lightning_cli import TextpareCLI
+
+        cli = TextpareCLI("fit", configs, flags)
+        _check_one_process(cli.trainer_settings)
+        cli.datamodule.sources |= tables
+        fitted = run_fit(cli, run)
+    assert fitted is not None
+    inform("\n".join([*fitted.notes, *score_lines(fitted.model.metrics)]))
+    return fitted.model
+
+
+def _by_split(sources: dict[str, Any]) -> dict[str, Any]:
+    """A Hugging Face `DatasetDict` brings its own splits."""
+    train, given = sources["train"], {split: rows for split, rows in sources.items() if rows is not None}
+    if isinstance(train, Mapping) and hasattr(train, "cast_column") and "train" in train:
+        return {split: train[split] for split in sources if split in train} | given | {"train": train["train"]}
+    return given
+
+
+def _flattened(overrides: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """A class comes before its arguments, which choosing it would reset."""
+    for key, value in sorted(overrides.items(), key=lambda item: "." in item[0]):
+        key = key.lstrip("-")
+        require(
+            key.partition(".")[0] in ("data", "model", "trainer", "seed_everything") and not key.endswith(".help"),
+            f"There is no setting {key!r}. An override is seed_everything, or begins with data., model. or trainer.",
+        )
+        yield key, value
+
+
+def _flag(key: str, value: Any) -> str:
+    def plain(item: Any) -> Any:
+        if isinstance(item, type):
+            return f"{item.__module__}.{item.__qualname__}"
+        if isinstance(item, os.PathLike):
+            return os.fspath(item)
+        if hasattr(item, "tolist"):
+            return item.tolist()
+        raise TextpareError(
+            f"The override {key} holds a {type(item).__name__}, which a run's config cannot. Give its class, or "
+            "{'class_path': …, 'init_args': {…}}."
+        )
+
+    value = json.loads(json.dumps(value, default=plain))
+    return f"--{key}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+
+
+def _check_one_process(settings: Mapping[str, Any]) -> None:
+    devices = settings["devices"]
+    one = len(devices) == 1 if isinstance(devices, list) else str(devices) == "1"
+    require(
+        one and settings["num_nodes"] == 1 and settings["strategy"] == "auto",
+        "Several devices need several processes, each of which would run your program again. Leave trainer.devices "
+        "at 1, or use the command: textpare fit.",
+    )
+
+
+@contextmanager
+def _as_a_guest() -> Iterator[None]:
+    """Leave the caller's environment and warning filters as they were. Libraries' imports come first, since they
+    add filters of their own."""
+    before = dict(os.environ)
+    try:
+        quiet_libraries()
+        import textpare.training.fit  # noqa: F401
+
+        with warnings.catch_warnings(), os_errors():
+            warnings.simplefilter("ignore", FutureWarning)
+            yield
+    finally:
+        for name in set(os.environ) - set(before):
+            del os.environ[name]
+        os.environ.update(before)

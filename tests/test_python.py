@@ -1,0 +1,227 @@
+"""Fitting and predicting from Python."""
+
+import logging
+import os
+import pickle
+import re
+import signal
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import datasets
+import joblib
+import nbclient
+import nbformat
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import torch
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+
+import textpare
+from tests import tiny
+from tests.tiny import read_json, read_jsonl
+from textpare.lightning_modules.classifier import TextClassifier
+
+ROWS = tiny.topic_rows(90)
+NEW = [{"id": 1, "text": "bread and soup"}, {"id": 2, "text": "a goal for the team"}]
+
+
+def named_classes(rows):
+    return datasets.Dataset.from_list(rows).class_encode_column("label")
+
+
+FORMS = {
+    "pandas": pd.DataFrame,
+    "polars": pl.DataFrame,
+    "lazy": pl.LazyFrame,
+    "arrow": pa.Table.from_pylist,
+    "datasets": datasets.Dataset.from_list,
+    "records": list,
+    "columns": lambda rows: {name: [row[name] for row in rows] for name in rows[0]},
+}
+
+
+@pytest.fixture
+def quick(backbone):
+    return {
+        "model.backbone": backbone,
+        "trainer.max_epochs": 1,
+        "trainer.logger": False,
+        "trainer.precision": "32-true",
+    }
+
+
+@pytest.mark.parametrize("form", [*FORMS, "class numbers", "path"])
+def test_every_form_of_the_rows_gives_the_commands_run(form, quick, trained, topics):
+    rows = (FORMS | {"class numbers": named_classes, "path": lambda _: topics})[form](ROWS)
+    model = textpare.fit(rows, run="run", overrides=quick)
+    assert model.metrics == read_json("run/metrics.json") == read_json(trained / "metrics.json")
+    assert read_jsonl("run/predictions.jsonl") == read_jsonl(trained / "predictions.jsonl")
+    assert textpare.load("run").metrics == model.metrics
+
+
+def test_a_frames_run_repeats_from_its_config_and_keeps_no_other_column(quick, cli):
+    frame = pd.DataFrame(ROWS).rename(columns={"text": "Complaint"}).assign(customer="secret")
+    frame.loc[3, "Complaint"], frame.loc[4, "label"] = None, pd.NA
+    held = pl.DataFrame(tiny.topic_rows(12, seed=4)).rename({"text": "Complaint"})
+    model = textpare.fit(frame, test=held, overrides=quick | {"data.text_column": "Complaint"})
+    assert model.metrics["test/rows"] == 12
+    assert list(pd.read_parquet("runs/frame/inputs/train.parquet")) == ["Complaint", "label"]
+    cli("fit", "--config=runs/frame/config.yaml", "--run=again")
+    assert read_json("again/metrics.json") == model.metrics
+    assert [row.prediction for row in model.predict(frame[:3])] == ["food", "sport", "tech"]
+
+
+@pytest.mark.parametrize("preset", ["icl", "sicl_free", "sicl_driven"])
+def test_the_in_context_presets_fit_a_frame(preset, quick, server, backbone):
+    llm = {"data.llm": "scripted", "data.base_url": server.url, "data.embedder": backbone}
+    model = textpare.fit(
+        pd.DataFrame(ROWS), config=preset, overrides=quick | llm | {"data.order": ["food", "sport", "tech"]}
+    )
+    assert [row.prediction for row in model.predict(pd.DataFrame(NEW))] == ["food", "sport"]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_predict_reads_a_frames_rows(form, trained):
+    assert [row.prediction for row in textpare.load(trained).predict(FORMS[form](NEW))] == ["food", "sport"]
+
+
+def test_predict_takes_columns_and_missing_texts_and_refuses_the_rest(trained):
+    model, texts = textpare.load(trained), ["soup", None, float("nan"), pd.NA]
+    columns = [pd.Series(texts, dtype="string"), np.array(texts, object), pl.Series(["soup", None, None, None])]
+    for given in (texts, iter(texts), *columns, pa.array(["soup", None, None, None]), pd.DataFrame({"any": texts})):
+        assert [row.status for row in model.predict(given)] == ["ok", "empty_text", "empty_text", "empty_text"]
+    assert model.predict(pd.DataFrame({"text": []})) == []
+    for wrong, words in (("soup", "list of texts"), (pd.DataFrame({"a": [1], "b": [2]}), "'a', 'b'"), ([3], "Input 0")):
+        with pytest.raises(textpare.TextpareError, match=words):
+            model.predict(wrong)
+
+
+def test_fit_leaves_the_process_as_it_found_it(quick, monkeypatch):
+    def state():
+        loggers = [logging.getLogger(name) for name in ("", "textpare", "lightning.pytorch", "lightning.fabric")]
+        handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+        return (
+            [(one.level, one.propagate, list(one.handlers)) for one in loggers],
+            handlers,
+            dict(os.environ),
+            list(warnings.filters),
+        )
+
+    monkeypatch.setattr(sys, "argv", ["ipykernel_launcher.py", "-f", "kernel.json", "--help"])
+    before = state()
+    first, second = (textpare.fit(ROWS, overrides=quick | {"trainer.logger": True}) for _ in range(2))
+    assert first.metrics == second.metrics and state() == before
+    assert len(list(Path("runs").glob("*/wandb/offline-run-*"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "overrides", "words"),
+    [
+        (ROWS, {"data.recipie": "head"}, "Did you mean '--data.recipe'"),
+        (ROWS, {"print_config": True}, "no setting"),
+        (ROWS, {"trainer.devices": 2}, "use the command"),
+        (ROWS, {"trainer.callbacks": [object()]}, "Give its class"),
+        (["a text", "another"], {}, "list of dicts"),
+        (pd.DataFrame({"text": ["a"]}), {}, "no label column"),
+        ([], {}, "is empty"),
+        (None, {}, "--data.train"),
+    ],
+)
+def test_a_mistake_is_our_error(rows, overrides, words):
+    with pytest.raises(textpare.TextpareError, match=words):
+        textpare.fit(rows, overrides=overrides)
+
+
+def test_the_readmes_lines_run_in_a_jupyter_kernel_and_in_a_bare_script(backbone, monkeypatch):
+    (lines,) = re.findall(r"```python\n(.*?)```", (tiny.CLI.parent / "README.md").read_text("utf-8"), re.DOTALL)
+    lines = lines.replace("textpare.fit(frame", f"textpare.fit(frame, overrides={{'model.backbone': '{backbone}'}}")
+    tiny.write_csv("tickets.csv", ROWS)
+    tiny.write_csv("new.csv", NEW)
+    monkeypatch.setenv("JUPYTER_RUNTIME_DIR", str(Path("kernel").resolve()))
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(lines)] * 2)
+    nbclient.NotebookClient(notebook, timeout=240, kernel_name="python3").execute()
+    shown = "".join(output.get("text", "") for output in notebook.cells[1].outputs)
+    assert "Epoch 1 done" in shown and "prediction='food'" in shown and "Warning" not in shown
+    Path("script.py").write_text(lines)
+    assert "prediction='food'" in subprocess.check_output([sys.executable, "script.py", "--unknown"], text=True)
+
+
+def test_the_classifier_works_in_scikit_learn_and_leaves_no_file(quick, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    frame, y = pd.DataFrame({"Body": [row["text"] for row in ROWS], "n": 1}), np.array([10, 2, -1] * 30, np.int8)
+    estimator = textpare.Classifier(overrides=quick)
+    with pytest.raises(NotFittedError):
+        estimator.predict(["soup"])
+    pipeline = make_pipeline(make_column_transformer(("passthrough", ["Body"])), clone(estimator))
+    assert min(cross_val_score(pipeline, frame, y, cv=2, error_score="raise")) > 0.9
+    grid = {"overrides": [quick, quick | {"data.recipe": "head"}]}
+    best = GridSearchCV(estimator, grid, cv=2, scoring="neg_log_loss", error_score="raise").fit(frame.Body, y)
+    answers, chances = best.predict(["soup", "team", "robot"]), best.predict_proba(["soup", "team", "robot"])
+    assert answers.tolist() == [10, 2, -1] and answers.dtype == np.int8
+    assert best.classes_[chances.argmax(axis=1)].tolist() == [10, 2, -1] and chances.sum(axis=1) == pytest.approx(1)
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+@pytest.mark.parametrize("classes", [["Spam", "spam", " "], [True, False, False], [1.0, 2.0, 3.0]])
+def test_labels_come_back_as_the_caller_gave_them(classes, quick):
+    fitted = textpare.Classifier(overrides=quick).fit([row["text"] for row in ROWS], classes * 30)
+    assert pickle.loads(pickle.dumps(fitted)).predict(["soup", "team", "robot"]).tolist() == classes
+
+
+def test_a_model_and_its_export_travel_to_another_process_without_their_folder(fit, cli):
+    fit()
+    cli("export", "--run=run", "--output=small", "--int8")
+    models = [textpare.load(folder) for folder in ("run", "small")]
+    for folder in ("run", "small"):
+        Path(folder).rename(f"{folder}-gone")
+    found = joblib.Parallel(2)(joblib.delayed(model.predict)(NEW) for model in models)
+    for model, answers in zip(models, found, strict=True):
+        assert [row.confidence for row in answers] == pytest.approx([row.confidence for row in model.predict(NEW)])
+        assert pickle.loads(pickle.dumps(model)).predict(NEW) == model.predict(NEW)
+
+
+class OwnHead(TextClassifier):
+    def setup(self, stage):
+        super().setup(stage)
+        self.mixer = torch.nn.Linear(3, 3)
+        self.started = self.mixer.weight.detach().clone()
+
+    def forward(self, input_ids, attention_mask):
+        return self.mixer(-super().forward(input_ids, attention_mask))
+
+    def compute_loss(self, scores, targets):
+        OwnHead.last = self
+        return torch.nn.functional.cross_entropy(scores, targets, label_smoothing=0.1)
+
+
+class Untraceable(TextClassifier):
+    def forward(self, input_ids, attention_mask):
+        return super().forward(input_ids, attention_mask) + len(set(input_ids[0].tolist()))
+
+
+def test_a_forward_of_ones_own_is_what_is_shipped(quick, cli):
+    settings = {"model": OwnHead, "trainer.max_epochs": 15, "model.freeze": None, "model.learning_rate": 0.02}
+    model = textpare.fit(ROWS, run="run", overrides=quick | settings | {"data.blend": False})
+    assert model.metrics["test/macro_f1"] > 0.8
+    assert not torch.equal(OwnHead.last.mixer.weight, OwnHead.last.started)
+    (ids,) = model.minimizer.budget.encode(["bread and soup"])
+    trained = OwnHead.last(torch.tensor([ids]), torch.ones(1, len(ids))).detach().numpy()
+    cli("export", "--run=run", "--output=made")
+    for folder in ("run", "made"):
+        assert textpare.load(folder).network.logits([ids]) == pytest.approx(trained, abs=1e-4)
+
+
+def test_a_forward_that_cannot_be_shipped_is_refused_before_training(quick):
+    with pytest.raises(textpare.TextpareError, match="Untraceable is saved as an ONNX graph"):
+        textpare.fit(ROWS, run="run", overrides=quick | {"model": Untraceable})
+    assert not Path("run/checkpoints").exists()
