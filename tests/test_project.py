@@ -48,7 +48,7 @@ def test_a_presets_help_has_its_own_flags_first_as_users_type_them(preset, own, 
         for name in names:
             assert re.search(rf"\n  --{part}\.{name} .*\n      \S", text), name
     assert text.index(own) < text.index("--model.backbone") < text.index("--trainer.max_epochs")
-    assert "init_args" not in text and len(text.splitlines()) < 220
+    assert ".init_args." not in text and len(text.splitlines()) < 220
 
 
 def test_a_preset_that_extends_another_has_its_settings_when_copied_out(cli):

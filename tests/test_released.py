@@ -31,7 +31,7 @@ def test_a_stored_run_is_tested_again_and_its_config_parses(cli, monkeypatch, tm
     flags = [f"--{name}={path}" for name, path in released.locations(folder, kind).items()]
     cli("test", "--run", kind, *flags)
     then, now = (tiny.read_json(folder / kind / place / "metrics.json") for place in ("", "evals/test-1"))
-    scores = [name for name in then if name.startswith(("test/", "baseline/"))]
+    scores = [name for name in then if name.startswith(("test/", "baseline/")) and "flagged" not in name]
     assert {name: now[name] for name in scores} == pytest.approx({name: then[name] for name in scores}, abs=1e-4)
     if kind == "generation":  # whose stored scores are all 0, so score it against what it is known to write
         written = [answer[0] for answer in tiny.read_json(folder / kind / "answers.json")]

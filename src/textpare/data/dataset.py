@@ -62,9 +62,7 @@ def read_dataset(
     columns = given["train"].columns
     how = "as given" if task else "inferred from the labels; --data.task overrides it"
     task = task or infer_task(given["train"].labels, paired=columns.pair is not None, column=columns.label or "")
-    inform(
-        f"TaskName: {task}{' on pairs of texts' if columns.pair else ' on images' if columns.image else ''} ({how})."
-    )
+    inform(f"Task: {task}{' on pairs of texts' if columns.pair else ' on images' if columns.image else ''} ({how}).")
     names = (
         _class_names([label for rows in given.values() for label in rows.labels]) if task == "classification" else []
     )

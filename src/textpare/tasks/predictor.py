@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from textpare.data.example import Example
 from textpare.data.formats.columns import Columns
@@ -21,13 +21,9 @@ class Predictor:
         metrics: Its run's `metrics.json`, where it came from a run.
     """
 
+    task: Task
     columns = Columns(("text",))
     metrics: Mapping[str, float] = {}
-
-    if TYPE_CHECKING:  # a subclass has it as a field or as a property
-
-        @property
-        def task(self) -> Task: ...
 
     @property
     def batch_size(self) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 
 from textpare.data.formats.frames import frame_table
 from textpare.errors import TextpareError, os_errors, require
-from textpare.notices import inform, quiet_libraries, showing
+from textpare.notices import inform, progress, quiet_libraries, showing
 from textpare.reporting.summary import score_lines
 from textpare.tasks.predictor import Predictor
 
@@ -56,8 +56,8 @@ def fit_rows(
         from textpare.training.lightning_cli import TextpareCLI
 
         cli = TextpareCLI("fit", configs, flags)
-        _check_one_process(cli.trainer_settings)
         cli.datamodule.sources |= tables
+        _check_one_process(cli.trainer_settings)
         fitted = run_fit(cli, run)
     assert fitted is not None
     inform("\n".join([*fitted.notes, *score_lines(fitted.model.metrics)]))
@@ -117,6 +117,7 @@ def _as_a_guest() -> Iterator[None]:
     before = dict(os.environ)
     try:
         quiet_libraries()
+        progress(None, "").close()  # tqdm's import, before a library's own import of it warns
         import textpare.training.fit  # noqa: F401
 
         with warnings.catch_warnings(), os_errors():
