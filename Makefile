@@ -30,11 +30,11 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-# SetFit needs an older transformers, so it and fastText get an environment of their own, which borrows torch from .venv.
+# SetFit needs an older transformers, so it, fastText and Model2Vec get an environment of their own, which borrows torch from .venv.
 peers: install
 	$(PYTHON) -m venv .venv-peers
 	$(BIN)/python -c "import site; print(site.getsitepackages()[0])" > $$(echo .venv-peers/lib/*/site-packages)/shared.pth
-	.venv-peers/bin/python -m pip install --quiet --no-warn-conflicts setfit "transformers<5" "sentence-transformers<6" fasttext
+	.venv-peers/bin/python -m pip install --quiet --no-warn-conflicts setfit "transformers<5" "sentence-transformers<6" fasttext "model2vec[train,distill]"
 
 # Builds the wheel and checks it from outside the checkout. mypy and import-linter need the installed layout.
 wheel: install

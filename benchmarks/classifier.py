@@ -85,7 +85,7 @@ def shuffled(flags: Namespace) -> None:
 
     from textpare.context.minimizer import Minimizer
     from textpare.context.recipe import Recipe
-    from textpare.linear.teacher import TeacherTrainer
+    from textpare.linear.trainer import TeacherTrainer
     from textpare.networks.pretrained import DEFAULT_BACKBONE, load_tokenizer
     from textpare.tasks.classes import Classification
     from textpare.text.budget import Budget

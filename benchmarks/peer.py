@@ -1,16 +1,21 @@
-"""What a user would write without textpare: `python peer.py PEER fit|predict ROWS.jsonl FOLDER [BACKBONE]`.
+"""What a user would write without textpare: `python peer.py PEER fit|predict|time ROWS.jsonl FOLDER [BACKBONE]`.
 
-It imports nothing of textpare, so that it runs in the peers' own environment too.
+It needs nothing of textpare, so that it runs in the peers' own environment too. Each peer has a function that fits,
+and one that loads the result as a function from texts to labels.
 """
 
 import json
 import pickle
 import sys
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 EPOCHS = 2
+
+Classify = Callable[[list[str]], Any]
 
 
 def trainer(tokens: int, like_ours: bool, texts: list[str], labels: list[str], folder: Path, backbone: str) -> None:
@@ -41,14 +46,14 @@ def trainer(tokens: int, like_ours: bool, texts: list[str], labels: list[str], f
     (folder / "resources.json").write_text(json.dumps({"phases": {"training": {"seconds": seconds}}}))
 
 
-def pipeline(tokens: int, texts: list[str], folder: Path) -> list[str]:
+def pipeline(tokens: int, folder: Path) -> Classify:
     import torch
     import transformers
 
     classify = transformers.pipeline(
         "text-classification", str(folder), batch_size=32 if torch.cuda.is_available() else 1
     )
-    return [found["label"] for found in classify(texts, truncation=True, max_length=tokens)]
+    return lambda texts: [found["label"] for found in classify(texts, truncation=True, max_length=tokens)]
 
 
 def fit_tfidf(texts: list[str], labels: list[str], folder: Path, _: str) -> None:
@@ -60,12 +65,16 @@ def fit_tfidf(texts: list[str], labels: list[str], folder: Path, _: str) -> None
     (folder / "model.pickle").write_bytes(pickle.dumps(model))
 
 
-def predict_tfidf(texts: list[str], folder: Path) -> list[str]:
-    return list(pickle.loads((folder / "model.pickle").read_bytes()).predict(texts))
+def load_tfidf(folder: Path) -> Classify:
+    return pickle.loads((folder / "model.pickle").read_bytes()).predict
 
 
 def _spaced(text: str) -> str:
-    return " ".join("".join(one if one.isalnum() else f" {one} " for one in text.lower()).split())
+    """Its tutorial's preparation, with the line breaks that it refuses taken out."""
+    text = text.lower().replace("\n", " ")
+    for mark in ".!?,'/()\"":
+        text = text.replace(mark, f" {mark} ")
+    return text
 
 
 def fit_fasttext(texts: list[str], labels: list[str], folder: Path, _: str) -> None:
@@ -79,11 +88,42 @@ def fit_fasttext(texts: list[str], labels: list[str], folder: Path, _: str) -> N
     )
 
 
-def predict_fasttext(texts: list[str], folder: Path) -> list[str]:
+def load_fasttext(folder: Path) -> Classify:
     import fasttext
 
-    found, _ = fasttext.load_model(str(folder / "model.bin")).predict(list(map(_spaced, texts)))
-    return [label.removeprefix("__label__") for (label,) in found]
+    model = fasttext.load_model(str(folder / "model.bin"))
+    return lambda texts: [label.removeprefix("__label__") for (label,) in model.predict(list(map(_spaced, texts)))[0]]
+
+
+def fit_model2vec(texts: list[str], labels: list[str], folder: Path, backbone: str) -> None:
+    """Its classifier's defaults. Distilling the backbone is done once for all datasets, by `distill`."""
+    from model2vec.train import StaticModelForClassification
+
+    model = StaticModelForClassification.from_pretrained(path=backbone)
+    model.fit(texts, labels)
+    model.to_pipeline().save_pretrained(str(folder))
+
+
+def load_model2vec(folder: Path) -> Classify:
+    from model2vec.inference import StaticModelPipeline
+
+    return StaticModelPipeline.from_pretrained(str(folder)).predict
+
+
+def distill(texts: list[str], labels: list[str], folder: Path, backbone: str) -> None:
+    from model2vec.distill import distill
+
+    distill(backbone).save_pretrained(str(folder))
+
+
+def load_textpare(folder: Path) -> Classify:
+    """Whichever version is on the path. A network that loads when it is first needed is loaded here."""
+    import textpare
+
+    model = textpare.load(folder)
+    if hasattr(model, "second"):
+        model.predict(["a text"], cascade=False)
+    return lambda texts: [found.prediction for found in model.predict(texts)]
 
 
 def fit_setfit(steps: int, texts: list[str], labels: list[str], folder: Path, backbone: str) -> None:
@@ -103,33 +143,41 @@ def fit_setfit(steps: int, texts: list[str], labels: list[str], folder: Path, ba
     model.save_pretrained(str(folder))
 
 
-def predict_setfit(texts: list[str], folder: Path) -> list[str]:
+def load_setfit(folder: Path) -> Classify:
     from setfit import SetFitModel
 
-    return list(map(str, SetFitModel.from_pretrained(str(folder)).predict(texts)))
+    return SetFitModel.from_pretrained(str(folder)).predict
 
 
 PEERS: dict[str, tuple[Any, Any]] = {
     "stock_full": (partial(trainer, 512, False), partial(pipeline, 512)),
     "stock_head": (partial(trainer, 64, False), partial(pipeline, 64)),
     "stock_like_ours": (partial(trainer, 64, True), None),
-    "tfidf": (fit_tfidf, predict_tfidf),
-    "fasttext": (fit_fasttext, predict_fasttext),
-    "setfit": (partial(fit_setfit, 10), predict_setfit),
-    "setfit_head": (partial(fit_setfit, 0), predict_setfit),
+    "tfidf": (fit_tfidf, load_tfidf),
+    "fasttext": (fit_fasttext, load_fasttext),
+    "model2vec": (fit_model2vec, load_model2vec),
+    "distilled": (distill, None),
+    "saved": (None, load_textpare),
+    "setfit": (partial(fit_setfit, 10), load_setfit),
+    "setfit_head": (partial(fit_setfit, 0), load_setfit),
 }
 
 
 def main(peer: str, verb: str, source: str, target: str, backbone: str = "") -> None:
     with Path(source).open(encoding="utf-8") as file:
         rows, folder = [json.loads(line) for line in file], Path(target)
-    texts, (fit, predict) = [row["text"] for row in rows], PEERS[peer]
+    texts, (fit, load) = [row["text"] for row in rows], PEERS[peer]
     if verb == "fit":
         folder.mkdir(parents=True, exist_ok=True)
         fit(texts, [row["label"] for row in rows], folder, backbone)
-    else:
-        lines = (json.dumps({"prediction": label}) + "\n" for label in predict(texts, folder))
+    elif verb == "predict":
+        lines = (json.dumps({"prediction": str(label)}) + "\n" for label in load(folder)(texts))
         (folder / "answers.jsonl").write_text("".join(lines), encoding="utf-8")
+    else:  # one pass in a loaded model that has seen none of these texts
+        (classify := load(folder))(["A first text, to finish the imports."])
+        start = time.perf_counter()
+        answers = classify(texts)
+        print(json.dumps({"seconds": time.perf_counter() - start, "answers": list(map(str, answers))}))
 
 
 if __name__ == "__main__":

@@ -82,15 +82,15 @@ def run_route(home: Path, route: str, repeat: int, *, predicts: bool = True) -> 
         fit, predict = (lambda: measure(*making)), (lambda: measure("predict", f"--run={folder}", *files))
     if not (home / f"{folder.name}-fit.json").exists():
         shutil.rmtree(folder, ignore_errors=True)
-    found: dict[str, Any] = {"folder": folder, "fit": _kept(home / f"{folder.name}-fit.json", fit)}
+    found: dict[str, Any] = {"folder": folder, "fit": kept(home / f"{folder.name}-fit.json", fit)}
     if predicts:
-        found["predict"] = _kept(home / f"{route}-{repeat}-predict.json", predict)
+        found["predict"] = kept(home / f"{route}-{repeat}-predict.json", predict)
         lines = (folder / "answers.jsonl").read_text(encoding="utf-8").split("\n")
         found["answers"] = [json.loads(line)["prediction"] for line in lines if line]
     return found
 
 
-def _kept(path: Path, run: Callable[[], Usage]) -> dict[str, float]:
+def kept(path: Path, run: Callable[[], Usage]) -> dict[str, float]:
     if not path.exists():
         write_json(path, asdict(run()))
     return read_json(path)
@@ -108,6 +108,8 @@ def training_seconds(run: dict[str, Any]) -> float:
 def routes(flags: Namespace) -> None:
     """--only takes routes. An export's fit is the time to export; macro-F1 is the first repeat's."""
     truth, home = split(flags), flags.runs / "peers"
+    if not PEERS_PYTHON.exists() and {"setfit", "setfit_head", "fasttext"} & set(flags.only or ROUTES):
+        raise SystemExit("Run `make peers` first, or name other routes with --only.")
     runs: dict[str, list[dict[str, Any]]] = {route: [] for route in flags.only or ROUTES}
     for repeat in range(REPEATS):
         for route in runs:

@@ -172,7 +172,7 @@ def evidence(flags: Namespace) -> None:
     """Milliseconds a BBC article, in one process, by a teacher of 600 others. The first pass has empty word caches."""
     from textpare.context.minimizer import Minimizer
     from textpare.context.recipe import Recipe
-    from textpare.linear.teacher import TeacherTrainer
+    from textpare.linear.trainer import TeacherTrainer
     from textpare.networks.pretrained import load_tokenizer
     from textpare.tasks.classes import Classification
     from textpare.text.budget import Budget

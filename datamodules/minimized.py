@@ -13,7 +13,6 @@ from textpare.datamodules.batching import FILLER, Batches, loader
 from textpare.datamodules.labelled import LabelledData
 from textpare.errors import require
 from textpare.networks.encoder import pad
-from textpare.networks.pretrained import load_tokenizer
 from textpare.tasks.kinds import TASKS
 
 __all__ = ["MinimizedData"]
@@ -30,6 +29,11 @@ class MinimizedData(LabelledData):
             there, the start of each text.
         blend: Blend the network with the linear teacher, which reads the whole text.
         refit: Once the blend is fitted, let the teacher and the baseline learn from the validation rows too.
+        network: False ships the teacher alone, as the preset `fast` does.
+        static_vectors: Let the teacher use the backbone's embedding table too, with a fitted weight.
+        cascade_loss: The points that the model may expect to lose by sending only unsure rows to the network. Null
+            sends every row.
+        stop_early: End the network's training after a third of its steps if the cascade would have no use for it.
         batch_size: Rows in a step, for each process.
         padding: `dynamic` batches rows of like length and pads to the longest; `fixed` pads all to `max_tokens`.
         spacy_pipeline: The name or folder of the pipeline that finds parts of speech and entities.
@@ -44,6 +48,10 @@ class MinimizedData(LabelledData):
         evidence_mode: Literal["windows", "words"] | None = None,
         blend: bool = True,
         refit: bool = True,
+        network: bool = True,
+        static_vectors: bool = True,
+        cascade_loss: float | None = 0.3,
+        stop_early: bool = True,
         batch_size: int = 32,
         padding: Literal["dynamic", "fixed"] = "dynamic",
         spacy_pipeline: str = DEFAULT_PIPELINE,
@@ -52,10 +60,21 @@ class MinimizedData(LabelledData):
         super().__init__(**kwargs)
         require(batch_size > 0, "--data.batch_size must be 1 or more.")
         self.settings = fitting.Settings(
-            Recipe.parse(recipe), max_tokens, share_budget, evidence_mode, blend, refit, spacy_pipeline
+            recipe=Recipe.parse(recipe),
+            max_tokens=max_tokens,
+            share_budget=share_budget,
+            evidence_mode=evidence_mode,
+            blend=blend,
+            refit=refit,
+            spacy_pipeline=spacy_pipeline,
+            network=network,
+            static_vectors=static_vectors,
+            cascade_loss=cascade_loss,
+            stop_early=stop_early,
         )
         self.batch_size, self.padding = batch_size, padding
         self.prepared: fitting.Prepared
+        self.pad_id = 0  # the module knows the encoder's
 
     def check(self, dataset: Dataset) -> None:
         fitting.check_dataset(dataset, TASKS[dataset.task](dataset.labels))
@@ -64,16 +83,17 @@ class MinimizedData(LabelledData):
         require(getattr(self.dataset, split), f"There are no {split} rows.")
 
     def default_epochs(self) -> int:
-        """Few rows need more passes to make enough steps; many need only one."""
+        """Few rows need more passes to make enough steps; many need only one. In a blend the head has a start."""
         rows = len(self.dataset.train)
+        if self.settings.blend:
+            return max(1, min(6, round(1_800 / rows)))
         return max(1, min(2, round(30_000 / rows)), min(10, round(3_500 / rows)))
 
     def prepare(self, backbone: str) -> bool:
         if not hasattr(self, "prepared"):
             task = TASKS[self.dataset.task](self.dataset.labels)
             self.prepared = fitting.prepare(self.dataset, task, self.settings, backbone, self.ledger)
-            self.pad_id = load_tokenizer(backbone).pad_token_id or 0
-        return True
+        return self.settings.network
 
     def train_dataloader(self) -> DataLoader:
         return self._loader("train", self.seed)

@@ -1,16 +1,19 @@
 """Fine-tuning any Hugging Face encoder on minimized text."""
 
 import copy
-from functools import partial
 from typing import Any, Literal
 
+import numpy as np
 import torch
-from lightning import LightningModule
+from lightning import Callback, LightningModule
 from torchmetrics import CatMetric
 
+from textpare.callbacks.early_stop import StopIfNeedless
 from textpare.classifier import fitting
 from textpare.classifier.export import NotExportable, to_onnx
 from textpare.classifier.onnx_network import OnnxNetwork
+from textpare.classifier.probe import start_head
+from textpare.classifier.stored_network import Logits
 from textpare.datamodules.minimized import MinimizedData
 from textpare.errors import TextpareError, require
 from textpare.lightning_modules.optimizer import linear_adamw
@@ -37,6 +40,7 @@ class TextClassifier(LightningModule):
         freeze: The share of the lower layers to leave as they are, along with the embeddings. Null trains everything.
         lora_rank: Train LoRA updates of this rank in place of the encoder's weights.
         class_weights: `balanced` weighs each class by the inverse of its frequency.
+        probe: Start the head from a linear model on the encoder as it comes. Default: in a blend.
         calibrate: Scale the network's logits to fit the validation rows. A blend always is.
     """
 
@@ -53,6 +57,7 @@ class TextClassifier(LightningModule):
         freeze: float | None = 0.5,
         lora_rank: int | None = None,
         class_weights: Literal["balanced"] | None = None,
+        probe: bool | None = None,
         calibrate: bool = True,
     ) -> None:
         super().__init__()
@@ -78,12 +83,20 @@ class TextClassifier(LightningModule):
         elif settings["freeze"] is not None:
             encoder.freeze(settings["freeze"])
         self.network = Network(encoder, task.width, 0.1 if settings["dropout"] else 0.0)
+        self.data.pad_id, prepared = encoder.pad_id, self.data.prepared
+        if stage == "fit" and (prepared.settings.blend if settings["probe"] is None else settings["probe"]):
+            with self.data.ledger.phase("probe"):
+                self.network.to(self.trainer.strategy.root_device)
+                start_head(self.network, prepared.ids["train"], prepared.targets("train")[0], task)
         self.class_weights: torch.Tensor | None
         balanced = task.balancing_weights(self.data.prepared.targets("train")[0]) if settings["class_weights"] else None
         weights = None if balanced is None else torch.tensor(balanced, dtype=torch.float32)
         self.register_buffer("class_weights", weights, persistent=False)
         self.outputs, self.targets = CatMetric("disable"), CatMetric("disable")  # which gather from all processes
         self.counted = CatMetric()
+
+    def configure_callbacks(self) -> list[Callback]:
+        return [StopIfNeedless()] if self.data.settings.cascades and self.data.settings.stop_early else []
 
     def on_fit_start(self) -> None:
         if self._is_customised():
@@ -133,14 +146,23 @@ class TextClassifier(LightningModule):
             metric.reset()
 
     def held_out_loss(self, share: float) -> float:
-        loss = fitting.held_out_loss(self.data.prepared, partial(batched_logits, self, pad_id=self.data.pad_id), share)
-        self.train()
-        return loss
+        return fitting.held_out_loss(self.data.prepared, self._logits, share)
+
+    def is_needless(self) -> bool:
+        return fitting.is_needless(self.data.prepared, self._logits)
 
     def finish(self, data: MinimizedData) -> Finished:
-        self.to(self.trainer.strategy.root_device, torch.float32)
-        network = self._traced() if self._is_customised() else self.network
+        network: Logits | None = None
+        if data.settings.network:
+            self.to(self.trainer.strategy.root_device, torch.float32)
+            network = self._traced() if self._is_customised() else self.network
         return fitting.finish(data.prepared, network, calibrate=self.hparams["calibrate"])
+
+    def _logits(self, rows: list[list[int]]) -> np.ndarray:
+        """In the midst of training."""
+        logits = batched_logits(self, rows, self.data.pad_id)
+        self.train()
+        return logits
 
     def _is_customised(self) -> bool:
         """Whether this computes something that a saved `Network` would not."""

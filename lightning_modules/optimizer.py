@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from lightning import LightningModule
 from torch import nn
+from transformers import get_linear_schedule_with_warmup
 
 
 def linear_adamw(module: LightningModule, rates: Mapping[nn.Module, float], weight_decay: float, warmup: float) -> Any:
@@ -20,10 +21,5 @@ def linear_adamw(module: LightningModule, rates: Mapping[nn.Module, float], weig
     fused = module.device.type in ("cpu", "cuda") and not clips_mixed
     optimizer = torch.optim.AdamW(groups, weight_decay=weight_decay, fused=fused)
     steps = max(1, int(module.trainer.estimated_stepping_batches))
-    rising = int(warmup * steps)
-
-    def factor(step: int) -> float:
-        return (step + 1) / rising if step < rising else max(0.0, (steps - step) / max(1, steps - rising))
-
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
+    schedule = get_linear_schedule_with_warmup(optimizer, int(warmup * steps), steps)
     return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

@@ -81,7 +81,7 @@ def test_each_architecture_fits_saves_and_reloads(kind, lora, fit, tmp_path, mon
     flags = ["--model.lora_rank=2", "--model.learning_rate=0.01"] if lora else ["--config=paper/minimization"]
     fit(f"--model.backbone={tiny.encoder(tmp_path / kind, kind)}", "--data.recipe=head", "--data.blend=false", *flags)
     shutil.rmtree(tmp_path / kind)
-    assert textpare.load("run").network.logits(before["ids"]) == pytest.approx(before["logits"], abs=1e-5)
+    assert textpare.load("run").second.network.logits(before["ids"]) == pytest.approx(before["logits"], abs=1e-5)
     assert before["alone"][0] == pytest.approx(before["logits"][0], abs=1e-5)  # padding changes nothing
     assert before["unused"] == []  # which DDP would refuse
 
@@ -126,7 +126,7 @@ def test_the_network_learns_and_the_lowest_validation_loss_is_kept(fit, spy):
     )
     best_loss, best_head = min(Spy.losses, key=lambda seen: seen[0])
     assert best_loss < Spy.losses[-1][0]
-    assert torch.equal(textpare.load("run").network.head.weight, best_head)
+    assert torch.equal(textpare.load("run").second.network.built().head.weight, best_head)
     assert read_json("run/metrics.json")["baseline/network/accuracy"] > 0.7
 
 
@@ -173,7 +173,7 @@ def test_bf16_mixed_runs_everywhere_with_clipping_and_class_weights(fit, spy):
     )
     assert Spy.steps[0]["dtype"] == torch.bfloat16
     assert Spy.steps[0]["class_weights"].tolist() == pytest.approx([2, 2 / 3], rel=0.15)
-    assert textpare.load("run").network.head.weight.dtype == torch.float32
+    assert textpare.load("run").second.network.built().head.weight.dtype == torch.float32
 
 
 @pytest.mark.parametrize(

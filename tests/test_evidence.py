@@ -11,15 +11,15 @@ from sklearn.model_selection import cross_val_score
 from sklearn.svm import LinearSVC
 
 from tests import tiny
-from textpare.context.evidence import word_evidence
+from textpare.context.evidence import word_evidence, words_of
 from textpare.context.minimizer import Minimizer
 from textpare.context.recipe import Recipe
 from textpare.linear import solvers as linear
 from textpare.linear.blend import Blend
-from textpare.linear.ngrams import ngrams_of
-from textpare.linear.teacher import TeacherTrainer
+from textpare.linear.trainer import TeacherTrainer
 from textpare.tasks.classes import Classification
 from textpare.text.budget import Budget
+from textpare.text.splitting import SplitTexts
 from textpare.text.words import WORD, split_words
 
 ROWS = tiny.topic_rows(120, filler=60)
@@ -48,6 +48,7 @@ def test_the_baseline_is_scikit_learns_tfidf_and_linear_svc():
 
 def test_a_very_large_fit_samples_the_other_classes_and_still_learns(monkeypatch):
     monkeypatch.setattr(linear, "_FULL_FIT", 10_000)
+    monkeypatch.setattr(linear, "_MOST_WORK", 10_000)
     unseen = [row["text"] for row in tiny.topic_rows(30, seed=1)]
     assert trainer_of(TEXTS, LABELS).teacher().scores(unseen)["teacher"].argmax(axis=1).tolist() == [0, 1, 2] * 10
 
@@ -55,8 +56,8 @@ def test_a_very_large_fit_samples_the_other_classes_and_still_learns(monkeypatch
 def test_the_words_evidence_adds_up_to_the_teachers_scores():
     teacher = trainer_of(TEXTS, LABELS).teacher()
     weights = teacher.evidence_weights
-    scores = (teacher.vocabulary.transform(TEXTS[:1]) @ weights[:-1])[0]
-    evidence = word_evidence(ngrams_of(TEXTS[0]), teacher.vocabulary, weights)
+    scores = (teacher.vocabulary.transform(split := SplitTexts.of(TEXTS[:1])) @ weights[:-1])[0]
+    evidence = word_evidence(next(words_of(split, teacher.vocabulary)), weights)
     assert evidence.sum(axis=0) == pytest.approx(scores - scores.mean(), abs=1e-5)
 
 

@@ -15,7 +15,9 @@ KINDS = ["bert", "distilbert", "roberta", "albert", "xlnet", "xlm-roberta", "ele
 
 
 def assert_same(run, export, tolerance=1e-4):
-    for one, other in zip(textpare.load(run).predict(TEXTS), textpare.load(export).predict(TEXTS), strict=True):
+    for one, other in zip(
+        *(textpare.load(model).predict(TEXTS, cascade=False) for model in (run, export)), strict=True
+    ):
         assert other.probabilities == pytest.approx(one.probabilities, abs=tolerance)
         assert (other.text, other.status) == (one.text, one.status)
 
@@ -43,7 +45,7 @@ def test_an_export_predicts_without_torch(recipe, fit, cli, topics):
 import sys, textpare
 from textpare.commands.main import main
 assert main(["predict", "--run=moved", "--input={topics.name}", "--output=found.csv", "--show_text"]) == 0
-assert textpare.load("moved").predict(["bread and soup"])[0].prediction == "food"
+assert textpare.load("moved").predict(["bread and soup"], cascade=False)[0].prediction == "food"
 assert not {{"torch", "lightning", "transformers"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -57,7 +59,8 @@ assert not {{"torch", "lightning", "transformers"}} & set(sys.modules)
 def test_an_int8_answer_does_not_depend_on_the_other_rows(cli, trained):
     cli("export", "--run", trained, "--output=small", "--int8")
     model = textpare.load("small")
-    assert model.predict(TEXTS * 9) == [model.predict([text])[0] for text in TEXTS] * 9 and model.predict([]) == []
+    assert model.predict(TEXTS * 9, cascade=False) == [model.predict([text], cascade=False)[0] for text in TEXTS] * 9
+    assert model.predict([]) == []
 
 
 def test_a_trace_that_is_wrong_gives_way_to_the_other_exporter_and_then_to_an_error(cli, trained, monkeypatch):

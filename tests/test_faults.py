@@ -216,11 +216,11 @@ def test_missing_weights_are_an_error(model):
     save_file({name: tensor.clone() for name, tensor in tensors.items()}, model / "network/weights.safetensors")
     rewrite(model, "network/weights.safetensors", None)
     with pytest.raises(textpare.TextpareError, match="head.bias"):
-        textpare.load(model)
+        textpare.load(model).predict(["soup"], cascade=False)
 
 
 def test_loading_neither_unpickles_nor_runs_a_models_code(model, monkeypatch):
-    textpare.load(model)
+    textpare.load(model).predict(["soup"], cascade=False)
     (model / "network/own.py").write_text("open('ran', 'w')")
     rewrite(
         model,
@@ -229,7 +229,7 @@ def test_loading_neither_unpickles_nor_runs_a_models_code(model, monkeypatch):
     )
     for name in ("torch.load", "pickle.load", "pickle.loads"):
         monkeypatch.setattr(name, None)
-    assert textpare.load(model).predict(["soup"])[0].prediction == "food"
+    assert textpare.load(model).predict(["soup"], cascade=False)[0].prediction == "food"
     assert not Path("ran").exists()
 
 

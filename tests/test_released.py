@@ -37,5 +37,5 @@ def test_a_stored_run_is_tested_again_and_its_config_parses(cli, monkeypatch, tm
         written = [answer[0] for answer in tiny.read_json(folder / kind / "answers.json")]
         rows = [{"text": text, "label": own} for text, own in zip(released.TEXTS, written, strict=True) if text and own]
         cli("test", "--run", kind, "--input", tiny.write_csv("own.csv", rows), *flags)
-        assert tiny.read_json(folder / kind / "evals/test-2/metrics.json")["test/bleu"] == pytest.approx(1)
+        assert tiny.read_json(folder / kind / "evals/test-2/metrics.json")["test/rouge1_f1"] == pytest.approx(1)
     assert TextpareCLI("fit", [f"{kind}/config.yaml"], []).model.backbone == "encoder"

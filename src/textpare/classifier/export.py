@@ -14,6 +14,7 @@ import torch
 
 from textpare.classifier.model import MinimizedClassifier
 from textpare.classifier.onnx_network import FILE, OnnxNetwork
+from textpare.classifier.stored_network import StoredNetwork
 from textpare.data.example import Example
 from textpare.data.prediction import Prediction
 from textpare.errors import TextpareError, first_line
@@ -34,19 +35,21 @@ class NotExportable(Exception):
 def export(
     model: MinimizedClassifier, rows: Sequence[Example], *, int8: bool
 ) -> tuple[MinimizedClassifier, dict[str, float]]:
-    """The model on an ONNX network, and how it compares with the original on these rows."""
-    exact = model.network
-    if not isinstance(exact, OnnxNetwork):
-        assert isinstance(exact, Network)
-        try:
-            exact = to_onnx(exact, exact.encoder, model.minimizer.budget)
-        except NotExportable as error:
-            raise TextpareError(
-                f"This backbone does not export to ONNX: {error}. The run folder still predicts."
-            ) from error
-    exported = replace(model, network=_quantized(exact) if int8 else exact)
+    """The model on an ONNX network, and how it compares with the original on these rows, all sent to it."""
+    exported = model
+    if second := model.second:
+        exact = second.network.built() if isinstance(second.network, StoredNetwork) else second.network
+        if isinstance(exact, Network):
+            try:
+                exact = to_onnx(exact, exact.encoder, second.minimizer.budget)
+            except NotExportable as error:
+                raise TextpareError(
+                    f"This backbone does not export to ONNX: {error}. The run folder still predicts."
+                ) from error
+        assert isinstance(exact, OnnxNetwork)
+        exported = replace(model, second=replace(second, network=_quantized(exact) if int8 else exact))
     texts = [row.text for row in rows] or _BUILT_IN
-    return exported, _compared(rows, model.predict(texts), exported.predict(texts))
+    return exported, _compared(rows, model.predict(texts, cascade=False), exported.predict(texts, cascade=False))
 
 
 def to_onnx(network: torch.nn.Module, encoder: Encoder, budget: Budget) -> OnnxNetwork:
@@ -92,7 +95,7 @@ def _quantized(exact: OnnxNetwork) -> OnnxNetwork:
     with tempfile.TemporaryDirectory() as source, tempfile.TemporaryDirectory() as folder, _quiet():
         exact.save(Path(source, "exact"))
         quantize_dynamic(
-            Path(source, "exact", FILE), Path(folder, FILE), ["MatMul"], per_channel=True, reduce_range=True
+            Path(source, "exact", FILE), Path(folder, FILE), ["MatMul", "Gather"], per_channel=True, reduce_range=True
         )
         return OnnxNetwork.load(Path(folder))
 

@@ -45,7 +45,11 @@ def run(arguments: list[str]) -> None:
 
     model = open_model(folder, Ledger(), {"spacy_pipeline": flags.spacy_pipeline})
     assert isinstance(model, MinimizedClassifier)
-    inform("Exporting, and checking against the torch model.")
+    inform(
+        "Exporting, and checking against the torch model."
+        if model.second
+        else "This model has no network to convert, so it is copied."
+    )
     precision = "int8" if flags.int8 else "fp32"
     exported, check = export(model, rows, int8=flags.int8)
     with writing_model(

@@ -27,6 +27,10 @@ class Parser(argparse.ArgumentParser):
         options.setdefault("metavar", "X")
         self.add_argument(f"--{name}", f"--data.{name}", help=description, **options)
 
+    def add_switch(self, name: str, description: str) -> None:
+        """On, unless it is given as false, the way that `fit`'s flags are."""
+        self.add_data_flag(name, description, type=_boolean, default=True, metavar="true|false")
+
     def add_columns(self, *, labelled: bool) -> None:
         self.add_data_flag("text_column", "the text's column, or several to join: a,b")
         self.add_data_flag("pair_column", "the second text's column")
@@ -44,6 +48,12 @@ class Parser(argparse.ArgumentParser):
             self.add_data_flag(name, description)
         self.add_data_flag("retriever", "your own retriever's class, if the model was fitted with it elsewhere")
         self.add_data_flag("max_calls", "stop before more LLM calls than this; a rerun resumes", type=int, metavar="N")
+
+
+def _boolean(word: str) -> bool:
+    if word.lower() not in ("true", "false", "yes", "no"):
+        raise argparse.ArgumentTypeError(f"takes true or false, not {word!r}")
+    return word.lower() in ("true", "yes")
 
 
 def locations(flags: argparse.Namespace) -> dict[str, Any]:

@@ -104,7 +104,7 @@ def _fit(recipe: Recipe, table: Table, columns: Columns, flags: Namespace) -> tu
     from textpare.context.annotation import Annotator
     from textpare.context.minimizer import Minimizer
     from textpare.context.pipeline import DEFAULT_PIPELINE
-    from textpare.linear.teacher import TeacherTrainer
+    from textpare.linear.trainer import TeacherTrainer
     from textpare.networks.pretrained import DEFAULT_BACKBONE, load_tokenizer
     from textpare.tasks.classes import Classification
     from textpare.text.budget import Budget

@@ -25,6 +25,8 @@ def parser() -> Parser:
     parser.add_files()
     parser.add_columns(labelled=False)
     parser.add_argument("--min_confidence", type=float, default=0.0, metavar="P", help="abstain below this confidence")
+    parser.add_switch("cascade", "false sends every row to the network or the LLM, and not only the unsure ones")
+    parser.add_argument("--show_stage", action="store_true", help="add stage: linear, network or llm")
     parser.add_argument("--show_text", action="store_true", help="add pared_text: what the network or the LLM read")
     parser.add_argument("--probabilities", action="store_true", help="add probabilities: a JSON object by label")
     parser.add_argument("--trace", action="store_true", help="add trace: the LLM's questions, replies and tokens")
@@ -39,22 +41,27 @@ def run(arguments: list[str]) -> None:
     from textpare.serving.batch import predict_table
     from textpare.serving.loading import open_model
     from textpare.tasks.kinds import TASKS
-    from textpare.tasks.predictor import check_min_confidence
+    from textpare.tasks.predictor import Options
 
     output, folder, ledger = Path(flags.output).expanduser(), ModelFolder.open(flags.run), Ledger()
-    check_min_confidence(flags.min_confidence, TASKS[folder.manifest.task])
+    (options := Options(flags.min_confidence, flags.cascade)).check(TASKS[folder.manifest.task])
     table, columns = open_input(flags, folder.manifest.columns)
     model = open_model(folder, ledger, locations(flags))
     if flags.dry_run:
         print(
-            model.plan([row_input(row, columns, table.name) for _, row in islice(table, _PLANNED_ROWS)], table.length)
+            model.plan(
+                [row_input(row, columns, table.name) for _, row in islice(table, _PLANNED_ROWS)], table.length, options
+            )
         )
         return
-    extras = {"pared_text": flags.show_text, "probabilities": flags.probabilities, "trace": flags.trace}
+    extras = {
+        "stage": flags.show_stage,
+        "pared_text": flags.show_text,
+        "probabilities": flags.probabilities,
+        "trace": flags.trace,
+    }
     with ledger.phase("prediction"):
-        statuses = predict_table(
-            model, table, columns, output, [name for name in extras if extras[name]], flags.min_confidence
-        )
+        statuses = predict_table(model, table, columns, output, [name for name in extras if extras[name]], options)
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
     print("\n".join([f"Wrote {table.length:,} rows to {output}: {counts}.", *resource_lines(ledger)]))
 

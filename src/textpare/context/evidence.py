@@ -1,17 +1,17 @@
 """Evidence selection: keep the words that a linear teacher finds most telling."""
 
-from bisect import bisect_left
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 import regex
-from scipy import sparse
 
-from textpare.linear.ngrams import Ngrams, Vocabulary, ngrams_of
+from textpare.linear.ngrams import Vocabulary
 from textpare.text.budget import Budget
-from textpare.text.words import UNSPACED
+from textpare.text.splitting import SplitTexts
+from textpare.text.words import UNSPACED, split_words
 
 Mode = Literal["windows", "words", "head"]
 
@@ -21,37 +21,57 @@ _SENTENCE_END = regex.compile(r"[.!?](?=\s)|[。！？]")
 _UNSPACED = regex.compile(UNSPACED)
 
 
-def select(text: str, vocabulary: Vocabulary, weights: np.ndarray, mode: Mode, budget: Budget, tokens: int) -> str:
+@dataclass(frozen=True)
+class TextWords:
+    """A text's words as `SplitTexts` has them, with what `Vocabulary.occurrences` gives for them."""
+
+    spellings: np.ndarray
+    hashes: np.ndarray
+    touching: np.ndarray
+    columns: np.ndarray
+    shares: np.ndarray
+
+
+def words_of(texts: SplitTexts, vocabulary: Vocabulary) -> Iterator[TextWords]:
+    for batch in texts.batches(256):
+        columns, shares = vocabulary.occurrences(batch)
+        for start, end in pairwise(batch.starts.tolist()):
+            own = batch.words[start:end]
+            yield TextWords(
+                batch.spellings[own],
+                batch.hashes[own],
+                batch.touching[own],
+                columns[:, start:end],
+                shares[:, start:end],
+            )
+
+
+def select(text: str, words: TextWords, weights: np.ndarray, mode: Mode, budget: Budget, tokens: int) -> str:
     """Fill `tokens` with the text's strongest evidence, in document order. A text that fits is left alone."""
     if mode == "head":
         return budget.head(text, tokens)
     if budget.fits(text, tokens):
         return text
-    ngrams = ngrams_of(text)
-    pieces, words = ngrams.pieces, ngrams.pieces[1::2]
-    if not words:
+    if not (count := len(words.hashes)):
         return ""
-    evidence = word_evidence(ngrams, vocabulary, weights)
-    costs = np.fromiter(map(budget.word_cost, words), int, len(words))
+    evidence, costs = word_evidence(words, weights), budget.word_costs(words.spellings.tolist())
     # Where one character is a word to us, it is too little to read alone.
-    if mode == "windows" or (not text.isascii() and len(_UNSPACED.findall(text[:1000])) > min(len(words), 1000) / 2):
-        kept = _join(pieces, _best_windows(evidence, costs, tokens))
+    if mode == "windows" or (not text.isascii() and len(_UNSPACED.findall(text[:1000])) > min(count, 1000) / 2):
+        kept = _join(words, _best_windows(evidence, costs, tokens))
     else:
         end = _SENTENCE_END.search(text)
         lead, used = budget.cut(text[: end.end()] if end else text, int(tokens * _LEAD_SHARE))
-        after_lead = bisect_left(list(accumulate(map(len, pieces[: 2 * len(lead)])))[::2], len(lead))
-        chosen = _best_words(ngrams.places[: len(words)], evidence, costs, after_lead, tokens - used)
-        kept = f"{lead} {_join(pieces, chosen)}".strip()
+        chosen = _best_words(words.hashes, evidence, costs, len(split_words(lead)) // 2, tokens - used)
+        kept = f"{lead} {_join(words, chosen)}".strip()
     return budget.head(kept, tokens)
 
 
-def word_evidence(text: Ngrams, vocabulary: Vocabulary, weights: np.ndarray) -> np.ndarray:
+def word_evidence(words: TextWords, weights: np.ndarray) -> np.ndarray:
     """Words by classes. A feature's value times its weights is shared among its occurrences, and a bigram's is
     halved between its words, so the rows add up to the teacher's centred scores less its bias."""
-    columns, values = vocabulary.occurrences(text)
-    parts = values[:, None] * np.asarray(weights)[columns]  # a worker's weights are a memory map, slow to index
-    parts -= parts.mean(axis=1, keepdims=True)
-    evidence, halves = parts[: len(text.pieces) // 2], parts[len(text.pieces) // 2 :] / 2
+    parts = words.shares[..., None] * np.asarray(weights)[words.columns]  # a worker's weights are a slow memory map
+    parts -= parts.mean(axis=2, keepdims=True)
+    evidence, halves = parts[0], parts[1, :-1] / 2
     evidence[:-1] += halves
     evidence[1:] += halves
     return evidence
@@ -74,13 +94,11 @@ def _best_windows(evidence: np.ndarray, costs: np.ndarray, tokens: int) -> list[
 
 def _best_words(words: np.ndarray, evidence: np.ndarray, costs: np.ndarray, start: int, tokens: int) -> list[int]:
     """`words` are numbers, equal for equal words. The first occurrence of a word stands for all of them."""
-    earliest = np.full(words.max() + 1, len(words))
-    np.minimum.at(earliest, words, np.arange(len(words)))
-    firsts = earliest[words]
-    is_first = firsts == np.arange(len(words))
-    occurrences = sparse.csc_matrix((np.ones(len(words), np.float32), firsts, np.arange(len(words) + 1)))
-    candidates = np.flatnonzero(is_first[start:]) + start
-    ranked = candidates[np.argsort(-(occurrences @ evidence)[candidates].max(axis=1), kind="stable")]
+    order = np.argsort(words, kind="stable")
+    groups = np.flatnonzero(np.append(True, words[order[1:]] != words[order[:-1]]))
+    firsts, strength = order[groups], np.add.reduceat(evidence[order], groups).max(axis=1)
+    ranked = firsts[np.lexsort((firsts, -strength))]
+    ranked = ranked[ranked >= start]
     chosen = []
     for place, cost in zip(ranked.tolist(), costs[ranked].tolist(), strict=True):
         if cost <= tokens:
@@ -90,7 +108,8 @@ def _best_words(words: np.ndarray, evidence: np.ndarray, costs: np.ndarray, star
     return sorted(chosen)
 
 
-def _join(pieces: Sequence[str], chosen: Sequence[int]) -> str:
+def _join(words: TextWords, chosen: Sequence[int]) -> str:
     """Neighbours that touch in the text, as Chinese characters do, still touch."""
     kept = set(chosen)
-    return "".join(" " * (at - 1 not in kept or pieces[2 * at] != "") + pieces[2 * at + 1] for at in chosen).strip()
+    found = zip(chosen, words.touching[chosen].tolist(), words.spellings[chosen].tolist(), strict=True)
+    return "".join(word if touches and at - 1 in kept else f" {word}" for at, touches, word in found).strip()

@@ -1,8 +1,10 @@
 """A recipe fitted on training rows."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +19,20 @@ from textpare.context.keywords import Idf
 from textpare.context.pipeline import DEFAULT_PIPELINE, pipeline_identity
 from textpare.context.recipe import EVIDENCE, Recipe
 from textpare.data.streaming import chunks
-from textpare.linear.teacher import CrossFit, Teacher, TeacherTrainer
+from textpare.linear.teacher import FOLDS, CrossFit, Teacher, fold_of
+from textpare.linear.trainer import TeacherTrainer
 from textpare.notices import progress, warn
 from textpare.storage import read_json, write_json
 from textpare.text.budget import Budget, share
-from textpare.text.cleaning import clean, looks_english
+from textpare.text.cleaning import clean, looks_english, one_line
+from textpare.text.splitting import SplitTexts
 
 _ROWS_A_TASK = 5_000  # a worker needs some seconds to start, and is sent the teacher with each task
+_UNWATCHED = 100
+_FEW_LONG = 0.02
+
+# A clean text, its annotations by layer and, for a training row, its fold.
+_Row = tuple[str, dict[str, Any], int]
 
 
 @dataclass
@@ -58,10 +67,18 @@ class Minimizer:
 
     def fit_evidence(self, trainer: TeacherTrainer, teacher: Teacher, mode: evidence.Mode | None = None) -> CrossFit:
         """Select by this teacher from now on. Its own training rows must be pared with the returned `CrossFit`."""
+        folds, texts = set(range(FOLDS)), trainer.texts
+        if self.recipe.features == {EVIDENCE}:  # short texts are left alone, and need neither a mode nor weights
+            room, lengths = self.budget.room, np.diff(texts.starts).tolist()
+            long = [
+                count > room or not self.budget.fits(one_line(text), room)
+                for count, text in zip(lengths, texts.unmarked, strict=True)
+            ]
+            folds, mode = set(trainer.folds[long].tolist()), mode or ("words" if np.mean(long) < _FEW_LONG else None)
         self.teacher, self.evidence_mode = teacher, mode or trainer.evidence_mode()
         if self.evidence_mode == "head":
             warn("A linear model is no better than chance on these rows, so `evidence` keeps the start of each text.")
-        return trainer.cross_fit()
+        return trainer.cross_fit(() if self.evidence_mode == "head" else folds)
 
     def pare(
         self,
@@ -73,41 +90,46 @@ class Minimizer:
     ) -> list[str]:
         """Pare each text. `cached` keeps spaCy's annotations. `cross_fit` is for the teacher's own training rows, and
         `whole` has those as the teacher read them, where the texts are only a part."""
-        plain, layers = list(map(clean, texts)), sorted({LAYERS[feature] for feature in self.recipe.annotated})
+        split, layers = SplitTexts.of(texts), sorted({LAYERS[feature] for feature in self.recipe.annotated})
+        plain = list(map(one_line, split.unmarked))
         annotations = {layer: self.annotator.annotate(plain, layer, cached=cached) for layer in layers}
         rows = [
-            (text, raw, {layer: values[row] for layer, values in annotations.items()})
-            for row, (text, raw) in enumerate(zip(plain, whole or texts, strict=True))
+            (text, {layer: values[row] for layer, values in annotations.items()}, fold_of(raw) if cross_fit else -1)
+            for row, (text, raw) in enumerate(zip(plain, whole or split.raw, strict=True))
         ]
+        weights = cross_fit.weights if cross_fit else {}
         if (workers := min(cpu_count(), len(rows) // (2 * _ROWS_A_TASK))) > 1:
-            tasks = (delayed(self._pare_all)(some, cross_fit) for some in chunks(rows, _ROWS_A_TASK))
-            found = (one for some in Parallel(workers, return_as="generator")(tasks) for one in some)
+            batches = zip(split.batches(_ROWS_A_TASK), chunks(rows, _ROWS_A_TASK), strict=True)
+            tasks = (delayed(_listed)(self._pare_all, *batch, weights) for batch in batches)
+            found: Iterator[tuple[str, bool]] = chain.from_iterable(Parallel(workers, return_as="generator")(tasks))
         else:
-            found = (self._pare_row(*row, cross_fit) for row in rows)
-        pared = list(progress(found, "Paring", len(rows)))
+            found = self._pare_all(split, rows, weights)
+        pared = list(progress(found, "Paring", len(rows)) if len(rows) > _UNWATCHED else found)
         self.counts["fallbacks"] += sum(fell_back for _, fell_back in pared)
         return [text for text, _ in pared]
 
     def _pare_all(
-        self, rows: list[tuple[str, str, dict[str, Any]]], cross_fit: CrossFit | None
-    ) -> list[tuple[str, bool]]:
-        return [self._pare_row(*row, cross_fit) for row in rows]
+        self, split: SplitTexts, rows: list[_Row], weights: dict[int, np.ndarray]
+    ) -> Iterator[tuple[str, bool]]:
+        """Each pared text, and whether it fell back to its leading tokens."""
+        teacher = self.teacher if EVIDENCE in self.recipe.features else None
+        all_words = evidence.words_of(split, teacher.vocabulary) if teacher else repeat(None)
+        for (text, annotations, fold), words in zip(rows, all_words, strict=False):
+            select = None
+            if teacher and words:
+                own = weights.get(fold, teacher.evidence_weights)
+                select = partial(evidence.select, text, words, own, self.evidence_mode, self.budget)
+            kept = self._pare(text, annotations, select)
+            yield kept or self.budget.head(text, self.budget.room), not kept
 
-    def _pare_row(
-        self, text: str, raw: str, annotations: dict[str, Any], cross_fit: CrossFit | None
-    ) -> tuple[str, bool]:
-        """The pared text, and whether it fell back to its leading tokens."""
-        kept = self._pare(text, annotations, cross_fit.evidence_weights(raw) if cross_fit else None)
-        return kept or self.budget.head(text, self.budget.room), not kept
-
-    def _pare(self, text: str, annotations: dict[str, Any], weights: np.ndarray | None) -> str:
+    def _pare(self, text: str, annotations: dict[str, Any], select: Callable[[int], str] | None) -> str:
         budget, room = self.budget, self.budget.room
         if self.recipe.control == "head+tail" and not budget.fits(text, room):
             return budget.head(f"{budget.head(text, room // 2)} {budget.tail(text, room - room // 2)}", room)
         if self.recipe.control:
             return budget.head(text, room)
-        if self.recipe.features == {EVIDENCE}:
-            return self._evidence(text, weights, room)
+        if select and len(self.recipe.parts) == 1:
+            return select(room)
 
         pieces: dict[str, str] = {}
         for part in self.recipe.parts:
@@ -120,15 +142,10 @@ class Minimizer:
         else:
             shares = [room] * len(pieces)
         kept = [
-            self._evidence(text, weights, tokens) if feature == EVIDENCE else budget.head(f" {piece}", tokens).strip()
+            select(tokens) if select and feature == EVIDENCE else budget.head(f" {piece}", tokens).strip()
             for (feature, piece), tokens in zip(pieces.items(), shares, strict=True)
         ]
         return budget.head(" ".join(filter(None, kept)), room)
-
-    def _evidence(self, text: str, weights: np.ndarray | None, tokens: int) -> str:
-        assert self.teacher is not None
-        weights = self.teacher.evidence_weights if weights is None else weights
-        return evidence.select(text, self.teacher.vocabulary, weights, self.evidence_mode, self.budget, tokens)
 
     def save(self, folder: Path) -> None:
         """Write everything but the teacher, which a model keeps once for all its users."""
@@ -161,3 +178,7 @@ class Minimizer:
             teacher,
             settings["evidence_mode"],
         )
+
+
+def _listed(make: Callable[..., Iterator[Any]], *arguments: Any) -> list[Any]:
+    return list(make(*arguments))

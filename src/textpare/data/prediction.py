@@ -1,6 +1,7 @@
 """What every model answers."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from textpare.errors import require
@@ -17,9 +18,10 @@ class Prediction:
         confidence: From 0 to 1; for a label, its probability.
         status: `ok`, or why the answer is not to be trusted.
         probabilities: By label, where the model has them.
-        text: The pared text that the network or the LLM read.
+        text: The pared text that the network or the LLM read or, where the cascade spared it, would have read.
         baselines: What other methods answer for this row, by name.
         trace: The questions that an LLM was asked, with its replies and their tokens.
+        stage: Who answered: `linear`, `network` or `llm`.
     """
 
     prediction: str | float | None
@@ -29,6 +31,28 @@ class Prediction:
     text: str = field(default="", repr=False)
     baselines: dict[str, Any] = field(default_factory=dict, repr=False)
     trace: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    stage: str | None = field(default=None, repr=False)
+
+    @property
+    def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
+        return {one.name: getattr(self, one.name) for one in fields(self)}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Prediction, tuple(vars(self).values())
+
+
+def _text(prediction: Any) -> str:
+    """A model may give a function for the text, since paring costs more than the first stage's whole answer."""
+    if callable(prediction._text):
+        _set_text(prediction, prediction._text())
+    return str(prediction._text)
+
+
+def _set_text(prediction: Prediction, text: str | Callable[[], str]) -> None:
+    object.__setattr__(prediction, "_text", text)
+
+
+Prediction.text = property(_text, _set_text)  # type: ignore[assignment, misc]
 
 
 def abstain(predictions: list[Prediction], min_confidence: float) -> list[Prediction]:
@@ -36,9 +60,9 @@ def abstain(predictions: list[Prediction], min_confidence: float) -> list[Predic
         not min_confidence or all(row.confidence is not None for row in predictions),
         "This model's answers have no confidence, for lack of log-probabilities, so it cannot abstain by one.",
     )
-    return [
-        replace(row, prediction=None, status="low_confidence" if row.status == OK else row.status)
-        if (row.confidence or 0) < min_confidence
-        else row
-        for row in predictions
-    ]
+    return [withheld(row, "low_confidence") if (row.confidence or 0) < min_confidence else row for row in predictions]
+
+
+def withheld(row: Any, status: str) -> Prediction:
+    """Without its answer. A status that already says why it is not to be trusted stays."""
+    return replace(row, prediction=None, status=status if row.status == OK else row.status, text=row._text)

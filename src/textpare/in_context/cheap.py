@@ -13,7 +13,8 @@ from safetensors.numpy import load_file, save_file
 from textpare.data.example import Example
 from textpare.in_context.retrieval.retriever import Rows
 from textpare.linear.blend import Blend
-from textpare.linear.teacher import FOLDS, Teacher, TeacherTrainer, fold_of
+from textpare.linear.teacher import FOLDS, Teacher, fold_of
+from textpare.linear.trainer import TeacherTrainer
 from textpare.storage import read_json, write_json
 from textpare.tasks.task import Task
 from textpare.text.words import WORD

@@ -17,7 +17,7 @@ from textpare.in_context.options import Options
 from textpare.in_context.retrieval.retriever import Rows
 from textpare.in_context.selection import Selection, select
 from textpare.in_context.tuples import ScoreTuples, build_tuples
-from textpare.linear.teacher import TeacherTrainer
+from textpare.linear.trainer import TeacherTrainer
 from textpare.networks.embedder import Embedder, ImageEmbedder
 from textpare.networks.pretrained import warn_of_unknown_tokens
 from textpare.resources import Ledger

@@ -38,7 +38,7 @@ from textpare.in_context.retrieval.selector import Selector, Tools
 from textpare.linear.teacher import CrossFit
 from textpare.networks.embedder import Embedder
 from textpare.resources import Ledger
-from textpare.tasks.predictor import Predictor
+from textpare.tasks.predictor import DEFAULTS, Options, Predictor
 
 PLANNED_ROWS = 24
 
@@ -105,12 +105,12 @@ class InContextModel(Predictor):
         """Whether the LLM writes candidates, and does not choose among answers."""
         return isinstance(self.asker, Proposer)
 
-    def answer(self, rows: Sequence[Example]) -> list[Prediction]:
-        return self._answer(self.demonstrations.rows(rows))
+    def answer(self, rows: Sequence[Example], options: Options = DEFAULTS) -> list[Prediction]:
+        return self._answer(self.demonstrations.rows(rows), self._method(options))
 
     def compare(self, rows: Sequence[Example]) -> list[Prediction]:
         embedded = self.demonstrations.rows(rows)
-        predictions = self._answer(embedded)
+        predictions = self._answer(embedded, self.method)
         if self.cheap and self.cheap.flat:
             with self.ledger.phase("baseline"):
                 queries = self.queries(embedded, self.cheap.flat, self.cheap.model.scores(embedded)[NO_LLM])
@@ -118,7 +118,7 @@ class InContextModel(Predictor):
                     found.baselines["flat"] = one.best_guess()
         return predictions
 
-    def plan(self, sample: Sequence[Example], count: int) -> str:
+    def plan(self, sample: Sequence[Example], count: int, options: Options = DEFAULTS) -> str:
         rows = self.demonstrations.rows(sample[:PLANNED_ROWS])
         scores = self.cheap.model.scores(rows)[NO_LLM] if self.cheap else None
         queries = self.queries(rows, self.method, scores, dry=True)
@@ -177,8 +177,11 @@ class InContextModel(Predictor):
             pick(list(walks.values()), self.scorer.predict_losses)
         return [walks[at] for at in range(len(queries))]
 
-    def _answer(self, rows: Rows) -> list[Prediction]:
-        method, task = self.method, self.task
+    def _method(self, options: Options) -> Method:
+        return self.method if options.cascade else replace(self.method, ask_below=None)
+
+    def _answer(self, rows: Rows, method: Method) -> list[Prediction]:
+        task = self.task
         scores = self.cheap.model.scores(rows) if self.cheap else {}
         blank = [row.is_blank for row in rows.examples]
         wanted = is_asked(method, scores[NO_LLM]) if scores else np.ones(len(rows), bool)
@@ -196,7 +199,9 @@ class InContextModel(Predictor):
                 found = one.prediction() if one else Prediction(self.asker.typical[0], 0.0)
             fields: dict[str, Any] = {"status": no_input} if blank[at] else {}
             text = " | ".join(filter(None, (row.text, row.text_pair)))
-            predictions.append(replace(found, text=text, trace=one.trace if one else [], **fields))
+            predictions.append(
+                replace(found, text=text, trace=one.trace if one else [], stage="llm" if one else "linear", **fields)
+            )
         return predictions
 
     def _fused(self, fusion: Fusion | None, one: Walk | None, scores: np.ndarray) -> Prediction:

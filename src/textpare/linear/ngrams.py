@@ -1,95 +1,110 @@
 """Sublinear TF-IDF of unigrams and bigrams, in any script.
 
 Features are 64-bit hashes in a sorted array, not strings in a dict: that fits a large corpus into memory, loads at
-once, and tells evidence selection which feature stands at each place of a text.
+once, and lets a whole batch be looked up together.
 """
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from hashlib import blake2b
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from textpare.text.cleaning import clean
-from textpare.text.words import split_words
+from textpare.text.splitting import SplitTexts
 
+BATCH = 2048  # texts: their working arrays stay small
 _ONE = np.uint64(1)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-@lru_cache(maxsize=200_000)
-def _hash(word: str) -> int:
-    return int.from_bytes(blake2b(word.lower().encode(), digest_size=8).digest(), "little")
-
-
-def keys_of(words: Sequence[str]) -> np.ndarray:
-    """The key of each word, then of each pair of neighbours. A bigram's key is odd."""
-    hashes = np.fromiter(map(_hash, words), np.uint64, len(words))
-    return np.concatenate([hashes & ~_ONE, (hashes[:-1] * _MULTIPLIER + hashes[1:]) | _ONE])
-
-
-@dataclass(frozen=True)
-class Ngrams:
-    """A clean text's `split_words`, and its distinct `keys` with their `counts`. For each word and then each bigram,
-    `places` has where its key is among those."""
-
-    pieces: list[str]
-    keys: np.ndarray
-    counts: np.ndarray
-    places: np.ndarray
-
-
-@lru_cache(maxsize=32)  # in a prediction the teacher scores the texts that evidence selection has just read
-def ngrams_of(text: str) -> Ngrams:
-    pieces = split_words(text)
-    keys, places, counts = np.unique(keys_of(pieces[1::2]), return_inverse=True, return_counts=True)
-    return Ngrams(pieces, keys, counts, places)
-
-
 @dataclass(frozen=True)
 class Vocabulary:
+    """A unigram's key is its word's hash made even. A bigram's is odd."""
+
     keys: np.ndarray
     idf: np.ndarray
 
     @classmethod
-    def fit(cls, texts: Sequence[str], max_features: int) -> tuple["Vocabulary", sparse.csr_matrix]:
-        """Keep every unigram and the bigrams that two texts have; past `max_features`, the commonest. Also returns the
-        texts' own rows."""
-        counted = [(found.keys, found.counts) for found in map(ngrams_of, map(clean, texts))]
-        keys, frequency = np.unique(
-            np.concatenate([np.zeros(1, np.uint64), *(keys for keys, _ in counted)]), return_counts=True
-        )
+    def fit(cls, texts: SplitTexts, max_features: int) -> "Vocabulary":
+        """Keep every unigram and the bigrams that two texts have; past `max_features`, the commonest."""
+        found = [(np.zeros(1, np.uint64), np.ones(1, int)), *map(_document_frequencies, texts.batches(BATCH))]
+        keys, places = np.unique(np.concatenate([keys for keys, _ in found]), return_inverse=True)
+        frequency = np.bincount(places, np.concatenate([counts for _, counts in found]))
         kept = np.flatnonzero((frequency > 1) | (keys & _ONE == 0))
         kept = np.sort(kept[np.argsort(-frequency[kept], kind="stable")[:max_features]])
-        vocabulary = cls(keys[kept], (np.log((1 + len(texts)) / (1 + frequency[kept])) + 1).astype(np.float32))
-        return vocabulary, vocabulary._rows(counted)
+        return cls(keys[kept], (np.log((1 + len(texts)) / (1 + frequency[kept])) + 1).astype(np.float32))
 
     @property
     def is_unigram(self) -> np.ndarray:
         return self.keys & _ONE == 0
 
-    def transform(self, texts: Sequence[str]) -> sparse.csr_matrix:
-        return self._rows((found.keys, found.counts) for found in map(ngrams_of, map(clean, texts)))
+    def transform(self, texts: SplitTexts) -> sparse.csr_matrix:
+        parts = [self._rows(batch) for batch in texts.batches(BATCH)]
+        return sparse.vstack(parts, format="csr") if parts[1:] else parts[0]
 
-    def _rows(self, counted: Iterable[tuple[np.ndarray, np.ndarray]]) -> sparse.csr_matrix:
-        all_columns, all_values = [np.empty(0, np.int32)], [np.empty(0, np.float32)]
-        for keys, counts in counted:
-            columns, values = self._values(keys, counts)
-            all_columns.append(columns[values > 0].astype(np.int32))
-            all_values.append(values[values > 0])
-        ends = np.cumsum([len(columns) for columns in all_columns])
-        data = (np.concatenate(all_values), np.concatenate(all_columns), ends)
-        return sparse.csr_matrix(data, shape=(len(ends) - 1, len(self.keys)))
+    def occurrences(self, texts: SplitTexts) -> tuple[np.ndarray, np.ndarray]:
+        """For each word, and below it for the bigram that it begins: the column, and its share of that feature's
+        value in its text. One that is unknown gets some column and the share 0."""
+        columns = self._columns(texts)
+        cells = (texts.rows * len(self.keys) + columns)[columns >= 0]
+        cells, places, counts = np.unique(cells, return_inverse=True, return_counts=True)
+        shares = np.zeros(columns.shape, np.float32)
+        shares[columns >= 0] = (self._values(*np.divmod(cells, len(self.keys)), counts) / counts)[places]
+        return columns, shares
 
-    def occurrences(self, text: Ngrams) -> tuple[np.ndarray, np.ndarray]:
-        """For each word and then each bigram of a text: its column, and its share of that feature's value."""
-        columns, values = self._values(text.keys, text.counts)
-        return columns[text.places], (values / text.counts).astype(np.float32)[text.places]
+    def _rows(self, texts: SplitTexts) -> sparse.csr_matrix:
+        columns, bits = self._columns(texts), len(self.keys).bit_length()
+        narrow = np.int32 if len(texts) << bits < 2**31 else np.int64  # which sorts twice as fast
+        cells = np.sort((texts.rows.astype(narrow) << bits | columns)[columns >= 0])
+        firsts = np.flatnonzero(np.diff(cells, prepend=-1))
+        cells, counts = cells[firsts], np.diff(firsts, append=len(cells))
+        rows, columns = cells >> bits, cells & (2**bits - 1)
+        starts = np.searchsorted(rows, np.arange(len(texts) + 1, dtype=narrow))
+        return sparse.csr_matrix((self._values(rows, columns, counts), columns, starts), (len(texts), len(self.keys)))
 
-    def _values(self, keys: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """An unknown key gets some column and the value 0."""
-        columns = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-        values = (1 + np.log(counts)) * self.idf[columns] * (self.keys[columns] == keys)
-        return columns, (values / (np.sqrt(values @ values) or 1)).astype(np.float32)
+    def _values(self, rows: np.ndarray, columns: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        values = (1 + np.log(np.arange(1, counts.max(initial=1) + 1)))[counts - 1] * self.idf[columns]
+        return (values / np.sqrt(np.bincount(rows, values * values))[rows]).astype(np.float32)
+
+    def _columns(self, texts: SplitTexts) -> np.ndarray:
+        """Of each word, and of the bigram that it begins; -1 where there is none."""
+        columns = np.full((2, len(texts.words)), -1, np.int32)
+        columns[0] = self._find(texts.hashes & ~_ONE)[texts.words]
+        columns[1, :-1] = self._find(_bigram_keys(texts))
+        columns[1, _last_words(texts)] = -1
+        return columns
+
+    def _find(self, keys: np.ndarray) -> np.ndarray:
+        """Hashes are spread evenly, so their top bits say where to start, and a step or two finds them."""
+        shift, starts, padded = self._directory
+        places = starts[(keys >> shift).view(np.int64)]
+        found = padded[places]
+        behind = np.flatnonzero(found < keys)
+        while len(behind):
+            places[behind] += 1
+            found[behind] = padded[places[behind]]
+            behind = behind[found[behind] < keys[behind]]
+        return np.where((found == keys) & (places < len(self.keys)), places, -1)
+
+    @cached_property
+    def _directory(self) -> tuple[np.uint64, np.ndarray, np.ndarray]:
+        bits = len(self.keys).bit_length() + 1
+        counts = np.bincount((self.keys >> np.uint64(64 - bits)).astype(np.int64), minlength=2**bits)
+        return np.uint64(64 - bits), (np.cumsum(counts) - counts).astype(np.int32), np.append(self.keys, ~np.uint64(0))
+
+
+def _bigram_keys(texts: SplitTexts) -> np.ndarray:
+    hashes = texts.hashes[texts.words]
+    return (hashes[:-1] * _MULTIPLIER + hashes[1:]) | _ONE
+
+
+def _last_words(texts: SplitTexts) -> np.ndarray:
+    return texts.starts[texts.starts > 0] - 1
+
+
+def _document_frequencies(texts: SplitTexts) -> tuple[np.ndarray, np.ndarray]:
+    rows, last = texts.rows, _last_words(texts)
+    bigrams = np.delete(_bigram_keys(texts), last[last < len(rows) - 1])
+    keys, places = np.unique(np.concatenate([texts.hashes[texts.words] & ~_ONE, bigrams]), return_inverse=True)
+    cells = np.sort(places * len(texts) + np.concatenate([rows, np.delete(rows, last)]))
+    return keys, np.bincount(cells[np.diff(cells, prepend=-1) > 0] // max(1, len(texts)), minlength=len(keys))

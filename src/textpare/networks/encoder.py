@@ -1,16 +1,18 @@
 """Any Hugging Face encoder as a function from token ids to one vector a text."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import nn
 from transformers import AutoConfig, AutoModel
 
 from textpare.errors import require
 from textpare.networks.pretrained import from_pretrained
-from textpare.storage import read_json, write_json
+from textpare.storage import write_json
 
 Pooling = Literal["mean", "cls"]
 
@@ -104,14 +106,19 @@ class Encoder(nn.Module):
         write_json(path, {"pooling": self.pooling, "config": config})
 
     @classmethod
-    def from_config(cls, path: Path) -> "Encoder":
+    def from_config(cls, content: bytes) -> "Encoder":
         """The architecture alone, from transformers' own classes; the caller loads the weights."""
         from transformers.initialization import no_init_weights
 
-        saved = read_json(path)
+        saved = json.loads(content)
         config = AutoConfig.for_model(**saved["config"])
         with no_init_weights():
             return cls(AutoModel.from_config(config, trust_remote_code=False, dtype=torch.float32), saved["pooling"])
 
 
 _NOT_SAVED = {"_name_or_path", "auto_map", "architectures", "id2label", "label2id"}
+
+
+def embedding_table(name: str) -> np.ndarray:
+    """The encoder's input vector for each token."""
+    return Encoder.pretrained(name, "mean", layers=1).model.get_input_embeddings().weight.detach().numpy()

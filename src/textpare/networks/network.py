@@ -1,11 +1,11 @@
 """The classifier's network: an encoder and a linear head."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_model, save_model
+from safetensors.torch import load, save_model
 from torch import nn
 
 from textpare.data.streaming import chunks
@@ -30,9 +30,9 @@ class Network(nn.Module):
         save_network(self, self.encoder, folder)
 
     @classmethod
-    def load(cls, folder: Path, classes: int) -> "Network":
-        network = cls(Encoder.from_config(folder / "encoder.json"), classes)
-        load_weights(network, folder)
+    def from_files(cls, files: Mapping[str, bytes], classes: int) -> "Network":
+        network = cls(Encoder.from_config(files["encoder.json"]), classes)
+        load_weights(network, files["weights.safetensors"])
         return network.to(best_device())
 
 
@@ -56,6 +56,10 @@ def save_network(network: nn.Module, encoder: Encoder, folder: Path) -> None:
     save_model(network, str(folder / "weights.safetensors"))
 
 
-def load_weights(network: nn.Module, folder: Path) -> None:
-    load_model(network, folder / "weights.safetensors", strict=True)
+def load_weights(network: nn.Module, content: bytes) -> None:
+    """A tensor that several layers share was saved under one of its names."""
+    saved, own = load(content), network.state_dict()
+    by_address = {own[name].data_ptr(): tensor for name, tensor in saved.items() if name in own}
+    shared = {name: by_address[tensor.data_ptr()] for name, tensor in own.items() if tensor.data_ptr() in by_address}
+    network.load_state_dict(shared | saved)
     network.eval()

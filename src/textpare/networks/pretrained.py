@@ -89,7 +89,9 @@ def native_half(device_type: str) -> torch.dtype | None:
         if torch.cuda.is_bf16_supported(including_emulation=False):
             return torch.bfloat16
         return torch.float16 if torch.cuda.get_device_capability()[0] >= 7 else None
-    checks = ("_is_amx_tile_supported", "_is_avx512_bf16_supported")
-    if device_type == "cpu" and any(getattr(torch.cpu, check, lambda: False)() for check in checks):
-        return torch.bfloat16
-    return None
+    if device_type != "cpu":
+        return None
+    amx, vectors = (getattr(torch.cpu, f"_is_{name}_supported", bool)() for name in ("amx_tile", "avx512_bf16"))
+    # Without AMX, Intel's cores run bf16 at half the speed of fp32. AMD's run it faster.
+    amd = "AMD" in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+    return torch.bfloat16 if amx or (vectors and amd) else None

@@ -9,6 +9,7 @@ from textpare.reporting.runs import TITLES
 from textpare.resources import Ledger
 
 _METHODS = {
+    "full": "no cascade",
     "network": "network alone",
     "teacher": "teacher alone",
     "linear": "linear baseline",
@@ -74,6 +75,8 @@ def _scores(metrics: Mapping[str, float], split: str, shown: list[str]) -> list[
         return f"  {title:<18}{spread(f'{prefix}/{main}'):<30}{others}{difference}".rstrip()
 
     baselines = [name for name in _METHODS if f"baseline/{name}/{main}" in metrics]
+    if "teacher" in baselines and "network" not in baselines:  # `fast`, whose model is the teacher
+        baselines.remove("teacher")
     titles = "".join(f"{TITLES[name]:<10}" for name in shown[1:])
     lines = [
         f"  {'':<18}{TITLES[main]:<30}{titles}{'the model minus this' * bool(baselines)}".rstrip(),
@@ -81,11 +84,16 @@ def _scores(metrics: Mapping[str, float], split: str, shown: list[str]) -> list[
         *(row(_METHODS[name], f"baseline/{name}", spread(f"difference/{name}/{main}", "+")) for name in baselines),
     ]
     for cheap, part in (("no_llm", "LLM"), ("teacher", "network"), ("linear", "network")):
-        if cheap in baselines:
+        if cheap in baselines and (part == "LLM" or "network" in baselines):
             untried = part == "LLM" and "flat" not in baselines
             verdict = _verdict(metrics, f"difference/{cheap}/{main}", part, _METHODS[cheap])
             lines.append("The LLM was not tried." if untried else verdict)
             break
+    if "cascade/network_share" in metrics:
+        lines.append(
+            f"The cascade sends {metrics['cascade/network_share']:.1%} of these rows to the network. Against sending "
+            f"all, that changes {TITLES[main]} by {spread(f'difference/full/{main}', '+')}."
+        )
     return lines
 
 

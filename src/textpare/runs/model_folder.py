@@ -13,7 +13,7 @@ from textpare.runs.run_folder import RunFolder
 from textpare.storage import atomic, file_sha256, read_json, remove, write_json
 from textpare.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 # The parts that several kinds of model have, each in a folder of its own.
 MINIMIZER, NETWORK, TEACHER = "minimizer", "network", "teacher"
@@ -95,6 +95,16 @@ def _find(path: Path) -> Path:
     if run.config.is_file() and not run.model.exists():
         raise TextpareError(f"The run {path} did not finish. Repeat its `fit` command to resume it.")
     raise TextpareError(f"{path} holds no whole textpare model: {MANIFEST} is missing.")
+
+
+@contextmanager
+def readable(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (TextpareError, MemoryError, ImportError):
+        raise
+    except Exception as error:  # whatever a reader of one of its files makes of wrong content
+        raise damaged(folder, " ".join(str(error).split())[:300]) from error
 
 
 def damaged(folder: Path, cause: str) -> TextpareError:

@@ -8,22 +8,22 @@ from typing import Any
 from textpare.data.formats.columns import Columns
 from textpare.data.formats.table import Table
 from textpare.data.formats.writer import open_writer
-from textpare.data.prediction import Prediction, abstain
+from textpare.data.prediction import Prediction
 from textpare.data.reader import row_input
 from textpare.data.streaming import chunks
 from textpare.notices import progress, warn
-from textpare.tasks.predictor import Predictor
+from textpare.tasks.predictor import Options, Predictor
 
 
 def predict_table(
-    model: Predictor, table: Table, columns: Columns, output: Path, extras: Sequence[str], min_confidence: float
+    model: Predictor, table: Table, columns: Columns, output: Path, extras: Sequence[str], options: Options
 ) -> Counter[str]:
     """Write each row with its answer and the `extras` of that, and count the statuses."""
     added = {"prediction": model.task.answer_type, "confidence": float, "status": str} | dict.fromkeys(extras, str)
     names, statuses = _kept_names(table, added), Counter[str]()
     with open_writer(output, {names[name]: table.types.get(name) for name in table.columns} | added) as write:
         for rows in chunks((row for _, row in progress(table, "Predicting", table.length)), model.batch_size):
-            answers = abstain(model.answer([row_input(row, columns, table.name) for row in rows]), min_confidence)
+            answers = model.decide([row_input(row, columns, table.name) for row in rows], options)
             statuses.update(found.status for found in answers)
             write(
                 [

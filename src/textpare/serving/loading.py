@@ -5,9 +5,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from textpare.errors import TextpareError, require
+from textpare.errors import require
 from textpare.resources import Ledger
-from textpare.runs.model_folder import ModelFolder, damaged
+from textpare.runs.model_folder import ModelFolder, damaged, readable
 from textpare.runs.run_folder import RunFolder
 from textpare.storage import read_json
 from textpare.tasks.predictor import Predictor
@@ -42,13 +42,8 @@ def open_model(folder: ModelFolder, ledger: Ledger, locations: dict[str, Any]) -
     with suppress(*_UNREADABLE):  # without it, what is not found is named then
         known = read_json(RunFolder(folder.path.parent).locations).items()
         locations = {name: path for name, path in known if name in module.LOCATIONS and Path(path).is_dir()} | locations
-    try:
-        with ledger.phase("loading"):
-            model: Predictor = module.load(folder.path, ledger, **locations)
-    except (TextpareError, MemoryError):
-        raise
-    except Exception as error:  # whatever a reader of one of its files makes of wrong content
-        raise damaged(folder.path, " ".join(str(error).split())[:300]) from error
+    with ledger.phase("loading"), readable(folder.path):
+        model: Predictor = module.load(folder.path, ledger, **locations)
     model.columns = folder.manifest.columns
     with suppress(*_UNREADABLE):
         model.metrics = read_json(folder.run.metrics) if folder.run else {}

@@ -17,7 +17,7 @@ from textpare.context.keywords import Idf
 from textpare.context.minimizer import Minimizer
 from textpare.context.recipe import EVIDENCE, Part, Recipe
 from textpare.data.example import Example
-from textpare.linear.teacher import TeacherTrainer
+from textpare.linear.trainer import TeacherTrainer
 from textpare.notices import progress, warn
 from textpare.tasks.classes import Classification
 from textpare.text.budget import Budget, share

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import log_softmax, softmax
 
 from textpare.data.prediction import Prediction
@@ -27,6 +28,10 @@ class Classification(Task):
     def targets(self, labels: Sequence[Any]) -> np.ndarray:
         index = {label: place for place, label in enumerate(self.labels)}
         return np.array([index.get(label, UNKNOWN) for label in labels], np.int64)
+
+    def indicators(self, targets: np.ndarray) -> sparse.csc_matrix:
+        places = (np.arange(len(targets)), targets)
+        return sparse.csc_matrix((np.ones(len(targets), np.float32), places), (len(targets), self.width))
 
     def loss(self, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         logs, own = log_softmax(scores, axis=1), (np.arange(len(targets)), targets)
@@ -56,6 +61,17 @@ class Classification(Task):
             {"prediction": answer, "confidence": max(row), "probabilities": dict(zip(self.labels, row, strict=True))}
             for answer, row in zip(self.answers(scores), chances, strict=True)
         ]
+
+    def margins(self, scores: np.ndarray) -> np.ndarray:
+        best = np.partition(scores, -2, axis=1)
+        return best[:, -1] - best[:, -2]
+
+    def regrets(self, scores: np.ndarray, better: np.ndarray) -> np.ndarray:
+        chances = softmax(better, axis=1)
+        return chances.max(axis=1) - chances[np.arange(len(scores)), scores.argmax(axis=1)]
+
+    def doubts(self, scores: np.ndarray) -> np.ndarray:
+        return 1 - softmax(scores, axis=1).max(axis=1)
 
     def measures(self, labels: Sequence[Any], answers: Sequence[Any]) -> dict[str, Measure]:
         truth, given, _ = _numbered(labels, answers)

@@ -1,6 +1,7 @@
 """What every trained model offers."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,21 @@ from textpare.data.queries import as_rows
 from textpare.data.streaming import chunks
 from textpare.errors import require
 from textpare.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Options:
+    """What `predict` can be asked for, beyond an answer. Without `cascade` the costly model sees every row."""
+
+    min_confidence: float = 0.0
+    cascade: bool = True
+
+    def check(self, task: type[Task]) -> None:
+        require(0 <= self.min_confidence <= 1, f"min_confidence is {self.min_confidence}: it must be from 0 to 1.")
+        require(task.has_confidence or not self.min_confidence, "A written text has no confidence to abstain by.")
+
+
+DEFAULTS = Options()
 
 
 class Predictor:
@@ -33,33 +49,33 @@ class Predictor:
     def labels(self) -> Sequence[str]:
         return self.task.labels
 
-    def predict(self, texts: Any, *, min_confidence: float = 0.0) -> list[Prediction]:
+    def predict(self, texts: Any, *, min_confidence: float = 0.0, cascade: bool = True) -> list[Prediction]:
         """Answer each row, in order.
 
         Args:
             texts: Texts, pairs of texts or images; or a frame or a list of dicts with the columns that it learned from.
             min_confidence: Abstain below this.
+            cascade: Without it the network or the LLM sees every row, and not only those that the cheap side doubts.
         """
-        check_min_confidence(min_confidence, type(self.task))
+        (options := Options(min_confidence, cascade)).check(type(self.task))
         batches = chunks(as_rows(texts, self.columns), self.batch_size)
-        return abstain([found for batch in batches for found in self.answer(batch)], min_confidence)
+        return [found for batch in batches for found in self.decide(batch, options)]
 
-    def answer(self, rows: Sequence[Example]) -> list[Prediction]:
+    def decide(self, rows: Sequence[Example], options: Options) -> list[Prediction]:
         """One batch of rows that have been read."""
+        return abstain(self.answer(rows, options), options.min_confidence)
+
+    def answer(self, rows: Sequence[Example], options: Options = DEFAULTS) -> list[Prediction]:
+        """As `decide`, before any abstaining."""
         raise NotImplementedError
 
     def compare(self, rows: Sequence[Example]) -> list[Prediction]:
         """As `answer`, with `baselines` filled in even where that costs more."""
         return self.answer(rows)
 
-    def plan(self, sample: Sequence[Example], count: int) -> str:
+    def plan(self, sample: Sequence[Example], count: int, options: Options = DEFAULTS) -> str:
         """What answering `count` rows like these would cost."""
         return "This model calls no LLM."
 
     def save(self, folder: Path) -> None:
         raise NotImplementedError
-
-
-def check_min_confidence(min_confidence: float, task: type[Task]) -> None:
-    require(0 <= min_confidence <= 1, f"min_confidence is {min_confidence}: it must be from 0 to 1.")
-    require(task.has_confidence or not min_confidence, "A written text has no confidence to abstain by.")

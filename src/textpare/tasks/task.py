@@ -11,6 +11,7 @@ from textpare.data.prediction import Prediction
 
 if TYPE_CHECKING:
     import torch
+    from scipy import sparse
 
 # A metric of one method's answers, on the rows at the given places.
 Measure = Callable[[np.ndarray], float]
@@ -46,6 +47,10 @@ class Task:
     def targets(self, labels: Sequence[Any]) -> np.ndarray:
         raise NotImplementedError
 
+    def indicators(self, targets: np.ndarray) -> "sparse.csc_matrix":
+        """The targets as rows by `width`, for a linear model."""
+        raise NotImplementedError
+
     def loss(self, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's negative log-likelihood, and its gradient in the scores."""
         raise NotImplementedError
@@ -69,6 +74,19 @@ class Task:
 
     def predictions(self, scores: np.ndarray) -> list[dict[str, Any]]:
         """For each row, the fields of its `Prediction` that follow from its scores."""
+        raise NotImplementedError
+
+    def margins(self, scores: np.ndarray) -> np.ndarray:
+        """How far each row is from getting another answer: 0 or more."""
+        raise NotImplementedError
+
+    def regrets(self, scores: np.ndarray, better: np.ndarray) -> np.ndarray:
+        """What each row is expected to lose, by the `better` scores' own lights, if `scores` give its answer. The mean
+        is on the scale of the main metric."""
+        raise NotImplementedError
+
+    def doubts(self, scores: np.ndarray) -> np.ndarray:
+        """The same against a model that is never wrong, by the scores' own lights."""
         raise NotImplementedError
 
     def is_right(self, labels: Sequence[Any], answers: Sequence[Any]) -> np.ndarray:

@@ -1,11 +1,14 @@
 """Counting and cutting text in a tokenizer's tokens."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from itertools import filterfalse
 
+import numpy as np
 from tokenizers import Tokenizer
 
 from textpare.errors import require
+
+_REMEMBERED = 100_000
 
 
 class Budget:
@@ -19,13 +22,24 @@ class Budget:
         self.max_tokens = max_tokens
         self.room = max_tokens - self.tokenizer.num_special_tokens_to_add(False)
         require(self.room >= 2, f"A budget of {max_tokens} tokens leaves no room for text: raise max_tokens.")
-        self.word_cost = lru_cache(maxsize=200_000)(lambda word: max(1, self.count(f" {word}")))
+        self._costs: dict[str, int] = {}
 
     def __reduce__(self) -> tuple[type, tuple[Tokenizer, int]]:
         return Budget, (self.tokenizer, self.max_tokens)  # for a worker process, without the cache
 
     def count(self, text: str) -> int:
         return len(self.tokenizer.encode(text, add_special_tokens=False))
+
+    def word_costs(self, words: list[str]) -> np.ndarray:
+        """The tokens that each takes after a space, 1 at least. New words are tokenized together, and remembered."""
+        costs = self._costs = self._costs if len(self._costs) < _REMEMBERED else {}
+        if new := list(filterfalse(costs.__contains__, dict.fromkeys(words))):
+            encoded = self.tokenizer.encode(
+                [f" {word}" for word in new], is_pretokenized=True, add_special_tokens=False
+            )
+            counts = np.bincount(np.array(encoded.word_ids, int), minlength=len(new))
+            costs.update(zip(new, counts.clip(1).tolist(), strict=True))
+        return np.fromiter(map(costs.__getitem__, words), int, len(words))
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """The ids that the network reads, special tokens included."""

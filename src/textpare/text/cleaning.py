@@ -24,10 +24,13 @@ _ENGLISH = re.compile(r"\b(?:the|and|of|to|is|that|it|for|with|you|this|i|my|on|
 
 def clean(text: str) -> str:
     """Drop markup and control characters, and put single spaces between words."""
+    return one_line(without_markup(text))
+
+
+def without_markup(text: str) -> str:
     text = bounded(text, MAX_CHARACTERS)
     text = _MARKUP.sub(" ", text) if "<" in text else text
-    text = _ENTITY.sub(lambda match: html.unescape(match.group()), text)
-    return one_line(text)
+    return _ENTITY.sub(lambda match: html.unescape(match.group()), text) if "&" in text else text
 
 
 def one_line(text: str) -> str:

@@ -4,7 +4,18 @@ from typing import Any
 
 from textpare.errors import TextpareError, first_line, require
 
-PHASES = ("teacher", "embedding", "extraction", "tokenization", "selection", "tuples", "training", "validation", "test")
+PHASES = (
+    "teacher",
+    "embedding",
+    "extraction",
+    "tokenization",
+    "selection",
+    "tuples",
+    "probe",
+    "training",
+    "validation",
+    "test",
+)
 _GPU = ("allocated", "reserved", "nvml_device", "nvml_process")
 
 

@@ -56,6 +56,8 @@ def run_fit(cli: TextpareCLI, named: str | Path | None, checkpoint: str | None =
         return None
     with claim_run(named, config) as run:
         resume = checkpoints.resume_from(checkpoint, run, identity)
+        if resume == run.checkpoint and (earlier := run.own_config()):
+            cli.keep_epochs(config, earlier["trainer"]["max_epochs"])
         held = {
             split: run.inputs / f"{split}.parquet" for split, rows in data.sources.items() if isinstance(rows, Table)
         }

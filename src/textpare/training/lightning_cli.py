@@ -100,6 +100,12 @@ class TextpareCLI(LightningCLI):
             settings["max_epochs"] = self.datamodule.default_epochs()
         return settings
 
+    def keep_epochs(self, resolved: dict[str, Any], epochs: int | None) -> None:
+        """A run that resumes goes on with the default that it began with."""
+        trainer = self.config_init["trainer"]
+        if trainer["max_epochs"] is None and trainer["max_steps"] == -1:
+            trainer["max_epochs"] = resolved["trainer"]["max_epochs"] = epochs
+
     def help(self) -> str:
         return flag_help(self._dumped(), {"data": type(self.datamodule), "model": type(self.model)})
 

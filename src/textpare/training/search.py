@@ -16,7 +16,7 @@ from textpare.data.example import Example
 from textpare.data.splits import subsample
 from textpare.datamodules.minimized import MinimizedData
 from textpare.errors import require
-from textpare.networks.encoder import Encoder
+from textpare.networks.encoder import embedding_table
 from textpare.notices import inform, warn
 from textpare.reporting.summary import next_command, score_lines
 from textpare.reporting.tables import Table
@@ -47,6 +47,9 @@ class Search:
             "`compare` runs any grid.",
         )
         self.data: MinimizedData = cli.datamodule
+        require(
+            self.data.settings.network, "`fast` reads whole texts, and has no recipe to find. Use --config classifier."
+        )
         self.backbone = cli.model.backbone
         require(self.data.dataset.validation, "A search ranks on validation rows, and there are none.")
         self.key = shared.key({})[:12]
@@ -94,7 +97,7 @@ class Search:
         budget = token_budget(
             self.backbone, Recipe.parse("head"), data.settings.max_tokens, data.dataset.texts("train")
         )
-        embeddings = Encoder.pretrained(self.backbone, "mean").model.get_input_embeddings().weight.detach().numpy()
+        embeddings = embedding_table(self.backbone)
         now = time.monotonic()
         deadline = None if self.deadline is None else now + _PROXY_SHARE * (self.deadline - now)
 

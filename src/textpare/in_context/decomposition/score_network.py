@@ -97,6 +97,6 @@ class ScoreNetwork(nn.Module):
         budget = Budget(
             Tokenizer.from_file(str(folder / "tokenizer.json")), read_json(folder / "inputs.json")["max_tokens"]
         )
-        network = cls(Encoder.from_config(folder / "encoder.json"), QuestionEncoder(budget))
-        load_weights(network, folder)
+        network = cls(Encoder.from_config((folder / "encoder.json").read_bytes()), QuestionEncoder(budget))
+        load_weights(network, (folder / "weights.safetensors").read_bytes())
         return network

@@ -1,0 +1,8 @@
+# textpare fit --config fast --data.train tickets.csv
+# The classifier's first stage alone: it fits in seconds, and predicts without torch.
+model:
+  class_path: TextClassifier
+data:
+  class_path: MinimizedData
+  init_args:
+    network: false

@@ -1,0 +1,107 @@
+"""Static vectors: a text as the weighted mean of its tokens' rows in a backbone's embedding table."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+from scipy import sparse
+from tokenizers import Tokenizer
+
+from textpare.linear.ngrams import BATCH
+from textpare.text.splitting import SplitTexts, ranges
+
+DIMENSIONS = 256
+_ARRAYS = ("table", "weights", "hashes", "starts", "tokens")
+_LONGEST_WORD = 100
+
+
+@dataclass(frozen=True)
+class StaticVectors:
+    """`table` has a row of 8-bit numbers for each token, and `weights` its IDF over its row's length.
+
+    Tokenizing is what would cost the time, so the training words come tokenized: the word with the nth of `hashes` has
+    the `tokens` from the nth of `starts`. Only other words meet the tokenizer.
+    """
+
+    tokenizer_json: str
+    table: np.ndarray
+    weights: np.ndarray
+    hashes: np.ndarray
+    starts: np.ndarray
+    tokens: np.ndarray
+
+    @classmethod
+    def of_table(cls, embeddings: np.ndarray, tokenizer: Tokenizer) -> "StaticVectors":
+        """Centre the table, keep its strongest directions, and give its rows one length. It needs `fitted` next."""
+        centred = embeddings - embeddings.mean(axis=0)
+        reduced = centred @ np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :DIMENSIONS]
+        table = np.round(127 * reduced / np.abs(reduced).max(axis=1, keepdims=True).clip(1e-9)).astype(np.int8)
+        nothing = np.zeros(1, np.uint64), np.zeros(2, np.int64), np.zeros(0, np.int32)
+        return cls(tokenizer.to_str(), table, np.ones(len(table), np.float32), *nothing)
+
+    def fitted(self, texts: SplitTexts) -> "StaticVectors":
+        """With these texts' words and IDF."""
+        hashes, firsts = np.unique(np.append(texts.hashes, np.uint64(0)), return_index=True)
+        words = self._pieces(hashes, np.append(texts.spellings, "")[firsts])
+        known = replace(
+            self, hashes=hashes, starts=words.indptr.astype(np.int64), tokens=words.indices.astype(np.int32)
+        )
+        frequency = sum(
+            np.bincount(known._counts(batch).indices, minlength=len(self.table)) for batch in texts.batches(BATCH)
+        )
+        idf = np.log((1 + len(texts)) / (1 + frequency)) + 1
+        return replace(
+            known, weights=(idf / np.linalg.norm(self.table.astype(np.float32), axis=1).clip(1)).astype(np.float32)
+        )
+
+    def transform(self, texts: SplitTexts) -> np.ndarray:
+        """One unit vector a text."""
+        return np.vstack([self._vectors(self._counts(batch)) for batch in texts.batches(BATCH)])
+
+    def save(self, folder: Path) -> None:
+        save_file({name: np.ascontiguousarray(getattr(self, name)) for name in _ARRAYS}, folder / "static.safetensors")
+        (folder / "tokenizer.json").write_text(self.tokenizer_json, encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> "StaticVectors":
+        return cls((folder / "tokenizer.json").read_text(encoding="utf-8"), **load_file(folder / "static.safetensors"))
+
+    def _vectors(self, counts: sparse.csr_matrix) -> np.ndarray:
+        used = np.zeros(len(self.table), bool)
+        used[counts.indices] = True
+        values = (1 + np.log(counts.data)) * self.weights[counts.indices]
+        columns = (np.cumsum(used, dtype=np.int32) - 1)[counts.indices]
+        sums = sparse.csr_matrix((values, columns, counts.indptr), (counts.shape[0], used.sum())) @ self.table[
+            used
+        ].astype(np.float32)
+        return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-9)
+
+    def _counts(self, texts: SplitTexts) -> sparse.csr_matrix:
+        """Texts by tokens. The order within a row follows from that text alone, and so does the rounding of its sum."""
+        shape = (len(texts), len(texts.hashes))
+        words = sparse.csr_matrix((np.ones(len(texts.words), np.float32), texts.words, texts.starts), shape)
+        return words @ self._pieces(texts.hashes, texts.spellings)
+
+    def _pieces(self, hashes: np.ndarray, spellings: np.ndarray) -> sparse.csr_matrix:
+        """Words by tokens."""
+        places = np.searchsorted(self.hashes, hashes).clip(max=len(self.hashes) - 1)
+        firsts, sizes, tokens = self.starts[places], np.diff(self.starts)[places], self.tokens
+        if len(new := np.flatnonzero(self.hashes[places] != hashes)):
+            spaced = [f" {word[:_LONGEST_WORD].lower()}" for word in spellings[new]]
+            encoded = self._tokenizer.encode(spaced, is_pretokenized=True, add_special_tokens=False)
+            sizes[new] = np.bincount(np.array(encoded.word_ids, int), minlength=len(new))
+            firsts[new] = len(tokens) + np.cumsum(sizes[new]) - sizes[new]
+            tokens = np.concatenate([tokens, np.array(encoded.ids, np.int32)])
+        taken, starts = ranges(firsts, sizes)
+        return sparse.csr_matrix(
+            (np.ones(len(taken), np.float32), tokens[taken], starts), (len(hashes), len(self.table))
+        )
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        tokenizer = Tokenizer.from_str(self.tokenizer_json)
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        return tokenizer

@@ -1,0 +1,120 @@
+"""Fitting teachers, and what their folds say of the data."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from textpare.linear import solvers
+from textpare.linear.blend import Blend, blended_loss
+from textpare.linear.ngrams import Vocabulary
+from textpare.linear.static import StaticVectors
+from textpare.linear.teacher import FOLDS, STATIC, CrossFit, Teacher, fold_of
+from textpare.notices import progress
+from textpare.tasks.task import Task
+from textpare.text.splitting import SplitTexts
+
+_MEMBERS = ("svm", "nbsvm", "bayes")
+_MAX_FEATURES = 1_000_000
+_MAX_WEIGHTS = 12_000_000  # features times labels, for each member
+# Held-out rows that are enough to fit a few weights: this many, or fewer where each has a score for many labels.
+_MIX_ROWS, _FEWEST_MIX_ROWS, _MIX_SCORES = 4_000, 600, 400_000
+_ABOVE_CHANCE = 3.0  # standard errors
+
+
+class TeacherTrainer:
+    """Fits teachers on training rows, which it holds as TF-IDF and, given `static`, as static vectors."""
+
+    def __init__(
+        self, texts: Sequence[str], targets: np.ndarray, task: Task, static: StaticVectors | None = None
+    ) -> None:
+        self.texts, self.targets, self.task = SplitTexts.of(texts), targets, task
+        self.vocabulary = Vocabulary.fit(self.texts, min(_MAX_FEATURES, max(20_000, _MAX_WEIGHTS // task.width)))
+        self.rows = self.vocabulary.transform(self.texts)
+        self.static = static.fitted(self.texts) if static else None
+        self.vectors = self.static.transform(self.texts) if self.static else None
+        self._held_out: dict[str, np.ndarray] = {}
+        self._evidence_weights: dict[int, np.ndarray] = {}
+
+    @cached_property
+    def folds(self) -> np.ndarray:
+        return np.array([fold_of(text) for text in self.texts.raw])
+
+    def fit(self, names: Sequence[str], chosen: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        return {name: self._solve(name, self._features(name), chosen) for name in names}
+
+    def baseline(self) -> Teacher:
+        return Teacher(self.vocabulary, self.fit(["svm"]), Blend({"svm": 1.0}))
+
+    def teacher(self, mix: Blend | None = None) -> Teacher:
+        """All the members, mixed as given or by how they score rows that they did not see. Static vectors that get no
+        weight are left out."""
+        if mix is None:
+            names = [*_MEMBERS, STATIC] if self.static else _MEMBERS
+            held_out = {name: self.held_out(name) for name in progress(names, "Fitting the teacher")}
+            weights = Blend.fit(held_out, self.targets[self.held_rows], self.task).weights
+            mix = Blend({name: weight for name, weight in weights.items() if weight or name != STATIC})
+        return Teacher(
+            self.vocabulary, self.fit(list(mix.weights)), mix, self.static if STATIC in mix.weights else None
+        )
+
+    def cross_fit(self, folds: Collection[int] = range(FOLDS)) -> CrossFit:
+        for fold in progress(set(folds) - set(self._evidence_weights), "Cross-fitting the teacher"):
+            self._evidence_weights[fold] = self._solve("nbsvm", self.rows, self.folds != fold)
+        return CrossFit({fold: self._evidence_weights[fold] for fold in folds})
+
+    def evidence_mode(self) -> Literal["windows", "words", "head"]:
+        """Windows where word order carries signal, which shows as bigrams helping on held-out rows; else words.
+
+        A teacher that is at chance on those rows has only noise for evidence, and the head of a text is then kept.
+        """
+        from sklearn.preprocessing import normalize
+
+        targets, unigrams = self.targets[self.held_rows], normalize(self.rows[:, self.vocabulary.is_unigram])
+        found = [self.held_out("svm"), self._cross_scores("svm", unigrams)]
+        if not any(_beats_chance(scores, self.task.indicators(targets).toarray()) for scores in found):
+            return "head"
+        with_bigrams, without = (blended_loss({"svm": scores}, targets, self.task, pull=0.01) for scores in found)
+        return "windows" if with_bigrams < without else "words"
+
+    @cached_property
+    def held_rows(self) -> np.ndarray:
+        """The rows that `held_out` scores: fold after fold, until there are enough."""
+        wanted = max(_FEWEST_MIX_ROWS, min(_MIX_ROWS, _MIX_SCORES // self.task.width))
+        order = np.argsort(self.folds, kind="stable")
+        last = self.folds[order[:wanted][-1]]
+        return order[self.folds[order] <= last][: 2 * wanted]
+
+    def held_out(self, name: str) -> np.ndarray:
+        """A member's scores of `held_rows`, each from a fit that did not see its fold."""
+        if name not in self._held_out:
+            self._held_out[name] = self._cross_scores(name, self._features(name))
+        return self._held_out[name]
+
+    def _cross_scores(self, name: str, features: Any) -> np.ndarray:
+        parts, folds = [], self.folds[self.held_rows]
+        for fold in np.unique(folds).tolist():
+            weights = (
+                self.cross_fit([fold]).weights[fold]
+                if name == "nbsvm"
+                else self._solve(name, features, self.folds != fold)
+            )
+            parts.append(solvers.scores(features[self.held_rows[folds == fold]], weights))
+        return np.concatenate(parts)
+
+    def _features(self, name: str) -> Any:
+        return self.vectors if name == STATIC else self.rows
+
+    def _solve(self, name: str, features: Any, chosen: np.ndarray | None) -> np.ndarray:
+        solver = solvers.SOLVERS["discriminant" if name == STATIC else name]
+        if chosen is None:
+            return solver(features, self.targets, self.task)
+        return solver(features[chosen], self.targets[chosen], self.task)
+
+
+def _beats_chance(scores: np.ndarray, truth: np.ndarray) -> bool:
+    """Whether the scores go with the truth more than they would with the rows' labels dealt out at random."""
+    scores, truth = (values - values.mean(axis=0) for values in (scores.astype(np.float64), truth))
+    variance = ((scores.T @ scores) * (truth.T @ truth)).sum() / len(truth)
+    return bool((scores * truth).sum() > _ABOVE_CHANCE * np.sqrt(max(0.0, variance)))
