@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from textpare.text.hash_index import HashIndex
 from textpare.text.splitting import SplitTexts
 
 BATCH = 2048  # texts: their working arrays stay small
@@ -69,28 +70,14 @@ class Vocabulary:
     def _columns(self, texts: SplitTexts) -> np.ndarray:
         """Of each word, and of the bigram that it begins; -1 where there is none."""
         columns = np.full((2, len(texts.words)), -1, np.int32)
-        columns[0] = self._find(texts.hashes & ~_ONE)[texts.words]
-        columns[1, :-1] = self._find(_bigram_keys(texts))
+        columns[0] = self._index.find(texts.hashes & ~_ONE)[texts.words]
+        columns[1, :-1] = self._index.find(_bigram_keys(texts))
         columns[1, _last_words(texts)] = -1
         return columns
 
-    def _find(self, keys: np.ndarray) -> np.ndarray:
-        """Hashes are spread evenly, so their top bits say where to start, and a step or two finds them."""
-        shift, starts, padded = self._directory
-        places = starts[(keys >> shift).view(np.int64)]
-        found = padded[places]
-        behind = np.flatnonzero(found < keys)
-        while len(behind):
-            places[behind] += 1
-            found[behind] = padded[places[behind]]
-            behind = behind[found[behind] < keys[behind]]
-        return np.where((found == keys) & (places < len(self.keys)), places, -1)
-
     @cached_property
-    def _directory(self) -> tuple[np.uint64, np.ndarray, np.ndarray]:
-        bits = len(self.keys).bit_length() + 1
-        counts = np.bincount((self.keys >> np.uint64(64 - bits)).astype(np.int64), minlength=2**bits)
-        return np.uint64(64 - bits), (np.cumsum(counts) - counts).astype(np.int32), np.append(self.keys, ~np.uint64(0))
+    def _index(self) -> HashIndex:
+        return HashIndex(self.keys)
 
 
 def _bigram_keys(texts: SplitTexts) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Static vectors: a text as the weighted mean of its tokens' rows in a backbone's embedding table."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,7 +9,10 @@ from safetensors.numpy import load_file, save_file
 from scipy import sparse
 from tokenizers import Tokenizer
 
+from textpare.data.streaming import chunks
 from textpare.linear.ngrams import BATCH
+from textpare.text.budget import word_tokens
+from textpare.text.hash_index import HashIndex
 from textpare.text.splitting import SplitTexts, ranges
 
 DIMENSIONS = 256
@@ -21,8 +24,8 @@ _LONGEST_WORD = 100
 class StaticVectors:
     """`table` has a row of 8-bit numbers for each token, and `weights` its IDF over its row's length.
 
-    Tokenizing is what would cost the time, so the training words come tokenized: the word with the nth of `hashes` has
-    the `tokens` from the nth of `starts`. Only other words meet the tokenizer.
+    Tokenizing is what would cost the time, so the tokenizer's own words and the training words come tokenized: the
+    one with the nth of `hashes` has the `tokens` from the nth of `starts`. Only other words meet the tokenizer.
     """
 
     tokenizer_json: str
@@ -39,22 +42,16 @@ class StaticVectors:
         reduced = centred @ np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :DIMENSIONS]
         table = np.round(127 * reduced / np.abs(reduced).max(axis=1, keepdims=True).clip(1e-9)).astype(np.int8)
         nothing = np.zeros(1, np.uint64), np.zeros(2, np.int64), np.zeros(0, np.int32)
-        return cls(tokenizer.to_str(), table, np.ones(len(table), np.float32), *nothing)
+        whole_words = SplitTexts.of([" ".join(some) for some in chunks(sorted(tokenizer.get_vocab()), 1000)])
+        return cls(tokenizer.to_str(), table, np.ones(len(table), np.float32), *nothing)._knowing(whole_words)
 
     def fitted(self, texts: SplitTexts) -> "StaticVectors":
         """With these texts' words and IDF."""
-        hashes, firsts = np.unique(np.append(texts.hashes, np.uint64(0)), return_index=True)
-        words = self._pieces(hashes, np.append(texts.spellings, "")[firsts])
-        known = replace(
-            self, hashes=hashes, starts=words.indptr.astype(np.int64), tokens=words.indices.astype(np.int32)
-        )
+        known, lengths = self._knowing(texts), np.linalg.norm(self.table.astype(np.float32), axis=1).clip(1)
         frequency = sum(
             np.bincount(known._counts(batch).indices, minlength=len(self.table)) for batch in texts.batches(BATCH)
         )
-        idf = np.log((1 + len(texts)) / (1 + frequency)) + 1
-        return replace(
-            known, weights=(idf / np.linalg.norm(self.table.astype(np.float32), axis=1).clip(1)).astype(np.float32)
-        )
+        return replace(known, weights=((np.log((1 + len(texts)) / (1 + frequency)) + 1) / lengths).astype(np.float32))
 
     def transform(self, texts: SplitTexts) -> np.ndarray:
         """One unit vector a text."""
@@ -68,14 +65,14 @@ class StaticVectors:
     def load(cls, folder: Path) -> "StaticVectors":
         return cls((folder / "tokenizer.json").read_text(encoding="utf-8"), **load_file(folder / "static.safetensors"))
 
+    def _knowing(self, texts: SplitTexts) -> "StaticVectors":
+        hashes, firsts = np.unique(np.append(texts.hashes, self.hashes), return_index=True)
+        words = self._pieces(hashes, np.append(texts.spellings, "")[firsts.clip(max=len(texts.hashes))])
+        return replace(self, hashes=hashes, starts=words.indptr.astype(np.int64), tokens=words.indices.astype(np.int32))
+
     def _vectors(self, counts: sparse.csr_matrix) -> np.ndarray:
-        used = np.zeros(len(self.table), bool)
-        used[counts.indices] = True
-        values = (1 + np.log(counts.data)) * self.weights[counts.indices]
-        columns = (np.cumsum(used, dtype=np.int32) - 1)[counts.indices]
-        sums = sparse.csr_matrix((values, columns, counts.indptr), (counts.shape[0], used.sum())) @ self.table[
-            used
-        ].astype(np.float32)
+        counts.data = (1 + np.log(counts.data)) * self.weights[counts.indices]
+        sums = counts @ self._floats
         return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-9)
 
     def _counts(self, texts: SplitTexts) -> sparse.csr_matrix:
@@ -86,18 +83,30 @@ class StaticVectors:
 
     def _pieces(self, hashes: np.ndarray, spellings: np.ndarray) -> sparse.csr_matrix:
         """Words by tokens."""
-        places = np.searchsorted(self.hashes, hashes).clip(max=len(self.hashes) - 1)
-        firsts, sizes, tokens = self.starts[places], np.diff(self.starts)[places], self.tokens
-        if len(new := np.flatnonzero(self.hashes[places] != hashes)):
-            spaced = [f" {word[:_LONGEST_WORD].lower()}" for word in spellings[new]]
-            encoded = self._tokenizer.encode(spaced, is_pretokenized=True, add_special_tokens=False)
-            sizes[new] = np.bincount(np.array(encoded.word_ids, int), minlength=len(new))
-            firsts[new] = len(tokens) + np.cumsum(sizes[new]) - sizes[new]
-            tokens = np.concatenate([tokens, np.array(encoded.ids, np.int32)])
+        places, tokens = self._index.find(hashes), self.tokens
+        firsts, sizes = self.starts[places], self.starts[places + 1] - self.starts[places]
+        if len(new := np.flatnonzero(places < 0)):
+            _, samples, numbers = np.unique(hashes[new], return_index=True, return_inverse=True)
+            found, counts = word_tokens(
+                self._tokenizer, [word[:_LONGEST_WORD].lower() for word in spellings[new[samples]]]
+            )
+            firsts[new], sizes[new] = (len(tokens) + np.cumsum(counts) - counts)[numbers], counts[numbers]
+            tokens = np.concatenate([tokens, found])
         taken, starts = ranges(firsts, sizes)
         return sparse.csr_matrix(
             (np.ones(len(taken), np.float32), tokens[taken], starts), (len(hashes), len(self.table))
         )
+
+    def __getstate__(self) -> dict[str, object]:
+        return {one.name: getattr(self, one.name) for one in fields(self)}  # without what is made on first use
+
+    @cached_property
+    def _floats(self) -> np.ndarray:
+        return self.table.astype(np.float32)
+
+    @cached_property
+    def _index(self) -> HashIndex:
+        return HashIndex(self.hashes)
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:

@@ -34,11 +34,7 @@ class Budget:
         """The tokens that each takes after a space, 1 at least. New words are tokenized together, and remembered."""
         costs = self._costs = self._costs if len(self._costs) < _REMEMBERED else {}
         if new := list(filterfalse(costs.__contains__, dict.fromkeys(words))):
-            encoded = self.tokenizer.encode(
-                [f" {word}" for word in new], is_pretokenized=True, add_special_tokens=False
-            )
-            counts = np.bincount(np.array(encoded.word_ids, int), minlength=len(new))
-            costs.update(zip(new, counts.clip(1).tolist(), strict=True))
+            costs.update(zip(new, word_tokens(self.tokenizer, new)[1].clip(1).tolist(), strict=True))
         return np.fromiter(map(costs.__getitem__, words), int, len(words))
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
@@ -69,6 +65,17 @@ class Budget:
 
     def _offsets(self, text: str) -> list[tuple[int, int]]:
         return self.tokenizer.encode(text, add_special_tokens=False).offsets
+
+
+def word_tokens(tokenizer: Tokenizer, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The tokens that the words have after a space, end to end, and how many each has."""
+    batches = [[f" {word}" for word in words[start : start + 256]] for start in range(0, len(words), 256)]
+    encoded = tokenizer.encode_batch(batches, is_pretokenized=True, add_special_tokens=False)
+    counts = [
+        np.bincount(np.array(one.word_ids, int), minlength=len(batch))
+        for one, batch in zip(encoded, batches, strict=True)
+    ]
+    return np.array([token for one in encoded for token in one.ids], np.int32), np.concatenate(counts)
 
 
 def share(demands: Sequence[int], total: int) -> list[int]:

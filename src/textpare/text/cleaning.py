@@ -28,7 +28,7 @@ def clean(text: str) -> str:
 
 
 def without_markup(text: str) -> str:
-    text = bounded(text, MAX_CHARACTERS)
+    text = bounded(text, MAX_CHARACTERS).replace("<br />", " ")  # the commonest tag, without the slow pattern
     text = _MARKUP.sub(" ", text) if "<" in text else text
     return _ENTITY.sub(lambda match: html.unescape(match.group()), text) if "&" in text else text
 

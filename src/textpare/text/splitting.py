@@ -1,25 +1,28 @@
 """Finding the words of a whole batch of texts at once.
 
-ASCII's separators are cut out by `bytes.translate` and `bytes.split`, and the runs between them are numbered by a dict,
-all without a Python step for each word. Only a batch's distinct runs then meet `split_words`, which defines a word.
+ASCII's separators cut the texts into runs, which NumPy finds and numbers with no Python step for each. Only a batch's
+distinct runs are then looked at, and of those only the ones that are not plain letters and digits meet `split_words`,
+which defines a word.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from hashlib import blake2b
-from itertools import chain, count
+from itertools import accumulate, compress
 from typing import Any
 
 import numpy as np
 
 from textpare.text.cleaning import without_markup
+from textpare.text.hash_index import HashIndex
 from textpare.text.words import split_words
 
 _IN_A_RUN = b"_'!?$%"
 _SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() or byte in _IN_A_RUN else 32 for byte in range(256))
-_LONGEST_CACHED = 48  # bytes: in a script without spaces a run is a sentence, and will not come again
+_BLOCKS = 3  # of eight bytes. A longer run is taken as one that will not come again.
+_MASKS = np.array([2 ** (8 * size) - 1 for size in range(9)], np.uint64)
+_MIXER = np.uint64(0xD6E8FEB86659FD93)
+_AT_ONCE = 4096  # texts
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,27 +46,14 @@ class SplitTexts(Sequence[str]):
     def of(cls, texts: Sequence[str]) -> "SplitTexts":
         if isinstance(texts, SplitTexts):
             return texts
-        unmarked, lengths = list(map(without_markup, texts)), [0]
-        numbers: dict[bytes, int] = defaultdict(count().__next__)
-
-        def runs_of(text: str) -> list[bytes]:
-            lengths.append(len(found := text.encode(errors="surrogatepass").translate(_SEPARATORS).split()))
-            return found
-
-        runs = np.fromiter(map(numbers.__getitem__, chain.from_iterable(map(runs_of, unmarked))), np.int32)
-        found = [_read_run(run) if len(run) > _LONGEST_CACHED else _read_short_run(run) for run in numbers]
-        spellings, hashes, touching = zip(*found, strict=True) if found else ((), (), ())
-        sizes = np.fromiter(map(len, spellings), np.int32, len(found))
-        words, ends = ranges((np.cumsum(sizes) - sizes)[runs], sizes[runs])
-        return cls(
-            texts,
-            unmarked,
-            np.fromiter(chain.from_iterable(spellings), object),
-            np.frombuffer(b"".join(hashes), "<u8"),
-            np.frombuffer(b"".join(touching), bool),
-            words.astype(np.int32),
-            ends[np.cumsum(lengths)],
-        )
+        unmarked = list(map(without_markup, texts))
+        parts = [_split(unmarked[start : start + _AT_ONCE]) for start in range(0, max(1, len(texts)), _AT_ONCE)]
+        spellings, hashes, touching, words, lengths = zip(*parts, strict=True)
+        shifted = [
+            some + np.int32(shift) for some, shift in zip(words, accumulate(map(len, hashes), initial=0), strict=False)
+        ]
+        joined = map(np.concatenate, (spellings, hashes, touching, shifted))
+        return cls(texts, unmarked, *joined, np.append(0, np.cumsum(np.concatenate(lengths))))  # type: ignore[call-arg]
 
     def __len__(self) -> int:
         return len(self.raw)
@@ -97,16 +87,54 @@ def ranges(firsts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return np.repeat(firsts - bounds[:-1], sizes) + np.arange(bounds[-1]), bounds
 
 
-def word_hash(word: str) -> bytes:
-    return blake2b(word.lower().encode(), digest_size=8).digest()
+def _split(texts: list[str]) -> tuple[np.ndarray, ...]:
+    """The fields of `SplitTexts`, with each text's number of words last."""
+    encoded = [text.encode(errors="surrogatepass") for text in texts]
+    joined = b" ".join([b"", *encoded, b" " * 8 * _BLOCKS]).translate(_SEPARATORS)
+    inside = np.frombuffer(joined, np.uint8) != ord(" ")
+    edges = np.flatnonzero(inside[1:] != inside[:-1]) + 1
+    starts, ends = edges[::2], edges[1::2]
+    numbers, samples = _numbered(joined, starts, ends - starts)
+    runs = [joined[start:end] for start, end in zip(starts[samples].tolist(), ends[samples].tolist(), strict=True)]
+
+    # A plain run is its own word. The words of the others come after all those.
+    plain = np.fromiter(map(bytes.isalnum, runs), bool, len(runs))
+    others = [split_words(run.decode(errors="surrogatepass")) for run in compress(runs, ~plain)]
+    spellings = b" ".join(compress(runs, plain)).decode().split() + [word for one in others for word in one[1::2]]
+    touching = [at > 0 and not gap for one in others for at, gap in enumerate(one[:-1:2])]
+    sizes, firsts = np.ones(len(runs), int), np.cumsum(plain) - 1
+    sizes[~plain] = [len(one) // 2 for one in others]
+    firsts[~plain] = plain.sum() + np.cumsum(sizes[~plain]) - sizes[~plain]
+    words, bounds = ranges(firsts[numbers], sizes[numbers])
+    text_starts = np.searchsorted(starts, np.cumsum([0, *(len(text) + 1 for text in encoded)]), "right")
+    return (
+        np.array(spellings, object),
+        word_hashes(spellings),
+        np.append(np.zeros(plain.sum(), bool), np.array(touching, bool)),
+        words.astype(np.int32),
+        np.diff(bounds[text_starts]),
+    )
 
 
-def _read_run(run: bytes) -> tuple[tuple[str, ...], bytes, bytes]:
-    if run.isalnum():
-        return (run.decode(),), blake2b(run.lower(), digest_size=8).digest(), b"\0"
-    pieces = split_words(run.decode(errors="surrogatepass"))
-    touching = bytes(at > 0 and not between for at, between in enumerate(pieces[:-1:2]))
-    return tuple(pieces[1::2]), b"".join(map(word_hash, pieces[1::2])), touching
+def word_hashes(words: Sequence[str]) -> np.ndarray:
+    lowered = " ".join(words).lower().encode().split(b" ") if words else []
+    return np.frombuffer(b"".join([blake2b(word, digest_size=8).digest() for word in lowered]), "<u8")
 
 
-_read_short_run = lru_cache(maxsize=2**16)(_read_run)
+def _numbered(joined: bytes, starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A number for each run, equal for equal runs; and for each number, a run that has it."""
+    blocks = np.ndarray(len(joined) - 7, "<u8", joined, strides=1)  # the eight bytes from each place on
+    keys, longer = blocks[starts] & _MASKS[np.minimum(sizes, 8)], np.flatnonzero(sizes > 8)
+    for skipped in range(8, 8 * _BLOCKS + 1, 8):
+        mixed = keys[longer] * _MIXER
+        rest = blocks[starts[longer] + skipped] & _MASKS[np.minimum(sizes[longer] - skipped, 8)]
+        keys[longer] = (mixed ^ mixed >> np.uint64(32)) * _MIXER + (
+            rest if skipped < 8 * _BLOCKS else longer.astype(np.uint64)
+        )
+        longer = longer[sizes[longer] > skipped + 8]
+    distinct = np.sort(keys := keys * _MIXER)
+    distinct = distinct[np.append(True, distinct[1:] != distinct[:-1])[: len(distinct)]]
+    numbers = HashIndex(distinct).find(keys)
+    samples = np.empty(len(distinct), int)
+    samples[numbers] = np.arange(len(keys))
+    return numbers, samples
