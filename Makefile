@@ -34,7 +34,7 @@ lint: install
 peers: install
 	$(PYTHON) -m venv .venv-peers
 	$(BIN)/python -c "import site; print(site.getsitepackages()[0])" > $$(echo .venv-peers/lib/*/site-packages)/shared.pth
-	.venv-peers/bin/python -m pip install --quiet --no-warn-conflicts setfit "transformers<5" "sentence-transformers<6" fasttext "model2vec[train,distill]"
+	.venv-peers/bin/python -m pip install --quiet --no-warn-conflicts setfit "transformers<5" "sentence-transformers<6" "kernels<0.11" fasttext "model2vec[train,distill]"
 
 # Builds the wheel and checks it from outside the checkout. mypy and import-linter need the installed layout.
 wheel: install

@@ -7,7 +7,7 @@ from torch.utils.data import DataLoader
 
 from textpare.context.pipeline import DEFAULT_PIPELINE
 from textpare.context.recipe import Recipe
-from textpare.data.dataset import Dataset
+from textpare.data.dataset import Dataset, read_unlabelled
 from textpare.datamodules.labelled import LabelledData
 from textpare.datamodules.score_tuples import tuple_loader
 from textpare.errors import require
@@ -40,6 +40,7 @@ class InContextData(LabelledData):
             ppl or icl_rerank; or your own class, as module.Class or as `class_path` and `init_args`.
         embedder: The Hugging Face model whose vectors it compares. Default: MiniLM, or DINOv2 for images.
         instruction: What the task is, in your words.
+        labels: The labels' names, where no row has one. `train` may then be unlabelled texts, or be left out.
         descriptions: What each label means.
         order: All the labels from lowest to highest, if they are ordinal. Groups are then contiguous.
         hierarchy: Your own groups: each name with its list of labels, or with further groups.
@@ -77,6 +78,7 @@ class InContextData(LabelledData):
         retriever: str | dict[str, Any] = "kate",
         embedder: str | None = None,
         instruction: str | None = None,
+        labels: list[Any] | None = None,
         descriptions: dict[Any, str] | None = None,
         order: list[Any] | None = None,
         hierarchy: dict[Any, Any] | None = None,
@@ -129,9 +131,18 @@ class InContextData(LabelledData):
             selection_calls=selection_calls,
             max_calls=max_calls,
         )
-        self.batch_size, self._prepared = batch_size, False
+        require(
+            labels is None or (policy == "auto" and self.task in (None, "classification")),
+            "--data.labels names classes, for --config icl.",
+        )
+        self.labels, self.batch_size, self._prepared = labels, batch_size, False
         self.selection: Selection | None = None
         self.tuples: ScoreTuples | None = None
+
+    def read(self) -> Dataset:
+        if self.labels is None:
+            return super().read()
+        return read_unlabelled(self.sources, self.choice, self.labels, self.max_rows, self.split_seed)
 
     def check(self, dataset: Dataset) -> None:
         self.options, self._scheme, self._llm = settle(self.options, dataset)

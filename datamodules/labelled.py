@@ -23,7 +23,8 @@ class LabelledData(LightningDataModule):
         test: The test rows. Default: drawn from `train`.
         text_column: The text's column, or several to join, as `subject,body`. Default: found by name.
         pair_column: The second text's column, for tasks on pairs.
-        label_column: The column of the label, the score or the text to be written.
+        label_column: The column of the label, the tags, the score or the text to be written; or a column for each
+            tag, as `a,b,c`.
         image_column: The image's column, for tasks on images.
         task: Default: inferred from the labels.
         validation_share: How much of `train` to hold out when no validation rows are given.
@@ -35,6 +36,8 @@ class LabelledData(LightningDataModule):
         split_seed: Default: the run's seed.
     """
 
+    few_labels: bool | None = False
+
     def __init__(
         self,
         *,
@@ -43,9 +46,9 @@ class LabelledData(LightningDataModule):
         test: str | None = None,
         text_column: str | list[str] | None = None,
         pair_column: str | None = None,
-        label_column: str | None = None,
+        label_column: str | list[str] | None = None,
         image_column: str | None = None,
-        task: Literal["classification", "regression", "generation"] | None = None,
+        task: Literal["classification", "multi_label", "regression", "generation"] | None = None,
         validation_share: float = 0.1,
         test_share: float = 0.1,
         resplit: bool = False,
@@ -75,17 +78,21 @@ class LabelledData(LightningDataModule):
     def dataset(self) -> Dataset:
         """Reading loads no model, so that a problem with the data is reported at once."""
         with self.ledger.phase("reading"):
-            dataset = read_dataset(
-                self.sources,
-                self.choice,
-                task=self.task,
-                shares=self.shares,
-                max_rows=self.max_rows,
-                resplit=self.resplit,
-                seed=self.split_seed,
-            )
+            dataset = self.read()
         self.check(dataset)
         return dataset
+
+    def read(self) -> Dataset:
+        return read_dataset(
+            self.sources,
+            self.choice,
+            task=self.task,
+            shares=self.shares,
+            max_rows=self.max_rows,
+            resplit=self.resplit,
+            seed=self.split_seed,
+            few_labels=self.few_labels,
+        )
 
     def check(self, dataset: Dataset) -> None:
         """Refuse data that the method cannot use."""

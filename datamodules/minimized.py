@@ -5,7 +5,7 @@ from typing import Any, Literal
 import torch
 from torch.utils.data import DataLoader
 
-from textpare.classifier import fitting
+from textpare.classifier import preparing
 from textpare.context.pipeline import DEFAULT_PIPELINE
 from textpare.context.recipe import EVIDENCE, Recipe
 from textpare.data.dataset import Dataset
@@ -13,7 +13,6 @@ from textpare.datamodules.batching import FILLER, Batches, loader
 from textpare.datamodules.labelled import LabelledData
 from textpare.errors import require
 from textpare.networks.encoder import pad
-from textpare.tasks.kinds import TASKS
 
 __all__ = ["MinimizedData"]
 
@@ -23,7 +22,7 @@ class MinimizedData(LabelledData):
 
     Args:
         recipe: What to keep of each document, such as `evidence`, `first+rake:10` or `head`.
-        max_tokens: The budget, special tokens included. Default: 64, or up to 512 for the recipe `full`.
+        max_tokens: The budget, special tokens included. Default: 64, 128 for a pair, or up to 512 for `full`.
         share_budget: Give every part of the recipe some tokens. Otherwise cut at the end, as the paper does.
         evidence_mode: Default: windows if bigrams help the teacher on held-out rows, else words; if it is at chance
             there, the start of each text.
@@ -31,9 +30,11 @@ class MinimizedData(LabelledData):
         refit: Once the blend is fitted, let the teacher and the baseline learn from the validation rows too.
         network: False ships the teacher alone, as the preset `fast` does.
         static_vectors: Let the teacher use the backbone's embedding table too, with a fitted weight.
-        cascade_loss: The points that the model may expect to lose by sending only unsure rows to the network. Null
-            sends every row.
+        cascade_loss: The points of accuracy (for tags macro-F1, for scores R²) that the model may expect to lose by
+            sending only unsure rows to the network. Null sends every row.
         stop_early: End the network's training after a third of its steps if the cascade would have no use for it.
+        descriptions: What each label means. A description counts as a training row, as a name does with few labels.
+        few_labels: Set no rows aside, and cross-validate instead. Default: with up to 12 rows a label, in a blend.
         batch_size: Rows in a step, for each process.
         padding: `dynamic` batches rows of like length and pads to the longest; `fixed` pads all to `max_tokens`.
         spacy_pipeline: The name or folder of the pipeline that finds parts of speech and entities.
@@ -52,6 +53,8 @@ class MinimizedData(LabelledData):
         static_vectors: bool = True,
         cascade_loss: float | None = 0.3,
         stop_early: bool = True,
+        descriptions: dict[Any, str] | None = None,
+        few_labels: bool | None = None,
         batch_size: int = 32,
         padding: Literal["dynamic", "fixed"] = "dynamic",
         spacy_pipeline: str = DEFAULT_PIPELINE,
@@ -59,7 +62,7 @@ class MinimizedData(LabelledData):
     ) -> None:
         super().__init__(**kwargs)
         require(batch_size > 0, "--data.batch_size must be 1 or more.")
-        self.settings = fitting.Settings(
+        self.settings = preparing.Settings(
             recipe=Recipe.parse(recipe),
             max_tokens=max_tokens,
             share_budget=share_budget,
@@ -71,28 +74,30 @@ class MinimizedData(LabelledData):
             static_vectors=static_vectors,
             cascade_loss=cascade_loss,
             stop_early=stop_early,
+            descriptions=descriptions,
         )
+        self.few_labels = few_labels if blend else False
         self.batch_size, self.padding = batch_size, padding
-        self.prepared: fitting.Prepared
+        self.prepared: preparing.Prepared
+        self.head_has_start = True
         self.pad_id = 0  # the module knows the encoder's
 
     def check(self, dataset: Dataset) -> None:
-        fitting.check_dataset(dataset, TASKS[dataset.task](dataset.labels))
+        preparing.check_dataset(dataset, self.settings)
 
     def check_scorable(self, split: str) -> None:
         require(getattr(self.dataset, split), f"There are no {split} rows.")
 
     def default_epochs(self) -> int:
-        """Few rows need more passes to make enough steps; many need only one. In a blend the head has a start."""
+        """Few rows need more passes to make enough steps; many need only one. So does a head that has a start."""
         rows = len(self.dataset.train)
-        if self.settings.blend:
+        if self.settings.blend and self.head_has_start:
             return max(1, min(6, round(1_800 / rows)))
         return max(1, min(2, round(30_000 / rows)), min(10, round(3_500 / rows)))
 
     def prepare(self, backbone: str) -> bool:
         if not hasattr(self, "prepared"):
-            task = TASKS[self.dataset.task](self.dataset.labels)
-            self.prepared = fitting.prepare(self.dataset, task, self.settings, backbone, self.ledger)
+            self.prepared = preparing.prepare(self.dataset, self.settings, backbone, self.ledger)
         return self.settings.network
 
     def train_dataloader(self) -> DataLoader:

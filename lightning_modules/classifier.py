@@ -32,7 +32,8 @@ class TextClassifier(LightningModule):
         backbone: A Hugging Face encoder's id or folder.
         learning_rate: The encoder's peak rate. Default: 2e-4 for a narrow encoder such as MiniLM, 5e-5 for a wider
             one, and 5e-4 with LoRA.
-        head_learning_rate: The head's peak rate. Null gives it the encoder's.
+        head_learning_rate: The head's peak rate; after the probe, less with under 50 rows a label. Null gives it the
+            encoder's.
         weight_decay: AdamW's.
         warmup: The share of steps over which the rate rises, before it falls to zero.
         pooling: The mean of all tokens, or the first token through the encoder's pooler.
@@ -66,18 +67,26 @@ class TextClassifier(LightningModule):
         require(0 <= warmup <= 1, "--model.warmup is a share of the steps, from 0 to 1.")
         require(min(learning_rate or 0, head_learning_rate or 0, weight_decay) >= 0, "A rate cannot be negative.")
         self.save_hyperparameters(logger=False)
-        self.backbone = backbone
+        self.backbone, self.head_share = backbone, 1.0
 
     @property
     def data(self) -> MinimizedData:
         return self.trainer.datamodule  # type: ignore[attr-defined]
 
+    @property
+    def head_has_start(self) -> bool:
+        """In a blend. Layers of one's own before the head undo what the probe gives it."""
+        return self.hparams["probe"] is not False and type(self).forward is TextClassifier.forward
+
     def setup(self, stage: str) -> None:
         if hasattr(self, "network"):
             return
         settings, task = self.hparams, self.data.prepared.task
+        require(task.labels or not settings["class_weights"], "--model.class_weights has no meaning for scores.")
         with self.data.ledger.phase("loading"):
             encoder = Encoder.pretrained(self.backbone, settings["pooling"], dropout=settings["dropout"])
+        if self.data.dataset.columns.pair:
+            encoder.read_pairs(self.data.prepared.minimizer.budget.separator)
         if settings["lora_rank"]:
             encoder.add_lora(settings["lora_rank"])
         elif settings["freeze"] is not None:
@@ -87,7 +96,7 @@ class TextClassifier(LightningModule):
         if stage == "fit" and (prepared.settings.blend if settings["probe"] is None else settings["probe"]):
             with self.data.ledger.phase("probe"):
                 self.network.to(self.trainer.strategy.root_device)
-                start_head(self.network, prepared.ids["train"], prepared.targets("train")[0], task)
+                self.head_share = start_head(self.network, prepared)
         self.class_weights: torch.Tensor | None
         balanced = task.balancing_weights(self.data.prepared.targets("train")[0]) if settings["class_weights"] else None
         weights = None if balanced is None else torch.tensor(balanced, dtype=torch.float32)
@@ -96,7 +105,8 @@ class TextClassifier(LightningModule):
         self.counted = CatMetric()
 
     def configure_callbacks(self) -> list[Callback]:
-        return [StopIfNeedless()] if self.data.settings.cascades and self.data.settings.stop_early else []
+        stops = self.data.settings.cascades and self.data.settings.stop_early and self.head_has_start
+        return [StopIfNeedless()] if stops else []
 
     def on_fit_start(self) -> None:
         if self._is_customised():
@@ -107,11 +117,11 @@ class TextClassifier(LightningModule):
         rate = settings["learning_rate"]
         if rate is None:
             rate = 5e-4 if settings["lora_rank"] else 2e-4 if encoder.width <= 512 else 5e-5
-        rates = {encoder: rate, self: settings["head_learning_rate"] or rate}
+        rates = {encoder: rate, self: (settings["head_learning_rate"] or rate) * self.head_share}
         return linear_adamw(self, rates, settings["weight_decay"], settings["warmup"])
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
-        """Rows by classes. A subclass that overrides this is saved as an ONNX graph of what it computes."""
+        """Each row's scores. A subclass that overrides this is saved as an ONNX graph of what it computes."""
         return self.network(input_ids, attention_mask)
 
     def compute_loss(self, scores: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
@@ -166,8 +176,12 @@ class TextClassifier(LightningModule):
 
     def _is_customised(self) -> bool:
         """Whether this computes something that a saved `Network` would not."""
-        parts = (type(self).forward, type(self.network), type(self.network.encoder), type(self.network.head))
-        return parts != (TextClassifier.forward, Network, Encoder, torch.nn.Linear)
+        network, nn = self.network, torch.nn
+        parts = (type(self).forward, *map(type, (network, network.encoder, network.dropout, network.head)))
+        if parts != (TextClassifier.forward, Network, Encoder, nn.Dropout, nn.Linear) or network.head.bias is None:
+            return True
+        own = (self, network, network.encoder, network.dropout, network.head)
+        return any(part._forward_hooks or part._forward_pre_hooks for part in own)
 
     def _traced(self) -> OnnxNetwork:
         twin = copy.deepcopy(self)

@@ -25,7 +25,10 @@ FIXTURES = Path(__file__).parent / "fixtures"
 SNAPSHOT = FIXTURES / "public.txt"
 TEXTS = ["The coach and the team. Then a goal!", "soup with bread and butter " * 30, "a new chip", ""]
 KINDS = {
-    "classifier": ["--data.recipe=first+tfidf:3+evidence", "--data.max_tokens=24", "--trainer.max_epochs=1"],
+    "classifier": [
+        *("--data.recipe=first+tfidf:3+evidence", "--data.max_tokens=24", "--trainer.max_epochs=1"),
+        "--data.few_labels=false",
+    ],
     "icl": ["--config=icl", "--data.recipe=evidence", "--data.shots=1", "--data.selection_calls=60"],
     "driven": ["--config=sicl_driven", "--data.shots=1", "--data.max_texts=4", "--trainer.max_epochs=1"],
     "delta_knn": ["--config=sicl_free", "--data.shots=1", "--data.retriever={name: dknn, candidates: 3, rows: 4}"],

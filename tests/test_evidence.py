@@ -58,7 +58,7 @@ def test_the_words_evidence_adds_up_to_the_teachers_scores():
     weights = teacher.evidence_weights
     scores = (teacher.vocabulary.transform(split := SplitTexts.of(TEXTS[:1])) @ weights[:-1])[0]
     evidence = word_evidence(next(words_of(split, teacher.vocabulary)), weights)
-    assert evidence.sum(axis=0) == pytest.approx(scores - scores.mean(), abs=1e-5)
+    assert evidence.sum(axis=0) == pytest.approx(scores, abs=1e-5)
 
 
 @pytest.mark.parametrize("mode", ["windows", "words"])

@@ -114,6 +114,7 @@ def test_fit_leaves_the_process_as_it_found_it(quick, monkeypatch):
             [(one.level, one.propagate, list(one.handlers)) for one in loggers],
             handlers,
             dict(os.environ),
+            np.random.get_state()[1].tolist(),
             list(warnings.filters),
         )
 
@@ -207,6 +208,24 @@ class OwnHead(TextClassifier):
 class Untraceable(TextClassifier):
     def forward(self, input_ids, attention_mask):
         return super().forward(input_ids, attention_mask) + len(set(input_ids[0].tolist()))
+
+
+class OwnActivation(TextClassifier):
+    def setup(self, stage):
+        super().setup(stage)
+        self.network.dropout = torch.nn.Tanh()
+
+
+def test_any_other_change_to_the_network_is_shipped_too(quick):
+    textpare.fit(ROWS, run="run", overrides=quick | {"model": OwnActivation})
+    assert b"Tanh" in Path("run/model/network/network.onnx").read_bytes()
+
+
+def test_an_interrupted_fit_does_not_block_one_on_other_rows(quick):
+    textpare.fit(ROWS, overrides=quick)
+    Path("runs/frame/metrics.json").unlink()
+    textpare.fit(ROWS[3:], overrides=quick)
+    assert Path("runs/frame-2/metrics.json").exists()
 
 
 def test_a_forward_of_ones_own_is_what_is_shipped(quick, cli):

@@ -16,6 +16,7 @@ from textpare.data.example import Example
 from textpare.studies.grid import Grid
 from textpare.studies.proxy import Proxy
 from textpare.studies.trials import SharedSettings
+from textpare.tasks.classes import Classification
 from textpare.text.budget import Budget
 from textpare.training import search as searching
 
@@ -31,7 +32,8 @@ def buried_rows(count):
 def test_the_proxy_reads_what_the_minimizer_keeps_and_ranks_the_telling_recipe_first(pipeline):
     rows = [Example(**row) for row in buried_rows(60)]
     budget, embeddings = Budget(tiny.wordpiece(), 16), np.random.default_rng(0).normal(size=(300, 8))
-    proxy = Proxy(rows[:45], rows[45:], budget, embeddings, Annotator(str(pipeline)))
+    task = Classification(sorted({row.label for row in rows}))
+    proxy = Proxy(rows[:45], rows[45:], task, budget, embeddings, Annotator(str(pipeline)))
     ranking = proxy.rank(["first", "head", "second+adjectives:1", "last", "first+last+tfidf:3"])
     assert set(list(ranking)[:2]) == {"last", "first+last+tfidf:3"}
     assert ranking["last"] > 0.9 > 0.4 > ranking["head"]
@@ -39,9 +41,9 @@ def test_the_proxy_reads_what_the_minimizer_keeps_and_ranks_the_telling_recipe_f
     minimizer.fit([row.text for row in rows[:45]])
     pared = budget.encode(minimizer.pare([row.text for row in rows]))
     assert proxy.tokens(minimizer.recipe) == [ids[1:-1] for ids in pared]
-    assert list(Proxy(rows[:45], rows[45:], budget, embeddings, proxy.annotator).rank(["nouns:3", "head"], 0)) == [
-        "head"
-    ]
+    assert list(
+        Proxy(rows[:45], rows[45:], task, budget, embeddings, proxy.annotator).rank(["nouns:3", "head"], 0)
+    ) == ["head"]
 
 
 def test_search_ranks_on_validation_rows_and_leaves_an_ordinary_run(cli, backbone):

@@ -48,6 +48,25 @@ def topic_rows(count, labels=("food", "sport", "tech"), filler=12, seed=0):
     return rows
 
 
+def tag_rows(count, filler=8):
+    """Each text has two words of each of its tags, of which it has from none to three."""
+    chance, rows = random.Random(0), []
+    for _ in range(count):
+        tags = [topic for topic in list(TOPICS)[:3] if chance.random() < 0.4]
+        words = chance.choices(FILLER, k=filler) + [word for tag in tags for word in chance.sample(TOPICS[tag], 2)]
+        rows.append({"text": " ".join(chance.sample(words, len(words))), "label": tags})
+    return rows
+
+
+def score_rows(count):
+    """From 1 to 5, by how many of a text's four telling words are about food and not sport."""
+    chance, rows = random.Random(0), []
+    for number in range(count):
+        words = chance.choices(TOPICS["food"], k=number % 5) + chance.choices(TOPICS["sport"], k=4 - number % 5)
+        rows.append({"text": " ".join(words + chance.choices(FILLER, k=6)), "label": 1 + number % 5})
+    return rows
+
+
 def topic_of(text):
     return next(topic for topic, words in TOPICS.items() if any(word in text for word in words))
 

@@ -9,15 +9,16 @@ from textpare.version import __version__
 if TYPE_CHECKING:
     from textpare.data.prediction import Prediction
     from textpare.serving.loading import load
-    from textpare.training.estimators import Classifier
+    from textpare.training.estimators import Classifier, Regressor
     from textpare.training.python_api import fit
 
-__all__ = ["Classifier", "Prediction", "TextpareError", "__version__", "fit", "load"]
+__all__ = ["Classifier", "Prediction", "Regressor", "TextpareError", "__version__", "fit", "load"]
 
 # Imported on first use, so that `--help` is quick and an export needs neither torch nor scikit-learn.
 _HOMES = {
     "Classifier": "training.estimators",
     "Prediction": "data.prediction",
+    "Regressor": "training.estimators",
     "fit": "training.python_api",
     "load": "serving.loading",
 }

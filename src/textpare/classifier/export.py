@@ -19,7 +19,8 @@ from textpare.data.example import Example
 from textpare.data.prediction import Prediction
 from textpare.errors import TextpareError, first_line
 from textpare.networks.encoder import Encoder, pad
-from textpare.networks.network import Network, batched_logits
+from textpare.networks.network import Network, WithVectors, batched_logits
+from textpare.tasks.task import Task
 from textpare.text.budget import Budget
 
 _TOLERANCE = 1e-3  # in a logit
@@ -48,13 +49,17 @@ def export(
                 ) from error
         assert isinstance(exact, OnnxNetwork)
         exported = replace(model, second=replace(second, network=_quantized(exact) if int8 else exact))
-    texts = [row.text for row in rows] or _BUILT_IN
-    return exported, _compared(rows, model.predict(texts, cascade=False), exported.predict(texts, cascade=False))
+    texts = [row.input for row in rows] or [(text, text) if model.columns.pair else text for text in _BUILT_IN]
+    exported.columns = model.columns
+    return exported, _compared(
+        model.task, rows, model.predict(texts, cascade=False), exported.predict(texts, cascade=False)
+    )
 
 
 def to_onnx(network: torch.nn.Module, encoder: Encoder, budget: Budget) -> OnnxNetwork:
     """Tracing takes seconds, and torch.export, which torch means to keep, far longer; so that comes second."""
-    ids = budget.encode([budget.head(text, budget.room) for text in _BUILT_IN])
+    sides = 1 if encoder.separator is None else 2
+    ids = budget.encode([(budget.head(text, budget.room_for(sides) // sides),) * sides for text in _BUILT_IN])
     wanted, padded = batched_logits(network.cpu(), ids, encoder.pad_id), pad(ids, encoder.pad_id)
     with _quiet():
         encoder.model.set_attn_implementation("eager")  # the fused kernel is traced into more operations
@@ -73,17 +78,19 @@ def to_onnx(network: torch.nn.Module, encoder: Encoder, budget: Budget) -> OnnxN
 
 
 def _write(network: torch.nn.Module, example: dict[str, torch.Tensor], file: Path, dynamo: bool) -> None:
-    axes = {0: "rows", 1: "tokens"}
+    axes, outputs = {0: "rows", 1: "tokens"}, ["logits"]
+    if type(network) is Network:
+        network, outputs = WithVectors(network).eval(), ["logits", "vectors"]
     with _quiet():
         torch.onnx.export(
             network,
             tuple(example[name] for name in _INPUTS),
             file,
             input_names=_INPUTS,
-            output_names=["logits"],
+            output_names=outputs,
             dynamo=dynamo,
             opset_version=18,
-            dynamic_axes=None if dynamo else dict.fromkeys(_INPUTS, axes) | {"logits": {0: "rows"}},
+            dynamic_axes=None if dynamo else dict.fromkeys(_INPUTS, axes) | {name: {0: "rows"} for name in outputs},
             dynamic_shapes=(axes, axes) if dynamo else None,
         )
 
@@ -100,18 +107,22 @@ def _quantized(exact: OnnxNetwork) -> OnnxNetwork:
         return OnnxNetwork.load(Path(folder))
 
 
-def _compared(rows: Sequence[Example], original: list[Prediction], exported: list[Prediction]) -> dict[str, float]:
-    before, after = (np.array([list(one.probabilities.values()) for one in found]) for found in (original, exported))
+def _compared(
+    task: Task, rows: Sequence[Example], original: list[Prediction], exported: list[Prediction]
+) -> dict[str, float]:
+    """A score is the same, or right, within a tenth of its range, and its gap is in standard deviations."""
+    answers = {"torch": [one.prediction for one in original], "onnx": [one.prediction for one in exported]}
+    before, after = (
+        np.array([list(one.probabilities.values()) for one in found]) if task.labels else task.targets(answers[name])
+        for name, found in (("torch", original), ("onnx", exported))
+    )
     report = {
         "texts": len(before),
-        "same_prediction": float(np.mean(before.argmax(axis=1) == after.argmax(axis=1))),
+        "same_prediction": float(task.is_right(*answers.values()).mean()),
         "largest_probability_gap": float(np.abs(before - after).max()),
     }
-    if rows:
-        for name, found in (("torch", original), ("onnx", exported)):
-            report[f"{name}_accuracy"] = float(
-                np.mean([one.prediction == row.label for one, row in zip(found, rows, strict=True)])
-            )
+    for name, found in answers.items() if rows else ():
+        report[f"{name}_accuracy"] = float(task.is_right([row.label for row in rows], found).mean())
     return report
 
 

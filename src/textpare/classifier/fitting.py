@@ -1,230 +1,168 @@
-"""What comes before and after the network's training: the teacher, the pared rows, and the blend."""
+"""What is fitted on held-out rows once the network is trained: the blend, the cascade, the answers and the scope."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
-from transformers import AutoConfig
 
 from textpare.classifier.cascade import fit_threshold
-from textpare.classifier.model import MinimizedClassifier, SecondStage
+from textpare.classifier.model import MinimizedClassifier, Reading, Scores, SecondStage
+from textpare.classifier.preparing import Prepared
+from textpare.classifier.scope import Scope, cosines
 from textpare.classifier.stored_network import Logits
-from textpare.context.annotation import Annotator
-from textpare.context.evidence import Mode
-from textpare.context.minimizer import Minimizer
-from textpare.context.recipe import EVIDENCE, Recipe
-from textpare.data.dataset import Dataset
+from textpare.data.example import Example
+from textpare.data.prediction import Prediction
+from textpare.data.splits import subsample
 from textpare.errors import require
+from textpare.linear import solvers
 from textpare.linear.blend import Blend, blended_loss
-from textpare.linear.static import StaticVectors
-from textpare.linear.teacher import CrossFit, Teacher
+from textpare.linear.features import Batch
 from textpare.linear.trainer import TeacherTrainer
-from textpare.networks.encoder import embedding_table
-from textpare.networks.pretrained import from_pretrained, load_tokenizer, position_limit, warn_of_unknown_tokens
-from textpare.notices import inform, warn
-from textpare.resources import Ledger
 from textpare.runs.finished import Finished
-from textpare.tasks.task import Task
-from textpare.text.budget import Budget
-from textpare.text.splitting import SplitTexts
 
 _FEWEST_ROWS = 300
 _ROWS_TO_STOP_BY = 100
+_KNOWN_ROWS, _KNOWN_TOKENS = 3_000, 16_000  # the most that the scope keeps, and that the network reads for it
+_BY_FOLDS = "With so few labels no rows were set aside. These scores are cross-validated"
 
 Scorer = Callable[[list[list[int]]], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Settings:
-    """The `--data` flags that shape the model. `MinimizedData` describes them."""
+class HeldOut:
+    """Rows with the scores of models that did not learn from them: the validation rows or, with few labels, the
+    training rows at `places`, by folds."""
 
-    recipe: Recipe
-    max_tokens: int | None
-    share_budget: bool
-    evidence_mode: Mode | None
-    blend: bool
-    refit: bool
-    spacy_pipeline: str
-    network: bool
-    static_vectors: bool
-    cascade_loss: float | None
-    stop_early: bool
-
-    def __post_init__(self) -> None:
-        require(
-            self.cascade_loss is None or 0 <= self.cascade_loss <= 100,
-            "--data.cascade_loss is in points, from 0 to 100, or null.",
-        )
-        require(self.network or self.blend, "Without --data.network and --data.blend there is no model left.")
-
-    @property
-    def cascades(self) -> bool:
-        return self.network and self.blend and self.cascade_loss is not None
-
-
-@dataclass
-class Prepared:
-    """A dataset with its fitted teacher and minimizer, and each split as the network reads it."""
-
-    dataset: Dataset
-    task: Task
-    settings: Settings
-    ledger: Ledger
-    minimizer: Minimizer
-    teacher: Teacher
-    texts: dict[str, SplitTexts]
-    pared: dict[str, list[str]] = field(default_factory=dict)
-    ids: dict[str, list[list[int]]] = field(default_factory=dict)
-    metrics: dict[str, float] = field(default_factory=dict)
-
-    def split(self, name: str) -> SplitTexts:
-        if name not in self.texts:
-            self.texts[name] = SplitTexts.of(self.dataset.texts(name))
-        return self.texts[name]
-
-    def pare(self, split: str, cross_fit: CrossFit | None = None) -> None:
-        with self.ledger.phase("extraction"):
-            self.pared[split] = self.minimizer.pare(self.split(split), cached=True, cross_fit=cross_fit)
-        with self.ledger.phase("tokenization"):
-            self.ids[split] = self.minimizer.budget.encode(self.pared[split])
-
-    def targets(self, split: str) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's target, and whether training saw its label."""
-        labels = self.dataset.labels_in(split)
-        return self.task.targets(labels), self.task.knows(labels)
-
-
-def check_dataset(dataset: Dataset, task: Task) -> None:
-    columns = dataset.columns
-    require(columns.image is None, "The rows are images, and this preset reads texts. Use --config icl.")
-    require(
-        task.labels,
-        f"The labels are {task.noun}, and this preset trains a classifier. Use --config icl, or, if they are "
-        "classes, pass --data.task classification.",
-    )
-    require(
-        columns.pair is None,
-        "The rows are pairs of texts, and this preset reads one text. Use --config icl, or join them with "
-        f"--data.text_column {columns.text[0]},{columns.pair}.",
-    )
-
-
-def token_budget(backbone: str, recipe: Recipe, max_tokens: int | None, texts: list[str]) -> Budget:
-    tokenizer, limit = load_tokenizer(backbone), position_limit(from_pretrained(AutoConfig, backbone))
-    max_tokens = recipe.default_tokens(limit) if max_tokens is None else max_tokens
-    require(max_tokens <= (limit or max_tokens), f"{backbone} reads at most {limit} tokens: lower --data.max_tokens.")
-    warn_of_unknown_tokens(tokenizer, texts, backbone)
-    return Budget(tokenizer.backend_tokenizer, max_tokens)
-
-
-def prepare(dataset: Dataset, task: Task, settings: Settings, backbone: str, ledger: Ledger) -> Prepared:
-    texts, selects = dataset.texts("train"), settings.network and EVIDENCE in settings.recipe.features
-    with ledger.phase("loading"):
-        budget = token_budget(backbone, settings.recipe, settings.max_tokens, texts)
-        table = embedding_table(backbone) if settings.blend and settings.static_vectors else None
-    minimizer = Minimizer(settings.recipe, budget, settings.share_budget, Annotator(settings.spacy_pipeline))
-    with ledger.phase("teacher"):
-        inform("Fitting the linear baseline.")
-        static = None if table is None else StaticVectors.of_table(table, budget.tokenizer)
-        trainer = TeacherTrainer(texts, task.targets(dataset.labels_in("train")), task, static)
-        teacher = trainer.teacher() if selects or settings.blend else trainer.baseline()
-        cross_fit = minimizer.fit_evidence(trainer, teacher, settings.evidence_mode) if selects else None
-    prepared = Prepared(dataset, task, settings, ledger, minimizer, teacher, {"train": trainer.texts})
-    prepared.metrics = {f"teacher/{name}": weight for name, weight in teacher.mix.weights.items()}
-    if settings.network:
-        with ledger.phase("extraction"):
-            minimizer.fit(texts)
-        prepared.pare("train", cross_fit)
-        prepared.pare("validation")
-        prepared.metrics |= _report_paring(prepared, texts)
-    del prepared.texts["train"]
-    return prepared
+    rows: list[Example]
+    batch: Batch
+    scores: Scores
+    reading: Reading | None
+    places: np.ndarray | None = None
 
 
 def held_out_loss(prepared: Prepared, logits: Scorer, share: float) -> float:
     """The loss that the model would have if it were finished now, on this share of the validation rows."""
-    return blended_loss(*_held_out(prepared, logits, share), prepared.task)
+    return blended_loss(*_sampled(prepared, logits, share), prepared.task)
 
 
 def is_needless(prepared: Prepared, logits: Scorer) -> bool:
     """Whether leaving every row with the first stage would now cost no more than half of what the cascade may lose."""
     if len(prepared.dataset.validation) < _ROWS_TO_STOP_BY:
         return False
-    (scores, targets), task = _held_out(prepared, logits, 1 / 3), prepared.task
+    (scores, targets), task = _sampled(prepared, logits, 1 / 3), prepared.task
     full = Blend.fit(scores, targets, task).scores(scores)
     return 100 * task.regrets(scores["teacher"], full).mean() <= (prepared.settings.cascade_loss or 0) / 2
 
 
 def finish(prepared: Prepared, network: Logits | None, *, calibrate: bool) -> Finished[MinimizedClassifier]:
-    """Fit the blend and the cascade on the validation rows. Only then may the teacher learn from them."""
-    dataset, task, settings = prepared.dataset, prepared.task, prepared.settings
-    model, read = MinimizedClassifier(task, prepared.teacher), None
+    """The teacher may learn from the validation rows only once all else has been fitted on them."""
     with prepared.ledger.phase("calibration"):
-        scores = prepared.teacher.scores(texts := prepared.split("validation"))
-        if network:
-            read = prepared.pared["validation"], _checked_logits(prepared, network)
-            model.second = _second_stage(prepared, network, scores | {"network": read[1]}, calibrate=calibrate)
-        predictions = model.compared(texts, scores, read)
-    known = prepared.targets("validation")[1]
-    refitted = settings.blend and settings.refit and bool(known.any())
-    if refitted:
-        rows = dataset.train + [dataset.validation[at] for at in np.flatnonzero(known)]
+        held = _by_folds(prepared, network) or _validation(prepared, network)
+        model = _model(prepared, held, network, calibrate=calibrate)
+        predictions = model.compared(held.batch, held.scores, held.reading)
+        model.scope = _scope(prepared, model, held, predictions)
+    known = [
+        row for row, kept in zip(prepared.dataset.validation, prepared.targets("validation")[1], strict=True) if kept
+    ]
+    if refitted := bool(prepared.settings.blend and prepared.settings.refit and known):
+        rows = prepared.rows("train") + known
         with prepared.ledger.phase("teacher"):
-            targets = task.targets([row.label for row in rows])
-            trainer = TeacherTrainer([row.text for row in rows], targets, task, model.teacher.static)
+            targets = prepared.task.targets([row.label for row in rows])
+            trainer = TeacherTrainer(Batch.of(rows), targets, prepared.task, model.teacher.static)
             model.teacher = prepared.minimizer.teacher = trainer.teacher(model.teacher.mix)
     weights = {f"blend/{name}": weight for name, weight in model.second.blend.weights.items()} if model.second else {}
-    return Finished("classifier", model, dataset.validation, predictions, refitted, weights | prepared.metrics)
+    notes = [] if held.places is None else [f"{_BY_FOLDS}{', with the encoder frozen' if network else ''}."]
+    return Finished("classifier", model, held.rows, predictions, refitted, weights | prepared.metrics, notes)
 
 
-def _held_out(prepared: Prepared, logits: Scorer, share: float) -> tuple[dict[str, np.ndarray], np.ndarray]:
+def _sampled(prepared: Prepared, logits: Scorer, share: float) -> tuple[Scores, np.ndarray]:
     targets, known = prepared.targets("validation")
     rows = np.random.default_rng(0).permutation(np.flatnonzero(known))[: max(_FEWEST_ROWS, round(share * known.sum()))]
     with prepared.ledger.phase("validation"):
         scores = {"network": logits([prepared.ids["validation"][row] for row in rows])}
         if prepared.settings.blend:
-            scores["teacher"] = prepared.teacher.scores(prepared.split("validation").take(rows))["teacher"]
+            batch = Batch.of([prepared.dataset.validation[row] for row in rows])
+            scores["teacher"] = prepared.teacher.scores(batch)["teacher"]
     return scores, targets[rows]
 
 
-def _checked_logits(prepared: Prepared, network: Logits) -> np.ndarray:
-    logits = network.logits(prepared.ids["validation"])
-    require(
-        np.isfinite(logits).all() and np.isfinite(network.logits(prepared.ids["train"][:8])).all(),
-        "Training diverged: the network's outputs are not numbers. Lower --model.learning_rate or, in half "
-        "precision, pass --trainer.precision 32-true; and name another --run.",
-    )
-    return logits
+def _validation(prepared: Prepared, network: Logits | None) -> HeldOut:
+    batch = Batch.of(rows := prepared.dataset.validation)
+    reading = Reading(prepared.pared["validation"], *network.outputs(prepared.ids["validation"])) if network else None
+    return HeldOut(rows, batch, prepared.teacher.scores(batch), reading)
 
 
-def _second_stage(
-    prepared: Prepared, network: Logits, scores: dict[str, np.ndarray], *, calibrate: bool
-) -> SecondStage:
-    (targets, known), task, settings = prepared.targets("validation"), prepared.task, prepared.settings
-    blend, threshold = Blend({"network": 1.0}), None
-    if settings.blend or calibrate:
-        members = ["network", "teacher"] if settings.blend else ["network"]
-        blend = Blend.fit({name: scores[name][known] for name in members}, targets[known], task)
-    if settings.cascades and known.any():
-        threshold = fit_threshold(scores["teacher"], blend.scores(scores), task, settings.cascade_loss or 0.0)
-        threshold = threshold if blend.weights["network"] else 0.0
-    return SecondStage(prepared.minimizer, network, blend, threshold)
+def _by_folds(prepared: Prepared, network: Logits | None) -> HeldOut | None:
+    """The frozen encoder stands in for the network, which cannot be trained again for each fold."""
+    folded, frozen, reading = prepared.folded, prepared.frozen, None
+    if not prepared.dataset.few_labels or folded is None or (network and frozen is None):
+        return None
+    if frozen is not None:
+        targets, folds = prepared.targets("train")[0], folded.folds
+        logits = np.zeros((len(frozen), prepared.task.width), np.float32)
+        for fold in np.unique(folds[folded.places]):
+            weights = solvers.fit_by_loss(frozen[folds != fold], targets[folds != fold], prepared.task)
+            logits[folds == fold] = solvers.scores(frozen[folds == fold], weights)
+        reading = Reading(
+            [prepared.pared["train"][at] for at in folded.places], logits[folded.places], frozen[folded.places]
+        )
+    rows = [prepared.dataset.train[at] for at in folded.places]
+    return HeldOut(rows, Batch.of(rows), folded.scores, reading, folded.places)
 
 
-def _report_paring(prepared: Prepared, texts: list[str]) -> dict[str, float]:
-    minimizer = prepared.minimizer
-    before, after = (
-        sum(len(text.encode(errors="replace")) for text in rows) for rows in (texts, prepared.pared["train"])
-    )
-    tokens, fallbacks = sum(map(len, prepared.ids["train"])) / len(texts), minimizer.counts["fallbacks"]
-    mode = f" ({minimizer.evidence_mode})" if EVIDENCE in minimizer.recipe.features else ""
-    inform(f"Pared with {minimizer.recipe}{mode}: {tokens:.0f} tokens a row, {after / before:.0%} of the size.")
-    if fallbacks:
-        warn(f"{fallbacks:,} texts had none of the recipe's features, and fell back to their leading tokens.")
-    return {
-        "data/bytes": before,
-        "data/pared_bytes": after,
-        "data/mean_tokens": tokens,
-        "data/fallback_rows": fallbacks,
-        "data/cached_extraction_s": minimizer.annotator.saved_seconds,
-    }
+def _model(prepared: Prepared, held: HeldOut, network: Logits | None, *, calibrate: bool) -> MinimizedClassifier:
+    task, settings, labels = prepared.task, prepared.settings, [row.label for row in held.rows]
+    known = task.knows(labels)
+    targets, scores = task.targets(labels)[known], {name: one[known] for name, one in held.scores.items()}
+    first, first_targets = scores, targets
+    if prepared.folded and held.places is None:  # the first stage has been held out on its own folds too
+        first = {name: np.vstack([one, prepared.folded.scores[name]]) for name, one in scores.items()}
+        first_targets = np.concatenate([targets, prepared.targets("train")[0][prepared.folded.places]])
+    deciders = {name: task.fitted(one, first_targets) for name, one in first.items()}
+    model = MinimizedClassifier(deciders.pop("teacher", task), prepared.teacher, None, deciders)
+    if network and held.reading:
+        require(
+            np.isfinite(held.reading.logits).all() and np.isfinite(network.logits(prepared.ids["train"][:8])).all(),
+            "Training diverged: the network's outputs are not numbers. Lower --model.learning_rate or, in half "
+            "precision, pass --trainer.precision 32-true; and name another --run.",
+        )
+        members = {"network": held.reading.logits[known]} | ({"teacher": scores["teacher"]} if settings.blend else {})
+        blend = Blend.fit(members, targets, task) if settings.blend or calibrate else Blend({"network": 1.0})
+        deciders["network"] = task.fitted(members["network"], targets)
+        deciders["full"] = (model.task if settings.blend else task).fitted(full := blend.scores(members), targets)
+        threshold = None
+        if settings.cascades and known.any():
+            threshold = fit_threshold(scores["teacher"], full, model.task, settings.cascade_loss or 0.0)
+            threshold = threshold if blend.weights["network"] else 0.0
+        model.second = SecondStage(prepared.minimizer, network, blend, threshold)
+    return model
+
+
+def _scope(
+    prepared: Prepared, model: MinimizedClassifier, held: HeldOut, predictions: list[Prediction]
+) -> Scope | None:
+    if not held.rows:
+        return None
+    train = prepared.rows("train")
+    place = {id(row): at for at, row in enumerate(train)}
+    sample = [place[id(row)] for row in subsample(train, _KNOWN_ROWS, seed=0)]
+    known = model.vectors(Batch.of([train[at] for at in sample]), None)
+    places, seen_by = dict.fromkeys(known, sample), dict(known)
+    if model.second and held.reading and held.reading.vectors is not None:
+        ids = prepared.ids["train"]
+        wanted = max(5 * prepared.task.width, round(_KNOWN_TOKENS * len(ids) / sum(map(len, ids))))
+        places["network"] = [place[id(row)] for row in subsample(train, min(_KNOWN_ROWS, wanted), seed=0)]
+        if (vectors := model.second.network.outputs([ids[at] for at in places["network"]])[1]) is not None:
+            known["network"] = vectors
+            seen_by["network"] = (
+                vectors if held.places is None or prepared.frozen is None else prepared.frozen[places["network"]]
+            )
+    rows, nearness = np.arange(min(_KNOWN_ROWS, len(held.rows))), {}
+    own = model.vectors(held.batch.take(rows), held.reading)
+    for name, vectors in seen_by.items():
+        found = cosines(own[name][rows], vectors)
+        if held.places is not None:  # a training row is not near itself, or its copies
+            keys, others = (np.array([train[at].key for at in some]) for some in (held.places[rows], places[name]))
+            found[keys[:, None] == others] = -1
+        nearness[name] = found.max(axis=1)
+    return Scope.fit(known, np.array([predictions[at].confidence for at in rows]), nearness)

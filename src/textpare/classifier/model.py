@@ -1,32 +1,48 @@
 """The classifier as it is saved and used: a linear first stage, and a network for the rows that it is unsure of."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from textpare.classifier.scope import Scope
 from textpare.classifier.stored_network import Logits, StoredNetwork
 from textpare.context.annotation import import_spacy_alone
 from textpare.context.minimizer import Minimizer
 from textpare.data.example import Example
-from textpare.data.prediction import OK, Prediction
+from textpare.data.prediction import OK, Prediction, withheld
+from textpare.data.streaming import chunks
+from textpare.errors import require
 from textpare.linear.blend import Blend
+from textpare.linear.features import Batch
 from textpare.linear.teacher import Teacher
 from textpare.resources import Ledger
 from textpare.runs.model_folder import MINIMIZER, NETWORK, TEACHER
 from textpare.storage import read_json, write_json
-from textpare.tasks.classes import Classification
-from textpare.tasks.predictor import DEFAULTS, Options, Predictor
+from textpare.tasks.kinds import TASKS
+from textpare.tasks.predictor import DEFAULTS, NO_SCOPE, Options, Predictor
 from textpare.tasks.task import Task
 from textpare.text.cleaning import clean, one_line
-from textpare.text.splitting import SplitTexts
 
 LOCATIONS = ("spacy_pipeline",)
 _PARED_AT_ONCE = 32
 
 Scores = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the network made of some rows."""
+
+    pared: list[str]
+    logits: np.ndarray
+    vectors: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Reading":
+        return Reading([self.pared[at] for at in rows], self.logits[rows])
 
 
 @dataclass(frozen=True)
@@ -39,122 +55,166 @@ class SecondStage:
     blend: Blend
     threshold: float | None = None
 
-    def read(self, texts: SplitTexts) -> tuple[list[str], np.ndarray]:
-        """The pared texts, and the network's scores of them."""
+    def read(self, batch: Batch) -> Reading:
         pared: list[str] = []
 
         def ids() -> Iterator[list[int]]:
             """An export scores the first rows on the other cores while this one pares the rest."""
-            for batch in texts.batches(len(texts) if self.minimizer.recipe.annotated else _PARED_AT_ONCE):
-                pared.extend(some := self.minimizer.pare(batch))
+            for rows in chunks(range(len(batch)), len(batch) if self.minimizer.recipe.annotated else _PARED_AT_ONCE):
+                pared.extend(map(shown, some := self.minimizer.pare_rows(batch.take(rows))))
                 yield from self.minimizer.budget.encode(some)
 
-        return pared, self.network.logits(ids())
+        return Reading(pared, *self.network.outputs(ids()))
 
-    def pared(self, text: str) -> str:
-        return self.minimizer.pare([text])[0]
+
+@dataclass
+class _TextsOnDemand:
+    """What the network would have read of each row. Asking for one pares a few, since that costs little more."""
+
+    batch: Batch
+    minimizer: Minimizer | None
+    pared: dict[int, str] = field(default_factory=dict)
+
+    def __call__(self, row: int) -> str:
+        if self.minimizer is None:
+            return shown([clean(text) for text in self.batch.take([row]).texts])
+        if row not in self.pared:
+            rows = range(row, min(row + 2 * _PARED_AT_ONCE, len(self.batch)))
+            self.pared |= zip(rows, map(shown, self.minimizer.pare_rows(self.batch.take(rows))), strict=True)
+        return self.pared[row]
 
 
 @dataclass(eq=False, repr=False)
 class MinimizedClassifier(Predictor):
-    """The preset `fast` has no `second` stage."""
+    """The preset `fast` has no `second` stage. `task` is as it was fitted to the teacher's scores, and `deciders` has
+    it as fitted to those of `linear`, `network` and `full`, the blend."""
 
     task: Task
     teacher: Teacher
     second: SecondStage | None = None
+    deciders: dict[str, Task] = field(default_factory=dict)
+    scope: Scope | None = None
 
     def answer(self, rows: Sequence[Example], options: Options = DEFAULTS) -> list[Prediction]:
-        texts = SplitTexts.of([row.text for row in rows])
-        scores = self.teacher.scores(texts)
-        sent = self.sent(texts, scores, cascade=options.cascade)
-        read = self.second.read(texts.take(np.flatnonzero(sent))) if self.second and sent.any() else None
-        return self._predictions(texts, scores, sent, read)
+        batch = Batch.of(rows)
+        if options.out_of_scope:
+            found, familiarity = self.familiarity(batch, cascade=options.cascade)
+            assert self.scope is not None
+            strange = (familiarity < self.scope.threshold).tolist()
+            return [
+                withheld(one, "out_of_scope") if flagged else one for one, flagged in zip(found, strange, strict=True)
+            ]
+        scores = self.teacher.scores(batch)
+        sent = self.sent(batch, scores, cascade=options.cascade)
+        reading = self.second.read(batch.take(np.flatnonzero(sent))) if self.second and sent.any() else None
+        return self._predictions(batch, scores, sent, reading)
 
     def compare(self, rows: Sequence[Example]) -> list[Prediction]:
-        texts = SplitTexts.of([row.text for row in rows])
-        return self.compared(texts, self.teacher.scores(texts), self.second.read(texts) if self.second else None)
+        batch = Batch.of(rows)
+        return self.compared(batch, self.teacher.scores(batch), self.second.read(batch) if self.second else None)
 
     def compared(
-        self, texts: SplitTexts, scores: Scores, read: tuple[list[str], np.ndarray] | None
+        self, batch: Batch, scores: Scores, reading: Reading | None, *, cascade: bool = True
     ) -> list[Prediction]:
-        """The model's own answers, though the network has `read` every row: each has that one's answer beside it."""
-        sent = self.sent(texts, scores)
-        if self.second is None or read is None:
-            return self._predictions(texts, scores, sent, None)
-        (pared, logits), places = read, np.flatnonzero(sent)
-        others = {"network": logits}
+        """The model's own answers, though the network has read every row: each has that one's answer beside it."""
+        sent = self.sent(batch, scores, cascade=cascade)
+        if self.second is None or reading is None:
+            return self._predictions(batch, scores, sent, None)
+        others = {"network": reading.logits}
         if self.second.threshold is not None:
             others["full"] = self.second.blend.scores(scores | others)
-        return self._predictions(texts, scores | others, sent, ([pared[at] for at in places], logits[places]), pared)
+        return self._predictions(batch, scores | others, sent, reading.take(np.flatnonzero(sent)), reading.pared)
 
-    def sent(self, texts: SplitTexts, scores: Scores, *, cascade: bool = True) -> np.ndarray:
+    def familiarity(self, batch: Batch, *, cascade: bool = True) -> tuple[list[Prediction], np.ndarray]:
+        """The answers, and how like the training rows each row is. That takes the network's vector of every row."""
+        require(self.scope, NO_SCOPE)
+        assert self.scope is not None
+        reading = self.second.read(batch) if self.second else None
+        found = self.compared(batch, self.teacher.scores(batch), reading, cascade=cascade)
+        return found, self.scope.familiarity(np.array([one.confidence for one in found]), self.vectors(batch, reading))
+
+    def vectors(self, batch: Batch, reading: Reading | None) -> dict[str, np.ndarray]:
+        found = {} if reading is None or reading.vectors is None else {"network": reading.vectors}
+        if static := self.teacher.static:
+            found["static"] = static.transform(batch.texts).reshape(len(batch), batch.sides, -1).sum(axis=1)
+        return found
+
+    def sent(self, batch: Batch, scores: Scores, *, cascade: bool = True) -> np.ndarray:
         """Which rows go to the network. That follows from each row's own scores alone."""
         if self.second is None or self.second.threshold is None or not cascade:
-            return np.full(len(texts), self.second is not None)
-        return (self.task.margins(scores["teacher"]) < self.second.threshold) & ~_blank(texts)
+            return np.full(len(batch), self.second is not None)
+        return (self.task.margins(scores["teacher"]) < self.second.threshold) & ~_blank(batch)
 
     def _predictions(
-        self,
-        texts: SplitTexts,
-        scores: Scores,
-        sent: np.ndarray,
-        read: tuple[list[str], np.ndarray] | None,
-        pared: Sequence[str] = (),
+        self, batch: Batch, scores: Scores, sent: np.ndarray, reading: Reading | None, pared: Sequence[str] = ()
     ) -> list[Prediction]:
-        """`read` is what the network made of the rows that were `sent`."""
-        final = scores.get("teacher", scores["linear"]).astype(np.float64)
-        alone = zip(*map(self.task.answers, scores.values()), strict=True)
-        baselines = [dict(zip(scores, answers, strict=True)) for answers in alone]
-        shown: list[str | Callable[[], str]] = [*pared] or [
-            partial(self.second.pared if self.second else clean, text) for text in texts.raw
-        ]
-        if self.second and read:
-            final[sent] = self.second.blend.scores(
-                {name: one[sent] for name, one in scores.items()} | {"network": read[1]}
-            )
-            for at, text, answer in zip(
-                np.flatnonzero(sent).tolist(), read[0], self.task.answers(read[1]), strict=True
-            ):
-                shown[at], baselines[at]["network"] = text, answer
-        rows = zip(self.task.predictions(final), _blank(texts).tolist(), shown, baselines, sent.tolist(), strict=True)
-        return [
-            Prediction(
-                **found,
+        """`reading` is of the rows that were `sent`."""
+        found = self.task.predictions(scores.get("teacher", scores["linear"]))
+        alone = zip(*(self._decider(name).answers(one) for name, one in scores.items()), strict=True)
+        on_demand = _TextsOnDemand(batch, self.second.minimizer if self.second else None)
+        texts: Sequence[Any] = pared or [partial(on_demand, row) for row in range(len(batch))]
+        for one, answers, text, blank in zip(found, alone, texts, _blank(batch).tolist(), strict=True):
+            one.update(
                 status="empty_text" if blank else OK,
                 text=text,
-                baselines=others,
-                stage="network" if asked else "linear",
-            )  # type: ignore[arg-type]
-            for found, blank, text, others, asked in rows
-        ]
+                baselines=dict(zip(scores, answers, strict=True)),
+                stage="linear",
+            )
+        if self.second and reading:
+            blended = self.second.blend.scores(
+                {name: one[sent] for name, one in scores.items()} | {"network": reading.logits}
+            )
+            own = zip(
+                self._decider("full").predictions(blended),
+                reading.pared,
+                self._decider("network").answers(reading.logits),
+                strict=True,
+            )
+            for at, (fields, text, answer) in zip(np.flatnonzero(sent).tolist(), own, strict=True):
+                found[at].update(fields, text=text, stage="network")
+                found[at]["baselines"]["network"] = answer
+        return [Prediction(**fields) for fields in found]
+
+    def _decider(self, name: str) -> Task:
+        return self.deciders.get(name, self.task)
 
     def save(self, folder: Path) -> None:
-        settings: dict[str, object] = {"labels": list(self.labels)}
+        deciders = {name: asdict(task) for name, task in ({"teacher": self.task} | self.deciders).items()}
+        settings: dict[str, Any] = {"labels": list(self.labels), "task": self.task.name}
+        settings["deciders"] = {
+            name: {key: one[key] for key in one if key != "labels"} for name, one in deciders.items()
+        }
         self.teacher.save(folder / TEACHER)
         if second := self.second:
-            settings |= {"blend": second.blend.weights, "threshold": second.threshold}
+            settings |= {"blend": second.blend.weights, "offsets": second.blend.offsets, "threshold": second.threshold}
             second.minimizer.save(folder / MINIMIZER)
             second.network.save(folder / NETWORK)
+        if self.scope:
+            self.scope.save(folder)
         write_json(folder / "classifier.json", settings)
 
 
 def load(folder: Path, ledger: Ledger, spacy_pipeline: str | None = None) -> MinimizedClassifier:
-    settings, teacher = read_json(folder / "classifier.json"), Teacher.load(folder / TEACHER)
-    task = Classification(settings["labels"])
-    if "blend" not in settings:
-        return MinimizedClassifier(task, teacher)
-    minimizer, network = (
-        Minimizer.load(folder / MINIMIZER, teacher, spacy_pipeline),
-        StoredNetwork(folder / NETWORK, task.width),
-    )
-    if network.is_onnx and minimizer.recipe.annotated:
-        import_spacy_alone()
-    if (threshold := settings.get("threshold")) is None:
-        network.built()
-    return MinimizedClassifier(task, teacher, SecondStage(minimizer, network, Blend(settings["blend"]), threshold))
+    first_format = {"task": "classification", "deciders": {"teacher": {}}, "offsets": (0.0,), "threshold": None}
+    saved, teacher = first_format | read_json(folder / "classifier.json"), Teacher.load(folder / TEACHER)
+    deciders = {name: TASKS[saved["task"]](saved["labels"], **one) for name, one in saved["deciders"].items()}
+    model = MinimizedClassifier(deciders.pop("teacher"), teacher, None, deciders, Scope.load(folder))
+    if "blend" in saved:
+        minimizer = Minimizer.load(folder / MINIMIZER, teacher, spacy_pipeline)
+        network = StoredNetwork(folder / NETWORK, model.task.width)
+        if network.is_onnx and minimizer.recipe.annotated:
+            import_spacy_alone()
+        if saved["threshold"] is None:
+            network.built()
+        model.second = SecondStage(minimizer, network, Blend(saved["blend"], saved["offsets"]), saved["threshold"])
+    return model
 
 
-def _blank(texts: SplitTexts) -> np.ndarray:
-    blank = np.diff(texts.starts) == 0
-    blank[blank] = [not one_line(texts.unmarked[at]) for at in np.flatnonzero(blank).tolist()]
-    return blank
+def shown(texts: Sequence[str]) -> str:
+    return " | ".join(filter(None, texts))
+
+
+def _blank(batch: Batch) -> np.ndarray:
+    blank = np.diff(batch.texts.starts) == 0
+    blank[blank] = [not one_line(batch.texts.unmarked[at]) for at in np.flatnonzero(blank).tolist()]
+    return blank.reshape(-1, batch.sides).any(axis=1)

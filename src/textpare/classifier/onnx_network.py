@@ -42,20 +42,23 @@ class OnnxNetwork:
         return OnnxNetwork, (self.files,)
 
     def logits(self, rows: Iterable[Sequence[int]]) -> np.ndarray:
+        return self.outputs(rows)[0]
+
+    def outputs(self, rows: Iterable[Sequence[int]]) -> tuple[np.ndarray, np.ndarray | None]:
         wanted = os.environ.get("OMP_NUM_THREADS", "")
         pool = ThreadPoolExecutor(int(wanted) if wanted.isdecimal() and int(wanted) else cpu_count())
         try:
             found = [row for task in pool.map(self._run, chunks(rows, _ROWS_A_TASK)) for row in task]
         finally:
             pool.shutdown(cancel_futures=True)
-        return np.array(found or self._run([[]]), np.float32)[: len(found)]
+        logits, *vectors = (
+            np.concatenate(parts)[: len(found)] for parts in zip(*found or self._run([[]]), strict=True)
+        )
+        return logits, next(iter(vectors), None)
 
-    def _run(self, rows: list[Sequence[int]]) -> list[np.ndarray]:
+    def _run(self, rows: list[Sequence[int]]) -> list[list[np.ndarray]]:
         feeds = ({"input_ids": [list(row) or [0]], "attention_mask": [[1] * len(row) or [0]]} for row in rows)
-        return [
-            self.session.run(None, {name: np.array(ids, np.int64) for name, ids in feed.items()})[0][0]
-            for feed in feeds
-        ]
+        return [self.session.run(None, {name: np.array(ids, np.int64) for name, ids in feed.items()}) for feed in feeds]
 
     def save(self, folder: Path) -> None:
         folder.mkdir()

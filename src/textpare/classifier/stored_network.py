@@ -15,6 +15,9 @@ class Logits(Protocol):
 
     def logits(self, rows: Iterable[Sequence[int]]) -> np.ndarray: ...
 
+    def outputs(self, rows: Iterable[Sequence[int]]) -> tuple[np.ndarray, np.ndarray | None]:
+        """The logits, and the encoder's vectors where the graph has them."""
+
     def save(self, folder: Path) -> None: ...
 
 
@@ -41,6 +44,9 @@ class StoredNetwork:
 
     def logits(self, rows: Iterable[Sequence[int]]) -> np.ndarray:
         return self.built().logits(rows)
+
+    def outputs(self, rows: Iterable[Sequence[int]]) -> tuple[np.ndarray, np.ndarray | None]:
+        return self.built().outputs(rows)
 
     def save(self, folder: Path) -> None:
         self.built().save(folder)

@@ -56,14 +56,15 @@ def run(arguments: list[str]) -> None:
         output.resolve(), replace(folder.manifest, kind="exported", precision=precision, check=check)
     ) as new:
         exported.save(new)
+    figure = "probability" if model.labels else "standardised score"
     size = sum(file.stat().st_size for file in output.rglob("*") if file.is_file())
     print(f"Wrote the {precision} export to {output}: {size / 2**20:,.1f} MiB.")
     print(
         f"On {check['texts']:,} {source} texts, {check['same_prediction']:.1%} of its "
-        "predictions are the torch model's, and no probability differs by more than "
-        f"{check['largest_probability_gap']:.2g}."
+        "predictions are the torch model's, and "
+        f"no {figure} differs by more than {check['largest_probability_gap']:.2g}."
     )
-    if rows:
+    if rows and model.labels:
         print(f"Accuracy there: {check['onnx_accuracy']:.4f}, against {check['torch_accuracy']:.4f}.")
     if flags.int8 and check["same_prediction"] < _LEAST_AGREEMENT:
         warn("int8 changes many of this model's predictions. An export without --int8 is exact.")

@@ -11,10 +11,11 @@ from textpare.data.formats.table import Table
 from textpare.data.formats.writer import check_output
 from textpare.data.queries import input_columns
 from textpare.data.reader import row_input
+from textpare.errors import require
 from textpare.notices import inform
 from textpare.reporting.summary import resource_lines
 from textpare.resources import Ledger
-from textpare.runs.model_folder import ModelFolder
+from textpare.runs.model_folder import SCOPE, ModelFolder
 
 _PLANNED_ROWS = 24
 
@@ -26,6 +27,9 @@ def parser() -> Parser:
     parser.add_columns(labelled=False)
     parser.add_argument("--min_confidence", type=float, default=0.0, metavar="P", help="abstain below this confidence")
     parser.add_switch("cascade", "false sends every row to the network or the LLM, and not only the unsure ones")
+    parser.add_argument(
+        "--out_of_scope", action="store_true", help="leave a row unanswered if it is unlike all training rows"
+    )
     parser.add_argument("--show_stage", action="store_true", help="add stage: linear, network or llm")
     parser.add_argument("--show_text", action="store_true", help="add pared_text: what the network or the LLM read")
     parser.add_argument("--probabilities", action="store_true", help="add probabilities: a JSON object by label")
@@ -41,10 +45,11 @@ def run(arguments: list[str]) -> None:
     from textpare.serving.batch import predict_table
     from textpare.serving.loading import open_model
     from textpare.tasks.kinds import TASKS
-    from textpare.tasks.predictor import Options
+    from textpare.tasks.predictor import NO_SCOPE, Options
 
     output, folder, ledger = Path(flags.output).expanduser(), ModelFolder.open(flags.run), Ledger()
-    (options := Options(flags.min_confidence, flags.cascade)).check(TASKS[folder.manifest.task])
+    (options := Options(flags.min_confidence, flags.cascade, flags.out_of_scope)).check(TASKS[folder.manifest.task])
+    require(SCOPE in folder.manifest.files or not flags.out_of_scope, NO_SCOPE)
     table, columns = open_input(flags, folder.manifest.columns)
     model = open_model(folder, ledger, locations(flags))
     if flags.dry_run:

@@ -56,7 +56,7 @@ def score_command(parser: Parser, arguments: list[str], split: str) -> None:
 def _read_input(flags: Namespace, folder: ModelFolder, split: str) -> Labelled:
     choice, trained = column_choice(flags), folder.manifest.columns
     table = open_split(flags.input, split, choice.names_with(trained))
-    return Labelled.read(table, choice, input_columns(table, choice, trained, labelled=True))
+    return Labelled.read(table, choice, folder.manifest.task, input_columns(table, choice, trained, labelled=True))
 
 
 def _stored_rows(folder: ModelFolder, split: str) -> list[Example]:

@@ -16,6 +16,7 @@ from textpare.text.words import UNSPACED, split_words
 Mode = Literal["windows", "words", "head"]
 
 WINDOW = 5
+_LIKELY = -0.6  # on an SVM's scale, where 0 is even
 _LEAD_SHARE = 0.39  # 24 of 62 tokens
 _SENTENCE_END = regex.compile(r"[.!?](?=\s)|[。！？]")
 _UNSPACED = regex.compile(UNSPACED)
@@ -46,8 +47,18 @@ def words_of(texts: SplitTexts, vocabulary: Vocabulary) -> Iterator[TextWords]:
             )
 
 
-def select(text: str, words: TextWords, weights: np.ndarray, mode: Mode, budget: Budget, tokens: int) -> str:
-    """Fill `tokens` with the text's strongest evidence, in document order. A text that fits is left alone."""
+def select(
+    text: str,
+    words: TextWords,
+    weights: np.ndarray,
+    mode: Mode,
+    budget: Budget,
+    tokens: int,
+    *,
+    each_label: bool = False,
+) -> str:
+    """Fill `tokens` with the text's strongest evidence, in document order. A text that fits is left alone. With
+    `each_label`, as for tags, every label that the text is likely to have gets its share."""
     if mode == "head":
         return budget.head(text, tokens)
     if budget.fits(text, tokens):
@@ -55,6 +66,7 @@ def select(text: str, words: TextWords, weights: np.ndarray, mode: Mode, budget:
     if not (count := len(words.hashes)):
         return ""
     evidence, costs = word_evidence(words, weights), budget.word_costs(words.spellings.tolist())
+    evidence = _for_each_label(evidence, weights[-1]) if each_label else _against_the_rest(evidence)
     # Where one character is a word to us, it is too little to read alone.
     if mode == "windows" or (not text.isascii() and len(_UNSPACED.findall(text[:1000])) > min(count, 1000) / 2):
         kept = _join(words, _best_windows(evidence, costs, tokens))
@@ -68,13 +80,26 @@ def select(text: str, words: TextWords, weights: np.ndarray, mode: Mode, budget:
 
 def word_evidence(words: TextWords, weights: np.ndarray) -> np.ndarray:
     """Words by classes. A feature's value times its weights is shared among its occurrences, and a bigram's is
-    halved between its words, so the rows add up to the teacher's centred scores less its bias."""
+    halved between its words, so the rows add up to the teacher's scores less its bias."""
     parts = words.shares[..., None] * np.asarray(weights)[words.columns]  # a worker's weights are a slow memory map
-    parts -= parts.mean(axis=2, keepdims=True)
     evidence, halves = parts[0], parts[1, :-1] / 2
     evidence[:-1] += halves
     evidence[1:] += halves
     return evidence
+
+
+def _against_the_rest(evidence: np.ndarray) -> np.ndarray:
+    """What counts is evidence for one class over the others or, of a score, for either end."""
+    return (
+        np.hstack([evidence, -evidence]) if evidence.shape[1] == 1 else evidence - evidence.mean(axis=1, keepdims=True)
+    )
+
+
+def _for_each_label(evidence: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """A likely label's strongest word counts as much as any other's."""
+    scores = evidence.sum(axis=0) + bias
+    likely = evidence[:, scores >= min(_LIKELY, scores.max())]
+    return likely / likely.max(axis=0).clip(1e-9)
 
 
 def _best_windows(evidence: np.ndarray, costs: np.ndarray, tokens: int) -> list[int]:

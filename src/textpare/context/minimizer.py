@@ -19,6 +19,7 @@ from textpare.context.keywords import Idf
 from textpare.context.pipeline import DEFAULT_PIPELINE, pipeline_identity
 from textpare.context.recipe import EVIDENCE, Recipe
 from textpare.data.streaming import chunks
+from textpare.linear.features import Batch
 from textpare.linear.teacher import FOLDS, CrossFit, Teacher, fold_of
 from textpare.linear.trainer import TeacherTrainer
 from textpare.notices import progress, warn
@@ -31,8 +32,8 @@ _ROWS_A_TASK = 5_000  # a worker needs some seconds to start, and is sent the te
 _UNWATCHED = 100
 _FEW_LONG = 0.02
 
-# A clean text, its annotations by layer and, for a training row, its fold.
-_Row = tuple[str, dict[str, Any], int]
+# A clean text, its annotations by layer, its fold if it is a training row, and its tokens.
+_Row = tuple[str, dict[str, Any], int, int]
 
 
 @dataclass
@@ -50,6 +51,7 @@ class Minimizer:
     idf: Idf | None = None
     teacher: Teacher | None = None
     evidence_mode: evidence.Mode = "words"
+    each_label: bool = False
     counts: Counter[str] = field(default_factory=Counter)
 
     def fit(self, texts: Sequence[str]) -> None:
@@ -67,14 +69,18 @@ class Minimizer:
 
     def fit_evidence(self, trainer: TeacherTrainer, teacher: Teacher, mode: evidence.Mode | None = None) -> CrossFit:
         """Select by this teacher from now on. Its own training rows must be pared with the returned `CrossFit`."""
-        folds, texts = set(range(FOLDS)), trainer.texts
+        folds, texts, sides = set(range(FOLDS)), trainer.batch.texts, trainer.batch.sides
+        self.each_label = trainer.task.several_a_row
         if self.recipe.features == {EVIDENCE}:  # short texts are left alone, and need neither a mode nor weights
-            room, lengths = self.budget.room, np.diff(texts.starts).tolist()
+            room, lengths = self.budget.room_for(sides) // sides, np.diff(texts.starts).tolist()
             long = [
                 count > room or not self.budget.fits(one_line(text), room)
                 for count, text in zip(lengths, texts.unmarked, strict=True)
             ]
-            folds, mode = set(trainer.folds[long].tolist()), mode or ("words" if np.mean(long) < _FEW_LONG else None)
+            folds, mode = (
+                set(np.repeat(trainer.folds, sides)[long].tolist()) & folds,
+                mode or ("words" if np.mean(long) < _FEW_LONG else None),
+            )
         self.teacher, self.evidence_mode = teacher, mode or trainer.evidence_mode()
         if self.evidence_mode == "head":
             warn("A linear model is no better than chance on these rows, so `evidence` keeps the start of each text.")
@@ -87,14 +93,21 @@ class Minimizer:
         cached: bool = False,
         cross_fit: CrossFit | None = None,
         whole: Sequence[str] = (),
+        rooms: Sequence[int] = (),
     ) -> list[str]:
         """Pare each text. `cached` keeps spaCy's annotations. `cross_fit` is for the teacher's own training rows, and
-        `whole` has those as the teacher read them, where the texts are only a part."""
+        `whole` has those as the teacher read them, where the texts are only a part. `rooms` are their tokens, where
+        they share a budget."""
         split, layers = SplitTexts.of(texts), sorted({LAYERS[feature] for feature in self.recipe.annotated})
         plain = list(map(one_line, split.unmarked))
         annotations = {layer: self.annotator.annotate(plain, layer, cached=cached) for layer in layers}
         rows = [
-            (text, {layer: values[row] for layer, values in annotations.items()}, fold_of(raw) if cross_fit else -1)
+            (
+                text,
+                {layer: values[row] for layer, values in annotations.items()},
+                fold_of(raw) if cross_fit else -1,
+                rooms[row] if rooms else self.budget.room,
+            )
             for row, (text, raw) in enumerate(zip(plain, whole or split.raw, strict=True))
         ]
         weights = cross_fit.weights if cross_fit else {}
@@ -108,22 +121,36 @@ class Minimizer:
         self.counts["fallbacks"] += sum(fell_back for _, fell_back in pared)
         return [text for text, _ in pared]
 
+    def pare_rows(
+        self, batch: Batch, *, cached: bool = False, cross_fit: CrossFit | None = None
+    ) -> list[tuple[str, ...]]:
+        """The two texts of a pair share the budget: what a short one leaves goes to the other."""
+        if batch.sides == 1:
+            return batch.by_row(self.pare(batch.texts, cached=cached, cross_fit=cross_fit))
+        room = self.budget.room_for(batch.sides)
+        wanted = batch.by_row([self.budget.cut(one_line(text), room)[1] for text in batch.texts.unmarked])
+        rooms = [max(1, tokens) for demands in wanted for tokens in share(demands, room)]
+        whole = [text for text in batch.whole for _ in range(batch.sides)]
+        return batch.by_row(self.pare(batch.texts, cached=cached, cross_fit=cross_fit, whole=whole, rooms=rooms))
+
     def _pare_all(
         self, split: SplitTexts, rows: list[_Row], weights: dict[int, np.ndarray]
     ) -> Iterator[tuple[str, bool]]:
         """Each pared text, and whether it fell back to its leading tokens."""
         teacher = self.teacher if EVIDENCE in self.recipe.features else None
         all_words = evidence.words_of(split, teacher.vocabulary) if teacher else repeat(None)
-        for (text, annotations, fold), words in zip(rows, all_words, strict=False):
+        for (text, annotations, fold, room), words in zip(rows, all_words, strict=False):
             select = None
             if teacher and words:
                 own = weights.get(fold, teacher.evidence_weights)
-                select = partial(evidence.select, text, words, own, self.evidence_mode, self.budget)
-            kept = self._pare(text, annotations, select)
-            yield kept or self.budget.head(text, self.budget.room), not kept
+                select = partial(
+                    evidence.select, text, words, own, self.evidence_mode, self.budget, each_label=self.each_label
+                )
+            kept = self._pare(text, annotations, select, room)
+            yield kept or self.budget.head(text, room), not kept
 
-    def _pare(self, text: str, annotations: dict[str, Any], select: Callable[[int], str] | None) -> str:
-        budget, room = self.budget, self.budget.room
+    def _pare(self, text: str, annotations: dict[str, Any], select: Callable[[int], str] | None, room: int) -> str:
+        budget = self.budget
         if self.recipe.control == "head+tail" and not budget.fits(text, room):
             return budget.head(f"{budget.head(text, room // 2)} {budget.tail(text, room - room // 2)}", room)
         if self.recipe.control:
@@ -156,6 +183,7 @@ class Minimizer:
             "max_tokens": self.budget.max_tokens,
             "share_budget": self.share_budget,
             "evidence_mode": self.evidence_mode,
+            "each_label": self.each_label,
             "spacy_pipeline": pipeline_identity(self.annotator.folder) if needs_pipeline else None,
             "idf": asdict(self.idf) if self.idf else None,
         }
@@ -177,6 +205,7 @@ class Minimizer:
             Idf(**settings["idf"]) if settings["idf"] else None,
             teacher,
             settings["evidence_mode"],
+            settings.get("each_label", False),
         )
 
 

@@ -1,5 +1,6 @@
 """A task's checked rows, split three ways."""
 
+import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,24 +9,27 @@ from typing import Any
 
 from textpare.data.example import Example, TaskName
 from textpare.data.formats import limits
-from textpare.data.formats.cells import parse_score
+from textpare.data.formats.cells import cell_text, parse_score
 from textpare.data.formats.columns import ColumnChoice, Columns, Unlabelled
 from textpare.data.formats.sources import open_source, open_split
 from textpare.data.formats.table import Table
 from textpare.data.label_values import infer_task, label_key, spellings
-from textpare.data.reader import Labelled
+from textpare.data.reader import Labelled, find_columns, row_input
 from textpare.data.splits import draw, subsample
 from textpare.errors import require
 from textpare.notices import inform, some, warn
 from textpare.storage import digest
 
+DEFAULT_SHARE = 0.1
 _SPLITS = ("train", "validation", "test")
+_NAMED = ("classification", "multi_label")
+_FEW_ROWS, _FEW_IN_ALL = 12, 2_000
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`labels` are the training rows' classes, sorted; the other tasks have none. `source` is a hash of all the
-    rows that were read, whatever the seed."""
+    """`labels` are the training rows' classes or tags, sorted; the other tasks have none. `source` is a hash of all
+    the rows that were read, whatever the seed. With `few_labels` no validation rows were set aside."""
 
     task: TaskName
     labels: tuple[str, ...]
@@ -34,6 +38,8 @@ class Dataset:
     validation: list[Example]
     test: list[Example]
     source: str
+    few_labels: bool = False
+    unlabelled: Sequence[Example] = ()
 
     def texts(self, split: str) -> list[str]:
         return [row.text for row in getattr(self, split)]
@@ -56,16 +62,17 @@ def read_dataset(
     max_rows: Mapping[str, int | None],
     resplit: bool,
     seed: int,
+    few_labels: bool | None = False,
 ) -> Dataset:
-    """Read the splits that `sources` gives, draw the missing ones, and report what a user should know of them."""
-    given = _read_splits(sources, choice)
+    """Read the splits that `sources` gives, draw the missing ones, and report what a user should know of them.
+    `few_labels` keeps for training the rows that the default shares would take; None does so if there are few."""
+    given = _read_splits(sources, choice, task)
     columns = given["train"].columns
     how = "as given" if task else "inferred from the labels; --data.task overrides it"
+    task = "multi_label" if given["train"].has_tags else task
     task = task or infer_task(given["train"].labels, paired=columns.pair is not None, column=columns.label or "")
     inform(f"Task: {task}{' on pairs of texts' if columns.pair else ' on images' if columns.image else ''} ({how}).")
-    names = (
-        _class_names([label for rows in given.values() for label in rows.labels]) if task == "classification" else []
-    )
+    names = _class_names([label for rows in given.values() for label in rows.labels]) if task in _NAMED else []
     splits = {name: rows.for_task(task, names) for name, rows in given.items()}
     source = digest([[(row.key.hex(), row.label) for row in rows] for rows in splits.values()])
     if resplit:
@@ -76,14 +83,65 @@ def read_dataset(
     )
     _report_copies(splits)
     missing, stratified = {name: share for name, share in shares.items() if name not in splits}, task != "generation"
+    few = task in _NAMED and missing.get("validation") in (0, DEFAULT_SHARE) and _are_few(splits["train"], few_labels)
+    if few:
+        inform("With so few rows a label, all are kept for training. --data.few_labels false draws the usual splits.")
+        missing = {name: 0.0 if share == DEFAULT_SHARE else share for name, share in missing.items()}
     splits |= draw(splits["train"], missing, seed, stratified=stratified)
     splits = {name: subsample(rows, max_rows.get(name), seed, stratified=stratified) for name, rows in splits.items()}
     inform("Rows: " + ", ".join(f"{len(splits[name]):,} {name}" for name in _SPLITS) + ".")
-    labels = _report_classes(splits) if task == "classification" else ()
-    return Dataset(task, labels, columns, splits["train"], splits["validation"], splits["test"], source)
+    labels = _report_classes(splits) if task in _NAMED else ()
+    return Dataset(task, labels, columns, splits["train"], splits["validation"], splits["test"], source, few)
 
 
-def _read_splits(sources: Mapping[str, str | Table | None], choice: ColumnChoice) -> dict[str, Labelled]:
+def read_unlabelled(
+    sources: Mapping[str, str | Table | None],
+    choice: ColumnChoice,
+    labels: Sequence[Any],
+    max_rows: Mapping[str, int | None],
+    seed: int,
+) -> Dataset:
+    """The labels' names, with any unlabelled training texts and any labelled test rows."""
+    names = [name for label in labels if (name := cell_text(label).strip())]
+    require(
+        all(isinstance(label, str) for label in labels),
+        "Put each of --data.labels in quotes: unquoted, YAML reads no and 1 as other things.",
+    )
+    require(
+        1 < len(set(map(label_key, names))) == len(labels) <= limits.LABELS,
+        "--data.labels takes two or more different names.",
+    )
+    require(
+        not sources.get("validation"),
+        "--data.labels is for rows without labels. Labelled ones go in --data.train without it, or in --data.test.",
+    )
+    tables = {
+        name: one if isinstance(one, Table) else open_split(one, name, choice.names)
+        for name, one in sources.items()
+        if one
+    }
+    columns, texts, test = Columns(("text",)), list[Example](), list[Example]()
+    if table := tables.get("train"):
+        columns = find_columns(table, choice, labelled=False)
+        texts = [row for row in (row_input(cells, columns, table.name) for _, cells in table) if not row.is_blank]
+        inform(
+            f"Read {len(texts):,} of {table.length:,} rows from {table.name}: {columns}. Any labels there are not read."
+        )
+    if table := tables.get("test"):
+        labelled = Labelled.read(table, choice, "classification")
+        columns, test = labelled.columns, subsample(labelled.for_task("classification", names), max_rows["test"], seed)
+    require(
+        not columns.pair and not columns.image,
+        "--data.labels is for single texts. Pairs and images need some labelled rows.",
+    )
+    source = digest(names, [row.key.hex() for row in texts + test])
+    texts = random.Random(seed).sample(texts, min(len(texts), max_rows["train"] or len(texts)))
+    return Dataset("classification", tuple(sorted(names)), columns, [], [], test, source, unlabelled=texts)
+
+
+def _read_splits(
+    sources: Mapping[str, str | Table | None], choice: ColumnChoice, task: TaskName | None
+) -> dict[str, Labelled]:
     require(sources["train"], "Name the labelled rows with --data.train: a file, a folder or a dataset id.")
     train = sources["train"]
     tables = {"train": train} if isinstance(train, Table) else open_source(str(train), choice.names)
@@ -93,9 +151,14 @@ def _read_splits(sources: Mapping[str, str | Table | None], choice: ColumnChoice
             tables[name] = source if isinstance(source, Table) else open_split(source, name, choice.names)
     given = {}
     for name in (name for name in _SPLITS if name in tables):
-        rows = Labelled.read(tables[name], choice) if sources.get(name) else _if_labelled(tables[name], choice)
+        rows = (Labelled.read if sources.get(name) else _if_labelled)(tables[name], choice, task)
         if rows:
             given[name] = rows
+            task = "multi_label" if given["train"].has_tags else task
+            require(
+                rows.has_tags == given["train"].has_tags,
+                f"{rows.table.name} has tags, and the training rows have not. Pass --data.task multi_label.",
+            )
         else:
             warn(f"{tables[name].name} has no labels, so it is left out and a {name} split is drawn.")
     require(
@@ -109,12 +172,22 @@ def _read_splits(sources: Mapping[str, str | Table | None], choice: ColumnChoice
     return given
 
 
-def _if_labelled(table: Table, choice: ColumnChoice) -> Labelled | None:
+def _if_labelled(table: Table, choice: ColumnChoice, task: TaskName | None) -> Labelled | None:
     try:
-        rows = Labelled.read(table, choice)
+        rows = Labelled.read(table, choice, task)
     except Unlabelled:
         return None
     return None if set(rows.labels) == {"-1"} else rows  # how GLUE withholds its labels
+
+
+def _are_few(rows: Sequence[Example], told: bool | None) -> bool:
+    """Whether the labels have so few rows that each is missed."""
+    counts = Counter(name for row in rows for name in _names(row))
+    return len(rows) <= min(_FEW_IN_ALL, _FEW_ROWS * len(counts)) if told is None else told
+
+
+def _names(row: Example) -> Sequence[str]:
+    return row.label if isinstance(row.label, tuple) else [row.label]
 
 
 def _class_names(labels: Sequence[str]) -> list[str]:
@@ -149,15 +222,18 @@ def _report_copies(splits: Mapping[str, list[Example]]) -> None:
 
 
 def _report_classes(splits: Mapping[str, list[Example]]) -> tuple[str, ...]:
-    counts = Counter(str(row.label) for row in splits["train"])
-    require(len(counts) > 1, "The training rows have only one class. Raise --data.max_train_rows.")
+    counts = Counter(name for row in splits["train"] for name in _names(row))
+    require(
+        len({row.label for row in splits["train"]}) > 1,
+        "The training rows have only one class. Raise --data.max_train_rows.",
+    )
     inform(f"{len(counts):,} labels in train: {some((f'{name} ({n:,})' for name, n in counts.most_common()), 12)}.")
     for name in ("validation", "test"):
-        if unseen := Counter(str(row.label) for row in splits[name] if row.label not in counts):
+        if unseen := Counter(label for row in splits[name] for label in _names(row) if label not in counts):
             rows = f"{unseen.total():,} {name} rows"
             warn(f"{rows} have a label that training never saw, and count as wrong: {some(unseen)}.")
     if (evaluated := splits["test"] or splits["validation"]) and (
-        rare := sorted(set(counts) - {str(row.label) for row in evaluated})
+        rare := sorted(set(counts) - {name for row in evaluated for name in _names(row)})
     ):
         warn(f"{len(rare):,} classes are trained but not evaluated, having no held-out row: {some(rare, 20)}.")
     return tuple(sorted(counts))

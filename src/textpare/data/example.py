@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from typing import Literal
+from typing import Any, Literal
 
-TaskName = Literal["classification", "regression", "generation"]
+TaskName = Literal["classification", "multi_label", "regression", "generation"]
 
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """`label` is a class, a score or the text to be written. An image's row has no text."""
+    """`label` is a class, a row's tags, a score or the text to be written. An image's row has no text."""
 
     text: str
-    label: str | float | None = None
+    label: Any = None
     text_pair: str | None = None
     image: bytes | None = field(default=None, repr=False)
 

@@ -21,6 +21,10 @@ def read_examples(path: Path) -> list[Example]:
 
     with path.open("rb") as file:
         try:
-            return [Example(**row) for row in pq.ParquetFile(file).read().to_pylist()]
-        except (ValueError, TypeError, OSError) as error:
+            rows = pq.ParquetFile(file).read().to_pylist()
+            return [
+                Example(**row | {"label": tuple(row["label"])} if isinstance(row["label"], list) else row)
+                for row in rows
+            ]
+        except (ValueError, TypeError, KeyError, OSError) as error:
             raise TextpareError(f"{path} is damaged ({first_line(error)}).") from error

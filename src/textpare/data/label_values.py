@@ -3,14 +3,22 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from statistics import median
+from typing import Any
+
+import yaml
 
 from textpare.data.example import TaskName
-from textpare.data.formats.cells import parse_score
+from textpare.data.formats.cells import cell_text, parse_score
 from textpare.data.formats.columns import KNOWN, TARGETS, TEXTS, plain
+from textpare.errors import TextpareError, suggestion
+from textpare.notices import some
 
 _DISTINCT, _PHRASE = 0.6, 12  # a share of the rows, and characters
+_WORD_BREAK = re.compile(r"[_./-]|(?<=[a-z])(?=[A-Z])")
+_SAYS_NOTHING = re.compile(r"(?:label|class|[^\W\d])?[\W\d_]*", re.IGNORECASE)
 _WHOLE = re.compile(r"(-?\d+)[.,]0")
 
 
@@ -43,3 +51,28 @@ def infer_task(labels: Sequence[str], *, paired: bool, column: str = "label") ->
     fractions = any(not number.is_integer() for number in numbers)
     many = len(numbers) > 10
     return "regression" if (fractions and (many or paired)) or (paired and many) else "classification"
+
+
+def named_label(value: Any, labels: Sequence[str], flag: str) -> str:
+    """The label that a YAML value stands for. Unquoted, `no` arrives as False and `01` as 1."""
+    found = [label for label in labels if label_key(label) == label_key(cell_text(value))]
+    if not isinstance(value, str):
+        for label in labels:
+            with suppress(yaml.YAMLError, ValueError):
+                read = yaml.safe_load(label)
+                if type(read) is type(value) and read == value and label not in found:
+                    found.append(label)
+    if len(found) != 1:
+        hint = " Put it in quotes." if found else suggestion(str(value), labels)
+        raise TextpareError(
+            f"In --data.{flag}, {value!r} is not one label of the training rows ({some(labels, 20)}).{hint}"
+        )
+    return found[0]
+
+
+def label_texts(named: Sequence[str], described: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Labels with texts about them: the names that say something, as words, and the descriptions."""
+    spelled = (
+        (name, " ".join(_WORD_BREAK.sub(" ", name).split())) for name in named if not _SAYS_NOTHING.fullmatch(name)
+    )
+    return [*spelled, *((name, text) for name, text in described.items() if text.strip())]

@@ -14,7 +14,7 @@ class Prediction:
     """One row's answer.
 
     Attributes:
-        prediction: A label, a score or a written text. None when the model abstained.
+        prediction: A label, a list of tags, a score or a written text. None when the model abstained.
         confidence: From 0 to 1; for a label, its probability.
         status: `ok`, or why the answer is not to be trusted.
         probabilities: By label, where the model has them.
@@ -24,7 +24,7 @@ class Prediction:
         stage: Who answered: `linear`, `network` or `llm`.
     """
 
-    prediction: str | float | None
+    prediction: str | float | list[str] | None
     confidence: float | None
     status: str = OK
     probabilities: dict[str, float] = field(default_factory=dict)

@@ -42,8 +42,10 @@ def as_rows(inputs: Any, trained: Columns) -> list[Example]:
     items = inputs if is_frame(inputs) else inputs.to_pylist() if hasattr(inputs, "to_pylist") else list(inputs)
     if hasattr(items, "__len__") and not len(items):
         return []
-    if is_frame(items) or all(isinstance(item, Mapping) and not _is_image_cell(item, trained) for item in items):
+    if is_frame(items):
         return _frame_rows(frame_table(items, "the frame"), trained)
+    if any(isinstance(item, Mapping) and not _is_image_cell(item, trained) for item in items):
+        return _frame_rows(frame_table([{} if is_missing(item) else item for item in items], "the list"), trained)
     if trained.image:
         return [Example("", image=read_image(item)) for item in items]
     return [_row(item, place, paired=trained.pair is not None) for place, item in enumerate(items)]
@@ -55,7 +57,7 @@ def _frame_rows(table: Table, trained: Columns) -> list[Example]:
         columns = input_columns(table, ColumnChoice(table.columns if alone else None), trained)
     except TextpareError as error:  # its advice is the command's
         raise TextpareError(
-            f"The model reads {replace(trained, label=None)}, and the frame's columns are "
+            f"The model reads {replace(trained, label=None, tags=())}, and the frame's columns are "
             f"{', '.join(map(repr, table.columns))}. Rename them, or pass the texts alone."
         ) from error
     return [row_input(row, columns) for _, row in table]

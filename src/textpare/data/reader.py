@@ -1,7 +1,9 @@
 """From a table's rows to labelled examples."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from textpare.data.formats.table import Table
 from textpare.data.formats.writer import open_writer
 from textpare.data.label_values import label_key
 from textpare.data.streaming import chunks
+from textpare.data.tag_values import is_marked, read_labels
 from textpare.errors import TextpareError
 from textpare.notices import inform, some, warn
 
@@ -22,7 +25,17 @@ def find_columns(table: Table, choice: ColumnChoice, *, labelled: bool) -> Colum
     if not choice.text and not choice.image and (named := [name for name in table.columns if plain(name) in IMAGES]):
         first = next((row[named[0]] for _, row in table if row.get(named[0])), None)
         choice = replace(choice, image=named[0]) if holds_image(first) else choice
-    return choice.find(table.columns, table.name, labelled=labelled)
+    try:
+        return choice.find(table.columns, table.name, labelled=labelled)
+    except Unlabelled as error:
+        rows = [row for _, row in islice(table, 200)]
+        marked = [name for name in table.columns if {is_marked(row.get(name)) for row in rows} - {False} == {True}]
+        if len(marked) < 2:
+            raise
+        raise TextpareError(
+            f"{table.name} has no label column. If each of its columns of 0 and 1 is a tag, pass "
+            f"{choice.flag}label_column {shlex.quote(','.join(marked))}."
+        ) from error
 
 
 def row_input(row: Mapping[str, Any], columns: Columns, source: str = "") -> Example:
@@ -37,23 +50,24 @@ def row_input(row: Mapping[str, Any], columns: Columns, source: str = "") -> Exa
     return Example(text, None, cell_text(row.get(columns.pair)) if columns.pair else None)
 
 
-def write_used_columns(table: Table, choice: ColumnChoice, path: Path) -> None:
+def write_used_columns(table: Table, choice: ColumnChoice, path: Path, *, labelled: bool) -> None:
     """Keep what a fit reads of a table, and nothing else of it."""
-    columns = find_columns(table, choice, labelled=True)
+    columns = find_columns(table, choice, labelled=labelled)
     used = [name for name in table.columns if name in (*columns.names, "prediction", "status")]
+
+    def kept(name: str, cell: Any) -> Any:
+        if name == columns.image:
+            return read_image(cell)
+        return cell if name == columns.label and (cell is None or isinstance(cell, list)) else cell_text(cell)
+
     with open_writer(path, {name: bytes if name == columns.image else None for name in used}) as write:
         for rows in chunks((row for _, row in table), 4096):
-            write(
-                [
-                    {name: (read_image if name == columns.image else cell_text)(row.get(name)) for name in used}
-                    for row in rows
-                ]
-            )
+            write([{name: kept(name, row.get(name)) for name in used} for row in rows])
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """A table's usable rows, their labels still as typed."""
+    """A table's usable rows, their labels still as typed: a text or, where they are tags, a tuple of them."""
 
     table: Table
     columns: Columns
@@ -61,58 +75,65 @@ class Labelled:
     numbers: list[int]
 
     @classmethod
-    def read(cls, table: Table, choice: ColumnChoice, columns: Columns | None = None) -> "Labelled":
+    def read(
+        cls, table: Table, choice: ColumnChoice, task: TaskName | None = None, columns: Columns | None = None
+    ) -> "Labelled":
         """Rows without a text or a label are skipped and counted. In `predict`'s output a label cell wins, and where
         there is none an `ok` prediction serves."""
         columns = columns or find_columns(table, choice, labelled=True)
-        examples, numbers, predicted = [], [], 0
-        answered = {"prediction", "status"} <= set(table.columns)
         what = "readable image" if columns.image else "text"
+        rows = [
+            (number, row_input(row, columns, table.name), _label_cell(row, columns), _file(row, table, columns))
+            for number, row in table
+        ]
+        labels = read_labels(
+            [cell for _, _, (cell, _), _ in rows], task, columns, lambda at: f"{table.name}, {table.unit} {rows[at][0]}"
+        )
+        examples, numbers, predicted = [], [], 0
         skipped: dict[str, list[object]] = {what: [], "label": []}
-        for number, row in table:
-            example = row_input(row, columns, table.name)
-            cell = row.get(columns.label) if columns.label else None
-            if isinstance(cell, dict) or (isinstance(cell, list) and len(cell) > 1):
-                raise TextpareError(f"{table.name}, {table.unit} {number}: a row takes one label, not several.")
-            label = "" if answered and columns.label == "prediction" else cell_text(cell).strip()
-            if not label and row.get("status") == "ok":
-                label = cell_text(row.get("prediction")).strip()
-                predicted += bool(label)
-            if example.is_blank or not label:
-                file = row.get(columns.image or "file") if table.unit == "file" else None
-                name = f"{file.parent.name}/{file.name}" if isinstance(file, Path) else file or number
-                skipped[what if example.is_blank else "label"].append(name)
+        for (number, example, (_, is_prediction), file), label in zip(rows, labels, strict=True):
+            if example.is_blank or label is None:
+                skipped[what if example.is_blank else "label"].append(file or number)
             else:
-                examples.append(replace(example, label=label.encode(errors="replace").decode()))
+                examples.append(Example(example.text, label, example.text_pair, example.image))
                 numbers.append(number)
+                predicted += is_prediction
         if not examples:
             raise Unlabelled(f"{table.name} has no row with both a {what} and a label ({columns}).")
         inform(f"Read {len(examples):,} of {table.length:,} rows from {table.name}: {columns}.")
-        if answered and not choice.label and plain(columns.label or "label") != "label":
+        if (
+            {"prediction", "status"} <= set(table.columns)
+            and not choice.label
+            and plain(columns.label or "label") != "label"
+        ):
             warn(f"The labels are {columns.label!r}. For the predictions, pass {choice.flag}label_column prediction.")
         if predicted:
             inform(f"{predicted:,} rows have no label of their own, and take their prediction as one.")
-        for missing, rows in skipped.items():
-            if rows:
-                warn(f"Skipped {len(rows):,} rows with no {missing}: {table.unit} {some(rows)}.")
+        for missing, places in skipped.items():
+            if places:
+                warn(f"Skipped {len(places):,} rows with no {missing}: {table.unit} {some(places)}.")
         return cls(table, columns, examples, numbers)
 
     @property
-    def labels(self) -> list[str]:
-        return [str(example.label) for example in self.examples]
+    def has_tags(self) -> bool:
+        return isinstance(self.examples[0].label, tuple)
 
-    def with_classes(self, names: Sequence[str]) -> list[Example]:
-        """Give each label the spelling that `names` has for it."""
+    @property
+    def labels(self) -> list[str]:
+        """Every label or tag, as often as it occurs."""
+        return [name for row in self.examples for name in (row.label if self.has_tags else [row.label])]
+
+    def for_task(self, task: TaskName, names: Sequence[str]) -> list[Example]:
+        """A class or a tag gets the spelling that `names` has for it."""
+        if task in ("generation", "regression"):
+            return self.examples if task == "generation" else self._with_scores()
         by_key = {label_key(name): name for name in names}
         spelled = {label: by_key.setdefault(label_key(label), label) for label in dict.fromkeys(self.labels)}
-        return [replace(example, label=spelled[str(example.label)]) for example in self.examples]
+        if self.has_tags:
+            return [replace(row, label=tuple(sorted({spelled[tag] for tag in row.label}))) for row in self.examples]
+        return [replace(row, label=spelled[row.label]) for row in self.examples]
 
-    def for_task(self, task: TaskName, classes: Sequence[str]) -> list[Example]:
-        if task == "generation":
-            return self.examples
-        return self.with_scores() if task == "regression" else self.with_classes(classes)
-
-    def with_scores(self) -> list[Example]:
+    def _with_scores(self) -> list[Example]:
         scores = [parse_score(label) for label in self.labels]
         if None in scores:
             at = scores.index(None)
@@ -121,3 +142,19 @@ class Labelled:
                 "is not a number. Correct it or leave it empty; if these are classes, pass --data.task classification."
             )
         return [replace(example, label=score) for example, score in zip(self.examples, scores, strict=True)]
+
+
+def _label_cell(row: Mapping[str, Any], columns: Columns) -> tuple[Any, bool]:
+    """The row's label, or its cells for the tags; and whether that is a model's own prediction."""
+    if columns.tags:
+        return [row.get(column) for column in columns.tags], False
+    cell = row.get(columns.label) if columns.label and not (columns.label == "prediction" and "status" in row) else None
+    if "status" in row and "prediction" in row and not isinstance(cell, list) and not cell_text(cell).strip():
+        return (row["prediction"], True) if row["status"] == "ok" else (None, False)
+    return cell, False
+
+
+def _file(row: Mapping[str, Any], table: Table, columns: Columns) -> Any:
+    """A folder's row is known by its file."""
+    file = row.get(columns.image or "file") if table.unit == "file" else None
+    return f"{file.parent.name}/{file.name}" if isinstance(file, Path) else file

@@ -1,7 +1,7 @@
 """Drawing seeded, stratified splits that keep copies of a text together."""
 
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from textpare.data.example import Example
@@ -12,7 +12,8 @@ MIN_CLASS_ROWS = 3  # a rarer class stays whole in training
 def draw(
     examples: Sequence[Example], shares: Mapping[str, float], seed: int, *, stratified: bool = True
 ) -> dict[str, list[Example]]:
-    """Hold out about these shares of each class, or of each range of scores. The rest is `train`."""
+    """Hold out about these shares of each class, of each range of scores, or of each row's rarest tag. The rest is
+    `train`."""
     copies: dict[bytes, list[Example]] = defaultdict(list)
     for example in examples:
         copies[example.key].append(example)
@@ -23,6 +24,8 @@ def draw(
             rows = sum(map(len, stratum))
             for name, share in shares.items():
                 owed[name] += share * rows
+                if share and isinstance(stratum[0][0].label, tuple):  # even a rare tag is on each side
+                    owed[name] = max(owed[name], min(map(len, stratum)) / 2)
                 for group in stratum[:0:-1]:
                     if owed[name] < 0.5:
                         break
@@ -52,8 +55,10 @@ def _strata(groups: list[list[Example]], seed: int, stratified: bool) -> list[li
         ranges = [groups[start : start + size] for start in range(0, len(groups), size)]
         return [shuffler.sample(stratum, len(stratum)) for stratum in ranges]
     by_label = defaultdict(list)
+    tags = Counter(tag for group in groups if isinstance(group[0].label, tuple) for tag in group[0].label)
     for group in groups:
-        by_label[group[0].label].append(group)
+        label = group[0].label
+        by_label[min(label, key=tags.__getitem__, default=None) if isinstance(label, tuple) else label].append(group)
     return list(by_label.values())
 
 

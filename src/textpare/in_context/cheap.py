@@ -1,8 +1,6 @@
 """The side of an in-context model that needs no LLM: linear models on the embeddings and, for classes, on TF-IDF."""
 
-import re
 import warnings
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +11,11 @@ from safetensors.numpy import load_file, save_file
 from textpare.data.example import Example
 from textpare.in_context.retrieval.retriever import Rows
 from textpare.linear.blend import Blend
+from textpare.linear.features import NGRAMS, overlap
 from textpare.linear.teacher import FOLDS, Teacher, fold_of
 from textpare.linear.trainer import TeacherTrainer
 from textpare.storage import read_json, write_json
 from textpare.tasks.task import Task
-from textpare.text.words import WORD
 
 Scores = dict[str, np.ndarray]
 NO_LLM = "no_llm"
@@ -63,7 +61,7 @@ def fit_classes(
         held_out["embedding"][held] = _apply(_logistic(pool.vectors[seen], labels[seen], classes), pool.vectors[held])
         if trainer and teacher:
             unseen = Teacher(trainer.vocabulary, trainer.fit(list(teacher.members), seen), teacher.mix)
-            for name, scores in unseen.scores_of(trainer.rows[held]).items():
+            for name, scores in unseen.scores_of({NGRAMS: trainer.rows[held]}).items():
                 held_out[name][held] = scores
     mix = Blend.fit({name: held_out[name] for name in names if name != "linear"}, labels, task)
     return CheapModel(_logistic(pool.vectors, labels, classes), teacher, mix), _mixed(held_out, mix)
@@ -122,24 +120,5 @@ def _features(rows: Rows) -> np.ndarray:
         return rows.vectors
     first, second = np.hsplit(rows.vectors * np.sqrt(2), 2)
     cosine = (first * second).sum(axis=1)
-    likeness = np.column_stack([cosine, cosine**2, [_overlap(row) for row in rows.examples]])
+    likeness = np.column_stack([cosine, cosine**2, [overlap(row.text, row.text_pair or "") for row in rows.examples]])
     return np.hstack([np.abs(first - second), first * second, (first + second) / 2, 10 * likeness])
-
-
-def _overlap(row: Example) -> list[float]:
-    """What embeddings pass over: the words, letter triples and numbers that the texts share, and what is left."""
-    texts = [text[:10_000].lower() for text in (row.text, row.text_pair or "")]
-    shorter, longer = sorted(len(WORD.findall(text)) for text in texts)
-    first, second = (set(WORD.findall(text)) for text in texts)
-    triples = [Counter(text[at : at + 3] for at in range(len(text) - 2)) for text in texts]
-    numbers = [set(re.findall(r"\d+", text)) for text in texts]
-    shared, *left = (sum(map(len, words)) for words in (first & second, first - second, second - first))
-    return [
-        len(first & second) / max(1, len(first | second)),
-        shorter / max(1, longer),
-        2 * (triples[0] & triples[1]).total() / max(1, triples[0].total() + triples[1].total()),
-        len(numbers[0] ^ numbers[1]) / max(1, len(numbers[0] | numbers[1])),
-        bool(numbers[0] & numbers[1]),
-        shared / max(1, shared + min(left)),
-        *(np.log1p([sum(left), min(left), sum(map(len, texts))]) / 4),
-    ]

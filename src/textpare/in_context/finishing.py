@@ -23,7 +23,7 @@ def finish(
     draft: Draft, selection: Selection | None, tuples: ScoreTuples | None, scorer: ScoreNetwork | None
 ) -> Finished:
     if selection:
-        return _with_trials(selection)
+        return _with_trials(selection) if selection.trials else Finished(_KIND, selection.model)
     model = replace(draft.model, scorer=scorer)
     if tuples is None or scorer is None:
         return Finished(_KIND, model)

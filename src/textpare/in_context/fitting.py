@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from textpare.context.annotation import Annotator
 from textpare.context.minimizer import Minimizer
 from textpare.data.dataset import Dataset
+from textpare.data.example import Example
+from textpare.data.label_values import label_texts
 from textpare.in_context import cheap
 from textpare.in_context.labels.scheme import Scheme
 from textpare.in_context.llm.backend import LLM
@@ -17,6 +19,7 @@ from textpare.in_context.options import Options
 from textpare.in_context.retrieval.retriever import Rows
 from textpare.in_context.selection import Selection, select
 from textpare.in_context.tuples import ScoreTuples, build_tuples
+from textpare.in_context.zero_shot import MOST_TEXTS, from_names
 from textpare.linear.trainer import TeacherTrainer
 from textpare.networks.embedder import Embedder, ImageEmbedder
 from textpare.networks.pretrained import warn_of_unknown_tokens
@@ -33,11 +36,16 @@ class Draft:
     options: Options
     model: InContextModel
     held_out_scores: cheap.Scores
+    unlabelled: Sequence[Example] = ()
 
 
 def make_draft(options: Options, scheme: Scheme, llm: LLM, dataset: Dataset, ledger: Ledger, seed: int) -> Draft:
     """Where methods are to be tried, the validation rows join the pool."""
     examples, task, images = dataset.train, scheme.task(), options.settings.images
+    if options.from_names:
+        named = dict(label_texts(scheme.labels, {}))
+        examples = [Example(named.get(name, name), name) for name in scheme.labels]
+        examples += [Example(text, name) for name, text in label_texts((), scheme.descriptions)]
     if options.tries_methods and dataset.validation:
         known = task.knows([row.label for row in dataset.validation])
         examples = [row for row, kept in zip(dataset.validation, known, strict=True) if kept] + examples
@@ -80,7 +88,7 @@ def make_draft(options: Options, scheme: Scheme, llm: LLM, dataset: Dataset, led
         cheap=CheapSide(side) if side else None,
         ledger=ledger,
     )
-    return Draft(options, model, scores)
+    return Draft(options, model, scores, dataset.unlabelled[:MOST_TEXTS])
 
 
 def _reply_tokens(targets: Sequence[str], llm: LLM) -> int:
@@ -92,6 +100,8 @@ def _reply_tokens(targets: Sequence[str], llm: LLM) -> int:
 def consult_llm(draft: Draft) -> tuple[Selection | None, ScoreTuples | None]:
     """Fit the retriever, and then choose a method or build the score predictor's tuples, if either is wanted."""
     options, model = draft.options, draft.model
+    if options.from_names:
+        return Selection(from_names(model, draft.unlabelled, options.selection_calls), [], [], []), None
     tried = _fit_retriever(draft)
     if options.tries_methods:
         with model.ledger.phase("selection"):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from textpare.data.prediction import OK
-from textpare.in_context.decomposition.walker import NEAR, Walk
+from textpare.in_context.decomposition.walker import Walk
 from textpare.linear.blend import Blend
 from textpare.tasks.regression import Regression
 from textpare.tasks.task import Task
@@ -70,7 +70,7 @@ class ScoreFuser:
         return replace(fusion, near=self.share_near(fusion.apply(llm, cheap), truth))
 
     def share_near(self, scores: np.ndarray, truth: np.ndarray) -> float:
-        return float(np.mean(np.abs(scores - truth) <= NEAR * (self.task.high - self.task.low)))
+        return float(self.task.is_right(truth.tolist(), scores.tolist()).mean())
 
 
 def fuser_for(task: Task) -> ClassFuser | ScoreFuser:

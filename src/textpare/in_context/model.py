@@ -13,6 +13,7 @@ from textpare.context.minimizer import Minimizer
 from textpare.data.example import Example
 from textpare.data.prediction import OK, Prediction
 from textpare.data.streaming import chunks
+from textpare.errors import require
 from textpare.in_context.cheap import NO_LLM, CheapModel, joined
 from textpare.in_context.decomposition.asking import Asker, OnePromptAsker, Query
 from textpare.in_context.decomposition.candidates import Proposer, pick
@@ -38,7 +39,7 @@ from textpare.in_context.retrieval.selector import Selector, Tools
 from textpare.linear.teacher import CrossFit
 from textpare.networks.embedder import Embedder
 from textpare.resources import Ledger
-from textpare.tasks.predictor import DEFAULTS, Options, Predictor
+from textpare.tasks.predictor import DEFAULTS, NO_SCOPE, Options, Predictor
 
 PLANNED_ROWS = 24
 
@@ -86,11 +87,8 @@ class InContextModel(Predictor):
 
     def __post_init__(self) -> None:
         self.demonstrations.retriever.tools = Tools(self.asker, self.demonstrations.embedder, self.demonstrations.seed)
+        self.batch_size = 256 if self.method.policy == "none" else 4 * self.settings.concurrency
         self.task = self.scheme.task(self.cheap.near if self.cheap else 0.0)
-
-    @property
-    def batch_size(self) -> int:
-        return 256 if self.method.policy == "none" else 4 * self.settings.concurrency
 
     @property
     def pool(self) -> Rows:
@@ -178,6 +176,7 @@ class InContextModel(Predictor):
         return [walks[at] for at in range(len(queries))]
 
     def _method(self, options: Options) -> Method:
+        require(not options.out_of_scope, NO_SCOPE)
         return self.method if options.cascade else replace(self.method, ask_below=None)
 
     def _answer(self, rows: Rows, method: Method) -> list[Prediction]:

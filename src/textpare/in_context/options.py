@@ -43,6 +43,7 @@ class Options:
     max_texts: int | None
     selection_calls: int
     max_calls: int | None
+    from_names: bool = False
 
     def __post_init__(self) -> None:
         method = self.method
@@ -70,7 +71,7 @@ class Options:
 
     @property
     def tries_methods(self) -> bool:
-        return self.auto and self.method.policy != "driven"
+        return self.auto and self.method.policy != "driven" and not self.from_names
 
     @property
     def pares_by_evidence(self) -> bool:
@@ -79,6 +80,10 @@ class Options:
 
 def settle(options: Options, dataset: Dataset) -> tuple[Options, Scheme, LLM]:
     """Fill in the defaults that depend on the data, and refuse what does not suit it. No model is loaded."""
+    require(
+        dataset.task in _BY_TASK,
+        "The labels are tags, and this preset gives one answer a row. Use --config classifier or fast.",
+    )
     images, generation = dataset.columns.image is not None, dataset.task == "generation"
     kind, retriever = "images" if images else "texts", options.retriever
     settings = replace(options.settings, name=options.settings.name or _LLMS[kind], images=images)
@@ -94,6 +99,11 @@ def settle(options: Options, dataset: Dataset) -> tuple[Options, Scheme, LLM]:
         "--data.candidates, metric and reply_tokens are for texts to be written. Pass --data.task generation.",
     )
     options, scheme = _BY_TASK[dataset.task](options, dataset)
+    if not dataset.train:
+        require(
+            not options.pares_by_evidence, "The recipe evidence learns from labels. With --data.labels, use another."
+        )
+        options = replace(options, from_names=True, method=replace(options.method, shots=0))
     shortlist = options.method.shortlist
     if not (options.tries_methods and shortlist and len(scheme.labels) > 2 * shortlist):
         options = replace(options, method=replace(options.method, shortlist=None))

@@ -9,6 +9,7 @@ from textpare.in_context.fitting import Draft
 from textpare.in_context.model import PLANNED_ROWS
 from textpare.in_context.selection import FEWEST_ROWS, views
 from textpare.in_context.tuples import tuple_texts
+from textpare.in_context.zero_shot import asks_llm
 
 
 def plan_fit(draft: Draft, test_rows: int) -> str:
@@ -32,6 +33,10 @@ def plan_fit(draft: Draft, test_rows: int) -> str:
         testing = replace(by_view[-2], most_calls=3)
     else:
         testing = row_cost(model.method)
+    if draft.options.from_names:
+        if not asks_llm(model, budget):
+            return "No LLM calls: the embedder alone matches texts to these names."
+        costs["Unlabelled texts"] = testing * min(budget, len(draft.unlabelled))
     if model.method.policy == "driven":
         texts, _ = tuple_texts(model, draft.options.max_texts, dry=True)
         costs[f"Tuples from {len(texts):,} texts"] = estimate_tuples(texts[:12], model.method, model.asker) * len(texts)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,16 @@ def fit_bayes(rows: sparse.csr_matrix, targets: np.ndarray, task: Task) -> np.nd
     return np.vstack([weights - weights.mean(axis=1, keepdims=True), np.zeros(task.width, np.float32)])
 
 
+def fit_ridge(rows: sparse.csr_matrix, targets: np.ndarray, task: Task, penalty: float = 1.0) -> np.ndarray:
+    """scikit-learn's Ridge, with its default penalty unless given another."""
+    from sklearn.linear_model import Ridge
+
+    if not len(targets):
+        return np.zeros((rows.shape[1] + 1, 1), np.float32)
+    model = Ridge(penalty, tol=1e-3).fit(rows, targets.ravel())
+    return np.append(model.coef_, model.intercept_).astype(np.float32)[:, None]
+
+
 def fit_discriminant(vectors: np.ndarray, targets: np.ndarray, task: Task) -> np.ndarray:
     """Linear discriminant analysis, its covariance shrunk halfway to a sphere. On embeddings it does as well as
     logistic regression, and takes no iterations. Each class gets one more row, at the mean of all."""
@@ -72,6 +83,8 @@ def fit_by_loss(vectors: np.ndarray, targets: np.ndarray, task: Task) -> np.ndar
     """The task's own loss with a ridge penalty, on vectors that are centred and scaled to a mean length of 1."""
     from scipy.optimize import minimize
 
+    if not len(vectors):
+        return np.zeros((vectors.shape[1] + 1, task.width), np.float32)
     middle = vectors.mean(axis=0)
     length = np.linalg.norm(vectors - middle, axis=1).mean() or 1
     scaled = np.hstack([(vectors - middle) / length, np.ones((len(vectors), 1), np.float32)])
@@ -88,7 +101,15 @@ def fit_by_loss(vectors: np.ndarray, targets: np.ndarray, task: Task) -> np.ndar
     return np.vstack([weights[:-1] / length, weights[-1] - middle / length @ weights[:-1]]).astype(np.float32)
 
 
-SOLVERS: dict[str, Solver] = {"svm": fit_svm, "nbsvm": fit_nbsvm, "bayes": fit_bayes, "discriminant": fit_discriminant}
+SOLVERS: dict[str, Solver] = {
+    "svm": fit_svm,
+    "nbsvm": fit_nbsvm,
+    "bayes": fit_bayes,
+    "ridge": fit_ridge,
+    "loose_ridge": partial(fit_ridge, penalty=0.2),
+    "discriminant": fit_discriminant,
+    "by_loss": fit_by_loss,
+}
 
 
 def _one_against_rest(

@@ -62,7 +62,9 @@ class StaticVectors:
         (folder / "tokenizer.json").write_text(self.tokenizer_json, encoding="utf-8")
 
     @classmethod
-    def load(cls, folder: Path) -> "StaticVectors":
+    def load(cls, folder: Path) -> "StaticVectors | None":
+        if not (folder / "static.safetensors").is_file():
+            return None
         return cls((folder / "tokenizer.json").read_text(encoding="utf-8"), **load_file(folder / "static.safetensors"))
 
     def _knowing(self, texts: SplitTexts) -> "StaticVectors":

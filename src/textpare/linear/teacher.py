@@ -7,18 +7,16 @@ from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
-from scipy import sparse
 
 from textpare.data.example import same_text_key
 from textpare.linear import solvers
 from textpare.linear.blend import Blend
+from textpare.linear.features import LIKENESS, NGRAMS, STATIC, Batch, Features, features_of
 from textpare.linear.ngrams import Vocabulary
 from textpare.linear.static import StaticVectors
 from textpare.storage import read_json, write_json
-from textpare.text.splitting import SplitTexts
 
 FOLDS = 5
-STATIC = "static"
 
 
 def fold_of(text: str) -> int:
@@ -35,8 +33,8 @@ class CrossFit:
 
 @dataclass(frozen=True)
 class Teacher:
-    """A mix of linear members: `static` on a text's static vector, and the rest on its n-grams. The member `svm`
-    alone is the linear baseline."""
+    """A mix of linear members. Those named `static` and `likeness` read the features of that name, and the rest
+    n-grams. The member `svm` or `ridge` alone is the linear baseline."""
 
     vocabulary: Vocabulary
     members: dict[str, np.ndarray]
@@ -45,22 +43,26 @@ class Teacher:
 
     @property
     def evidence_weights(self) -> np.ndarray:
-        return self.members["nbsvm"]
+        return self.members["nbsvm" if "nbsvm" in self.members else "ridge"]
 
-    def scores(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
+    def scores(self, rows: Batch | Sequence[str]) -> dict[str, np.ndarray]:
         """The scores of `linear` and, unless this is the baseline only, of `teacher`."""
-        split = SplitTexts.of(texts)
-        return self.scores_of(self.vocabulary.transform(split), self.static.transform(split) if self.static else None)
+        batch = Batch.of(rows)
+        if not len(batch):
+            return dict.fromkeys(["linear", "teacher"][: len(self.members)], next(iter(self.members.values()))[:0])
+        wanted = STATIC in self.members or LIKENESS in self.members
+        return self.scores_of(features_of(batch, self.vocabulary, self.static if wanted else None))
 
-    def scores_of(self, rows: sparse.csr_matrix, vectors: np.ndarray | None = None) -> dict[str, np.ndarray]:
-        found = {name: solvers.scores(vectors if name == STATIC else rows, one) for name, one in self.members.items()}
-        return {"linear": found["svm"]} | ({"teacher": self.mix.scores(found)} if len(found) > 1 else {})
+    def scores_of(self, features: Features) -> dict[str, np.ndarray]:
+        found = {name: solvers.scores(features.get(name, features[NGRAMS]), one) for name, one in self.members.items()}
+        baseline = found["svm" if "svm" in found else "ridge"]
+        return {"linear": baseline} | ({"teacher": self.mix.scores(found)} if len(found) > 1 else {})
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
         arrays = {"keys": self.vocabulary.keys, "idf": self.vocabulary.idf} | self.members
         save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, folder / "teacher.safetensors")
-        write_json(folder / "teacher.json", {"mix": self.mix.weights})
+        write_json(folder / "teacher.json", {"mix": self.mix.weights, "offsets": self.mix.offsets})
         if self.static:
             self.static.save(folder)
 
@@ -68,5 +70,5 @@ class Teacher:
     def load(cls, folder: Path) -> "Teacher":
         arrays = load_file(folder / "teacher.safetensors")
         vocabulary = Vocabulary(arrays.pop("keys"), arrays.pop("idf"))
-        static = StaticVectors.load(folder) if STATIC in arrays else None
-        return cls(vocabulary, arrays, Blend(read_json(folder / "teacher.json")["mix"]), static)
+        saved = read_json(folder / "teacher.json")
+        return cls(vocabulary, arrays, Blend(saved["mix"], saved.get("offsets", (0.0,))), StaticVectors.load(folder))

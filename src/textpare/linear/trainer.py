@@ -1,6 +1,7 @@
 """Fitting teachers, and what their folds say of the data."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -8,14 +9,13 @@ import numpy as np
 
 from textpare.linear import solvers
 from textpare.linear.blend import Blend, blended_loss
+from textpare.linear.features import LIKENESS, NGRAMS, STATIC, Batch, features_of
 from textpare.linear.ngrams import Vocabulary
 from textpare.linear.static import StaticVectors
-from textpare.linear.teacher import FOLDS, STATIC, CrossFit, Teacher, fold_of
+from textpare.linear.teacher import FOLDS, CrossFit, Teacher, fold_of
 from textpare.notices import progress
 from textpare.tasks.task import Task
-from textpare.text.splitting import SplitTexts
 
-_MEMBERS = ("svm", "nbsvm", "bayes")
 _MAX_FEATURES = 1_000_000
 _MAX_WEIGHTS = 12_000_000  # features times labels, for each member
 # Held-out rows that are enough to fit a few weights: this many, or fewer where each has a score for many labels.
@@ -24,44 +24,57 @@ _ABOVE_CHANCE = 3.0  # standard errors
 
 
 class TeacherTrainer:
-    """Fits teachers on training rows, which it holds as TF-IDF and, given `static`, as static vectors."""
+    """Fits teachers on training rows, whose features it holds. The last `given` rows are in no fold: they are the
+    labels' own names, which every fit may see and none is judged on."""
 
     def __init__(
-        self, texts: Sequence[str], targets: np.ndarray, task: Task, static: StaticVectors | None = None
+        self,
+        rows: Batch | Sequence[str],
+        targets: np.ndarray,
+        task: Task,
+        static: StaticVectors | None = None,
+        given: int = 0,
     ) -> None:
-        self.texts, self.targets, self.task = SplitTexts.of(texts), targets, task
-        self.vocabulary = Vocabulary.fit(self.texts, min(_MAX_FEATURES, max(20_000, _MAX_WEIGHTS // task.width)))
-        self.rows = self.vocabulary.transform(self.texts)
-        self.static = static.fitted(self.texts) if static else None
-        self.vectors = self.static.transform(self.texts) if self.static else None
+        self.batch, self.targets, self.task, self.given = Batch.of(rows), targets, task, given
+        self.vocabulary = Vocabulary.fit(self.batch.texts, min(_MAX_FEATURES, max(20_000, _MAX_WEIGHTS // task.width)))
+        self.static = static.fitted(self.batch.texts) if static else None
+        self.features = features_of(self.batch, self.vocabulary, self.static)
+        self.rows = self.features[NGRAMS]
         self._held_out: dict[str, np.ndarray] = {}
         self._evidence_weights: dict[int, np.ndarray] = {}
 
     @cached_property
     def folds(self) -> np.ndarray:
-        return np.array([fold_of(text) for text in self.texts.raw])
+        return np.array([*map(fold_of, self.batch.whole[: len(self.batch) - self.given]), *[FOLDS] * self.given])
 
     def fit(self, names: Sequence[str], chosen: np.ndarray | None = None) -> dict[str, np.ndarray]:
-        return {name: self._solve(name, self._features(name), chosen) for name in names}
+        return {name: self._solve(name, self.features.get(name, self.rows), chosen) for name in names}
 
     def baseline(self) -> Teacher:
-        return Teacher(self.vocabulary, self.fit(["svm"]), Blend({"svm": 1.0}))
+        return Teacher(self.vocabulary, self.fit(self.task.members[:1]), Blend({self.task.members[0]: 1.0}))
 
     def teacher(self, mix: Blend | None = None) -> Teacher:
         """All the members, mixed as given or by how they score rows that they did not see. Static vectors that get no
         weight are left out."""
         if mix is None:
-            names = [*_MEMBERS, STATIC] if self.static else _MEMBERS
+            names = [*self.task.members, *(name for name in self.features if name != NGRAMS)]
             held_out = {name: self.held_out(name) for name in progress(names, "Fitting the teacher")}
-            weights = Blend.fit(held_out, self.targets[self.held_rows], self.task).weights
-            mix = Blend({name: weight for name, weight in weights.items() if weight or name != STATIC})
-        return Teacher(
-            self.vocabulary, self.fit(list(mix.weights)), mix, self.static if STATIC in mix.weights else None
+            mix = Blend.fit(held_out, self.targets[self.held_rows], self.task)
+            mix = replace(
+                mix, weights={name: weight for name, weight in mix.weights.items() if weight or name != STATIC}
+            )
+        return Teacher(self.vocabulary, self.fit(list(mix.weights)), mix, self.static)
+
+    def held_out_scores(self, teacher: Teacher) -> dict[str, np.ndarray]:
+        """What `teacher.scores` would give for `held_rows`, had it not seen them."""
+        members = {name: self.held_out(name) for name in teacher.members}
+        return {"linear": members[self.task.members[0]]} | (
+            {"teacher": teacher.mix.scores(members)} if len(members) > 1 else {}
         )
 
     def cross_fit(self, folds: Collection[int] = range(FOLDS)) -> CrossFit:
         for fold in progress(set(folds) - set(self._evidence_weights), "Cross-fitting the teacher"):
-            self._evidence_weights[fold] = self._solve("nbsvm", self.rows, self.folds != fold)
+            self._evidence_weights[fold] = self._solve(self.task.evidence_member, self.rows, self.folds != fold)
         return CrossFit({fold: self._evidence_weights[fold] for fold in folds})
 
     def evidence_mode(self) -> Literal["windows", "words", "head"]:
@@ -71,8 +84,11 @@ class TeacherTrainer:
         """
         from sklearn.preprocessing import normalize
 
-        targets, unigrams = self.targets[self.held_rows], normalize(self.rows[:, self.vocabulary.is_unigram])
-        found = [self.held_out("svm"), self._cross_scores("svm", unigrams)]
+        targets, unigrams = (
+            self.targets[self.held_rows],
+            normalize(self.rows[:, np.flatnonzero(self.vocabulary.is_unigram)]),
+        )
+        found = [self.held_out(self.task.members[0]), self._cross_scores(self.task.members[0], unigrams)]
         if not any(_beats_chance(scores, self.task.indicators(targets).toarray()) for scores in found):
             return "head"
         with_bigrams, without = (blended_loss({"svm": scores}, targets, self.task, pull=0.01) for scores in found)
@@ -82,14 +98,14 @@ class TeacherTrainer:
     def held_rows(self) -> np.ndarray:
         """The rows that `held_out` scores: fold after fold, until there are enough."""
         wanted = max(_FEWEST_MIX_ROWS, min(_MIX_ROWS, _MIX_SCORES // self.task.width))
-        order = np.argsort(self.folds, kind="stable")
+        order = np.argsort(self.folds, kind="stable")[: len(self.folds) - self.given]
         last = self.folds[order[:wanted][-1]]
         return order[self.folds[order] <= last][: 2 * wanted]
 
     def held_out(self, name: str) -> np.ndarray:
         """A member's scores of `held_rows`, each from a fit that did not see its fold."""
         if name not in self._held_out:
-            self._held_out[name] = self._cross_scores(name, self._features(name))
+            self._held_out[name] = self._cross_scores(name, self.features.get(name, self.rows))
         return self._held_out[name]
 
     def _cross_scores(self, name: str, features: Any) -> np.ndarray:
@@ -97,17 +113,14 @@ class TeacherTrainer:
         for fold in np.unique(folds).tolist():
             weights = (
                 self.cross_fit([fold]).weights[fold]
-                if name == "nbsvm"
+                if name == self.task.evidence_member and features is self.rows
                 else self._solve(name, features, self.folds != fold)
             )
             parts.append(solvers.scores(features[self.held_rows[folds == fold]], weights))
         return np.concatenate(parts)
 
-    def _features(self, name: str) -> Any:
-        return self.vectors if name == STATIC else self.rows
-
     def _solve(self, name: str, features: Any, chosen: np.ndarray | None) -> np.ndarray:
-        solver = solvers.SOLVERS["discriminant" if name == STATIC else name]
+        solver = solvers.SOLVERS[{STATIC: self.task.dense_solver, LIKENESS: "by_loss"}.get(name, name)]
         if chosen is None:
             return solver(features, self.targets, self.task)
         return solver(features[chosen], self.targets[chosen], self.task)

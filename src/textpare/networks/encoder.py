@@ -28,6 +28,10 @@ def pad(
     }
 
 
+def _mean(hidden: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    return (hidden * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True).clamp(1)
+
+
 def freeze_lower(model: Any, share: float) -> None:
     """Freeze the embeddings and this share of the layers above them, so that the backward pass stops there."""
     model.get_input_embeddings().requires_grad_(False)
@@ -42,6 +46,7 @@ class Encoder(nn.Module):
         super().__init__()
         self.model, self.pooling = model, pooling
         self.width: int = model.config.hidden_size
+        self.separator: int | None = None
 
     @classmethod
     def pretrained(cls, name: str, pooling: Pooling, *, layers: int | None = None, dropout: bool = True) -> "Encoder":
@@ -91,19 +96,34 @@ class Encoder(nn.Module):
             self.model = self.model.merge_and_unload()
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+        if self.separator is not None:
+            return self._pair(input_ids, attention_mask)
         output = self.model(input_ids=input_ids, attention_mask=attention_mask)
         hidden = output.last_hidden_state
         if self.pooling == "mean":
-            return (hidden * attention_mask[..., None]).sum(dim=1) / attention_mask.sum(dim=1, keepdim=True).clamp(1)
+            return _mean(hidden, attention_mask)
         if self._pooler is not None:
             return output.pooler_output
         if self.model.config.model_type == "xlnet":  # its summary token comes last
             return hidden[torch.arange(hidden.shape[0]), attention_mask.sum(dim=1) - 1]
         return hidden[:, 0]
 
+    def read_pairs(self, separator: int | None) -> None:
+        """From now on the ids are those of two texts, the first of which ends in this token."""
+        self.separator, self.width = separator, self.model.config.hidden_size * (1 if separator is None else 3)
+
+    def _pair(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+        """The texts attend to each other, and the vector says where their means agree and differ."""
+        ends = (input_ids == self.separator).long()
+        second = (ends.cumsum(dim=1) - ends > 0).long() * attention_mask
+        types = {"token_type_ids": second} if getattr(self.model.config, "type_vocab_size", 0) > 1 else {}
+        hidden = self.model(input_ids=input_ids, attention_mask=attention_mask, **types).last_hidden_state
+        one, other = _mean(hidden, attention_mask - second), _mean(hidden, second)
+        return torch.cat([(one + other) / 2, (one - other).abs(), one * other], dim=1)
+
     def save_config(self, path: Path) -> None:
         config = {key: value for key, value in self.model.config.to_dict().items() if key not in _NOT_SAVED}
-        write_json(path, {"pooling": self.pooling, "config": config})
+        write_json(path, {"pooling": self.pooling, "separator": self.separator, "config": config})
 
     @classmethod
     def from_config(cls, content: bytes) -> "Encoder":
@@ -113,7 +133,9 @@ class Encoder(nn.Module):
         saved = json.loads(content)
         config = AutoConfig.for_model(**saved["config"])
         with no_init_weights():
-            return cls(AutoModel.from_config(config, trust_remote_code=False, dtype=torch.float32), saved["pooling"])
+            encoder = cls(AutoModel.from_config(config, trust_remote_code=False, dtype=torch.float32), saved["pooling"])
+        encoder.read_pairs(saved.get("separator"))
+        return encoder
 
 
 _NOT_SAVED = {"_name_or_path", "auto_map", "architectures", "id2label", "label2id"}

@@ -26,6 +26,11 @@ class Network(nn.Module):
     def logits(self, rows: Iterable[Sequence[int]]) -> np.ndarray:
         return batched_logits(self, list(rows), self.encoder.pad_id)
 
+    def outputs(self, rows: Iterable[Sequence[int]]) -> tuple[np.ndarray, np.ndarray | None]:
+        vectors = batched_logits(self.eval().encoder, list(rows), self.encoder.pad_id)
+        weight, bias = (tensor.detach().cpu().numpy() for tensor in (self.head.weight, self.head.bias))
+        return vectors @ weight.T + bias, vectors
+
     def save(self, folder: Path) -> None:
         save_network(self, self.encoder, folder)
 
@@ -34,6 +39,18 @@ class Network(nn.Module):
         network = cls(Encoder.from_config(files["encoder.json"]), classes)
         load_weights(network, files["weights.safetensors"])
         return network.to(best_device())
+
+
+class WithVectors(nn.Module):
+    """A network that gives its encoder's vectors beside its logits, for export."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.encoder, self.head = network.encoder, network.head
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        vectors = self.encoder(input_ids, attention_mask)
+        return self.head(vectors), vectors
 
 
 @torch.inference_mode()

@@ -28,7 +28,7 @@ _STAGES = {
     "extraction": ("extraction", "tokenization", "embedding"),
     "teacher": ("teacher",),
     "LLM, before the test": ("selection", "tuples"),
-    "training": ("training",),
+    "training": ("probe", "training"),
     "validation": ("validation", "calibration"),
     "test": ("test", "baseline"),
 }

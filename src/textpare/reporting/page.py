@@ -7,6 +7,7 @@ from jinja2 import Environment, StrictUndefined
 
 from textpare.reporting import answers, charts
 from textpare.reporting.comparison import Comparison, Group
+from textpare.reporting.runs import by_label
 
 _DETAILED = 6  # groups of each task
 
@@ -42,6 +43,7 @@ def _task(data: str, metric: str, groups: list[Group], texts: bool) -> dict[str,
 def _details(group: Group, texts: bool) -> dict[str, Any]:
     run = group.first
     classes, written = run.metric in ("accuracy", "macro_f1"), "data.metric" in run.settings
+    tags = "test/micro_f1" in run.metrics
     asked = not written and any(row["trace"] for row in run.rows)
     chart = charts.calibration_curve if classes else charts.predicted_against_true
     samples = []
@@ -53,7 +55,8 @@ def _details(group: Group, texts: bool) -> dict[str, Any]:
         "name": group.name,
         "folder": run.folder.resolve().name,
         "rows": len(run.rows),
-        "confusions": answers.confusions(run.rows) if classes else None,
+        "confusions": answers.confusions(run.rows) if classes and not tags else None,
+        "by_tag": by_label(run.metrics, "test", "tag") if tags else None,
         "chart": None if written else chart(run.rows),
         "calibration_error": run.metrics.get("test/calibration_error"),
         "samples": samples,

@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,18 +11,44 @@ from typing import Any
 import yaml
 
 from textpare.errors import TextpareError, first_line, require
+from textpare.reporting.tables import Table
 from textpare.runs.run_folder import RunFolder
 from textpare.runs.settings import INCIDENTAL
 from textpare.storage import read_json
 
 TITLES = {
     "macro_f1": "macro-F1",
+    "micro_f1": "micro-F1",
     "accuracy": "accuracy",
     "mse": "MSE",
+    "mae": "MAE",
+    "pearson": "Pearson",
+    "spearman": "Spearman",
     "rouge1": "ROUGE-1 recall",
     "rouge1_f1": "ROUGE-1 F1",
     "bleu": "BLEU",
 }
+
+
+def by_label(metrics: Mapping[str, float], split: str, title: str, most: int | None = None) -> Table:
+    """The commonest labels first."""
+    start = f"{split}/class/"
+    names = [
+        key.removeprefix(start).removesuffix("/rows")
+        for key in metrics
+        if key.startswith(start) and key.endswith("/rows")
+    ]
+    rows = [
+        [
+            name,
+            int(metrics[f"{start}{name}/rows"]),
+            *(metrics[f"{start}{name}/{one}"] for one in ("precision", "recall", "f1")),
+        ]
+        for name in names
+    ]
+    rows.sort(key=lambda row: -row[1])  # type: ignore[operator]
+    rest = [[f"and {len(rows) - most:,} more, in metrics.json", None, None, None, None]] if most and rows[most:] else []
+    return Table([title, "rows", "precision", "recall", "F1"], [*rows[:most], *rest])
 
 
 def find_runs(folders: Sequence[Path]) -> list[Path]:

@@ -5,9 +5,10 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from textpare.reporting.runs import TITLES
+from textpare.reporting.runs import TITLES, by_label
 from textpare.resources import Ledger
 
+_MOST_TAGS = 30
 _METHODS = {
     "full": "no cascade",
     "network": "network alone",
@@ -48,6 +49,8 @@ def score_lines(metrics: Mapping[str, float]) -> list[str]:
     lines += [line for table in tables for line in _scores(metrics, split, table)]
     if flagged := metrics[f"{split}/flagged_rows"]:
         lines.append(f"{flagged:,.0f} rows have a status other than ok; they are counted, with their fallback answers.")
+    if f"{split}/micro_f1" in metrics:
+        lines += ["", by_label(metrics, split, "tag", _MOST_TAGS).as_text(), ""]
     return lines + _acceptance(metrics)
 
 

@@ -20,8 +20,8 @@ _FOR_WORKERS = "TEXTPARE_DDP_RUN"
 
 
 @contextmanager
-def claim_run(named: str | Path | None, config: dict[str, Any]) -> Iterator[RunFolder]:
-    """Yield the folder, locked. Without a name: this config's unfinished run under runs/, or else a new one."""
+def claim_run(named: str | Path | None, config: dict[str, Any], source: str) -> Iterator[RunFolder]:
+    """Yield the folder, locked. Without a name: the unfinished run of this config and `source`, or else a new one."""
     with ExitStack() as stack:
         if named:
             check_unfinished(run := RunFolder(Path(named).expanduser()))
@@ -29,8 +29,8 @@ def claim_run(named: str | Path | None, config: dict[str, Any]) -> Iterator[RunF
                 _lock(run, stack), f"Another textpare is running in {run.path}. Wait for it, or name another --run."
             )
         else:
-            offered = numbered_runs(data_name(config["data"]["init_args"]["train"]))
-            run = next(run for run in offered if _is_free(run, config) and _lock(run, stack))
+            offered = numbered_runs(data_name(config["data"]["init_args"]["train"] or "labels"))
+            run = next(run for run in offered if _is_free(run, config, source) and _lock(run, stack))
         for leftover in [*run.path.glob(".*.partial"), *run.path.glob("*/.*.partial")]:
             remove(leftover)
         os.environ[_FOR_WORKERS] = str(run.path.resolve())
@@ -63,9 +63,11 @@ def check_unfinished(run: RunFolder) -> None:
         raise TextpareError(f"{run.path} has a {taken[0]} that is not from a textpare run. Name another --run.")
 
 
-def _is_free(run: RunFolder, config: dict[str, Any]) -> bool:
+def _is_free(run: RunFolder, config: dict[str, Any], source: str) -> bool:
     if not run.path.exists():
         return True
+    if run.source.is_file() and source not in run.source.read_text(encoding="utf-8"):
+        return False
     saved = run.own_config()
     return bool(saved) and not run.finished and binding(config) | binding(saved) == binding(config)
 

@@ -15,6 +15,7 @@ from textpare.version import __version__
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
+SCOPE = "scope.safetensors"
 # The parts that several kinds of model have, each in a folder of its own.
 MINIMIZER, NETWORK, TEACHER = "minimizer", "network", "teacher"
 
@@ -41,7 +42,9 @@ class Manifest:
                 f"{folder} has format_version {saved['format_version']}, and this textpare reads up to "
                 f"{FORMAT_VERSION}. Upgrade textpare.",
             )
-            columns = Columns(**saved["columns"] | {"text": tuple(saved["columns"]["text"])})
+            columns = Columns(
+                **saved["columns"] | {name: tuple(saved["columns"].get(name, ())) for name in ("text", "tags")}
+            )
             known: dict[str, Any] = {one.name: saved[one.name] for one in fields(cls) if one.name in saved}
             known.update(columns=columns, files=dict(saved["files"]))
             return cls(**known)

@@ -19,7 +19,7 @@ from textpare.context.recipe import EVIDENCE, Part, Recipe
 from textpare.data.example import Example
 from textpare.linear.trainer import TeacherTrainer
 from textpare.notices import progress, warn
-from textpare.tasks.classes import Classification
+from textpare.tasks.task import Task
 from textpare.text.budget import Budget, share
 from textpare.text.cleaning import clean
 
@@ -34,6 +34,7 @@ class Proxy:
 
     train: Sequence[Example]
     validation: Sequence[Example]
+    task: Task
     budget: Budget
     embeddings: np.ndarray
     annotator: Annotator
@@ -43,7 +44,7 @@ class Proxy:
     _tokens: dict[Part, list[list[int]]] = field(default_factory=dict)
 
     def rank(self, recipes: Sequence[str], deadline: float | None = None) -> dict[str, float]:
-        """Validation macro-F1 by recipe, best first. Recipes that spaCy cannot serve by `deadline` are left out."""
+        """The task's main metric by recipe, best first. Recipes that spaCy cannot serve by `deadline` are left out."""
         parsed = [Recipe.parse(recipe) for recipe in recipes]
         needed = {LAYERS.get(feature) for recipe in parsed for feature in recipe.features}
         for layer in dict.fromkeys(layer for layer in LAYERS.values() if layer in needed):
@@ -53,7 +54,7 @@ class Proxy:
                 warn(f"There is no time to find {layer}, so the recipes that need them are left out. Raise --minutes.")
                 parsed = [recipe for recipe in parsed if layer not in map(LAYERS.get, recipe.features)]
         scores = {str(recipe): self._score(self.tokens(recipe)) for recipe in progress(parsed, "Ranking recipes")}
-        return dict(sorted(scores.items(), key=lambda item: -item[1]))
+        return dict(sorted(scores.items(), key=lambda item: item[1], reverse=self.task.more_is_better))
 
     def tokens(self, recipe: Recipe) -> list[list[int]]:
         """Each row's pared text, without special tokens."""
@@ -73,15 +74,11 @@ class Proxy:
 
     @cached_property
     def _texts(self) -> list[str]:
-        return [clean(row.text) for row in (*self.train, *self.validation)]
-
-    @cached_property
-    def _task(self) -> Classification:
-        return Classification(list(dict.fromkeys(str(row.label) for row in self.train)))
+        return [clean(_whole(row)) for row in (*self.train, *self.validation)]
 
     @cached_property
     def _targets(self) -> np.ndarray:
-        return self._task.targets([row.label for row in self.train])
+        return self.task.targets([row.label for row in self.train])
 
     def _seconds_for(self, layer: str) -> float:
         sample = self._texts[:_TIMED_ROWS]
@@ -91,11 +88,11 @@ class Proxy:
         return (time.monotonic() - start) * sum(map(len, self._texts)) / max(1, sum(map(len, sample)))
 
     def _pare(self, recipe: Recipe) -> list[str]:
-        train, validation = ([row.text for row in rows] for rows in (self.train, self.validation))
+        train, validation = ([_whole(row) for row in rows] for rows in (self.train, self.validation))
         minimizer, cross_fit = Minimizer(recipe, self.budget, self.share_budget, self.annotator), None
         minimizer.fit(train)
         if EVIDENCE in recipe.features:
-            trainer = TeacherTrainer(train, self._targets, self._task)
+            trainer = TeacherTrainer(train, self._targets, self.task)
             cross_fit = minimizer.fit_evidence(trainer, trainer.teacher())
         return minimizer.pare(train, cached=True, cross_fit=cross_fit) + minimizer.pare(validation, cached=True)
 
@@ -125,7 +122,12 @@ class Proxy:
         means = normalize(bags @ self.embeddings)
         means = normalize(means - means[:seen].mean(axis=0))
         kernel = (bags @ bags[:seen].T).toarray() + means @ means[:seen].T + 1
-        targets = np.eye(self._task.width, dtype=np.float32)[self._targets]
+        targets = self.task.indicators(self._targets).toarray().astype(np.float32)
         weights = linalg.solve(kernel[:seen] + 2 * np.eye(seen, dtype=np.float32), targets, assume_a="pos")
-        answers = self._task.answers(kernel[seen:] @ weights)
-        return self._task.metrics([row.label for row in self.validation], answers)[self._task.main_metric]
+        labels, scores = [row.label for row in self.validation], kernel[seen:] @ weights
+        answers = self.task.fitted(scores, self.task.targets(labels)).answers(scores)
+        return self.task.metrics(labels, answers)[self.task.main_metric]
+
+
+def _whole(row: Example) -> str:
+    return row.text if row.text_pair is None else f"{row.text} {row.text_pair}"

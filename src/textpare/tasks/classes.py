@@ -34,7 +34,7 @@ class Classification(Task):
         return sparse.csc_matrix((np.ones(len(targets), np.float32), places), (len(targets), self.width))
 
     def loss(self, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        logs, own = log_softmax(scores, axis=1), (np.arange(len(targets)), targets)
+        logs, own = log_softmax(scores, axis=1), (np.arange(len(targets)), targets.astype(int))
         gradient = np.exp(logs)
         gradient[own] -= 1
         return -logs[own], gradient
@@ -80,10 +80,8 @@ class Classification(Task):
             "accuracy": lambda rows: float(np.mean(truth[rows] == given[rows])),
         }
 
-    def progress(self, scores: np.ndarray, targets: np.ndarray) -> dict[str, float]:
-        targets = targets.astype(int)
-        loss = float(self.loss(scores, targets)[0].mean())
-        return {"loss": loss} | self.metrics([self.labels[place] for place in targets], self.answers(scores))
+    def labels_of(self, targets: np.ndarray) -> list[Any]:
+        return [self.labels[place] for place in targets.astype(int).tolist()]
 
     def details(self, labels: Sequence[Any], predictions: Sequence[Prediction]) -> dict[str, float]:
         truth, given, names = _numbered(labels, [row.prediction for row in predictions])

@@ -25,6 +25,10 @@ class Counts:
         """Over the labels that some row has or got."""
         return float(self.f1.sum() / max(1, np.count_nonzero(self.wanted + self.given)))
 
+    @property
+    def micro_f1(self) -> float:
+        return float(2 * self.hits.sum() / max(1, self.wanted.sum() + self.given.sum()))
+
     def by_label(self, labels: Sequence[str]) -> dict[str, float]:
         columns = {
             "precision": self.hits / np.maximum(1, self.given),

@@ -13,6 +13,11 @@ from textpare.data.streaming import chunks
 from textpare.errors import require
 from textpare.tasks.task import Task
 
+NO_SCOPE = (
+    "This model cannot tell rows that are out of scope. That takes a new fit with --config classifier or fast, on at "
+    "least 10 held-out rows."
+)
+
 
 @dataclass(frozen=True)
 class Options:
@@ -20,6 +25,7 @@ class Options:
 
     min_confidence: float = 0.0
     cascade: bool = True
+    out_of_scope: bool = False
 
     def check(self, task: type[Task]) -> None:
         require(0 <= self.min_confidence <= 1, f"min_confidence is {self.min_confidence}: it must be from 0 to 1.")
@@ -38,26 +44,26 @@ class Predictor:
     """
 
     task: Task
+    batch_size = 1024
     columns = Columns(("text",))
     metrics: Mapping[str, float] = {}
-
-    @property
-    def batch_size(self) -> int:
-        return 1024
 
     @property
     def labels(self) -> Sequence[str]:
         return self.task.labels
 
-    def predict(self, texts: Any, *, min_confidence: float = 0.0, cascade: bool = True) -> list[Prediction]:
+    def predict(
+        self, texts: Any, *, min_confidence: float = 0.0, cascade: bool = True, out_of_scope: bool = False
+    ) -> list[Prediction]:
         """Answer each row, in order.
 
         Args:
             texts: Texts, pairs of texts or images; or a frame or a list of dicts with the columns that it learned from.
             min_confidence: Abstain below this.
             cascade: Without it the network or the LLM sees every row, and not only those that the cheap side doubts.
+            out_of_scope: Give a row that is unlike all the training rows no answer, and the status `out_of_scope`.
         """
-        (options := Options(min_confidence, cascade)).check(type(self.task))
+        (options := Options(min_confidence, cascade, out_of_scope)).check(type(self.task))
         batches = chunks(as_rows(texts, self.columns), self.batch_size)
         return [found for batch in batches for found in self.decide(batch, options)]
 

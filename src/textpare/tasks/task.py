@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -32,9 +32,30 @@ class Task:
     noun: ClassVar[str]
     answer_type: ClassVar[type] = str
     has_confidence: ClassVar[bool] = True
+    several_a_row: ClassVar[bool] = False
     main_metric: ClassVar[str]
+    more_is_better: ClassVar[bool] = True
+    # The solvers that suit it: the teacher's on n-grams, the baseline first; the one whose weights are evidence; and
+    # the one for dense vectors.
+    members: ClassVar[tuple[str, ...]] = ("svm", "nbsvm", "bayes")
+    evidence_member: ClassVar[str] = "nbsvm"
+    dense_solver: ClassVar[str] = "discriminant"
+    needs_offsets: ClassVar[bool] = False  # whether a blend of its scores does
 
     labels: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, names: Sequence[str], labels: Sequence[Any]) -> Self:
+        """The task of training rows that have these `labels`."""
+        return cls(names)
+
+    def fitted(self, scores: np.ndarray, targets: np.ndarray) -> Self:
+        """With what it needs to turn one model's scores into answers, from that model's held-out scores."""
+        return self
+
+    def label_for(self, name: str) -> Any:
+        """The label of a row that is about this one name."""
+        return name
 
     @property
     def width(self) -> int:
@@ -45,6 +66,9 @@ class Task:
         return np.ones(len(labels), bool)
 
     def targets(self, labels: Sequence[Any]) -> np.ndarray:
+        raise NotImplementedError
+
+    def labels_of(self, targets: np.ndarray) -> list[Any]:
         raise NotImplementedError
 
     def indicators(self, targets: np.ndarray) -> "sparse.csc_matrix":
@@ -110,7 +134,8 @@ class Task:
 
     def progress(self, scores: np.ndarray, targets: np.ndarray) -> dict[str, float]:
         """The loss and the metrics, as they are logged during training."""
-        raise NotImplementedError
+        found = self.metrics(self.labels_of(targets), self.answers(scores))
+        return {"loss": float(self.loss(scores, targets)[0].mean())} | found
 
     def metrics(self, labels: Sequence[Any], answers: Sequence[Any]) -> dict[str, float]:
         return {name: measure(np.arange(len(labels))) for name, measure in self.measures(labels, answers).items()}

@@ -27,6 +27,16 @@ class Budget:
     def __reduce__(self) -> tuple[type, tuple[Tokenizer, int]]:
         return Budget, (self.tokenizer, self.max_tokens)  # for a worker process, without the cache
 
+    def room_for(self, texts: int) -> int:
+        return self.max_tokens - self.tokenizer.num_special_tokens_to_add(texts > 1)
+
+    @property
+    def separator(self) -> int | None:
+        """The token that ends the first text of a pair."""
+        encoded = self.tokenizer.encode("a", "b")
+        after = len(encoded) - encoded.sequence_ids[::-1].index(0) if 0 in encoded.sequence_ids else 0
+        return int(encoded.ids[after]) if encoded.special_tokens_mask[after] else None
+
     def count(self, text: str) -> int:
         return len(self.tokenizer.encode(text, add_special_tokens=False))
 
@@ -37,8 +47,9 @@ class Budget:
             costs.update(zip(new, word_tokens(self.tokenizer, new)[1].clip(1).tolist(), strict=True))
         return np.fromiter(map(costs.__getitem__, words), int, len(words))
 
-    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+    def encode(self, texts: Sequence[str | tuple[str, ...]]) -> list[list[int]]:
         """The ids that the network reads, special tokens included."""
+        texts = [text[0] if isinstance(text, tuple) and len(text) == 1 else text for text in texts]
         chunks = (list(texts[start : start + 1024]) for start in range(0, len(texts), 1024))
         return [encoding.ids for chunk in chunks for encoding in self.tokenizer.encode_batch_fast(chunk)]
 

@@ -40,7 +40,7 @@ def evaluate(
     with open_writer(folder.predictions, dict.fromkeys(_GIVEN + _ANSWERED)) as write:
         for row, found in zip(rows, predictions, strict=True):
             write([{name: getattr(row, name) for name in _GIVEN} | cells(found, _ANSWERED)])
-    return score(rows, predictions, split, model.task) | accepted(rows, predictions, thresholds)
+    return score(rows, predictions, split, model.task) | accepted(rows, predictions, thresholds, model.task)
 
 
 def write_results(folder: RunFolder, metrics: dict[str, float], ledger: Ledger, loggers: list[Logger]) -> None:

@@ -33,6 +33,7 @@ from textpare.training.lightning_cli import TextpareCLI
 from textpare.training.loggers import open_loggers
 from textpare.training.trainer import build_trainer, interruptible, quiet_lightning, refused_settings
 
+_UNSCORED = "No score could be measured, for lack of labelled rows to test on. `test --input` takes some."
 _FOLDERS = ("llm", "embedder", "spacy_pipeline")
 
 
@@ -54,7 +55,7 @@ def run_fit(cli: TextpareCLI, named: str | Path | None, checkpoint: str | None =
         run = workers_run(named)
         _train(cli, run, [], identity, checkpoints.resume_from(checkpoint, run, identity))
         return None
-    with claim_run(named, config) as run:
+    with claim_run(named, config, data.dataset.source) as run:
         resume = checkpoints.resume_from(checkpoint, run, identity)
         if resume == run.checkpoint and (earlier := run.own_config()):
             cli.keep_epochs(config, earlier["trainer"]["max_epochs"])
@@ -63,8 +64,11 @@ def run_fit(cli: TextpareCLI, named: str | Path | None, checkpoint: str | None =
         }
         config["data"]["init_args"] |= {split: str(path.resolve()) for split, path in held.items()}
         run.write_config(config)
+        write_json(run.source, {"hash": data.dataset.source})
         for split, path in held.items():
-            write_used_columns(data.sources[split], data.choice, path)
+            write_used_columns(
+                data.sources[split], data.choice, path, labelled=split == "test" or bool(data.dataset.train)
+            )
         inform(f"Run folder: {run.path}")
         with open_loggers(run, run.name, cli.trainer_settings["logger"]) as loggers:
             for logger in loggers:
@@ -75,7 +79,8 @@ def run_fit(cli: TextpareCLI, named: str | Path | None, checkpoint: str | None =
             manifest = _save(finished, data, config, run)
             finished.model.metrics = metrics = _measure(finished, data, manifest, run, loggers)
             write_results(run, metrics, data.ledger, loggers)
-    return Fitted(run, finished.model, finished.notes)
+    unscored = [] if finished.held_out or data.dataset.test else [_UNSCORED]
+    return Fitted(run, finished.model, finished.notes + unscored)
 
 
 def _train(
@@ -89,8 +94,8 @@ def _train(
         callbacks.append(Rungs())
     trainer = build_trainer(cli.trainer_settings, run.path, loggers, callbacks)
     if data.prepare(cli.model.backbone):
-        if not data.val_dataloader():
-            warn("There are no validation rows, so the last weights are kept and confidences are not calibrated.")
+        if not data.val_dataloader() and not data.dataset.few_labels:
+            warn("There are no validation rows, so the last weights are kept, with no calibration and no cascade.")
         with interruptible(), refused_settings():
             trainer.fit(cli.model, datamodule=data, ckpt_path=resume, weights_only=True)
         trainer.strategy.optimizers = []  # their state is twice the size of the weights
@@ -100,14 +105,15 @@ def _train(
 
 def _save(finished: Finished[Predictor], data: Any, config: dict[str, Any], run: RunFolder) -> Manifest:
     dataset, named = data.dataset, config["data"]["init_args"]
-    thresholds = choose_thresholds(finished.held_out, finished.predictions) if dataset.labels else {}
+    thresholds = (
+        choose_thresholds(finished.held_out, finished.predictions, finished.model.task) if dataset.labels else {}
+    )
     manifest = Manifest(finished.kind, dataset.task, dataset.columns, thresholds, finished.learned_from_validation)
     with data.ledger.phase("saving"):
         with writing_model(run.model, manifest) as folder:
             finished.model.save(folder)
         if local := {name: named[name] for name in _FOLDERS if Path(named.get(name) or "").is_absolute()}:
             write_json(run.locations, local)
-        write_json(run.source, {"hash": dataset.source})
         for split in ("validation", "test"):
             write_examples(run.split(split), getattr(dataset, split))
     return manifest
@@ -121,4 +127,6 @@ def _measure(
     metrics = finished.metrics | {f"val/{key.removeprefix('val/')}": value for key, value in held_out.items()}
     if rows := data.dataset.test:
         return metrics | evaluate(finished.model, rows, "test", manifest.thresholds, run, data.ledger, loggers)
-    return metrics | held_out | accepted(finished.held_out, finished.predictions, manifest.thresholds)
+    return (
+        metrics | held_out | accepted(finished.held_out, finished.predictions, manifest.thresholds, finished.model.task)
+    )

@@ -80,6 +80,9 @@ class TextpareCLI(LightningCLI):
                 f"The data class {data.__name__} goes with the model class {module.__name__}. Start from a preset.",
             )
 
+        if isinstance(self.model, TextClassifier):
+            self.datamodule.head_has_start = self.model.head_has_start
+
     def resolved(self) -> dict[str, Any]:
         """The whole config, with its paths made absolute so that it repeats from any folder."""
         config = self._dumped()

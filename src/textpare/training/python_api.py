@@ -112,15 +112,17 @@ def _check_one_process(settings: Mapping[str, Any]) -> None:
 
 @contextmanager
 def _as_a_guest() -> Iterator[None]:
-    """Leave the caller's environment and warning filters as they were. Libraries' imports come first, since they
-    add filters of their own."""
+    """Leave the caller's environment, random generators and warning filters as they were. Libraries' imports come
+    first, since they add filters of their own."""
     before = dict(os.environ)
     try:
         quiet_libraries()
         progress(None, "").close()  # tqdm's import, before a library's own import of it warns
+        from lightning.pytorch.utilities.seed import isolate_rng
+
         import textpare.training.fit  # noqa: F401
 
-        with warnings.catch_warnings(), os_errors():
+        with warnings.catch_warnings(), os_errors(), isolate_rng(include_cuda=False):
             warnings.simplefilter("ignore", FutureWarning)
             yield
     finally:

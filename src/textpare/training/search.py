@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from textpare.classifier.fitting import token_budget
+from textpare.classifier.preparing import token_budget
 from textpare.context.annotation import Annotator
 from textpare.context.recipe import Recipe
 from textpare.data.example import Example
@@ -28,9 +28,9 @@ from textpare.studies.growing import grow
 from textpare.studies.proxy import MAX_ROWS, Proxy
 from textpare.studies.study import Outcome, Study
 from textpare.studies.trials import JOURNAL, SharedSettings
+from textpare.tasks.kinds import task_of
 from textpare.training.lightning_cli import TextpareCLI
 
-_SCORE, _LINEAR = "val/macro_f1", "val/baseline/linear/macro_f1"
 _MAX_TRIALS = {"halving": 7, "paper": 35, "exhaustive": 10**6}
 _SCREENED_ROWS = 800
 _PROXY_SHARE = 0.4  # of the time that is left
@@ -51,7 +51,12 @@ class Search:
             self.data.settings.network, "`fast` reads whole texts, and has no recipe to find. Use --config classifier."
         )
         self.backbone = cli.model.backbone
-        require(self.data.dataset.validation, "A search ranks on validation rows, and there are none.")
+        require(
+            self.data.dataset.validation,
+            "A search ranks on validation rows, and there are none. With few labels, pass --data.few_labels false.",
+        )
+        self.task = task_of(self.data.dataset)
+        self.metric, self.sign = f"val/{self.task.main_metric}", 1 if self.task.more_is_better else -1
         self.key = shared.key({})[:12]
         self.folder = Path(flags.run).expanduser() if flags.run else self._default_folder()
         if _saved(self.folder).get("settings") != self.key:  # else it is this search, and goes on
@@ -70,7 +75,10 @@ class Search:
         others, room = [name for name in recipes if name not in certain], max(0, self.max_trials - len(certain))
         if self.strategy == "halving":
             self.proxy = self._rank(certain, others, room)
-            survivors = {*certain, *[name for name in self.proxy if name in others and self.proxy[name]][:room]}
+            survivors = {
+                *certain,
+                *[name for name in self.proxy if name in others and self.proxy[name] is not None][:room],
+            }
             ranked = [name for name in self.proxy if name in survivors]
             # Best first lets halving stop the most. Under a deadline the controls come next, to be sure of their turn.
             self._fine_tune([*ranked, *certain] if self.deadline is None else [ranked[0], *certain, *ranked])
@@ -94,9 +102,7 @@ class Search:
         data = self.data
         rows = [subsample(split, MAX_ROWS, data.seed) for split in (data.dataset.train, data.dataset.validation)]
         inform(f"Ranking {len(others)} recipes on {len(rows[0]):,} training and {len(rows[1]):,} validation rows.")
-        budget = token_budget(
-            self.backbone, Recipe.parse("head"), data.settings.max_tokens, data.dataset.texts("train")
-        )
+        budget = token_budget(self.backbone, Recipe.parse("head"), data.settings.max_tokens, data.dataset)
         embeddings = embedding_table(self.backbone)
         now = time.monotonic()
         deadline = None if self.deadline is None else now + _PROXY_SHARE * (self.deadline - now)
@@ -105,6 +111,7 @@ class Search:
             proxy = Proxy(
                 train,
                 validation,
+                self.task,
                 budget,
                 embeddings,
                 Annotator(data.settings.spacy_pipeline),
@@ -129,33 +136,36 @@ class Search:
         if self.outcomes[recipe].state == "skipped":
             del self.outcomes[recipe]
             return None
-        return self.outcomes[recipe].metrics.get(_SCORE)
+        found = self.outcomes[recipe].metrics.get(self.metric)
+        return None if found is None else self.sign * found
 
     def _finish(self) -> None:
-        scores = {recipe: found[_SCORE] for recipe, outcome in self.outcomes.items() if (found := outcome.metrics)}
+        scores = {recipe: found[self.metric] for recipe, outcome in self.outcomes.items() if (found := outcome.metrics)}
         failures = [outcome.note for outcome in self.outcomes.values() if outcome.state == "failed"]
         require(scores, f"No trial finished. The first failed with: {next(iter(failures), 'no message')}")
-        winner = max(scores, key=scores.__getitem__)
+        winner = max(scores, key=lambda name: self.sign * scores[name])
         metrics = self.outcomes[winner].metrics
-        scores["linear baseline"] = metrics[_LINEAR]
+        scores["linear baseline"] = metrics[f"val/baseline/linear/{self.task.main_metric}"]
         ranking = []
-        for recipe in dict.fromkeys([*sorted(scores, key=lambda name: -scores[name]), *self.outcomes, *self.proxy]):
+        for recipe in dict.fromkeys(
+            [*sorted(scores, key=lambda name: -self.sign * scores[name]), *self.outcomes, *self.proxy]
+        ):
             outcome = self.outcomes.get(recipe)
             state = f"{outcome.state} {outcome.note}".strip() if outcome else "" if recipe in scores else "not tried"
-            row = {"recipe": recipe, _SCORE: scores.get(recipe), "proxy": self.proxy.get(recipe), "trial": state}
+            row = {"recipe": recipe, self.metric: scores.get(recipe), "proxy": self.proxy.get(recipe), "trial": state}
             ranking.append(
                 row | {"folder": outcome.cell.folder.relative_to(self.folder).as_posix() if outcome else None}
             )
         chosen = {"winner": winner, "folder": next(row["folder"] for row in ranking if row["recipe"] == winner)}
         _publish(self.folder, {"strategy": self.strategy, "settings": self.key, **chosen, "ranking": ranking})
 
-        columns = ["recipe", _SCORE, *(["proxy"] if self.proxy else []), "trial"]
+        columns = ["recipe", self.metric, *(["proxy"] if self.proxy else []), "trial"]
         shown = [[row[column] for column in columns] for row in ranking if row["trial"] != "not tried"]
         print(Table(columns, shown).as_text())
         if untried := len(ranking) - len(shown):
             print(f"The proxy ranked {untried} more recipes lower: see {self.folder / 'search.json'}.")
         print(f"\nThe winner on {metrics['val/rows']:,.0f} validation rows is {winner}.")
-        if metrics[_LINEAR] >= scores[winner]:
+        if self.sign * (scores["linear baseline"] - scores[winner]) >= 0:
             print("No recipe beats the linear baseline there.")
         if any(outcome.state == "skipped" for outcome in self.outcomes.values()):
             warn("Some trials were skipped for lack of time. Raise --minutes to try them.")

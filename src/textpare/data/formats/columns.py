@@ -46,21 +46,23 @@ def plain(name: str) -> str:
 
 @dataclass(frozen=True)
 class Columns:
-    """Several text columns are joined, in this order."""
+    """Several text columns are joined, in this order. `tags` stand in for `label` where each tag has a column."""
 
     text: tuple[str, ...]
     pair: str | None = None
     label: str | None = None
     image: str | None = None
+    tags: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
-        return [name for name in (*self.text, self.pair, self.label, self.image) if name]
+        return [name for name in (*self.text, self.pair, self.label, self.image, *self.tags) if name]
 
     def __str__(self) -> str:
         if self.image:
             return f"image = {self.image!r}" + (f", label = {self.label!r}" if self.label else "")
         roles = {"text": " + ".join(map(repr, self.text)), "pair": repr(self.pair), "label": repr(self.label)}
+        roles |= {"tags": some(map(repr, self.tags), 8)} if self.tags else {}
         return ", ".join(f"{role} = {name}" for role, name in roles.items() if name != "None")
 
 
@@ -70,15 +72,19 @@ class ColumnChoice:
 
     text: Named = None
     pair: str | None = None
-    label: str | None = None
+    label: Named = None
     image: str | None = None
     flag: str = "--data."
 
     @property
     def names(self) -> set[str]:
         """Every name that would mark a row as the header."""
-        texts = [self.text, *self.text.split(",")] if isinstance(self.text, str) else self.text or []
-        return {plain(name) for name in [*texts, self.pair, self.label, self.image] if name} | KNOWN
+        named = [
+            name
+            for one in (self.text, self.label)
+            for name in ([one, *one.split(",")] if isinstance(one, str) else one or ())
+        ]
+        return {plain(name) for name in [*named, self.pair, self.image] if name} | KNOWN
 
     def names_with(self, trained: Columns | None) -> set[str]:
         return self.names | set(map(plain, trained.names if trained else ()))
@@ -86,24 +92,24 @@ class ColumnChoice:
     def following(self, trained: Columns | None, present: Sequence[str]) -> "ColumnChoice":
         """Where the user named nothing, the columns that a model was trained on, if the table has them."""
         known, found = set(map(plain, present)), dict[str, Any]()
-        for role, used in vars(trained).items() if trained else ():
+        roles = vars(trained) | {"label": trained.label or trained.tags, "tags": ()} if trained else {}
+        for role, used in roles.items():
             if used and not getattr(self, role):
                 there = [plain(column) in known for column in ([used] if isinstance(used, str) else used)]
                 require(
                     all(there) or not any(there),
-                    f"The model was trained on the columns {', '.join(used)} joined, and the file has only some of "
-                    f"them. Name the ones to read with {self.flag}text_column.",
+                    f"The model was trained on the columns {', '.join(used)}, and the file has only some of "
+                    f"them. Name the ones to read with {self.flag}{role}_column.",
                 )
                 found[role] = used if all(there) else None
         return replace(self, **found)
 
     def find(self, columns: Sequence[str], where: str, *, labelled: bool) -> Columns:
-        label = self._one("label", self.label, columns, where) if labelled else None
-        others = [column for column in columns if column != label]
-        named = self.text
-        if isinstance(named, str):
-            named = [named] if plain(named) in map(plain, columns) else named.split(",")
-        text = [self._one("text", name, others, where) for name in named or ()]
+        labels = _listed(self.label, columns) or [None] if labelled else []
+        found = [self._one("label", name, columns, where) for name in labels]
+        label, tags = (None, tuple(filter(None, found))) if found[1:] else (next(iter(found), None), ())
+        others, named = [column for column in columns if column not in found], _listed(self.text, columns)
+        text = [self._one("text", name, others, where) for name in named]
         pair = self._one("pair", self.pair, [column for column in others if column not in text], where)
         require(
             not (self.image and (named or self.pair)),
@@ -114,9 +120,9 @@ class ColumnChoice:
         image = None if any(text) else self._one("image", self.image, others, where)
         if None in text and not image:
             raise self._missing("text", columns, where)
-        if labelled and label is None and not {"prediction", "status"} <= set(columns):
+        if labelled and label is None and not tags and not {"prediction", "status"} <= set(columns):
             raise self._missing("label", columns, where)
-        return Columns(tuple(filter(None, text)), None if image else pair, label, image)
+        return Columns(tuple(filter(None, text)), None if image else pair, label, image, tags)
 
     def _one(self, role: str, named: str | None, columns: Sequence[str], where: str) -> str | None:
         if named in columns:
@@ -141,4 +147,16 @@ class ColumnChoice:
         return (Unlabelled if role == "label" else TextpareError)(
             f"{where} has no {role} column. Its columns: {some(map(repr, columns), 20)}. Name it with "
             f"{self.flag}{role}_column, or add a header row."
+            + (
+                " With only the labels' names, use --config icl --data.labels."
+                if role == "label" and self.flag != "--"
+                else ""
+            )
         )
+
+
+def _listed(named: Named, columns: Sequence[str]) -> list[Any]:
+    """Commas separate names, unless a column has the whole for its name."""
+    if isinstance(named, str):
+        return [named] if plain(named) in map(plain, columns) else named.split(",")
+    return list(named or ())

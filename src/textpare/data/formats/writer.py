@@ -39,7 +39,7 @@ def check_output(path: Path, inputs: Sequence[str | Path], *, overwrite: bool) -
 
 @contextmanager
 def open_writer(path: Path, types: Mapping[str, Any]) -> Iterator[Write]:
-    """`types` names the columns in order, each with a Python or Arrow type, or None for text."""
+    """`types` names the columns in order, each with a Python or Arrow type, `tuple` for tags, or None for text."""
     with atomic(path) as scratch, scratch.open("wb") as raw:
         file: Any = gzip.GzipFile(path.name, "wb", fileobj=raw) if path.suffix.lower() == ".gz" else raw
         with file, _WRITERS[_format(path)](file, types) as write:
@@ -51,7 +51,7 @@ def _json_value(cell: Any) -> Any:
 
 
 def _as_text(cell: Any) -> str:
-    if isinstance(cell, dict | list):
+    if isinstance(cell, dict | list | tuple):
         return json.dumps(cell, ensure_ascii=False, default=_json_value)
     return "" if cell is None else cell if isinstance(cell, str) else _json_value(cell)
 
@@ -92,7 +92,7 @@ def _parquet(file: IO[bytes], types: Mapping[str, Any]) -> Iterator[Write]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    native = {int: pa.int64(), float: pa.float64(), bool: pa.bool_(), bytes: pa.binary()}
+    native = {int: pa.int64(), float: pa.float64(), bool: pa.bool_(), bytes: pa.binary(), tuple: pa.list_(pa.string())}
     kinds = {
         name: kind if isinstance(kind, pa.DataType) else native.get(kind, pa.string()) for name, kind in types.items()
     }

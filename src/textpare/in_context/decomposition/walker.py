@@ -10,8 +10,7 @@ from textpare.data.prediction import OK, Prediction
 from textpare.in_context.decomposition.asking import Answer, Asker, Query, Question
 from textpare.in_context.decomposition.policies import Policy
 from textpare.in_context.labels.space import Classes, Interval, Label, LabelSpace, Partition, Texts
-
-NEAR = 0.1  # a score's confidence is the chance of being within this share of the scale
+from textpare.tasks.regression import NEAR
 
 
 @dataclass

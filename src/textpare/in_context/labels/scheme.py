@@ -1,17 +1,14 @@
 """What a user says about the labels, checked against the data."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import yaml
 
 from textpare.data.example import Example
-from textpare.data.formats.cells import cell_text
-from textpare.data.label_values import label_key
-from textpare.errors import TextpareError, require, suggestion
+from textpare.data.label_values import named_label
+from textpare.errors import require
 from textpare.in_context.labels.grouping import Centroids, Hierarchy, Ordinal, leaves
 from textpare.in_context.labels.space import Classes, Interval, LabelSpace, Texts
 from textpare.notices import some
@@ -43,12 +40,12 @@ class Scheme:
         hierarchy: Mapping[Any, Any] | None,
         descriptions: Mapping[Any, str] | None,
     ) -> "Scheme":
-        ordered = [_label(value, labels, "order") for value in order or labels]
+        ordered = [named_label(value, labels, "order") for value in order or labels]
         require(sorted(ordered) == sorted(labels), f"--data.order must list each label once: {some(labels, 20)}.")
         tree = _tree(hierarchy, labels) if hierarchy else None
         placed = leaves(tree or {})
         require(len(placed) == len(set(placed)), "--data.hierarchy has a label in two groups.")
-        described = {_label(key, labels, "descriptions"): text for key, text in (descriptions or {}).items()}
+        described = {named_label(key, labels, "descriptions"): text for key, text in (descriptions or {}).items()}
         return cls(ordered, order is not None, tree, described)
 
     @classmethod
@@ -83,21 +80,4 @@ class Scheme:
 def _tree(node: Any, labels: Sequence[str]) -> Any:
     if isinstance(node, Mapping):
         return {str(name): _tree(child, labels) for name, child in node.items()}
-    return [_label(value, labels, "hierarchy") for value in leaves(node)]
-
-
-def _label(value: Any, labels: Sequence[str], flag: str) -> str:
-    """The label that a YAML value stands for. Unquoted, `no` arrives as False and `01` as 1."""
-    found = [label for label in labels if label_key(label) == label_key(cell_text(value))]
-    if not isinstance(value, str):
-        for label in labels:
-            with suppress(yaml.YAMLError, ValueError):
-                read = yaml.safe_load(label)
-                if type(read) is type(value) and read == value and label not in found:
-                    found.append(label)
-    if len(found) != 1:
-        hint = " Put it in quotes." if found else suggestion(str(value), labels)
-        raise TextpareError(
-            f"In --data.{flag}, {value!r} is not one label of the training rows ({some(labels, 20)}).{hint}"
-        )
-    return found[0]
+    return [named_label(value, labels, "hierarchy") for value in leaves(node)]

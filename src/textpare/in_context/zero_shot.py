@@ -1,0 +1,77 @@
+"""A model from the labels' names alone, and whatever unlabelled texts there are."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import softmax
+
+from textpare.data.example import Example
+from textpare.data.streaming import chunks
+from textpare.in_context.cheap import CheapModel
+from textpare.in_context.decomposition.method import Method
+from textpare.in_context.decomposition.policies import FLAT
+from textpare.in_context.fusion import ClassFuser, Fusion
+from textpare.in_context.model import CheapSide, InContextModel
+from textpare.in_context.retrieval.retriever import Rows
+from textpare.linear.blend import Blend
+from textpare.notices import progress
+
+MOST_TEXTS = 20_000
+_MOST_LABELS_TO_ASK = 10  # a small LLM chooses among more of them worse than the embedder does
+_SHARPNESS = 20.0  # from cosines to log-odds
+_ROUNDS = 6
+_NAME_WEIGHT = 0.4
+
+
+def asks_llm(model: InContextModel, budget: int) -> bool:
+    return budget > 0 and len(model.labels) <= _MOST_LABELS_TO_ASK
+
+
+def from_names(model: InContextModel, texts: Sequence[Example], budget: int) -> InContextModel:
+    """The pool holds the names. Each label's vector starts as its name's, and moves towards the texts that are nearest
+    to it. Where the LLM is asked, its answers about some of the texts guide that, and later add to the result."""
+    names = _unit(
+        model.task.indicators(model.task.targets([row.label for row in model.pool.examples])).T @ model.pool.vectors
+    )
+    method, fusion = Method("none"), None
+    if asks_llm(model, budget):
+        method, fusion = (
+            Method("flat", fused=True, ask_below=model.method.ask_below),
+            Fusion({"llm": 1.0, "cheap": 1.0}),
+        )
+    weights = np.vstack([_SHARPNESS * names.T, np.zeros(len(names))])
+    if texts:
+        with model.ledger.phase("embedding"):
+            vectors = model.demonstrations.embedder.embed(texts, cached=True)
+        advice = np.zeros((len(texts), len(names)))
+        if fusion:
+            said = _ask(model, method, Rows(texts, vectors, texts).take(range(min(budget, len(texts)))))
+            liking = np.log(softmax(said, axis=1).mean(axis=0) + 0.1 / len(names))
+            advice[: len(said)], fusion = said - liking, replace(fusion, offset=(-liking).tolist())
+        weights = _settled(names, vectors, advice, min(budget, len(texts)) if fusion else len(texts))
+    cheap = CheapModel(weights.astype(np.float32), None, Blend({"embedding": 1.0}))
+    return replace(model, method=method, cheap=CheapSide(cheap, fusion))
+
+
+def _ask(model: InContextModel, method: Method, rows: Rows) -> np.ndarray:
+    with model.ledger.phase("selection"):
+        batches = chunks(progress(model.queries(rows, method), "Asking about unlabelled texts"), model.batch_size)
+        return ClassFuser(model.task).outputs([one for batch in batches for one in model.walk(batch, FLAT)])
+
+
+def _settled(names: np.ndarray, vectors: np.ndarray, advice: np.ndarray, first: int) -> np.ndarray:
+    """Soft K-means from the names, of which the first round sees the `first` texts. A label that would take more than
+    its share is held back, by half of what would even them out, since the true shares are not known."""
+    centres, bias = names, np.zeros(len(names))
+    for count in [first, *[len(vectors)] * (_ROUNDS - 1)]:
+        scores = _SHARPNESS * vectors[:count] @ centres.T + advice[:count]
+        bias = -np.log((softmax(scores, axis=1).sum(axis=0) + 5) / (count / len(names) + 5)) / 2
+        shares = softmax(2 * (scores + bias), axis=1)
+        means = (shares.T @ vectors[:count] + 3 * names) / (shares.sum(axis=0)[:, None] + 3)
+        centres = _unit((1 - _NAME_WEIGHT) * _unit(means) + _NAME_WEIGHT * names)
+    return np.vstack([_SHARPNESS * centres.T, bias])
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
