@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: install quickstart test test-llama test-readme lint wheel peers
+.PHONY: install quickstart test test-llama test-readme lint wheel lowest peers
 
 install: .venv/.installed
 
@@ -29,6 +29,13 @@ test-readme: install
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+
+# Installs the lowest version that pyproject.toml allows of each direct dependency, and runs the smoke tests on those.
+lowest: install
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct -e ".[corpus,dashboard,hub,images]" "pytest>=8" "hypothesis>=6.100"
+	.venv-lowest/bin/python -m pytest tests/test_smoke.py
 
 # SetFit needs an older transformers, so it, fastText and Model2Vec get an environment of their own, which borrows torch from .venv.
 peers: install

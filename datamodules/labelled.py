@@ -21,11 +21,14 @@ class LabelledData(LightningDataModule):
         train: A file, a folder, a Hugging Face dataset id, `sample:bbc` or `sample:bbc_headlines`.
         validation: The validation rows. Default: drawn from `train`.
         test: The test rows. Default: drawn from `train`.
-        text_column: The text's column, or several to join, as `subject,body`. Default: found by name.
+        text_column: The text's column, a path such as `data.text`, or several to join, as `subject,body`. Default:
+            found by name.
         pair_column: The second text's column, for tasks on pairs.
         label_column: The column of the label, the tags, the score or the text to be written; or a column for each
             tag, as `a,b,c`.
         image_column: The image's column, for tasks on images.
+        encoding: The files' encoding, such as cp1250. Default: detected.
+        header: False if a file's first row is data. Its columns are then named 1, 2 and so on.
         task: Default: inferred from the labels.
         validation_share: How much of `train` to hold out when no validation rows are given.
         test_share: The same for test rows. With 0 there is no test split.
@@ -48,6 +51,8 @@ class LabelledData(LightningDataModule):
         pair_column: str | None = None,
         label_column: str | list[str] | None = None,
         image_column: str | None = None,
+        encoding: str | None = None,
+        header: bool = True,
         task: Literal["classification", "multi_label", "regression", "generation"] | None = None,
         validation_share: float = 0.1,
         test_share: float = 0.1,
@@ -59,7 +64,9 @@ class LabelledData(LightningDataModule):
     ) -> None:
         super().__init__()
         self.sources: dict[str, str | Table | None] = {"train": train, "validation": validation, "test": test}
-        self.choice = ColumnChoice(text_column, pair_column, label_column, image_column)
+        self.choice = ColumnChoice(
+            text_column, pair_column, label_column, image_column, encoding=encoding, header=header
+        )
         self.task: TaskName | None = task
         self.shares = {"test": test_share, "validation": validation_share}
         self.max_rows = {"train": max_train_rows, "validation": max_validation_rows, "test": max_test_rows}

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from tests import tiny
 from tests.tiny import read_csv, read_jsonl
 from textpare.data.formats import limits
+from textpare.data.formats.columns import Hints
 from textpare.data.formats.sources import open_split
 from textpare.data.formats.table import open_table
 from textpare.data.formats.writer import open_writer
@@ -262,7 +263,7 @@ def test_a_folder_of_documents_has_no_splits_whatever_their_names(check):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         save(name, name)
     assert "Read 2 of 2 rows from a:" in check("a").err
-    assert open_split("b", "test", set()).length == 3
+    assert open_split("b", "test", Hints(set())).length == 3
 
 
 def test_a_test_split_without_labels_is_drawn_instead(check):

@@ -57,7 +57,13 @@ def showing(level: int) -> Iterator[None]:
 
 
 def is_first_process() -> bool:
-    return os.environ.get("RANK", os.environ.get("LOCAL_RANK", "0")) == "0"
+    rank = os.environ.get("SLURM_PROCID", "0") if srun_tasks() > 1 else os.environ.get("LOCAL_RANK", "0")
+    return os.environ.get("RANK", rank) == "0"
+
+
+def srun_tasks() -> int:
+    """How many processes SLURM started together with this one."""
+    return int(os.environ.get("SLURM_STEP_NUM_TASKS") or 1)
 
 
 def inform(message: str) -> None:
@@ -68,6 +74,15 @@ def inform(message: str) -> None:
 def warn(message: str) -> None:
     if is_first_process() and not _muted.get():
         logger.warning(message)
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    token = _muted.set(True)
+    try:
+        yield
+    finally:
+        _muted.reset(token)
 
 
 def silently(items: Iterable[Any]) -> Iterator[Any]:

@@ -40,15 +40,14 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return dict(settings)
 
 
-def read_configs(names: Sequence[str]) -> list[tuple[Path | None, dict[str, Any]]]:
-    """Each config's settings, after those of the preset that it `extends`. Its path is given where the file itself
-    will do for LightningCLI, which does not know that key."""
-    found: list[tuple[Path | None, dict[str, Any]]] = []
+def read_configs(names: Sequence[str]) -> list[dict[str, Any]]:
+    """Each config's settings, after those of the preset that it `extends`."""
+    found: list[dict[str, Any]] = []
     for path in map(find_config, names):
         settings = read_yaml(path)
         require("grid" not in settings, f"{path} is a grid. Run it with: textpare compare --grid {path}")
         if base := settings.pop("extends", None):
             require(base in list(presets()), f"{path} extends {base!r}, which is no preset. See `textpare config`.")
             found += read_configs([str(presets()[base])])
-        found.append((None if base else path, settings))
+        found.append(settings)
     return found

@@ -106,8 +106,9 @@ def check_dataset(dataset: Dataset, settings: Settings) -> None:
     task = task_of(dataset)
     require(
         task.width,
-        f"The labels are {task.noun}, and this preset trains a classifier. Use --config icl, or, if they are "
-        "classes, pass --data.task classification.",
+        f"The labels are {task.noun}, and this preset trains a classifier. Use --config icl; or, if "
+        f"{dataset.columns.label!r} is the wrong column, --data.label_column; or, if they are classes, --data.task "
+        "classification.",
     )
     require(
         not settings.descriptions or (task.labels and not dataset.columns.pair),

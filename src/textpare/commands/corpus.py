@@ -5,7 +5,7 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
-from textpare.commands.flags import Parser
+from textpare.commands.flags import Parser, column_choice
 from textpare.corpus.sections import Sections
 from textpare.data.formats.writer import check_output, open_writer
 from textpare.errors import TextpareError, require
@@ -47,7 +47,7 @@ def run(arguments: list[str]) -> None:
     found = (
         saved_articles(source, sections)
         if source.is_dir()
-        else fetch_articles(read_urls(source), sections, flags.delay)
+        else fetch_articles(read_urls(source, column_choice(flags).hints()), sections, flags.delay)
     )
     articles = curate(list(found), flags.min_words, flags.per_class, flags.seed)
     kept, dropped = ([vars(one) for one in articles if bool(one.dropped) == wanted] for wanted in (False, True))

@@ -32,7 +32,7 @@ class Parser(argparse.ArgumentParser):
         self.add_data_flag(name, description, type=_boolean, default=True, metavar="true|false")
 
     def add_columns(self, *, labelled: bool) -> None:
-        self.add_data_flag("text_column", "the text's column, or several to join: a,b")
+        self.add_data_flag("text_column", "the text's column, a path such as data.text, or several to join: a,b")
         self.add_data_flag("pair_column", "the second text's column")
         self.add_data_flag("image_column", "the image's column")
         if labelled:
@@ -40,8 +40,13 @@ class Parser(argparse.ArgumentParser):
 
     def add_files(self, source: str = "a table, a .txt of lines, or a folder of .txt or images") -> None:
         self.add_argument("--input", required=True, metavar="F", help=source)
+        self.add_reading()
         self.add_argument("--output", required=True, metavar="F", help=".csv, .tsv, .jsonl, .json, .parquet or .xlsx")
         self.add_argument("--overwrite", action="store_true", help="replace the output if it is there")
+
+    def add_reading(self) -> None:
+        self.add_data_flag("encoding", "the input's, such as cp1250; default: detected", metavar="E")
+        self.add_switch("header", "false if the first row is data; the columns are then named 1, 2 and so on")
 
     def add_locations(self) -> None:
         for name, description in LOCATIONS.items():
@@ -62,7 +67,7 @@ def locations(flags: argparse.Namespace) -> dict[str, Any]:
 
 def column_choice(flags: argparse.Namespace) -> ColumnChoice:
     named = {role: getattr(flags, f"{role}_column", None) for role in ("text", "pair", "label", "image")}
-    return ColumnChoice(**named, flag="--")
+    return ColumnChoice(**named, flag="--", encoding=flags.encoding, header=flags.header)
 
 
 def study_parser(verb: str, description: str | None) -> Parser:

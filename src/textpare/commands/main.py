@@ -3,11 +3,13 @@
 import atexit
 import gc
 import logging
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
+from textpare.commands.streams import Forgiving
 from textpare.errors import CapReached, TextpareError, os_errors, suggestion
 from textpare.notices import quiet_libraries, showing
 from textpare.version import __version__
@@ -38,6 +40,8 @@ _HELP = "\n".join(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status."""
+    if arguments is None:
+        sys.stdout, sys.stderr = Forgiving(sys.stdout), Forgiving(sys.stderr)
     verb, *flags = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if verb in ("-h", "--help", "--version"):
         print(f"textpare {__version__}" if verb == "--version" else _HELP)
@@ -46,6 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # the process is ours. Importing torch and its kin spends much of its time collecting.
         gc.set_threshold(100_000, 20, 20)
         atexit.register(gc.freeze)
+        signal.signal(signal.SIGTERM, _interrupt)
     try:
         if verb not in VERBS:
             raise TextpareError(f"There is no verb {verb!r}.{suggestion(verb, VERBS)} The verbs: {', '.join(VERBS)}.")
@@ -63,6 +68,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("\nInterrupted. Repeat the same command to resume.", file=sys.stderr)
         return 130
     return 0
+
+
+def _interrupt(*_: object) -> None:
+    raise KeyboardInterrupt  # so that what is half written is cleared away
 
 
 if __name__ == "__main__":  # how a study starts its trials

@@ -10,10 +10,11 @@ from textpare.commands.predict import open_input
 from textpare.context.recipe import EVIDENCE, Recipe
 from textpare.data.formats.cells import cell_text
 from textpare.data.formats.columns import Columns
+from textpare.data.formats.nested import cell_at
 from textpare.data.formats.table import Table
 from textpare.data.formats.writer import open_writer
 from textpare.data.label_values import label_key
-from textpare.data.reader import row_input
+from textpare.data.reader import find_columns, row_input
 from textpare.data.streaming import chunks
 from textpare.errors import require
 from textpare.notices import progress, warn
@@ -50,13 +51,18 @@ def run(arguments: list[str]) -> None:
             "--run fixes the backbone and the budget: leave those flags out.",
         )
         folder = ModelFolder.open(flags.run)
-        table, columns = open_input(flags, folder.manifest.columns)
+        table, columns = open_input(flags, folder)
         minimizer = _load(folder.path, flags.spacy_pipeline)
     else:
         recipe = Recipe.parse(flags.recipe)
         table, columns = open_input(flags, None)
         minimizer, cross_fit = _fit(recipe, table, columns, flags)
 
+    require(
+        set(columns.names) <= set(table.columns),
+        f"minimize writes over the text's column, and {columns.text[0]!r} lies inside another. `predict --show_text` "
+        "adds one.",
+    )
     before = after = 0
     groups = [columns.text, *([(columns.pair,)] if columns.pair else [])]
     types = {name: None if any(name in group for group in groups) else table.types.get(name) for name in table.columns}
@@ -92,10 +98,12 @@ def _load(folder: Path, spacy_pipeline: str | None) -> "Minimizer":
 
 def _fit(recipe: Recipe, table: Table, columns: Columns, flags: Namespace) -> tuple["Minimizer", "CrossFit | None"]:
     selects = EVIDENCE in recipe.features
-    label = column_choice(flags).find(table.columns, table.name, labelled=True).label if selects else None
+    label = find_columns(table, column_choice(flags), labelled=True).label if selects else None
     chosen = set(random.Random(0).sample(range(table.length), min(table.length, _FIT_ROWS)))
     sample = (record for place, record in enumerate(table) if place in chosen)
-    rows = [(row_input(row, columns).text, label_key(cell_text(row.get(label or "prediction")))) for _, row in sample]
+    rows = [
+        (row_input(row, columns).text, label_key(cell_text(cell_at(row, label or "prediction")))) for _, row in sample
+    ]
     classes = sorted({name for _, name in rows if name})
     require(
         len(classes) > 1 or not selects, f"The recipe evidence learns from labels, and {table.name} has fewer than two."

@@ -50,7 +50,7 @@ def run(arguments: list[str]) -> None:
     output, folder, ledger = Path(flags.output).expanduser(), ModelFolder.open(flags.run), Ledger()
     (options := Options(flags.min_confidence, flags.cascade, flags.out_of_scope)).check(TASKS[folder.manifest.task])
     require(SCOPE in folder.manifest.files or not flags.out_of_scope, NO_SCOPE)
-    table, columns = open_input(flags, folder.manifest.columns)
+    table, columns = open_input(flags, folder)
     model = open_model(folder, ledger, locations(flags))
     if flags.dry_run:
         print(
@@ -71,11 +71,13 @@ def run(arguments: list[str]) -> None:
     print("\n".join([f"Wrote {table.length:,} rows to {output}: {counts}.", *resource_lines(ledger)]))
 
 
-def open_input(flags: Namespace, trained: Columns | None) -> tuple[Table, Columns]:
-    """The input and its text columns, for a model that was trained on the columns `trained`."""
-    choice = column_choice(flags)
-    table = open_split(flags.input, "test", choice.names_with(trained))
-    check_output(Path(flags.output).expanduser(), table.files, overwrite=flags.overwrite)
+def open_input(flags: Namespace, folder: ModelFolder | None) -> tuple[Table, Columns]:
+    """The input and its text columns, for this model if there is one. Neither may be what the output replaces."""
+    choice, trained = column_choice(flags), folder.manifest.columns if folder else None
+    table = open_split(flags.input, "test", choice.hints(trained))
+    check_output(
+        Path(flags.output).expanduser(), [*table.files, *(folder.files if folder else ())], overwrite=flags.overwrite
+    )
     columns = input_columns(table, choice, trained)
     inform(f"Read {table.length:,} rows from {table.name}: {columns}.")
     return table, columns

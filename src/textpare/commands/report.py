@@ -7,6 +7,7 @@ from textpare.data.formats.writer import check_output, open_writer
 from textpare.errors import require
 from textpare.reporting.comparison import Comparison
 from textpare.reporting.runs import Run, find_runs
+from textpare.runs.run_folder import RunFolder
 from textpare.storage import write_text
 
 
@@ -36,7 +37,11 @@ def run(arguments: list[str]) -> None:
     runs = [Run.read(folder) for folder in find_runs([Path(folder).expanduser() for folder in flags.folders])]
     if table:
         sources = [run.settings.get(f"data.{split}", "") for run in runs for split in ("train", "validation", "test")]
-        check_output(table, [source for source in sources if source], overwrite=flags.overwrite)
+        check_output(
+            table,
+            [*filter(None, sources), *(file for run in runs for file in RunFolder(run.folder).files)],
+            overwrite=flags.overwrite,
+        )
     comparison = Comparison(runs)
     print(comparison.table().as_text())
     if table:

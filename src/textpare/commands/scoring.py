@@ -24,8 +24,9 @@ def scoring_parser(verb: str, description: str | None) -> Parser:
     parser.add_argument("--run", metavar="DIR", help="a run folder, or its model/ folder")
     parser.add_argument("--input", metavar="F", help="labelled rows to score in place of the run's own")
     parser.add_columns(labelled=True)
+    parser.add_reading()
     parser.add_locations()
-    parser.add_argument("--ckpt_path", metavar="F", help="score this checkpoint's network alone, in place of --run")
+    parser.add_argument("--ckpt_path", metavar="F", help="score this checkpoint's network alone")
     parser.add_argument(
         "-c", "--config", action="append", default=[], metavar="F", help="default: the checkpoint's run's"
     )
@@ -48,6 +49,10 @@ def score_command(parser: Parser, arguments: list[str], split: str) -> None:
     from textpare.training.scoring import score_model
 
     model = open_model(folder, ledger, locations(flags))
+    require(
+        not labelled or not labelled.is_withheld(model.labels),
+        f"{flags.input} has no labels: they are all -1. Use `predict`.",
+    )
     rows = labelled.for_task(model.task.name, model.labels) if labelled else rows
     results, metrics = score_model(model, folder, rows, split, ledger)
     print(summary(metrics, ledger, Path(flags.run).expanduser(), results.path))
@@ -55,7 +60,7 @@ def score_command(parser: Parser, arguments: list[str], split: str) -> None:
 
 def _read_input(flags: Namespace, folder: ModelFolder, split: str) -> Labelled:
     choice, trained = column_choice(flags), folder.manifest.columns
-    table = open_split(flags.input, split, choice.names_with(trained))
+    table = open_split(flags.input, split, choice.hints(trained))
     return Labelled.read(table, choice, folder.manifest.task, input_columns(table, choice, trained, labelled=True))
 
 
@@ -78,7 +83,16 @@ def _score_checkpoint(arguments: list[str], split: str) -> None:
     parser = Parser(verb, None)
     parser.add_argument("--ckpt_path", required=True)
     parser.add_argument("-c", "--config", action="append", default=[])
+    parser.add_argument("--run")
+    parser.add_argument("--input")
     flags, overrides = parser.parse_known_args(arguments)
+    overrides += [f"--data.{split}={flags.input}"] if flags.input and split == "test" else []
+    require(
+        split == "test" or not flags.input, "A checkpoint is validated on its own rows. For others, use `test --input`."
+    )
+    if flags.run and not flags.config:
+        flags.config = [str(config := RunFolder(Path(flags.run).expanduser()).config)]
+        require(config.is_file(), f"{flags.run} is no run folder, and a checkpoint needs its run's config.")
     cli = TextpareCLI(verb, flags.config or checkpoint_config(flags.ckpt_path), overrides)
     metrics = score_checkpoint(cli, Path(flags.ckpt_path), split)
     if is_first_process():

@@ -14,7 +14,7 @@ from textpare.cache import Store
 from textpare.corpus.fetching import PAGE_BYTES, Fetcher, NotFetched, origin
 from textpare.corpus.sections import Sections
 from textpare.data.formats.cells import cell_text
-from textpare.data.formats.columns import plain
+from textpare.data.formats.columns import Hints, plain
 from textpare.data.formats.table import open_table
 from textpare.errors import require
 from textpare.notices import progress, some
@@ -36,8 +36,8 @@ class Article:
     passing: bool = False
 
 
-def read_urls(path: Path) -> list[str]:
-    table = open_table(path, set(_URL_COLUMNS))
+def read_urls(path: Path, hints: Hints) -> list[str]:
+    table = open_table(path, replace(hints, names=set(_URL_COLUMNS)))
     column = next((column for name in _URL_COLUMNS for column in table.columns if plain(column) == name), None)
     headless = [name for name in table.columns if name.startswith(("http://", "https://"))]
     require(column or headless, f"{path} has no url column. Its columns: {some(map(repr, table.columns))}.")

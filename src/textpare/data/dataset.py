@@ -13,6 +13,7 @@ from textpare.data.formats.cells import cell_text, parse_score
 from textpare.data.formats.columns import ColumnChoice, Columns, Unlabelled
 from textpare.data.formats.sources import open_source, open_split
 from textpare.data.formats.table import Table
+from textpare.data.guesses import report_classes
 from textpare.data.label_values import infer_task, label_key, spellings
 from textpare.data.reader import Labelled, find_columns, row_input
 from textpare.data.splits import draw, subsample
@@ -73,13 +74,20 @@ def read_dataset(
     task = task or infer_task(given["train"].labels, paired=columns.pair is not None, column=columns.label or "")
     inform(f"Task: {task}{' on pairs of texts' if columns.pair else ' on images' if columns.image else ''} ({how}).")
     names = _class_names([label for rows in given.values() for label in rows.labels]) if task in _NAMED else []
+    if task == "classification":
+        report_classes(given["train"].labels, columns.label or "prediction", choice.flag)
     splits = {name: rows.for_task(task, names) for name, rows in given.items()}
     source = digest([[(row.key.hex(), row.label) for row in rows] for rows in splits.values()])
     if resplit:
         splits = {"train": [row for rows in splits.values() for row in rows]}
     require(
         len({row.label for row in splits["train"]}) > 1,
-        f"Every row of {given['train'].table.name} has the label {splits['train'][0].label!r}: that is only one class.",
+        f"Every row of {given['train'].table.name} has the label {splits['train'][0].label!r}: that is only one class."
+        + (
+            " If `answer` says whether it applies, pass --data.label_column answer."
+            if "answer" in given["train"].table.columns
+            else ""
+        ),
     )
     _report_copies(splits)
     missing, stratified = {name: share for name, share in shares.items() if name not in splits}, task != "generation"
@@ -116,7 +124,7 @@ def read_unlabelled(
         "--data.labels is for rows without labels. Labelled ones go in --data.train without it, or in --data.test.",
     )
     tables = {
-        name: one if isinstance(one, Table) else open_split(one, name, choice.names)
+        name: one if isinstance(one, Table) else open_split(one, name, choice.hints())
         for name, one in sources.items()
         if one
     }
@@ -144,14 +152,18 @@ def _read_splits(
 ) -> dict[str, Labelled]:
     require(sources["train"], "Name the labelled rows with --data.train: a file, a folder or a dataset id.")
     train = sources["train"]
-    tables = {"train": train} if isinstance(train, Table) else open_source(str(train), choice.names)
+    tables = {"train": train} if isinstance(train, Table) else open_source(str(train), choice.hints())
     require("train" in tables, f"{sources['train']} has no train split. Name one of its files as --data.train.")
     for name in ("validation", "test"):
         if source := sources.get(name):
-            tables[name] = source if isinstance(source, Table) else open_split(source, name, choice.names)
+            tables[name] = source if isinstance(source, Table) else open_split(source, name, choice.hints())
     given = {}
     for name in (name for name in _SPLITS if name in tables):
-        rows = (Labelled.read if sources.get(name) else _if_labelled)(tables[name], choice, task)
+        rows = (
+            Labelled.read(tables[name], choice, task)
+            if name == "train"
+            else _if_labelled(tables[name], choice, task, given["train"], asked_for=bool(sources.get(name)))
+        )
         if rows:
             given[name] = rows
             task = "multi_label" if given["train"].has_tags else task
@@ -172,12 +184,16 @@ def _read_splits(
     return given
 
 
-def _if_labelled(table: Table, choice: ColumnChoice, task: TaskName | None) -> Labelled | None:
+def _if_labelled(
+    table: Table, choice: ColumnChoice, task: TaskName | None, train: Labelled, *, asked_for: bool
+) -> Labelled | None:
     try:
-        rows = Labelled.read(table, choice, task)
+        rows = Labelled.read(table, choice, task or ("multi_label" if train.has_tags else None))
     except Unlabelled:
+        if asked_for:
+            raise
         return None
-    return None if set(rows.labels) == {"-1"} else rows  # how GLUE withholds its labels
+    return None if rows.is_withheld(train.labels) else rows
 
 
 def _are_few(rows: Sequence[Example], told: bool | None) -> bool:

@@ -17,7 +17,7 @@ from textpare.errors import TextpareError, require
 
 def input_columns(table: Table, choice: ColumnChoice, trained: Columns | None, *, labelled: bool = False) -> Columns:
     """The table's columns for a model that was trained on `trained`, which must be of the same kind."""
-    columns = find_columns(table, choice.following(trained, table.columns), labelled=labelled)
+    columns = find_columns(table, choice.following(trained, [*table.columns, *table.paths]), labelled=labelled)
     name, flag = table.name, choice.flag
     if trained and trained.image:
         require(

@@ -1,68 +1,81 @@
 """From a table's rows to labelled examples."""
 
-import shlex
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
 from textpare.data.example import Example, TaskName
 from textpare.data.formats.cells import cell_text, parse_score
-from textpare.data.formats.columns import IMAGES, ColumnChoice, Columns, Unlabelled, plain
+from textpare.data.formats.columns import IMAGES, TEXTS, ColumnChoice, Columns, NoSuchColumn, Unlabelled, plain
+from textpare.data.formats.header import Record
 from textpare.data.formats.images import holds_image, read_image
+from textpare.data.formats.nested import cell_at
 from textpare.data.formats.table import Table
 from textpare.data.formats.writer import open_writer
+from textpare.data.guesses import by_content, explained, report_columns
 from textpare.data.label_values import label_key
 from textpare.data.streaming import chunks
-from textpare.data.tag_values import is_marked, read_labels
+from textpare.data.tag_values import read_labels
 from textpare.errors import TextpareError
-from textpare.notices import inform, some, warn
+from textpare.notices import inform, muted, some, warn
+
+_SAMPLED = 200
 
 
 def find_columns(table: Table, choice: ColumnChoice, *, labelled: bool) -> Columns:
-    """Unless a text column is named, a column that holds images is the input."""
+    """Unless a text column is named, a column that holds images is the input. What is guessed is said."""
+    rows, told = [row for _, row in islice(table, _SAMPLED)], choice
     if not choice.text and not choice.image and (named := [name for name in table.columns if plain(name) in IMAGES]):
         first = next((row[named[0]] for _, row in table if row.get(named[0])), None)
         choice = replace(choice, image=named[0]) if holds_image(first) else choice
+    if table.has_header and not choice.header and not choice.image:
+        choice = by_content(table, rows, choice, labelled=labelled)
+    # An object is no text, and a path into it may be.
+    objects = {
+        name for name in table.columns if plain(name) in TEXTS and any(isinstance(row.get(name), dict) for row in rows)
+    }
     try:
-        return choice.find(table.columns, table.name, labelled=labelled)
-    except Unlabelled as error:
-        rows = [row for _, row in islice(table, 200)]
-        marked = [name for name in table.columns if {is_marked(row.get(name)) for row in rows} - {False} == {True}]
-        if len(marked) < 2:
-            raise
-        raise TextpareError(
-            f"{table.name} has no label column. If each of its columns of 0 and 1 is a tag, pass "
-            f"{choice.flag}label_column {shlex.quote(','.join(marked))}."
-        ) from error
+        columns = choice.find(
+            [*(name for name in table.columns if name not in objects), *table.paths], table.name, labelled=labelled
+        )
+    except NoSuchColumn as error:
+        raise explained(error, table, rows, choice, labelled=labelled) from None
+    report_columns(table, rows, told, columns, labelled=labelled)
+    return columns
 
 
 def row_input(row: Mapping[str, Any], columns: Columns, source: str = "") -> Example:
     """The row's image, or its text and any pair. `source` is the table's path."""
     if columns.image:
-        return Example("", image=read_image(row.get(columns.image), Path(source).parent))
-    for column in (*columns.text, columns.pair):
-        if column and isinstance(row.get(column), dict):
-            raise TextpareError(f"The column {column!r} holds objects, not texts. Give each text a column of its own.")
-    parts = [cell_text(row.get(column)) for column in columns.text]
+        return Example("", image=read_image(cell_at(row, columns.image), Path(source).parent))
+    cells = [cell_at(row, column) for column in (*columns.text, columns.pair)]
+    if dict in map(type, cells):
+        name = (*columns.text, columns.pair)[list(map(type, cells)).index(dict)]
+        raise TextpareError(f"The column {name!r} holds objects, not texts. Name a path into it, as {name}.KEY.")
+    parts = list(map(cell_text, cells[:-1]))
     text = parts[0] if len(parts) == 1 else "\n\n".join(part for part in parts if part.strip())
-    return Example(text, None, cell_text(row.get(columns.pair)) if columns.pair else None)
+    return Example(text, None, cell_text(cells[-1]) if columns.pair else None)
 
 
 def write_used_columns(table: Table, choice: ColumnChoice, path: Path, *, labelled: bool) -> None:
     """Keep what a fit reads of a table, and nothing else of it."""
-    columns = find_columns(table, choice, labelled=labelled)
-    used = [name for name in table.columns if name in (*columns.names, "prediction", "status")]
+    with muted():
+        columns = find_columns(table, choice, labelled=labelled)
+    used = [
+        name for name in (*table.columns, *table.paths) if name in (*columns.names, "prediction", "status", "answer")
+    ]
 
     def kept(name: str, cell: Any) -> Any:
         if name == columns.image:
             return read_image(cell)
-        return cell if name == columns.label and (cell is None or isinstance(cell, list)) else cell_text(cell)
+        return cell if name == columns.label and (cell is None or isinstance(cell, list | dict)) else cell_text(cell)
 
     with open_writer(path, {name: bytes if name == columns.image else None for name in used}) as write:
         for rows in chunks((row for _, row in table), 4096):
-            write([{name: kept(name, row.get(name)) for name in used} for row in rows])
+            write([{name: kept(name, cell_at(row, name)) for name in used} for row in rows])
 
 
 @dataclass(frozen=True)
@@ -84,7 +97,7 @@ class Labelled:
         what = "readable image" if columns.image else "text"
         rows = [
             (number, row_input(row, columns, table.name), _label_cell(row, columns), _file(row, table, columns))
-            for number, row in table
+            for number, row in _accepted(table, columns)
         ]
         labels = read_labels(
             [cell for _, _, (cell, _), _ in rows], task, columns, lambda at: f"{table.name}, {table.unit} {rows[at][0]}"
@@ -113,6 +126,10 @@ class Labelled:
             if places:
                 warn(f"Skipped {len(places):,} rows with no {missing}: {table.unit} {some(places)}.")
         return cls(table, columns, examples, numbers)
+
+    def is_withheld(self, known: Sequence[str]) -> bool:
+        """Whether every label is -1, as GLUE has for the ones that it keeps to itself."""
+        return set(map(label_key, set(self.labels))) == {"-1"} and "-1" not in known
 
     @property
     def has_tags(self) -> bool:
@@ -144,11 +161,32 @@ class Labelled:
         return [replace(example, label=score) for example, score in zip(self.examples, scores, strict=True)]
 
 
+def _accepted(table: Table, columns: Columns) -> Iterable[Record]:
+    """Prodigy's `answer` says whether a row's label was accepted. A rejected label says nothing of the right one."""
+    column = next((name for name in table.columns if plain(name) == "answer"), None)
+    if column is None:
+        return table
+    answers = [label_key(cell_text(row.get(column))) for _, row in table]
+    if not set(answers) <= {"accept", "reject", "ignore", ""} or not any(answers):
+        return table
+    wanted = ("accept", "reject") if column == columns.label else ("accept",)
+    if left := Counter(answer or "none" for answer in answers if answer not in wanted):
+        warn(
+            f"Left out {left.total():,} rows of {table.name} whose {column} is "
+            f"{some(f'{name} ({count:,})' for name, count in left.items())}."
+        )
+    return compress(table, [answer in wanted for answer in answers])
+
+
 def _label_cell(row: Mapping[str, Any], columns: Columns) -> tuple[Any, bool]:
     """The row's label, or its cells for the tags; and whether that is a model's own prediction."""
     if columns.tags:
-        return [row.get(column) for column in columns.tags], False
-    cell = row.get(columns.label) if columns.label and not (columns.label == "prediction" and "status" in row) else None
+        return [cell_at(row, column) for column in columns.tags], False
+    cell = (
+        cell_at(row, columns.label)
+        if columns.label and not (columns.label == "prediction" and "status" in row)
+        else None
+    )
     if "status" in row and "prediction" in row and not isinstance(cell, list) and not cell_text(cell).strip():
         return (row["prediction"], True) if row["status"] == "ok" else (None, False)
     return cell, False

@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import compress
 from typing import Any
 
@@ -26,10 +27,16 @@ def read_labels(
     cells: Sequence[Any], task: TaskName | None, columns: Columns, where: Callable[[int], str]
 ) -> list[Any]:
     """Each row's label as a text, or its tags as a tuple; None for a row that has no label. `where` names a row."""
+    if not columns.tags and any(
+        isinstance(cell, dict) or (isinstance(cell, str) and cell.startswith('{"')) for cell in cells
+    ):
+        cells = list(map(_from_object, cells))
+        task = task or ("multi_label" if [] in cells else None)
     for at, cell in enumerate(cells):
         if isinstance(cell, dict) or (isinstance(cell, list) and any(isinstance(item, dict | list) for item in cell)):
             raise TextpareError(
-                f"{where(at)}: the label is an object, and must be a name, a number or a list of names."
+                f"{where(at)}: the label is an object, and must be a name, a number or a list of names. A path such "
+                "as a.b names what is inside it."
             )
     if columns.tags:
         require(
@@ -60,6 +67,21 @@ def read_labels(
             "--data.task multi_label or, if each such label is one class, --data.task classification."
         )
     return [text or None for text in texts]
+
+
+def _from_object(cell: Any) -> Any:
+    """Label Studio's `{"choices": […]}`, and spaCy's `cats`, which has a number for each name."""
+    found = cell
+    if isinstance(cell, str) and cell.startswith('{"'):
+        with suppress(ValueError, RecursionError):
+            found = json.loads(cell)
+    if isinstance(found, dict) and list(found) == ["choices"]:
+        return found["choices"]
+    if isinstance(found, dict) and all(
+        isinstance(value, int | float | None) and 0 <= (value or 0) <= 1 for value in found.values()
+    ):
+        return [name for name, value in found.items() if (value or 0) >= 0.5] if found else None
+    return cell
 
 
 def _tags(texts: Sequence[str], lists: Sequence[list[Any] | None]) -> list[Tags | None]:
@@ -130,6 +152,13 @@ def joined_by(labels: Sequence[str]) -> str | None:
     leading, following = (
         {tag for tags in found if tags[1:] for tag in tags[part]} for part in (slice(1), slice(1, None))
     )
+    if (
+        separator == ","
+        and all(tag.lstrip("+-").isdecimal() for tags in found for tag in tags)
+        and max(map(len, found)) == 2
+    ):
+        whole = sum("," not in label for label in labels) > len(labels) / 2
+        return separator if whole and len(following) > 1 and following <= alone | leading else None
     mixed = following & (alone | leading)
     return separator if combined and len(mixed) > len(following) / 2 else None
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from textpare.errors import TextpareError, first_line
+from textpare.errors import TextpareError, first_line, require
 from textpare.notices import warn
 from textpare.text.cleaning import one_line
 
@@ -17,6 +17,13 @@ def from_pretrained(loader: Any, name: str, **options: Any) -> Any:
     """`loader.from_pretrained(name)`, never running code that comes with the model."""
     from transformers.utils import logging
 
+    require(
+        not any(Path(name, *parts, "manifest.json").is_file() for parts in ((), ("model",)))
+        or Path(name, "config.json").is_file(),
+        f"{name} is a textpare model, and this takes a Hugging Face model's id or folder. To use that one, pass --run "
+        "to "
+        "predict or test; to train it further, pass its run's checkpoint as --ckpt_path.",
+    )
     logging.set_tqdm_hook(lambda make, items, options: make(*items, **options | {"delay": 5, "leave": False}))
     try:
         return loader.from_pretrained(name, trust_remote_code=False, **options)

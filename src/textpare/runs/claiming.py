@@ -41,7 +41,7 @@ def claim_run(named: str | Path | None, config: dict[str, Any], source: str) -> 
 def workers_run(named: str | Path | None) -> RunFolder:
     """The folder that the first process of a distributed run has claimed."""
     folder = os.environ.get(_FOR_WORKERS) or named
-    require(folder, "Under a launcher such as torchrun, name the run folder with --run.")
+    require(folder, "Under a launcher such as torchrun or srun, name the run folder with --run.")
     return RunFolder(Path(str(folder)))
 
 

@@ -70,6 +70,12 @@ class ModelFolder:
         return cls(folder, manifest)
 
     @property
+    def files(self) -> list[Path]:
+        """Its own, and those that its run keeps for later commands."""
+        own = [self.path / name for name in (MANIFEST, *self.manifest.files)]
+        return own + (self.run.files if self.run else [])
+
+    @property
     def run(self) -> RunFolder | None:
         """An export, or a copy that was put beside a run's model, has none."""
         return RunFolder.around(self.path)

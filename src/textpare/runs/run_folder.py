@@ -56,6 +56,10 @@ class RunFolder:
         return [getattr(self, name) for name, entry in vars(RunFolder).items() if isinstance(entry, _Entry)]
 
     @property
+    def files(self) -> list[Path]:
+        return [file for entry in self.entries for file in (entry, *entry.rglob("*")) if file.is_file()]
+
+    @property
     def name(self) -> str:
         return self.path.resolve().name
 

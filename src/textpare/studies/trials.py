@@ -53,7 +53,7 @@ class SharedSettings:
     def settings(self) -> dict[str, str]:
         """All that the configs and the flags state."""
         found: dict[str, str] = {}
-        for _, config in read_configs(self.configs):
+        for config in read_configs(self.configs):
             found |= _flattened(config)
         return found | self.flags
 

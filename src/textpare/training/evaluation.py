@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from lightning import Trainer
 from lightning.pytorch.loggers import Logger
+from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from textpare.callbacks.memory import MemoryMonitor
 from textpare.callbacks.progress import Progress
@@ -55,6 +56,7 @@ def _compare(model: Predictor, rows: list[Example], ledger: Ledger, loggers: lis
     trainer = Trainer(
         accelerator="cpu",  # the model places its own networks
         devices=1,
+        plugins=[LightningEnvironment()],
         logger=loggers,
         callbacks=[PhaseTimer(ledger), MemoryMonitor(ledger), Progress()],
         enable_progress_bar=False,

@@ -29,6 +29,7 @@ from textpare.tasks.predictor import Predictor
 from textpare.tasks.scores import score
 from textpare.training import checkpoints
 from textpare.training.evaluation import evaluate, write_results
+from textpare.training.launcher import check_tasks
 from textpare.training.lightning_cli import TextpareCLI
 from textpare.training.loggers import open_loggers
 from textpare.training.trainer import build_trainer, interruptible, quiet_lightning, refused_settings
@@ -50,6 +51,7 @@ class Fitted:
 def run_fit(cli: TextpareCLI, named: str | Path | None, checkpoint: str | None = None) -> Fitted | None:
     """Train, save and evaluate. The further processes of a distributed run only train, and get nothing."""
     data, config = cli.datamodule, cli.resolved()
+    check_tasks(cli.trainer_settings)
     identity = checkpoints.identity(config, data.dataset)
     if not is_first_process():
         run = workers_run(named)

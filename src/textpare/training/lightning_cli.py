@@ -36,9 +36,8 @@ class TextpareCLI(LightningCLI):
     @quiet_lightning()
     def __init__(self, verb: str, configs: list[str], overrides: list[str]) -> None:
         # A flag is applied in its turn, so one before --config would be lost: configs go first.
-        arguments = [
-            f"--config={path or yaml.safe_dump(config)}" for path, config in _with_classes(configs)
-        ] + overrides
+        # They go as text, since jsonargparse would read a file in the locale's encoding.
+        arguments = [f"--config={yaml.safe_dump(config)}" for config in _with_classes(configs)] + overrides
         try:
             warnings.filterwarnings("ignore", "LightningCLI's args parameter")
             super().__init__(
@@ -116,9 +115,9 @@ class TextpareCLI(LightningCLI):
         return yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
 
 
-def _with_classes(names: list[str]) -> list[tuple[Path | None, dict[str, Any]]]:
+def _with_classes(names: list[str]) -> list[dict[str, Any]]:
     """A first config that names no other method's classes is a change to the `classifier` preset."""
     configs = read_configs(names)
-    data = configs[0][1].get("data") if configs else None
+    data = configs[0].get("data") if configs else None
     named = data.get("class_path") if isinstance(data, dict) else None
     return configs if named and not str(named).endswith("MinimizedData") else read_configs(["classifier"]) + configs

@@ -17,6 +17,14 @@ def explain(report: str, verb: str) -> str:
     keys = [key for key in re.findall(r'Parser key "([\w.]+)"', report) if key != "init_args"]
     if unknown := re.search(r"Option '([\w.]+)' is not accepted", report):
         return _unknown_flag("--" + ".".join([*keys, unknown.group(1)]))
+    if failed := re.search(
+        r"No module named '[\w.]+'|module '[\w.]+' has no attribute '\w+'|Expected a dot import path string: \S+",
+        report,
+    ):
+        return (
+            f"--{'.'.join(keys) or 'config'} names a class that cannot be imported ({failed.group()}). Its module "
+            "must be installed or on PYTHONPATH."
+        )
     expected = [
         kind for kind in re.findall(r"Expected an? (.*?)(?:\. Got|$)", report, re.MULTILINE) if "NoneType" not in kind
     ]

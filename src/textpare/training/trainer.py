@@ -21,6 +21,7 @@ from textpare.callbacks.progress import Progress
 from textpare.errors import TextpareError
 from textpare.networks.pretrained import native_half
 from textpare.notices import at_level
+from textpare.training.launcher import cluster_plugins
 
 _ON_PURPOSE = (
     "Total length of `list` across ranks is zero",
@@ -37,6 +38,7 @@ def build_trainer(settings: dict[str, Any], folder: Path, loggers: list[Logger],
     callbacks = [*(own if isinstance(own, list) else [own]), *shown, *callbacks]
     settings = settings | {
         "callbacks": callbacks,
+        "plugins": cluster_plugins(settings),
         "logger": loggers,
         "default_root_dir": folder,
         "enable_progress_bar": False,

@@ -3,12 +3,13 @@
 import io
 import warnings
 import zipfile
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 from textpare.data.formats import limits
+from textpare.data.formats.columns import Hints
 from textpare.data.formats.escaping import restore_xlsx
 from textpare.data.formats.header import LOOK_AHEAD, Record, filled, known_names, records
 from textpare.data.formats.opening import open_bytes
@@ -57,7 +58,7 @@ def read_parquet(path: Path) -> Iterator[Record]:
                 yield (number := number + 1), row
 
 
-def read_xlsx(path: Path, names: Set[str]) -> Iterator[Record]:
+def read_xlsx(path: Path, hints: Hints) -> Iterator[Record]:
     """Read the first sheet that has a known column name, or else the first that has anything."""
     from openpyxl import load_workbook
 
@@ -71,7 +72,7 @@ def read_xlsx(path: Path, names: Set[str]) -> Iterator[Record]:
             sheet.reset_dimensions()  # some writers declare too few rows
             start = [cells for cells in islice(sheet.iter_rows(values_only=True), 10 * LOOK_AHEAD) if filled(cells)]
             if start:
-                known[sheet.title] = max(known_names(cells, names) for cells in start[:LOOK_AHEAD])
+                known[sheet.title] = max(known_names(cells, hints.names) for cells in start[:LOOK_AHEAD])
         require(known, f"{path} is empty.")
         title = max(known, key=lambda name: min(known[name], 2))
         if len(known) > 1:
@@ -80,4 +81,4 @@ def read_xlsx(path: Path, names: Set[str]) -> Iterator[Record]:
             (number, [restore_xlsx(cell) if isinstance(cell, str) else cell for cell in cells])
             for number, cells in enumerate(workbook[title].iter_rows(values_only=True), 1)
         )
-        yield from records(rows, names, str(path), delimited=False)
+        yield from records(rows, hints, str(path), delimited=False)

@@ -1,7 +1,7 @@
 """Finding the columns that hold the text, its pair or an image, and the label."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,13 +17,14 @@ _NAMES = {
             *("utterance", "description", "abstract", "post", "query", "question", "input", "feedback"),
             *("texts", "review_text", "comment_text", "text1", "text_1", "text_a", "sentence1", "sentence_1"),
         ),
-        ("title", "headline", "subject", "email", "source"),
+        ("title", "headline", "subject", "email", "source", "data"),
     ),
     "pair": (("text_pair",), ("text2", "text_2", "text_b", "sentence2", "sentence_2")),
     "label": (
         ("label_text", "label_name"),
         ("label",),
         ("labels", "category", "class", "sentiment", "intent", "topic", "emotion", "polarity", "tag", "target"),
+        ("tags", "cats", "accept", "choices", "choice"),
         ("score", "rating", "stars", "similarity"),
         ("summary", "translation", "reference", "output"),
     ),
@@ -33,10 +34,16 @@ KNOWN = frozenset(name for tiers in _NAMES.values() for tier in tiers for name i
 IMAGES, TEXTS = (frozenset(name for tier in _NAMES[role] for name in tier) for role in ("image", "text"))
 TARGETS = frozenset({"target", *_NAMES["label"][-1]})
 
+_LATER_OR_PREDICTED = re.compile(r"\.[1-9]\d*\.|^(predictions|drafts|options|spans|tokens)\.")
+
 Named = str | Sequence[str] | None
 
 
-class Unlabelled(TextpareError):
+class NoSuchColumn(TextpareError):
+    """No column has a name that we know for the text, or for the label."""
+
+
+class Unlabelled(NoSuchColumn):
     """The table has no labels."""
 
 
@@ -67,14 +74,29 @@ class Columns:
 
 
 @dataclass(frozen=True)
+class Hints:
+    """What a reader is told. `names` mark a row as the header, and `flag` is how the command's flags begin."""
+
+    names: Set[str] = KNOWN
+    encoding: str | None = None
+    header: bool = True
+    flag: str = "--"
+
+
+NO_HINTS = Hints()
+
+
+@dataclass(frozen=True)
 class ColumnChoice:
-    """What the user named, if anything; `flag` is the prefix of the flags that do it."""
+    """What the user said of a table, if anything; `flag` is the prefix of the flags that do it."""
 
     text: Named = None
     pair: str | None = None
     label: Named = None
     image: str | None = None
     flag: str = "--data."
+    encoding: str | None = None
+    header: bool = True
 
     @property
     def names(self) -> set[str]:
@@ -86,8 +108,9 @@ class ColumnChoice:
         ]
         return {plain(name) for name in [*named, self.pair, self.image] if name} | KNOWN
 
-    def names_with(self, trained: Columns | None) -> set[str]:
-        return self.names | set(map(plain, trained.names if trained else ()))
+    def hints(self, trained: Columns | None = None) -> Hints:
+        names = self.names | {plain(name) for name in (trained.names if trained else ()) if not name.isdecimal()}
+        return Hints(names, self.encoding, self.header, self.flag)
 
     def following(self, trained: Columns | None, present: Sequence[str]) -> "ColumnChoice":
         """Where the user named nothing, the columns that a model was trained on, if the table has them."""
@@ -127,26 +150,35 @@ class ColumnChoice:
     def _one(self, role: str, named: str | None, columns: Sequence[str], where: str) -> str | None:
         if named in columns:
             return named
-        for tier in [(plain(named),)] if named else _NAMES[role]:
-            found = [column for column in columns if plain(column) in tier]
+        # A path is known by its last step, and only where no column will do.
+        tiers = [(tier, nested) for nested in (False, True) for tier in _NAMES[role]]
+        for tier, nested in [((plain(named),), False)] if named else tiers:
+            found = [column for column in columns if plain(column.rpartition(".")[2] if nested else column) in tier]
+            found = [column for column in found if not nested or not _LATER_OR_PREDICTED.search(column)]
             require(
                 len(found) < 2,
                 f"In {where}, the columns {some(map(repr, found))} could each be the {role}. Name one with "
-                f"{self.flag}{role}_column" + (", or several to join them: a,b." if role == "text" else "."),
+                f"{self.flag}{role}_column"
+                + (
+                    ", or several to join them: a,b. If each row is a pair, name the other with "
+                    f"{self.flag}pair_column."
+                    if role == "text"
+                    else "."
+                ),
             )
             if found:
                 return found[0]
         if named:
             raise TextpareError(
                 f"{where} has no column {named!r} for {self.flag}{role}_column.{suggestion(named, columns)} "
-                f"Its columns: {some(map(repr, columns), 20)}."
+                f"Its columns: {some(map(repr, columns), 30)}."
             )
         return None
 
     def _missing(self, role: str, columns: Sequence[str], where: str) -> TextpareError:
-        return (Unlabelled if role == "label" else TextpareError)(
-            f"{where} has no {role} column. Its columns: {some(map(repr, columns), 20)}. Name it with "
-            f"{self.flag}{role}_column, or add a header row."
+        return (Unlabelled if role == "label" else NoSuchColumn)(
+            f"{where} has no {role} column. Its columns: {some(map(repr, columns), 30)}. Name it with "
+            f"{self.flag}{role}_column."
             + (
                 " With only the labels' names, use --config icl --data.labels."
                 if role == "label" and self.flag != "--"

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from textpare.data.formats import limits
+from textpare.data.formats.columns import Hints
 from textpare.data.formats.escaping import restore_csv
 from textpare.data.formats.header import LOOK_AHEAD, Cells, Record, filled, find_header, known_names, records
 from textpare.data.formats.opening import lines, open_text
@@ -20,13 +21,13 @@ _ONE_COLUMN = "\U0010ffff"  # a delimiter that no text has
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)
 
 
-def delimited_reader(path: Path, encoding: str, names: Set[str]) -> Callable[[], Iterator[Record]]:
-    delimiter = _find_delimiter(path, encoding, names)
+def delimited_reader(path: Path, encoding: str, hints: Hints) -> Callable[[], Iterator[Record]]:
+    delimiter = _find_delimiter(path, encoding, hints.names)
     quoted = delimiter != "\t" or _is_quoted_tsv(path, encoding)
 
     def read() -> Iterator[Record]:
         rows = _rows(path, encoding, delimiter, quoted=quoted)
-        return records(rows, names, str(path), delimited=True)
+        return records(rows, hints, str(path), delimited=True)
 
     return read
 
@@ -69,7 +70,7 @@ def _rows(path: Path, encoding: str, delimiter: str, *, quoted: bool = True, str
         try:
             for cells in reader:
                 if not (line == 1 and _SEP_LINE.fullmatch(delimiter.join(cells))):
-                    yield line, [restore_csv(cell) for cell in cells]
+                    yield line, [restore_csv(cell) if cell[:1] == "'" else cell for cell in cells]
                 line = reader.line_num + 1
         except csv.Error as error:
             if "field limit" in str(error):

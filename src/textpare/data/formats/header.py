@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from typing import Any
 
-from textpare.data.formats.cells import parse_score
-from textpare.data.formats.columns import plain
-from textpare.errors import TextpareError, require
+from textpare.data.formats.cells import cell_text, parse_score
+from textpare.data.formats.columns import Hints, plain
+from textpare.errors import require
 from textpare.notices import inform, some, warn
 
 Cells = tuple[int, list[Any]]
@@ -62,45 +62,104 @@ def find_header(rows: Sequence[Sequence[Any]], names: Set[str]) -> int:
     return next(place for place, width in enumerate(widths) if width >= min(usual, 2))
 
 
-def records(rows: Iterable[Cells], names: Set[str], where: str, *, delimited: bool) -> Iterator[Record]:
+def records(rows: Iterable[Cells], hints: Hints, where: str, *, delimited: bool) -> Iterator[Record]:
     """Yield the header as a record numbered 0, then each row under its line number.
 
-    A cell beyond the header is an error in a delimited file, where it means that the columns have shifted. In a sheet
+    A cell beyond the header's is an error in a delimited file, where it means that the columns have shifted. In a sheet
     it is a column without a name.
     """
-    rows = iter(rows)
-    start: list[Cells] = []
-    for number, cells in rows:
-        if filled(cells) or start:
-            start.append((number, cells))
-        if len(start) == LOOK_AHEAD:
-            break
+    rows, unit = dropwhile(lambda row: not filled(row[1]), rows), "line" if delimited else "row"
+    start = list(islice(rows, LOOK_AHEAD))
     require(start, f"{where} is empty.")
-    places = [place for place, (_, cells) in enumerate(start) if filled(cells)]
-    place = places[find_header([start[place][1] for place in places], names)]
-    header = _header(start[place][1])
-    if place:
-        unit = "line" if delimited else "row"
-        inform(f"The header of {where} is in {unit} {start[place][0]}; what is above it is left out.")
+    if hints.header:
+        titles, first = _header_rows(start, hints, f"{where}, {unit}")
+        header = _header(titles)
+    else:
+        titles, first = [None] * max(len(cells) for _, cells in start), 0
+        header = [
+            str(place + 1) for place in range(max(_last_filled(cells) for _, cells in start if filled(cells)) + 1)
+        ]
     yield 0, dict.fromkeys(header)
-    short: list[tuple[int, int]] = []
-    for number, cells in chain(islice(start, place + 1, None), rows):
-        if delimited and len(cells) < len(header) and filled(cells):
+    width, short, spilled, repeats, gaps = len(header), list[tuple[int, int]](), list[int](), list[int](), list[int]()
+    for number, cells in chain(start[first:], rows):
+        if not (cells and isinstance(cells[0], str) and cells[0].strip()) and not filled(cells):
+            gaps += [number] if width == 1 else []  # of one column, an empty row is a row if another follows
+            if not (delimited and width == len(cells) == 1):  # a lone "" is one in any case
+                continue
+            gaps.pop()
+        elif width > 1 and cells[0] == titles[0] and cells[:width] == titles[:width]:
+            repeats.append(number)
+            continue
+        while gaps:
+            yield gaps.pop(0), {header[0]: ""}
+        row = dict(zip(header, cells, strict=False))
+        if delimited and len(cells) < width:
             short.append((number, len(cells)))
-        if filled(cells[len(header) :]):
-            if delimited:
-                raise TextpareError(
-                    f"{where}, line {number}: {len(cells)} fields under a header of {len(header)}. Put quotes around "
-                    "a text that holds the separator, or give the extra column a name."
-                )
-            extra = {
-                f"column_{at + 1}": cell for at, cell in enumerate(cells) if at >= len(header) and cell is not None
-            }
-            yield number, dict(zip(header, cells, strict=False)) | extra
-        elif filled(cells) or (delimited and len(header) == len(cells) == 1):  # a lone "" is a row with no text
-            yield number, dict(zip(header, cells, strict=False))
+        elif len(cells) > width and filled(cells[width:]):
+            require(
+                not delimited or not filled(cells[len(titles) :]),
+                f"{where}, line {number}: {len(cells)} fields under a header of {len(titles)}. Put quotes around "
+                "a text that holds the separator, or give the extra column a name.",
+            )
+            spilled += [number] if delimited else []
+            row |= {f"column_{at + 1}": cell for at, cell in enumerate(cells) if at >= width and not is_blank(cell)}
+        yield number, row
     if short:
-        _report_short_rows(short, len(header), where)
+        _report_short_rows(short, width, where)
+    if spilled:
+        warn(
+            f"In {where}, line {some(spilled)} has cells in columns without a name. If they are the rest of a text, "
+            "put quotes around it."
+        )
+    if repeats:
+        warn(f"The header of {where} repeats in {unit} {some(repeats)}, which is left out.")
+
+
+def _header_rows(start: Sequence[Cells], hints: Hints, where: str) -> tuple[list[Any], int]:
+    """The header's cells, and the place of the first row after it. A survey's export has more rows about its columns."""
+    places = [place for place, (_, cells) in enumerate(start) if filled(cells)]
+    at = find_header([start[place][1] for place in places], hints.names)
+    titles, below = start[places[at]][1], places[at + 1 : at + 3]
+    if places[at]:
+        inform(
+            f"{where} {start[places[at]][0]} is taken as the header, and what is above it is left out. "
+            f"{hints.flag}header false reads every row."
+        )
+    rest = [start[place][1] for place in places[at + 3 :]]
+    last = max((place for place in below if _goes_on(titles, start[place][1], rest)), default=places[at])
+    if last > places[at]:
+        warn(
+            f"{where} {some(start[place][0] for place in below if place <= last)}: the header goes on here, and that "
+            "is left out."
+        )
+    return titles, last + 1
+
+
+def _goes_on(titles: Sequence[Any], cells: Sequence[Any], later: Sequence[Sequence[Any]]) -> bool:
+    """Whether a row describes the columns: it has a survey tool's marks, or has words where the later rows have
+    numbers and says a column's name again."""
+    texts = {at: cell for at, cell in enumerate(cells) if isinstance(cell, str) and cell.strip()}
+    if any(cell.startswith('{"ImportId"') or cell == "Open-Ended Response" for cell in texts.values()):
+        return True
+    again = any(
+        plain(cell).replace("_", "") == plain(str(title)).replace("_", "")
+        for cell, title in zip(map(str, cells), titles, strict=False)
+        if cell.strip()
+    )
+    return (
+        again
+        and cells != titles
+        and any(
+            parse_score(cell) is None
+            and later
+            and all(parse_score(cell_text(row[at : at + 1])) is not None for row in later)
+            for at, cell in texts.items()
+        )
+    )
+
+
+def _last_filled(cells: Sequence[Any]) -> int:
+    return max(place for place, cell in enumerate(cells) if not is_blank(cell))
 
 
 def _report_short_rows(short: Sequence[tuple[int, int]], width: int, where: str) -> None:
@@ -119,9 +178,8 @@ def _report_short_rows(short: Sequence[tuple[int, int]], width: int, where: str)
 
 def _header(cells: Sequence[Any]) -> list[str]:
     """Drop trailing empty columns, name other unnamed ones by their place, and number repeated names."""
-    last = max(place for place, cell in enumerate(cells) if not is_blank(cell))
     header: dict[str, None] = {}
-    for place, cell in enumerate(cells[: last + 1], 1):
+    for place, cell in enumerate(cells[: _last_filled(cells) + 1], 1):
         name = f"column_{place}" if is_blank(cell) else str(cell)
         while name in header:
             name += " "  # still the same name to the column finder, which then asks the user to choose

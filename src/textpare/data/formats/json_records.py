@@ -2,40 +2,47 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from textpare.data.formats import limits
-from textpare.data.formats.columns import KNOWN, plain
+from textpare.data.formats.columns import KNOWN, TEXTS, plain
 from textpare.data.formats.header import Record
 from textpare.data.formats.opening import open_text
 from textpare.errors import TextpareError
 
+_WRAPPERS = {"data", "rows", "records", "items", "examples", "results", "samples", "documents", "entries", "train"}
 _BETWEEN = re.compile(r"[\s\ufeff]*")
 _BETWEEN_IN_ARRAY = re.compile(r"[\s,]*")
 
 
-def read_json_records(path: Path, encoding: str) -> Iterator[Record]:
+def read_json_records(path: Path, encoding: str, names: Set[str]) -> Iterator[Record]:
     """Each value is an object, or a string, which is the text. A file's only value may also be a whole table."""
     values = _values(path, encoding)
     first = list(islice(values, 2))
     for line, value in chain(first, values):
         _check_nesting(value, path, line)
-        for row in _table_rows(value) if len(first) == 1 and isinstance(value, dict) else [value]:
+        for row in _table_rows(value, names) if len(first) == 1 and isinstance(value, dict) else [value]:
             if isinstance(row, str) or row is None:
                 yield line, {"text": row}
             elif isinstance(row, dict):
                 yield line, row
+            elif isinstance(row, list) and list(map(type, row)) == [str, dict]:  # spaCy's training examples
+                yield line, {"text": row[0]} | row[1]
             else:
                 raise TextpareError(f'{path}, line {line}: a row must be an object, such as {{"text": "..."}}.')
 
 
-def _table_rows(value: dict[str, Any]) -> list[Any]:
+def _table_rows(value: dict[str, Any], names: Set[str]) -> list[Any]:
     """The rows that an object wraps, or holds column by column as pandas writes them. Otherwise it is one row."""
     parts, lists = list(value.values()), [part for part in value.values() if isinstance(part, list) and part]
-    if isinstance(value.get("text"), str):
+    has_text = any(
+        isinstance(part, str) and plain(name) in TEXTS | (set(names) - KNOWN) for name, part in value.items()
+    )
+    wraps = any(isinstance(part, list) and plain(name) in _WRAPPERS for name, part in value.items())
+    if isinstance(value.get("text"), str) or (has_text and not wraps) or "annotations" in value and "data" in value:
         return [value]
     if len(wrapped := [part for part in lists if all(isinstance(row, dict) for row in part)]) == 1:
         return wrapped[0]

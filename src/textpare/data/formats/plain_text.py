@@ -9,6 +9,8 @@ from textpare.data.formats.opening import detect_encoding, lines, open_text
 from textpare.errors import require
 from textpare.notices import some, warn
 
+FASTTEXT = "__label__"
+
 
 def read_lines(path: Path, encoding: str) -> Iterator[Record]:
     """A blank line between texts is a row, so that the output lines up with the input."""
@@ -21,11 +23,25 @@ def read_lines(path: Path, encoding: str) -> Iterator[Record]:
                 yield (last := number), {"text": line.rstrip("\r\n")}
 
 
-def read_text_files(folder: Path, files: list[Path]) -> Iterator[Record]:
+def read_fasttext(path: Path, encoding: str) -> Iterator[Record]:
+    """A line's labels are its words that begin with the prefix."""
+    for number, row in read_lines(path, encoding):
+        words = row["text"].split()
+        labels = [word.removeprefix(FASTTEXT) for word in words if word.startswith(FASTTEXT)]
+        yield (
+            number,
+            {
+                "text": " ".join(word for word in words if not word.startswith(FASTTEXT)),
+                "label": labels if labels[1:] else "".join(labels),
+            },
+        )
+
+
+def read_text_files(folder: Path, files: list[Path], given: str | None) -> Iterator[Record]:
     """A file's label is the name of its subfolder."""
     guessed = []
     for number, path in enumerate(files, 1):
-        if not (encoding := detect_encoding(path)).startswith("utf"):
+        if not (encoding := given or detect_encoding(path)).startswith("utf") and not given:
             guessed.append(f"{path.name} as {encoding}")
         with open_text(path, encoding) as file:
             text = file.read(limits.CELL_CHARACTERS + 1)
@@ -35,6 +51,4 @@ def read_text_files(folder: Path, files: list[Path]) -> Iterator[Record]:
         name = path.relative_to(folder)
         yield number, {"file": name.as_posix(), "text": text} | ({"label": name.parts[0]} if name.parts[1:] else {})
     if guessed:
-        warn(
-            f"Files in {folder} that are not UTF-8 were read: {some(guessed)}. If they look wrong, save them as UTF-8."
-        )
+        warn(f"Files in {folder} that are not UTF-8 were read: {some(guessed)}. If they look wrong, pass --encoding.")

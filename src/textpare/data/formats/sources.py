@@ -1,13 +1,12 @@
 """What `--data.train` can name: a file, a folder, a sample or a Hugging Face dataset."""
 
 import re
-from collections.abc import Set
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from textpare.data.formats import samples
-from textpare.data.formats.columns import KNOWN, TEXTS, plain
+from textpare.data.formats.columns import KNOWN, TEXTS, Hints, plain
 from textpare.data.formats.folders import ABOUT, Listing
 from textpare.data.formats.hub import open_dataset
 from textpare.data.formats.table import Table, open_table
@@ -26,30 +25,30 @@ _SHARD = re.compile(r"-\d+(-of-\d+(-[0-9a-f]+)?)?$")
 _DATASET_ID = re.compile(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?")
 
 
-def open_source(source: str, names: Set[str]) -> dict[str, Table]:
+def open_source(source: str, hints: Hints) -> dict[str, Table]:
     """The source's tables by split. One without splits is all `train`."""
     path = Path(source).expanduser()
     if source.startswith(samples.PREFIX):
         return {"train": samples.open_sample(source)}
     if path.is_dir() and not any((path / name).exists() for name in ("dataset_dict.json", "dataset_info.json")):
-        return _folder_splits(path, names) or {"train": open_table(path, names)}
+        return _folder_splits(path, hints) or {"train": open_table(path, hints)}
     is_id = _DATASET_ID.fullmatch(source) and not _EXTENSION.search(source) and not path.parent.exists()
     if path.is_dir() or is_id:
         tables = {_SPLITS[split]: table for split, table in open_dataset(source).items() if split in _SPLITS}
         require(tables, f"The dataset {source} has no train, validation or test split.")
         return tables
-    return {"train": open_table(path, names)}
+    return {"train": open_table(path, hints)}
 
 
-def open_split(source: str, split: str, names: Set[str]) -> Table:
+def open_split(source: str, split: str, hints: Hints) -> Table:
     """The source's only table or, if it has splits, this one."""
-    tables = open_source(source, names)
+    tables = open_source(source, hints)
     require(split in tables or len(tables) == 1, f"{source} has no {split} split. Name one of its files.")
     opened = [file for table in tables.values() for file in table.files]
     return replace(tables.get(split) or next(iter(tables.values())), files=opened)
 
 
-def _folder_splits(folder: Path, names: Set[str]) -> dict[str, Table]:
+def _folder_splits(folder: Path, hints: Hints) -> dict[str, Table]:
     """Files such as `train.csv` or `data/test-00000-of-00001.parquet`, or folders such as `train/<label>/`. A folder
     of text files has no splits, whatever lies among them."""
     entries = sorted([*folder.iterdir(), *(folder / "data").glob("*.*")])
@@ -64,21 +63,21 @@ def _folder_splits(folder: Path, names: Set[str]) -> dict[str, Table]:
             found.setdefault(split, []).append(entry)
     tables = [file for file in files if file not in texts]
     if not found and len(tables) == 1:
-        return _lone_table(tables[0], Listing.of(folder), names)
+        return _lone_table(tables[0], Listing.of(folder), hints)
     for split, paths in found.items():
         require(
             len(paths) == 1 or all(_SHARD.search(_EXTENSION.sub("", path.name)) for path in paths),
             f"{folder} has its {split} rows in several forms ({', '.join(path.name for path in paths)}). Name one.",
         )
-    return {split: _joined([open_table(path, names) for path in paths]) for split, paths in found.items()}
+    return {split: _joined([open_table(path, hints) for path in paths]) for split, paths in found.items()}
 
 
-def _lone_table(path: Path, beside: Listing, names: Set[str]) -> dict[str, Table]:
+def _lone_table(path: Path, beside: Listing, hints: Hints) -> dict[str, Table]:
     """Among images, only a table of texts is the data: another may be their credits, or predictions for them."""
     if beside.texts:
         return {}
-    table = open_table(path, names)
-    has_texts = any(plain(column) in TEXTS | (set(names) - KNOWN) for column in table.columns)
+    table = open_table(path, hints)
+    has_texts = any(plain(column) in TEXTS | (set(hints.names) - KNOWN) for column in table.columns)
     return {"train": table} if has_texts or not beside.images else {}
 
 

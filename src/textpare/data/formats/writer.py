@@ -33,7 +33,7 @@ def check_output(path: Path, inputs: Sequence[str | Path], *, overwrite: bool) -
     require(not path.is_dir(), f"The output {path} is a folder. Name a file.")
     if path.exists():
         same = any(Path(source).exists() and path.samefile(source) for source in inputs)
-        require(not same, f"The output {path} is also the input. Name another file.")
+        require(not same, f"The output {path} is also the input, or belongs to the model. Name another file.")
         require(overwrite, f"{path} is already there. Name another file, or pass --overwrite.")
 
 
