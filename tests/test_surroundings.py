@@ -27,7 +27,8 @@ def test_files_are_utf_8_under_any_locale(backbone):
     script = f"""
 from textpare.commands.main import main
 import sys
-for words in ({["fit", "--config=mine.yaml", *tiny.fit_flags(backbone, "rows.csv"), "--run=run"]}, ["test", "--run=run"],
+for words in ({["fit", "--config=mine.yaml", *tiny.fit_flags(backbone, "rows.csv"), "--run=run"]},
+              ["test", "--run=run"],
               ["fit", "--config=run/config.yaml", "--dry_run"], ["report", "run", "--output=page.html"],
               ["predict", "--run=run", "--input=rows.csv", "--output=out.csv"]):
     sys.argv[1:] = words

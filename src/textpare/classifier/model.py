@@ -195,7 +195,12 @@ class MinimizedClassifier(Predictor):
 
 
 def load(folder: Path, ledger: Ledger, spacy_pipeline: str | None = None) -> MinimizedClassifier:
-    first_format = {"task": "classification", "deciders": {"teacher": {}}, "offsets": (0.0,), "threshold": None}
+    first_format: dict[str, Any] = {
+        "task": "classification",
+        "deciders": {"teacher": {}},
+        "offsets": (0.0,),
+        "threshold": None,
+    }
     saved, teacher = first_format | read_json(folder / "classifier.json"), Teacher.load(folder / TEACHER)
     deciders = {name: TASKS[saved["task"]](saved["labels"], **one) for name, one in saved["deciders"].items()}
     model = MinimizedClassifier(deciders.pop("teacher"), teacher, None, deciders, Scope.load(folder))

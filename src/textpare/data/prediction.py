@@ -52,7 +52,7 @@ def _set_text(prediction: Prediction, text: str | Callable[[], str]) -> None:
     object.__setattr__(prediction, "_text", text)
 
 
-Prediction.text = property(_text, _set_text)  # type: ignore[assignment, misc]
+Prediction.text = property(_text, _set_text)  # type: ignore[assignment]
 
 
 def abstain(predictions: list[Prediction], min_confidence: float) -> list[Prediction]:

@@ -54,11 +54,11 @@ def read_labels(
         and all(items is not None or not text for items, text in zip(lists, texts, strict=True))
     ):
         return _tags(texts, lists)
-    if (at := next((at for at, cell in enumerate(cells) if isinstance(cell, list) and cell[1:]), None)) is not None:
+    if (first := next((at for at, cell in enumerate(cells) if isinstance(cell, list) and cell[1:]), None)) is not None:
         if task is None:
             return _tags(texts, lists)
         raise TextpareError(
-            f"{where(at)}: the row has several labels, and the task is {task}. Tags take --data.task multi_label."
+            f"{where(first)}: the row has several labels, and the task is {task}. Tags take --data.task multi_label."
         )
     if task is None and (separator := joined_by(list(filter(None, texts)))):
         at = next(at for at, text in enumerate(texts) if split_tags(text, separator)[1:])

@@ -6,6 +6,7 @@ once, and lets a whole batch be looked up together.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -55,7 +56,7 @@ class Vocabulary:
 
     def _rows(self, texts: SplitTexts) -> sparse.csr_matrix:
         columns, bits = self._columns(texts), len(self.keys).bit_length()
-        narrow = np.int32 if len(texts) << bits < 2**31 else np.int64  # which sorts twice as fast
+        narrow: Any = np.int32 if len(texts) << bits < 2**31 else np.int64  # which sorts twice as fast
         cells = np.sort((texts.rows.astype(narrow) << bits | columns)[columns >= 0])
         firsts = np.flatnonzero(np.diff(cells, prepend=-1))
         cells, counts = cells[firsts], np.diff(firsts, append=len(cells))

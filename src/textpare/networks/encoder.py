@@ -114,7 +114,7 @@ class Encoder(nn.Module):
 
     def _pair(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
         """The texts attend to each other, and the vector says where their means agree and differ."""
-        ends = (input_ids == self.separator).long()
+        ends = input_ids.eq(self.separator or 0).long()
         second = (ends.cumsum(dim=1) - ends > 0).long() * attention_mask
         types = {"token_type_ids": second} if getattr(self.model.config, "type_vocab_size", 0) > 1 else {}
         hidden = self.model(input_ids=input_ids, attention_mask=attention_mask, **types).last_hidden_state

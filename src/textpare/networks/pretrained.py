@@ -100,5 +100,5 @@ def native_half(device_type: str) -> torch.dtype | None:
         return None
     amx, vectors = (getattr(torch.cpu, f"_is_{name}_supported", bool)() for name in ("amx_tile", "avx512_bf16"))
     # Without AMX, Intel's cores run bf16 at half the speed of fp32. AMD's run it faster.
-    amd = "AMD" in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+    amd = "AMD" in str(getattr(torch.cpu, "get_capabilities", dict)())
     return torch.bfloat16 if amx or (vectors and amd) else None

@@ -116,7 +116,7 @@ def records(rows: Iterable[Cells], hints: Hints, where: str, *, delimited: bool)
 
 
 def _header_rows(start: Sequence[Cells], hints: Hints, where: str) -> tuple[list[Any], int]:
-    """The header's cells, and the place of the first row after it. A survey's export has more rows about its columns."""
+    """The header's cells, and the place of the first row after it. A survey's export has several header rows."""
     places = [place for place, (_, cells) in enumerate(start) if filled(cells)]
     at = find_header([start[place][1] for place in places], hints.names)
     titles, below = start[places[at]][1], places[at + 1 : at + 3]

@@ -148,7 +148,7 @@ def _open_text(path: Path, suffix: str, hints: Hints) -> Table:
         with open_text(path, encoding) as file:
             start = file.read(4096).lstrip()
         first = (start.splitlines() or [""])[0].replace('"', "")
-        # Excel's "Unicode text" is a table in a .txt file. A comma is common in a sentence, so it takes two known names.
+        # Excel's "Unicode text" is a table in a .txt file. Sentences have commas, so those take two known names.
         is_header = "\t" in first and (known_names(first.split("\t"), names) or not hints.header)
         is_header = is_header or any(known_names(first.split(delimiter), names) > 1 for delimiter in ",;|")
         if suffix in (".json", ".jsonl", ".ndjson") or "".join(start[:100].split()).startswith(('{"', '[{"')):
