@@ -157,7 +157,7 @@ def _read_splits(
     for name in ("validation", "test"):
         if source := sources.get(name):
             tables[name] = source if isinstance(source, Table) else open_split(source, name, choice.hints())
-    given: dict[str, list[Example]] = {}
+    given: dict[str, Labelled] = {}
     for name in (name for name in _SPLITS if name in tables):
         rows = (
             Labelled.read(tables[name], choice, task)
