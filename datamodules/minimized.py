@@ -117,7 +117,7 @@ class MinimizedData(LabelledData):
         def collate(rows: list[int]) -> dict[str, torch.Tensor]:
             counted = torch.tensor([row != FILLER and bool(known[row]) for row in rows])
             batch = pad([ids[row] for row in rows], self.pad_id, length)
-            return batch | {"labels": torch.tensor(targets[rows]), "counted": counted}
+            return batch | {"labels": torch.tensor(targets[rows]), "counted": counted, "rows": torch.tensor(rows)}
 
         batches = Batches(list(map(len, ids)), self.batch_size, self.trainer, seed=seed, bucketing=length is None)
         return loader(batches, collate)

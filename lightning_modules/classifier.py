@@ -9,6 +9,7 @@ from lightning import Callback, LightningModule
 from torchmetrics import CatMetric
 
 from textpare.callbacks.early_stop import StopIfNeedless
+from textpare.callbacks.seen_rows import KeepVectors
 from textpare.classifier import fitting
 from textpare.classifier.export import NotExportable, to_onnx
 from textpare.classifier.onnx_network import OnnxNetwork
@@ -106,7 +107,7 @@ class TextClassifier(LightningModule):
 
     def configure_callbacks(self) -> list[Callback]:
         stops = self.data.settings.cascades and self.data.settings.stop_early and self.head_has_start
-        return [StopIfNeedless()] if stops else []
+        return [KeepVectors(), *[StopIfNeedless()] * stops]
 
     def on_fit_start(self) -> None:
         if self._is_customised():

@@ -1,12 +1,13 @@
 """What is fitted on held-out rows once the network is trained: the blend, the cascade, the answers and the scope."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from textpare.classifier.cascade import fit_threshold
 from textpare.classifier.model import MinimizedClassifier, Reading, Scores, SecondStage
+from textpare.classifier.neighbours import Neighbours
 from textpare.classifier.preparing import Prepared
 from textpare.classifier.scope import Scope, cosines
 from textpare.classifier.stored_network import Logits
@@ -22,7 +23,7 @@ from textpare.runs.finished import Finished
 
 _FEWEST_ROWS = 300
 _ROWS_TO_STOP_BY = 100
-_KNOWN_ROWS, _KNOWN_TOKENS = 3_000, 16_000  # the most that the scope keeps, and that the network reads for it
+_KNOWN_ROWS = 3_000  # the most that the scope keeps
 _BY_FOLDS = "With so few labels no rows were set aside. These scores are cross-validated"
 
 Scorer = Callable[[list[list[int]]], np.ndarray]
@@ -70,6 +71,8 @@ def finish(prepared: Prepared, network: Logits | None, *, calibrate: bool) -> Fi
             targets = prepared.task.targets([row.label for row in rows])
             trainer = TeacherTrainer(Batch.of(rows), targets, prepared.task, model.teacher.static)
             model.teacher = prepared.minimizer.teacher = trainer.teacher(model.teacher.mix)
+        if model.second and model.second.neighbours and held.reading and held.places is None:
+            model.second = replace(model.second, neighbours=_neighbours(prepared, held.reading.vectors))
     weights = {f"blend/{name}": weight for name, weight in model.second.blend.weights.items()} if model.second else {}
     notes = [] if held.places is None else [f"{_BY_FOLDS}{', with the encoder frozen' if network else ''}."]
     return Finished("classifier", model, held.rows, predictions, refitted, weights | prepared.metrics, notes)
@@ -86,10 +89,22 @@ def _sampled(prepared: Prepared, logits: Scorer, share: float) -> tuple[Scores, 
     return scores, targets[rows]
 
 
+def _neighbours(prepared: Prepared, validation: np.ndarray | None = None) -> Neighbours | None:
+    """The rows that training read last and, given their vectors, the validation rows."""
+    if prepared.seen is None or not (prepared.settings.blend and prepared.task.can_vote):
+        return None
+    places, vectors = prepared.seen
+    targets = prepared.targets("train")[0][places]
+    if validation is not None:
+        more, known = prepared.targets("validation")
+        vectors, targets = np.vstack([vectors, validation[known]]), np.append(targets, more[known])
+    return Neighbours.of(vectors, targets, prepared.task.width)
+
+
 def _validation(prepared: Prepared, network: Logits | None) -> HeldOut:
     batch = Batch.of(rows := prepared.dataset.validation)
     reading = Reading(prepared.pared["validation"], *network.outputs(prepared.ids["validation"])) if network else None
-    return HeldOut(rows, batch, prepared.teacher.scores(batch), reading)
+    return HeldOut(rows, batch, prepared.teacher.scores(batch), reading and reading.among(_neighbours(prepared)))
 
 
 def _by_folds(prepared: Prepared, network: Logits | None) -> HeldOut | None:
@@ -99,13 +114,15 @@ def _by_folds(prepared: Prepared, network: Logits | None) -> HeldOut | None:
         return None
     if frozen is not None:
         targets, folds = prepared.targets("train")[0], folded.folds
-        logits = np.zeros((len(frozen), prepared.task.width), np.float32)
+        logits, votes = np.zeros((2, len(frozen), prepared.task.width), np.float32)
+        voting = _neighbours(prepared) is not None
         for fold in np.unique(folds[folded.places]):
             weights = solvers.fit_by_loss(frozen[folds != fold], targets[folds != fold], prepared.task)
             logits[folds == fold] = solvers.scores(frozen[folds == fold], weights)
-        reading = Reading(
-            [prepared.pared["train"][at] for at in folded.places], logits[folded.places], frozen[folded.places]
-        )
+            if voting:
+                others = Neighbours.of(frozen[folds != fold], targets[folds != fold], prepared.task.width)
+                votes[folds == fold] = others.scores(frozen[folds == fold])
+        reading = Reading(prepared.pared["train"], logits, frozen, votes if voting else None).take(folded.places)
     rows = [prepared.dataset.train[at] for at in folded.places]
     return HeldOut(rows, Batch.of(rows), folded.scores, reading, folded.places)
 
@@ -126,15 +143,22 @@ def _model(prepared: Prepared, held: HeldOut, network: Logits | None, *, calibra
             "Training diverged: the network's outputs are not numbers. Lower --model.learning_rate or, in half "
             "precision, pass --trainer.precision 32-true; and name another --run.",
         )
-        members = {"network": held.reading.logits[known]} | ({"teacher": scores["teacher"]} if settings.blend else {})
+        members = held.reading.take(np.flatnonzero(known)).scores | (
+            {"teacher": scores["teacher"]} if settings.blend else {}
+        )
         blend = Blend.fit(members, targets, task) if settings.blend or calibrate else Blend({"network": 1.0})
         deciders["network"] = task.fitted(members["network"], targets)
         deciders["full"] = (model.task if settings.blend else task).fitted(full := blend.scores(members), targets)
         threshold = None
         if settings.cascades and known.any():
             threshold = fit_threshold(scores["teacher"], full, model.task, settings.cascade_loss or 0.0)
-            threshold = threshold if blend.weights["network"] else 0.0
-        model.second = SecondStage(prepared.minimizer, network, blend, threshold)
+            threshold = threshold if any(blend.weights[name] for name in held.reading.scores) else 0.0
+        neighbours = _neighbours(prepared) if blend.weights.get("neighbours") else None
+        blend = replace(
+            blend,
+            weights={name: weight for name, weight in blend.weights.items() if neighbours or name != "neighbours"},
+        )
+        model.second = SecondStage(prepared.minimizer, network, blend, threshold, neighbours)
     return model
 
 
@@ -148,15 +172,10 @@ def _scope(
     sample = [place[id(row)] for row in subsample(train, _KNOWN_ROWS, seed=0)]
     known = model.vectors(Batch.of([train[at] for at in sample]), None)
     places, seen_by = dict.fromkeys(known, sample), dict(known)
-    if model.second and held.reading and held.reading.vectors is not None:
-        ids = prepared.ids["train"]
-        wanted = max(5 * prepared.task.width, round(_KNOWN_TOKENS * len(ids) / sum(map(len, ids))))
-        places["network"] = [place[id(row)] for row in subsample(train, min(_KNOWN_ROWS, wanted), seed=0)]
-        if (vectors := model.second.network.outputs([ids[at] for at in places["network"]])[1]) is not None:
-            known["network"] = vectors
-            seen_by["network"] = (
-                vectors if held.places is None or prepared.frozen is None else prepared.frozen[places["network"]]
-            )
+    if prepared.seen and held.reading and held.reading.vectors is not None:
+        places["network"], known["network"] = prepared.seen[0][-_KNOWN_ROWS:].tolist(), prepared.seen[1][-_KNOWN_ROWS:]
+        stand_ins = None if held.places is None else prepared.frozen
+        seen_by["network"] = known["network"] if stand_ins is None else stand_ins[places["network"]]
     rows, nearness = np.arange(min(_KNOWN_ROWS, len(held.rows))), {}
     own = model.vectors(held.batch.take(rows), held.reading)
     for name, vectors in seen_by.items():

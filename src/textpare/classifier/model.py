@@ -1,13 +1,14 @@
 """The classifier as it is saved and used: a linear first stage, and a network for the rows that it is unsure of."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from textpare.classifier.neighbours import Neighbours
 from textpare.classifier.scope import Scope
 from textpare.classifier.stored_network import Logits, StoredNetwork
 from textpare.context.annotation import import_spacy_alone
@@ -40,20 +41,32 @@ class Reading:
     pared: list[str]
     logits: np.ndarray
     vectors: np.ndarray | None = None
+    votes: np.ndarray | None = None
+
+    @property
+    def scores(self) -> Scores:
+        return {"network": self.logits} | ({} if self.votes is None else {"neighbours": self.votes})
+
+    def among(self, neighbours: Neighbours | None) -> "Reading":
+        return (
+            self if neighbours is None or self.vectors is None else replace(self, votes=neighbours.scores(self.vectors))
+        )
 
     def take(self, rows: np.ndarray) -> "Reading":
-        return Reading([self.pared[at] for at in rows], self.logits[rows])
+        arrays = (None if one is None else one[rows] for one in (self.vectors, self.votes))
+        return Reading([self.pared[at] for at in rows], self.logits[rows], *arrays)
 
 
 @dataclass(frozen=True)
 class SecondStage:
-    """The network, what pares texts for it, and its blend with the teacher. Rows whose first-stage margin is below
-    `threshold` come here; without one, all do."""
+    """The network, what pares texts for it, and its blend with the teacher and the neighbours' vote. Rows whose
+    first-stage margin is below `threshold` come here; without one, all do."""
 
     minimizer: Minimizer
     network: Logits
     blend: Blend
     threshold: float | None = None
+    neighbours: Neighbours | None = None
 
     def read(self, batch: Batch) -> Reading:
         pared: list[str] = []
@@ -64,7 +77,7 @@ class SecondStage:
                 pared.extend(map(shown, some := self.minimizer.pare_rows(batch.take(rows))))
                 yield from self.minimizer.budget.encode(some)
 
-        return Reading(pared, *self.network.outputs(ids()))
+        return Reading(pared, *self.network.outputs(ids())).among(self.neighbours)
 
 
 @dataclass
@@ -122,7 +135,7 @@ class MinimizedClassifier(Predictor):
             return self._predictions(batch, scores, sent, None)
         others = {"network": reading.logits}
         if self.second.threshold is not None:
-            others["full"] = self.second.blend.scores(scores | others)
+            others["full"] = self.second.blend.scores(scores | reading.scores)
         return self._predictions(batch, scores | others, sent, reading.take(np.flatnonzero(sent)), reading.pared)
 
     def familiarity(self, batch: Batch, *, cascade: bool = True) -> tuple[list[Prediction], np.ndarray]:
@@ -161,9 +174,7 @@ class MinimizedClassifier(Predictor):
                 stage="linear",
             )
         if self.second and reading:
-            blended = self.second.blend.scores(
-                {name: one[sent] for name, one in scores.items()} | {"network": reading.logits}
-            )
+            blended = self.second.blend.scores({name: one[sent] for name, one in scores.items()} | reading.scores)
             own = zip(
                 self._decider("full").predictions(blended),
                 reading.pared,
@@ -189,6 +200,8 @@ class MinimizedClassifier(Predictor):
             settings |= {"blend": second.blend.weights, "offsets": second.blend.offsets, "threshold": second.threshold}
             second.minimizer.save(folder / MINIMIZER)
             second.network.save(folder / NETWORK)
+            if second.neighbours:
+                second.neighbours.save(folder)
         if self.scope:
             self.scope.save(folder)
         write_json(folder / "classifier.json", settings)
@@ -211,7 +224,9 @@ def load(folder: Path, ledger: Ledger, spacy_pipeline: str | None = None) -> Min
             import_spacy_alone()
         if saved["threshold"] is None:
             network.built()
-        model.second = SecondStage(minimizer, network, Blend(saved["blend"], saved["offsets"]), saved["threshold"])
+        model.second = SecondStage(
+            minimizer, network, Blend(saved["blend"], saved["offsets"]), saved["threshold"], Neighbours.load(folder)
+        )
     return model
 
 

@@ -71,7 +71,8 @@ class Folded:
 @dataclass
 class Prepared:
     """A dataset with its fitted teacher and minimizer, and each split as the network reads it. The training rows end
-    in `names`, which say what the labels are called. `frozen` has their vectors, where the probe saw them all."""
+    in `names`, which say what the labels are called. `frozen` has their vectors, where the probe saw them all;
+    `seen` has the places of those that training read last, and their vectors then."""
 
     dataset: Dataset
     task: Task
@@ -82,6 +83,7 @@ class Prepared:
     names: list[Example]
     folded: Folded | None
     frozen: np.ndarray | None = None
+    seen: tuple[np.ndarray, np.ndarray] | None = None
     pared: dict[str, list[str]] = field(default_factory=dict)
     ids: dict[str, list[list[int]]] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)

@@ -15,7 +15,7 @@ from textpare.version import __version__
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
-SCOPE = "scope.safetensors"
+SCOPE, NEIGHBOURS = "scope.safetensors", "neighbours.safetensors"
 # The parts that several kinds of model have, each in a folder of its own.
 MINIMIZER, NETWORK, TEACHER = "minimizer", "network", "teacher"
 

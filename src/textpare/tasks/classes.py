@@ -21,6 +21,7 @@ UNKNOWN = -100  # the target of a label that training never saw; torch's losses 
 @dataclass(frozen=True)
 class Classification(Task):
     name, noun, main_metric = "classification", "classes", "macro_f1"
+    can_vote = True
 
     def knows(self, labels: Sequence[Any]) -> np.ndarray:
         return self.targets(labels) != UNKNOWN

@@ -33,6 +33,7 @@ class Task:
     answer_type: ClassVar[type] = str
     has_confidence: ClassVar[bool] = True
     several_a_row: ClassVar[bool] = False
+    can_vote: ClassVar[bool] = False  # whether like rows' labels can be counted as votes
     main_metric: ClassVar[str]
     more_is_better: ClassVar[bool] = True
     # The solvers that suit it: the teacher's on n-grams, the baseline first; the one whose weights are evidence; and
