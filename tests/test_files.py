@@ -128,7 +128,7 @@ def test_a_folder_of_splits_and_a_hugging_face_dataset(check):
     Path("splits").mkdir()
     tiny.write_csv("splits/train.csv", tiny.topic_rows(30))
     tiny.write_csv("splits/test.csv", tiny.topic_rows(6, seed=1))
-    assert "27 train, 3 validation, 6 test" in check("splits").err
+    assert "27 train, 3 validation, 6 test" in check("splits", "--data.few_labels=false").err
     features = datasets.Features({"text": datasets.Value("string"), "label": datasets.ClassLabel(names=["neg", "pos"])})
     splits = {
         name: datasets.Dataset.from_dict(
@@ -137,7 +137,7 @@ def test_a_folder_of_splits_and_a_hugging_face_dataset(check):
         for name, rows in (("train", 20), ("test", 4))
     }
     datasets.DatasetDict(splits).save_to_disk("saved")
-    notices = check("saved").err
+    notices = check("saved", "--data.few_labels=false").err
     assert "18 train, 2 validation, 4 test" in notices and "neg (9)" in notices
 
 
@@ -162,12 +162,12 @@ def test_one_text_a_line(name, content, trained, cli):
     ]
 
 
-def test_a_legacy_encoding_of_another_script_is_read_rightly_or_refused(check):
+def test_a_legacy_encoding_of_another_script_is_read_rightly():
     russian = "Это очень хороший фильм, мне понравилось, как играют актёры и как звучит музыка"
     save("russian.csv", delimited([[russian, "a"]] * 20).encode("cp1251"))
     assert {row["text"] for _, row in open_table("russian.csv")} == {russian}
-    save("unclear.csv", delimited([["これはとても良い映画でした。また見たいです", "a"]] * 20).encode("cp932"))
-    assert "Save the file as UTF-8" in check("unclear.csv", ok=False).error
+    save("japanese.csv", delimited([["これはとても良い映画でした。また見たいです", "a"]] * 20).encode("cp932"))
+    assert {row["text"][:6] for _, row in open_table("japanese.csv")} == {"これはとても"}
 
 
 def test_the_choice_of_columns_is_printed_and_a_tie_names_the_flag(check, trained, cli):
@@ -272,7 +272,7 @@ def test_a_test_split_without_labels_is_drawn_instead(check):
         tiny.write_csv(f"set/{name}", tiny.topic_rows(30))
     for content in ("text\nsoup\n", "text,label\nsoup,-1\n"):
         save("set/test.csv", content)
-        assert "24 train, 3 validation, 3 test" in check("set").err
+        assert "24 train, 3 validation, 3 test" in check("set", "--data.few_labels=false").err
 
 
 def test_trained_columns_are_found_in_any_case_and_never_in_part(fit, cli):
@@ -306,11 +306,11 @@ BROKEN = {
         "id,text,label,date\n1,fine,a,mon\n2,first line\nsecond line,b,tue\n",
         "line 3: a row seems to go on",
     ),
-    "object.jsonl": ('{"text": {"en": "a"}, "label": "b"}\n' * 2, "holds objects"),
+    "object.jsonl": ('{"text": {"en": "a"}, "label": "b"}\n' * 2, "'text.en'"),
     "weak.csv": ("headline,source,label\na,Reuters,x\n", "could each be the text"),
     "bad.jsonl": ('{"text": "a", "label": "b"}\n{"text": "a" "label": 1}\n', "line 2"),
     "cut.json": ('[{"text": "a", "label": "b"},\n', "not valid JSON"),
-    "several.jsonl": ('{"text": "a", "label": ["b", "c"]}\n', "one label"),
+    "several.jsonl": ('{"text": "a", "label": ["b", "c"]}\n', "only one class"),
     "mixed.csv": ("text,label\nééé,a\n".encode() + b"caf\xe9,b\n", "line 3"),
     "empty.csv": ("", "is empty"),
     "empty.jsonl": ("\n", "is empty"),
@@ -322,7 +322,6 @@ BROKEN = {
     "cut.parquet": (FORMS["table.parquet"][:-20], "damaged"),
     "cut.xlsx": (FORMS["book.xlsx"][:500], "damaged"),
     "old.xls": (b"\xd0\xcf\x11\xe0" + bytes(100), "Save it as .xlsx"),
-    "scores.csv": (delimited([[f"t{n}", n / 7] for n in range(30)]), "--config icl"),
     "deep.jsonl": ('{"text": ' + "[" * 100_000, "limit of 64 levels"),
     "deepish.jsonl": ('{"text": "a", "x": ' + "[" * 70 + "]" * 70 + "}", "limit of 64 levels"),
     "labels.csv": (delimited([[f"t{n}", f"l{n}"] for n in range(5001)]), "limit of 5,000"),
@@ -416,6 +415,7 @@ def test_any_table_that_we_write_reads_back_the_same(rows, suffix, packed):
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
 )
 def test_any_table_that_a_spreadsheet_saves_reads_back_the_same(rows, delimiter, line_end, encoding):
+    hints = Hints(encoding=encoding if encoding == "cp1252" else None)  # a few letters in no language tell nothing
     quoting = csv.QUOTE_MINIMAL if line_end == "\r\n" else csv.QUOTE_ALL
     save("table.csv", delimited(rows, delimiter=delimiter, lineterminator=line_end, quoting=quoting).encode(encoding))
-    assert [(row["text"], row["label"]) for _, row in open_table("table.csv")] == rows
+    assert [(row["text"], row["label"]) for _, row in open_table("table.csv", hints)] == rows

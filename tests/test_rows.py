@@ -52,14 +52,15 @@ def test_a_text_without_features_falls_back_to_its_leading_tokens(recipe, minimi
 
 def test_rare_classes_stay_in_training_and_are_listed(fit):
     rows = [*tiny.topic_rows(300, [f"label{n}" for n in range(60)]), {"text": "the only one", "label": "a-loner"}]
-    notices = fit("--data.train", tiny.write_csv("rare.csv", rows)).err
+    notices = fit("--data.train", tiny.write_csv("rare.csv", rows), "--data.few_labels=false").err
     assert "241 train, 30 validation, 30 test" in notices
     assert "31 classes are trained but not evaluated, having no held-out row: a-loner" in notices
     assert len(textpare.load("run").labels) == 61
 
 
-def test_a_handful_of_rows_still_fits(fit):
-    assert "no validation rows" in fit("--data.train", tiny.write_csv("few.csv", tiny.topic_rows(4))).err
+@pytest.mark.parametrize("flags", [["--data.few_labels=false"], ["--data.blend=false"]])
+def test_a_handful_of_rows_still_fits(fit, flags):
+    assert "no validation rows" in fit("--data.train", tiny.write_csv("few.csv", tiny.topic_rows(4)), *flags).err
     assert textpare.load("run").predict(["soup"])[0].status == "ok"
 
 

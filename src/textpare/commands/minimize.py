@@ -126,4 +126,4 @@ def _fit(recipe: Recipe, table: Table, columns: Columns, flags: Namespace) -> tu
     texts, names = zip(*((text, name) for text, name in rows if name), strict=True)
     task = Classification(classes)
     trainer = TeacherTrainer(texts, task.targets(names), task)
-    return minimizer, minimizer.fit_evidence(trainer, trainer.baseline())
+    return minimizer, minimizer.fit_evidence(trainer, trainer.selector())

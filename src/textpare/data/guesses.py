@@ -39,7 +39,7 @@ def explained(error: NoSuchColumn, table: Table, rows: Rows, choice: ColumnChoic
         names = " With only the labels' names, use --config icl --data.labels." if flag != "--" else ""
         return kind(
             f"{table.name} has no label column: it has one text a line, and the text and its label need two columns. "
-            f"Put a tab between them, or save the file as CSV.{names}"
+            f"Put a tab between them, or save the file as CSV; {flag}label_column then names the label.{names}"
         )
     if choice.header and table.has_header and any(_is_data(rows, name) for name in table.columns):
         return kind(f"The first row of {table.name} looks like data, not like column names. Pass {flag}header false.")

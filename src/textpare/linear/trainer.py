@@ -53,6 +53,10 @@ class TeacherTrainer:
     def baseline(self) -> Teacher:
         return Teacher(self.vocabulary, self.fit(self.task.members[:1]), Blend({self.task.members[0]: 1.0}))
 
+    def selector(self) -> Teacher:
+        """Only the member whose weights are evidence."""
+        return self.teacher(Blend({self.task.evidence_member: 1.0}))
+
     def teacher(self, mix: Blend | None = None) -> Teacher:
         """All the members, mixed as given or by how they score rows that they did not see. Static vectors that get no
         weight are left out."""

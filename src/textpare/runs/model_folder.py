@@ -43,7 +43,7 @@ class Manifest:
                 f"{FORMAT_VERSION}. Upgrade textpare.",
             )
             columns = Columns(
-                **saved["columns"] | {name: tuple(saved["columns"].get(name, ())) for name in ("text", "tags")}
+                **saved["columns"] | {name: tuple(dict(saved["columns"]).get(name, ())) for name in ("text", "tags")}
             )
             known: dict[str, Any] = {one.name: saved[one.name] for one in fields(cls) if one.name in saved}
             known.update(columns=columns, files=dict(saved["files"]))

@@ -4,11 +4,13 @@ import gzip
 import io
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO, cast
 
 from textpare.data.formats import limits
 from textpare.errors import TextpareError
+from textpare.notices import some
 
 _SAMPLE = 200_000
 # What spreadsheets and editors save. Among all that chardet knows, a few rows are too easily taken for a rare one.
@@ -54,3 +56,12 @@ def detect_encoding(path: Path) -> str:
         "encoding"
     ]
     return "utf-8" if found in (None, "ascii") else str(found).lower()
+
+
+def check_unmixed(path: Path) -> None:
+    """Rows that were added to a UTF-8 file in another encoding leave it with no right reading."""
+    with io.TextIOWrapper(open_bytes(path), "utf-8", "replace") as file:
+        foreign = ((number, line) for number, line in enumerate(lines(file, path), 1) if not line.isascii())
+        sample = list(islice(foreign, _SAMPLE // 100))
+    if (bad := [number for number, line in sample if "\ufffd" in line]) and 2 * len(bad) <= len(sample):
+        raise TextpareError(f"{path} is UTF-8, but for line {some(bad)}. Retype the accented letters there.")

@@ -17,7 +17,7 @@ from textpare.data.formats.folders import Listing
 from textpare.data.formats.header import Record, known_names
 from textpare.data.formats.json_records import read_json_records
 from textpare.data.formats.nested import paths_in
-from textpare.data.formats.opening import detect_encoding, open_bytes, open_text
+from textpare.data.formats.opening import check_unmixed, detect_encoding, open_bytes, open_text
 from textpare.data.formats.plain_text import FASTTEXT, read_fasttext, read_lines, read_text_files
 from textpare.errors import TextpareError, first_line, require
 from textpare.notices import silently, some, warn
@@ -142,6 +142,7 @@ def _open_folder(path: Path, hints: Hints) -> Table:
 def _open_text(path: Path, suffix: str, hints: Hints) -> Table:
     encoding, names, flag = hints.encoding or detect_encoding(path), hints.names, f"{hints.flag}encoding"
     if not hints.encoding and not encoding.startswith("utf"):
+        check_unmixed(path)
         warn(f"{path} is not UTF-8, and was read as {encoding}. If its letters look wrong, name another with {flag}.")
     try:
         encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
