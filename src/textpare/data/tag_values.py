@@ -10,7 +10,7 @@ from itertools import compress
 from typing import Any
 
 from textpare.data.example import TaskName
-from textpare.data.formats.cells import cell_text, parse_score
+from textpare.data.formats.cells import cell_text
 from textpare.data.formats.columns import Columns
 from textpare.data.label_values import label_key
 from textpare.errors import TextpareError, require
@@ -60,8 +60,7 @@ def read_labels(
         raise TextpareError(
             f"{where(first)}: the row has several labels, and the task is {task}. Tags take --data.task multi_label."
         )
-    words = [text for text in texts if text and parse_score(text) is None]  # 0,5 is a number
-    if task is None and (separator := joined_by(words)):
+    if task is None and (separator := joined_by(list(filter(None, texts)))):
         at = next(at for at, text in enumerate(texts) if split_tags(text, separator)[1:])
         raise TextpareError(
             f"{where(at)}: the label {texts[at][:80]!r} looks like tags joined by {separator!r}. Pass "
@@ -155,7 +154,7 @@ def joined_by(labels: Sequence[str]) -> str | None:
     )
     if (
         separator == ","
-        and all(tag.lstrip("+-").isdecimal() for tags in found for tag in tags)
+        and all(tag.lstrip("+-").isdecimal() for tags in found if tags[1:] for tag in tags)
         and max(map(len, found)) == 2
     ):
         whole = sum("," not in label for label in labels) > len(labels) / 2
