@@ -27,10 +27,12 @@ class LabelledData(LightningDataModule):
         label_column: The column of the label, the tags, the score or the text to be written; or a column for each
             tag, as `a,b,c`.
         image_column: The image's column, for tasks on images.
+        group_column: Rows that share its value, such as a customer's or a thread's, stay on one side of every split.
         encoding: The files' encoding, such as cp1250. Default: detected.
         header: False if a file's first row is data. Its columns are then named 1, 2 and so on.
         task: Default: inferred from the labels.
         validation_share: How much of `train` to hold out when no validation rows are given.
+        validation_fold: 1, 2 and so on each hold out other rows of `train` for validation than 0 does.
         test_share: The same for test rows. With 0 there is no test split.
         resplit: Pool the given splits and draw new ones, as the context minimization paper does.
         max_train_rows: Use a stratified sample of the training rows.
@@ -51,10 +53,12 @@ class LabelledData(LightningDataModule):
         pair_column: str | None = None,
         label_column: str | list[str] | None = None,
         image_column: str | None = None,
+        group_column: str | None = None,
         encoding: str | None = None,
         header: bool = True,
         task: Literal["classification", "multi_label", "regression", "generation"] | None = None,
         validation_share: float = 0.1,
+        validation_fold: int = 0,
         test_share: float = 0.1,
         resplit: bool = False,
         max_train_rows: int | None = None,
@@ -65,12 +69,12 @@ class LabelledData(LightningDataModule):
         super().__init__()
         self.sources: dict[str, str | Table | None] = {"train": train, "validation": validation, "test": test}
         self.choice = ColumnChoice(
-            text_column, pair_column, label_column, image_column, encoding=encoding, header=header
+            text_column, pair_column, label_column, image_column, encoding=encoding, header=header, group=group_column
         )
         self.task: TaskName | None = task
         self.shares = {"test": test_share, "validation": validation_share}
         self.max_rows = {"train": max_train_rows, "validation": max_validation_rows, "test": max_test_rows}
-        self.resplit = resplit
+        self.resplit, self.fold = resplit, validation_fold
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0))
         self.split_seed = self.seed if split_seed is None else split_seed
         self.ledger = Ledger()
@@ -78,6 +82,7 @@ class LabelledData(LightningDataModule):
             min(self.shares.values()) >= 0 and sum(self.shares.values()) < 1,
             "--data.validation_share and --data.test_share must be 0 or more, and add up to less than 1.",
         )
+        require(validation_fold >= 0, "--data.validation_fold must be 0 or more.")
         for name, rows in self.max_rows.items():
             require(rows is None or rows >= (2 if name == "train" else 0), f"--data.max_{name}_rows is too small.")
 
@@ -99,6 +104,7 @@ class LabelledData(LightningDataModule):
             resplit=self.resplit,
             seed=self.split_seed,
             few_labels=self.few_labels,
+            fold=self.fold,
         )
 
     def check(self, dataset: Dataset) -> None:

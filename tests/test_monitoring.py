@@ -8,11 +8,7 @@ import wandb
 
 from tests.tiny import read_csv, read_json
 from textpare import resources
-from textpare.data.example import Example
-from textpare.data.prediction import Prediction
 from textpare.runs.run_folder import RunFolder
-from textpare.tasks.acceptance import accepted, choose_thresholds
-from textpare.tasks.classes import Classification
 from textpare.training.loggers import open_loggers
 
 
@@ -94,14 +90,3 @@ def test_a_real_gpu(fit):
     assert (
         0 < training["peak_gpu_allocated_mb"] <= training["peak_gpu_reserved_mb"] <= training["peak_gpu_nvml_device_mb"]
     )
-
-
-def test_acceptance_thresholds_come_from_held_out_rows():
-    examples, task = [Example("", "a")] * 40, Classification(["a", "b"])
-    predictions = [Prediction("b" if place in (10, 30, 31, 32) else "a", 0.995 - place / 100) for place in range(40)]
-    thresholds = choose_thresholds(examples, predictions, task)
-    assert thresholds == pytest.approx({"95": 0.705, "99": 0.905}, abs=0.0011)
-    found = accepted(examples, predictions, thresholds, task)
-    assert (found["accept/95/rows"], found["accept/95/precision"], found["accept/99/rows"]) == (30, 29 / 30, 10)
-    wrong = [Prediction("b", 0.9)] * 40
-    assert accepted(examples, wrong, choose_thresholds(examples, wrong, task), task)["accept/95/rows"] == 0

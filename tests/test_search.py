@@ -13,10 +13,15 @@ from textpare.context.annotation import Annotator
 from textpare.context.minimizer import Minimizer
 from textpare.context.recipe import Recipe
 from textpare.data.example import Example
+from textpare.data.prediction import Prediction
+from textpare.runs.run_folder import RunFolder
+from textpare.storage import write_json
 from textpare.studies.grid import Grid
 from textpare.studies.proxy import Proxy
+from textpare.studies.study import Outcome
 from textpare.studies.trials import SharedSettings
 from textpare.tasks.classes import Classification
+from textpare.tasks.scores import score
 from textpare.text.budget import Budget
 from textpare.training import search as searching
 
@@ -56,7 +61,13 @@ def test_search_ranks_on_validation_rows_and_leaves_an_ordinary_run(cli, backbon
     assert {name for name, row in ranking.items() if row["folder"]} == {"evidence", "head", "head+tail", "last"}
     assert (ranking["head"]["trial"], ranking["first"]["trial"]) == ("stopped at 33% of its steps", "not tried")
     metrics = tiny.read_json(run / "metrics.json")
-    assert metrics["val/macro_f1"] == max(row["val/macro_f1"] or 0 for row in ranking.values() if row["folder"])
+    assert ranking[search["leader"]]["val/macro_f1"] == max(
+        row["val/macro_f1"] or 0 for row in ranking.values() if row["folder"]
+    )
+    assert (
+        metrics["val/macro_f1"] == ranking[search["winner"]]["val/macro_f1"]
+        and ranking["evidence"]["trial"] == "finished"
+    )
     assert ranking["linear baseline"]["val/macro_f1"] == metrics["val/baseline/linear/macro_f1"]
     assert (
         yaml.safe_load((run / "config.yaml").read_text())["data"]["init_args"]["recipe"] == search["winner"] != "head"
@@ -140,3 +151,43 @@ def test_a_sample_of_the_rows_rules_out_half_of_many_recipes(backbone, monkeypat
     search = searching.Search(SharedSettings([], flags), parser().parse_args([]), None)
     scores = search._rank(["head"], ["first", "last", "second", "first+last"], 1)
     assert {name for name, score in scores.items() if score is None} == {"first", "second"} and len(scores) == 5
+
+
+@pytest.mark.parametrize(
+    ("strategy", "rights", "winner", "folds", "words"),
+    [
+        ("exhaustive", {"evidence": [80], "head": [82]}, "evidence", 0, "cannot tell them apart. So evidence is kept"),
+        ("exhaustive", {"evidence": [50], "head": [88]}, "head", 0, "clear of the noise"),
+        ("exhaustive", {"evidence": [78] * 5, "head": [84] * 5}, "head", 4, "on 360 rows, which is clear"),
+        ("exhaustive", {"evidence": [78] * 5, "head": [84, 78, 77, 79, 78]}, "evidence", 4, "cannot tell"),
+        ("paper", {"evidence": [80], "head": [82]}, "head", 0, "cannot tell them apart. The paper's rule"),
+    ],
+)
+def test_the_default_is_left_only_for_a_clear_gain(cli, backbone, monkeypatch, strategy, rights, winner, folds, words):
+    """Each trial has so many of 90 rows right, fold by fold. The default is right on two rows where the others err."""
+    seen = set()
+
+    def run(_, cells):
+        for cell in cells:
+            flags = dict(word[2:].split("=", 1) for word in cell.command if "=" in word)
+            seen.add(fold := int(flags.get("data.validation_fold", 0)))
+            right, shift = rights.get(flags["data.recipe"], [40])[fold], 2 * (flags["data.recipe"] == "evidence")
+            rows = [Example("", "ab"[at % 2]) for at in range(90)]
+            found = [
+                Prediction("ab"[(at + ((at + shift) % 90 >= right)) % 2], 1.0, baselines={"linear": "a"})
+                for at in range(90)
+            ]
+            metrics = score(rows, found, "val", Classification(["a", "b"]))
+            write_json(
+                RunFolder(cell.folder).held_out,
+                [[row.label, one.prediction] for row, one in zip(rows, found, strict=True)],
+            )
+            write_json(
+                RunFolder(cell.folder).metrics, metrics | {f"val/{key}": value for key, value in metrics.items()}
+            )
+        return [Outcome(cell, "finished") for cell in cells]
+
+    monkeypatch.setattr(searching.Study, "run", run)
+    flags = tiny.fit_flags(backbone, tiny.write_csv("rows.csv", tiny.topic_rows(900)))
+    result = cli("search", *flags, "--run=found", f"--strategy={strategy}", "--max_trials=5")
+    assert (tiny.read_json("found/search.json")["winner"], max(seen)) == (winner, folds) and words in result.out

@@ -9,10 +9,11 @@ from textpare.classifier.cascade import fit_threshold
 from textpare.classifier.model import MinimizedClassifier, Reading, Scores, SecondStage
 from textpare.classifier.neighbours import Neighbours
 from textpare.classifier.preparing import Prepared
+from textpare.classifier.reliability import outcomes
 from textpare.classifier.scope import Scope, cosines
 from textpare.classifier.stored_network import Logits
 from textpare.data.example import Example
-from textpare.data.prediction import Prediction
+from textpare.data.prediction import Outcomes, Prediction
 from textpare.data.splits import subsample
 from textpare.errors import require
 from textpare.linear import solvers
@@ -62,6 +63,7 @@ def finish(prepared: Prepared, network: Logits | None, *, calibrate: bool) -> Fi
         model = _model(prepared, held, network, calibrate=calibrate)
         predictions = model.compared(held.batch, held.scores, held.reading)
         model.scope = _scope(prepared, model, held, predictions)
+        evidence = _outcomes(prepared, model, held)
     known = [
         row for row, kept in zip(prepared.dataset.validation, prepared.targets("validation")[1], strict=True) if kept
     ]
@@ -75,7 +77,7 @@ def finish(prepared: Prepared, network: Logits | None, *, calibrate: bool) -> Fi
             model.second = replace(model.second, neighbours=_neighbours(prepared, held.reading.vectors))
     weights = {f"blend/{name}": weight for name, weight in model.second.blend.weights.items()} if model.second else {}
     notes = [] if held.places is None else [f"{_BY_FOLDS}{', with the encoder frozen' if network else ''}."]
-    return Finished("classifier", model, held.rows, predictions, refitted, weights | prepared.metrics, notes)
+    return Finished("classifier", model, held.rows, predictions, refitted, weights | prepared.metrics, notes, evidence)
 
 
 def _sampled(prepared: Prepared, logits: Scorer, share: float) -> tuple[Scores, np.ndarray]:
@@ -162,6 +164,15 @@ def _model(prepared: Prepared, held: HeldOut, network: Logits | None, *, calibra
     return model
 
 
+def _outcomes(prepared: Prepared, model: MinimizedClassifier, held: HeldOut) -> Outcomes | None:
+    task, labels, folded = prepared.task, [row.label for row in held.rows], prepared.folded
+    if not task.labels or not (known := task.knows(labels)).any():
+        return None
+    scores = held.scores | (held.reading.scores if held.reading else {})
+    more = (folded.scores, prepared.targets("train")[0][folded.places]) if folded and held.places is None else None
+    return outcomes(model, {name: one[known] for name, one in scores.items()}, task.targets(labels)[known], more)
+
+
 def _scope(
     prepared: Prepared, model: MinimizedClassifier, held: HeldOut, predictions: list[Prediction]
 ) -> Scope | None:
@@ -181,7 +192,10 @@ def _scope(
     for name, vectors in seen_by.items():
         found = cosines(own[name][rows], vectors)
         if held.places is not None:  # a training row is not near itself, or its copies
-            keys, others = (np.array([train[at].key for at in some]) for some in (held.places[rows], places[name]))
+            keys, others = (
+                np.array([train[at].group or train[at].key for at in some])
+                for some in (held.places[rows], places[name])
+            )
             found[keys[:, None] == others] = -1
         nearness[name] = found.max(axis=1)
     return Scope.fit(known, np.array([predictions[at].confidence for at in rows]), nearness)

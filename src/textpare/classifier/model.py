@@ -14,17 +14,18 @@ from textpare.classifier.stored_network import Logits, StoredNetwork
 from textpare.context.annotation import import_spacy_alone
 from textpare.context.minimizer import Minimizer
 from textpare.data.example import Example
-from textpare.data.prediction import OK, Prediction, withheld
+from textpare.data.prediction import OK, Prediction, changed, withheld
 from textpare.data.streaming import chunks
 from textpare.errors import require
 from textpare.linear.blend import Blend
+from textpare.linear.explanation import explanations
 from textpare.linear.features import Batch
 from textpare.linear.teacher import Teacher
 from textpare.resources import Ledger
 from textpare.runs.model_folder import MINIMIZER, NETWORK, TEACHER
 from textpare.storage import read_json, write_json
 from textpare.tasks.kinds import TASKS
-from textpare.tasks.predictor import DEFAULTS, NO_SCOPE, Options, Predictor
+from textpare.tasks.predictor import DEFAULTS, NO_EXPLANATION, NO_SCOPE, Options, Predictor
 from textpare.tasks.task import Task
 from textpare.text.cleaning import clean, one_line
 
@@ -110,6 +111,14 @@ class MinimizedClassifier(Predictor):
 
     def answer(self, rows: Sequence[Example], options: Options = DEFAULTS) -> list[Prediction]:
         batch = Batch.of(rows)
+        found = self._answer(batch, options)
+        if not options.explain:
+            return found
+        require(batch.sides == 1 and len(self.teacher.members) > 1, NO_EXPLANATION)
+        words = explanations(self.teacher, batch.texts, np.array([self.task.direction(one) for one in found]))
+        return [changed(one, explanation=own) for one, own in zip(found, words, strict=True)]
+
+    def _answer(self, batch: Batch, options: Options) -> list[Prediction]:
         if options.out_of_scope:
             found, familiarity = self.familiarity(batch, cascade=options.cascade)
             assert self.scope is not None
@@ -156,7 +165,12 @@ class MinimizedClassifier(Predictor):
         """Which rows go to the network. That follows from each row's own scores alone."""
         if self.second is None or self.second.threshold is None or not cascade:
             return np.full(len(batch), self.second is not None)
-        return (self.task.margins(scores["teacher"]) < self.second.threshold) & ~_blank(batch)
+        return self.is_unsure(scores["teacher"]) & ~_blank(batch)
+
+    def is_unsure(self, scores: np.ndarray) -> np.ndarray:
+        if self.second is None or self.second.threshold is None:
+            return np.full(len(scores), self.second is not None)
+        return self.task.margins(scores) < self.second.threshold
 
     def _predictions(
         self, batch: Batch, scores: Scores, sent: np.ndarray, reading: Reading | None, pared: Sequence[str] = ()
@@ -173,6 +187,9 @@ class MinimizedClassifier(Predictor):
                 baselines=dict(zip(scores, answers, strict=True)),
                 stage="linear",
             )
+        if "full" in scores:
+            for one, margin in zip(found, self.task.margins(scores["teacher"]).tolist(), strict=True):
+                one["margin"] = margin
         if self.second and reading:
             blended = self.second.blend.scores({name: one[sent] for name, one in scores.items()} | reading.scores)
             own = zip(

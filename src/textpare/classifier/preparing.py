@@ -16,6 +16,7 @@ from textpare.data.example import Example
 from textpare.data.label_values import label_texts, named_label
 from textpare.errors import require
 from textpare.linear.features import Batch
+from textpare.linear.learning_curve import learning_curve
 from textpare.linear.static import StaticVectors
 from textpare.linear.teacher import CrossFit, Teacher
 from textpare.linear.trainer import TeacherTrainer
@@ -150,8 +151,9 @@ def prepare(dataset: Dataset, settings: Settings, backbone: str, ledger: Ledger)
         teacher = trainer.teacher() if selects or settings.blend else trainer.baseline()
         cross_fit = minimizer.fit_evidence(trainer, teacher, settings.evidence_mode) if selects else None
         folded = Folded(trainer.held_rows, trainer.folds, trainer.held_out_scores(teacher)) if settings.blend else None
+        curve = learning_curve(trainer, teacher) if settings.blend else {}
     prepared = Prepared(dataset, task, settings, ledger, minimizer, teacher, names, folded)
-    prepared.metrics = {f"teacher/{name}": weight for name, weight in teacher.mix.weights.items()}
+    prepared.metrics = {f"teacher/{name}": weight for name, weight in teacher.mix.weights.items()} | curve
     if settings.network:
         with ledger.phase("extraction"):
             minimizer.fit(trainer.batch.texts.raw)

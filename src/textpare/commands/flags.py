@@ -66,7 +66,7 @@ def locations(flags: argparse.Namespace) -> dict[str, Any]:
 
 
 def column_choice(flags: argparse.Namespace) -> ColumnChoice:
-    named = {role: getattr(flags, f"{role}_column", None) for role in ("text", "pair", "label", "image")}
+    named = {role: getattr(flags, f"{role}_column", None) for role in ("text", "pair", "label", "image", "group")}
     return ColumnChoice(**named, flag="--", encoding=flags.encoding, header=flags.header)
 
 

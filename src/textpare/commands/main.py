@@ -21,6 +21,7 @@ VERBS = {
     "validate": "score a run or a checkpoint on its validation rows",
     "test": "score a run on its test rows, or on another labelled file",
     "predict": "add predictions to a file of raw texts",
+    "audit": "find wrong labels in a file",
     "minimize": "pare a file's texts, and report the size saved",
     "export": "write a classifier as ONNX, for fast prediction without torch",
     "search": "find the best recipe, and leave it as a run folder",

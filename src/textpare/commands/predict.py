@@ -30,6 +30,7 @@ def parser() -> Parser:
     parser.add_argument(
         "--out_of_scope", action="store_true", help="leave a row unanswered if it is unlike all training rows"
     )
+    parser.add_argument("--explain", action="store_true", help="add explanation: the words for and against the answer")
     parser.add_argument("--show_stage", action="store_true", help="add stage: linear, network or llm")
     parser.add_argument("--show_text", action="store_true", help="add pared_text: what the network or the LLM read")
     parser.add_argument("--probabilities", action="store_true", help="add probabilities: a JSON object by label")
@@ -45,11 +46,16 @@ def run(arguments: list[str]) -> None:
     from textpare.serving.batch import predict_table
     from textpare.serving.loading import open_model
     from textpare.tasks.kinds import TASKS
-    from textpare.tasks.predictor import NO_SCOPE, Options
+    from textpare.tasks.predictor import NO_EXPLANATION, NO_SCOPE, Options
 
     output, folder, ledger = Path(flags.output).expanduser(), ModelFolder.open(flags.run), Ledger()
-    (options := Options(flags.min_confidence, flags.cascade, flags.out_of_scope)).check(TASKS[folder.manifest.task])
+    (options := Options(flags.min_confidence, flags.cascade, flags.out_of_scope, flags.explain)).check(
+        TASKS[folder.manifest.task]
+    )
     require(SCOPE in folder.manifest.files or not flags.out_of_scope, NO_SCOPE)
+    require(
+        not flags.explain or (folder.manifest.kind == "classifier" and not folder.manifest.columns.pair), NO_EXPLANATION
+    )
     table, columns = open_input(flags, folder)
     model = open_model(folder, ledger, locations(flags))
     if flags.dry_run:
@@ -61,6 +67,7 @@ def run(arguments: list[str]) -> None:
         return
     extras = {
         "stage": flags.show_stage,
+        "explanation": flags.explain,
         "pared_text": flags.show_text,
         "probabilities": flags.probabilities,
         "trace": flags.trace,

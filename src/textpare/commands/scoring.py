@@ -23,6 +23,7 @@ def scoring_parser(verb: str, description: str | None) -> Parser:
     parser = Parser(verb, description, epilog="With --ckpt_path, LightningCLI's overrides apply as in `fit`.")
     parser.add_argument("--run", metavar="DIR", help="a run folder, or its model/ folder")
     parser.add_argument("--input", metavar="F", help="labelled rows to score in place of the run's own")
+    parser.add_argument("--against", metavar="DIR", help="another run or export, to compare with on the same rows")
     parser.add_columns(labelled=True)
     parser.add_reading()
     parser.add_locations()
@@ -44,6 +45,7 @@ def score_command(parser: Parser, arguments: list[str], split: str) -> None:
     folder, ledger = ModelFolder.open(flags.run), Ledger()
     labelled = _read_input(flags, folder, split) if flags.input else None
     rows = [] if labelled else _stored_rows(folder, split)
+    rival = _open_rival(flags, folder, rows, split) if flags.against else None
 
     from textpare.serving.loading import open_model
     from textpare.training.scoring import score_model
@@ -54,8 +56,26 @@ def score_command(parser: Parser, arguments: list[str], split: str) -> None:
         f"{flags.input} has no labels: they are all -1. Use `predict`.",
     )
     rows = labelled.for_task(model.task.name, model.labels) if labelled else rows
-    results, metrics = score_model(model, folder, rows, split, ledger)
+    other = open_model(rival, Ledger(), {"max_calls": flags.max_calls}) if rival else None
+    results, metrics = score_model(model, folder, rows, Path(flags.input or split).name, split, ledger, other)
     print(summary(metrics, ledger, Path(flags.run).expanduser(), results.path))
+
+
+def _open_rival(flags: Namespace, folder: ModelFolder, stored: list[Example], split: str) -> ModelFolder:
+    rival = ModelFolder.open(flags.against)
+    ours, theirs = (
+        f"{one.task} on {'images' if one.columns.image else 'pairs' if one.columns.pair else 'single texts'}"
+        for one in (folder.manifest, rival.manifest)
+    )
+    require(ours == theirs, f"{flags.run} does {ours}, and {flags.against} does {theirs}: they cannot be compared.")
+    if stored and rival.run and rival.run.split(split).is_file():
+        held = {row.key for row in read_examples(rival.run.split(split))}
+        if others := sum(row.key not in held for row in stored):
+            warn(
+                f"{others:,} of these rows are not among the {split} rows of {flags.against}, which may have learned "
+                "from them. Give rows that neither has seen with --input."
+            )
+    return rival
 
 
 def _read_input(flags: Namespace, folder: ModelFolder, split: str) -> Labelled:
@@ -79,6 +99,7 @@ def _score_checkpoint(arguments: list[str], split: str) -> None:
     from textpare.training.lightning_cli import TextpareCLI
     from textpare.training.scoring import score_checkpoint
 
+    require(not any(word.startswith("--against") for word in arguments), "--against compares models: use --run DIR.")
     verb = "test" if split == "test" else "validate"
     parser = Parser(verb, None)
     parser.add_argument("--ckpt_path", required=True)

@@ -20,7 +20,7 @@ from textpare.context.pipeline import DEFAULT_PIPELINE, pipeline_identity
 from textpare.context.recipe import EVIDENCE, Recipe
 from textpare.data.streaming import chunks
 from textpare.linear.features import Batch
-from textpare.linear.teacher import FOLDS, CrossFit, Teacher, fold_of
+from textpare.linear.teacher import FOLDS, CrossFit, Teacher
 from textpare.linear.trainer import TeacherTrainer
 from textpare.notices import progress, warn
 from textpare.storage import read_json, write_json
@@ -105,7 +105,7 @@ class Minimizer:
             (
                 text,
                 {layer: values[row] for layer, values in annotations.items()},
-                fold_of(raw) if cross_fit else -1,
+                cross_fit.fold(raw) if cross_fit else -1,
                 rooms[row] if rooms else self.budget.room,
             )
             for row, (text, raw) in enumerate(zip(plain, whole or split.raw, strict=True))

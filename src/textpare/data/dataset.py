@@ -3,21 +3,21 @@
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import combinations
+from dataclasses import dataclass, replace
 from typing import Any
 
+from textpare.data.copies import report_copies, with_groups
 from textpare.data.example import Example, TaskName
 from textpare.data.formats import limits
 from textpare.data.formats.cells import cell_text, parse_score
-from textpare.data.formats.columns import ColumnChoice, Columns, Unlabelled
+from textpare.data.formats.columns import ColumnChoice, Columns, Unlabelled, plain
 from textpare.data.formats.sources import open_source, open_split
 from textpare.data.formats.table import Table
 from textpare.data.guesses import report_classes
 from textpare.data.label_values import infer_task, label_key, spellings
 from textpare.data.reader import Labelled, find_columns, row_input
-from textpare.data.splits import draw, subsample
-from textpare.errors import require
+from textpare.data.splits import draw, next_fold, subsample
+from textpare.errors import TextpareError, require
 from textpare.notices import inform, some, warn
 from textpare.storage import digest
 
@@ -64,20 +64,16 @@ def read_dataset(
     resplit: bool,
     seed: int,
     few_labels: bool | None = False,
+    fold: int = 0,
 ) -> Dataset:
     """Read the splits that `sources` gives, draw the missing ones, and report what a user should know of them.
     `few_labels` keeps for training the rows that the default shares would take; None does so if there are few."""
     given = _read_splits(sources, choice, task)
     columns = given["train"].columns
-    how = "as given" if task else "inferred from the labels; --data.task overrides it"
-    task = "multi_label" if given["train"].has_tags else task
-    task = task or infer_task(given["train"].labels, paired=columns.pair is not None, column=columns.label or "")
-    inform(f"Task: {task}{' on pairs of texts' if columns.pair else ' on images' if columns.image else ''} ({how}).")
-    names = _class_names([label for rows in given.values() for label in rows.labels]) if task in _NAMED else []
-    if task == "classification":
-        report_classes(given["train"].labels, columns.label or "prediction", choice.flag)
+    task, names = settle_task(list(given.values()), task, choice.flag)
     splits = {name: rows.for_task(task, names) for name, rows in given.items()}
     source = digest([[(row.key.hex(), row.label) for row in rows] for rows in splits.values()])
+    splits = with_groups(splits, [cell for name, rows in given.items() for cell in _groups(rows, choice, name)])
     if resplit:
         splits = {"train": [row for rows in splits.values() for row in rows]}
     require(
@@ -89,17 +85,36 @@ def read_dataset(
             else ""
         ),
     )
-    _report_copies(splits)
+    report_copies(splits)
     missing, stratified = {name: share for name, share in shares.items() if name not in splits}, task != "generation"
     few = task in _NAMED and missing.get("validation") in (0, DEFAULT_SHARE) and _are_few(splits["train"], few_labels)
     if few:
         inform("With so few rows a label, all are kept for training. --data.few_labels false draws the usual splits.")
         missing = {name: 0.0 if share == DEFAULT_SHARE else share for name, share in missing.items()}
     splits |= draw(splits["train"], missing, seed, stratified=stratified)
+    if choice.group and (empty := [name for name, share in missing.items() if share and not splits[name]]):
+        raise TextpareError(
+            f"The groups of {choice.group!r} are too few or too large to draw a {empty[0]} split. Raise "
+            f"--data.{empty[0]}_share, or give --data.{empty[0]}."
+        )
+    splits = next_fold(splits, fold, seed, stratified=stratified)
     splits = {name: subsample(rows, max_rows.get(name), seed, stratified=stratified) for name, rows in splits.items()}
     inform("Rows: " + ", ".join(f"{len(splits[name]):,} {name}" for name in _SPLITS) + ".")
     labels = _report_classes(splits) if task in _NAMED else ()
     return Dataset(task, labels, columns, splits["train"], splits["validation"], splits["test"], source, few)
+
+
+def settle_task(given: Sequence[Labelled], named: TaskName | None, flag: str) -> tuple[TaskName, list[str]]:
+    """The task of the first rows, and the spelling of each class or tag of them all."""
+    first, columns = given[0], given[0].columns
+    task = "multi_label" if first.has_tags else named
+    task = task or infer_task(first.labels, paired=columns.pair is not None, column=columns.label or "")
+    how = "as given" if named else f"inferred from the labels; {flag}task overrides it"
+    inform(f"Task: {task}{' on pairs of texts' if columns.pair else ' on images' if columns.image else ''} ({how}).")
+    names = _class_names([label for rows in given for label in rows.labels]) if task in _NAMED else []
+    if task == "classification":
+        report_classes(first.labels, columns.label or "prediction", flag)
+    return task, names
 
 
 def read_unlabelled(
@@ -184,6 +199,12 @@ def _read_splits(
     return given
 
 
+def _groups(rows: Labelled, choice: ColumnChoice, split: str) -> list[str]:
+    """Only the training rows must have the column."""
+    present = plain(choice.group or "") in map(plain, [*rows.table.columns, *rows.table.paths])
+    return rows.groups(choice if present or split == "train" else replace(choice, group=None))
+
+
 def _if_labelled(
     table: Table, choice: ColumnChoice, task: TaskName | None, train: Labelled, *, asked_for: bool
 ) -> Labelled | None:
@@ -221,20 +242,6 @@ def _class_names(labels: Sequence[str]) -> list[str]:
     if merged := [" = ".join(map(repr, forms)) for forms in found.values() if len(forms) > 1]:
         warn(f"Labels that differ only in case, spacing or a final .0 were merged: {some(merged)}.")
     return [min(forms, key=lambda form: len(form) - len(label_key(form))) for forms in found.values()]
-
-
-def _report_copies(splits: Mapping[str, list[Example]]) -> None:
-    keys = {name: [row.key for row in rows] for name, rows in splits.items()}
-    if copies := len(keys["train"]) - len(set(keys["train"])):
-        conflicts = len(set(zip(keys["train"], (row.label for row in splits["train"]), strict=True)))
-        inform(
-            f"{copies:,} rows are duplicates of an earlier text, {conflicts - len(set(keys['train'])):,} with another "
-            "label. They are kept, on one side of any split that is drawn."
-        )
-    for first, second in combinations(keys, 2):
-        seen = set(keys[first])
-        if shared := sum(key in seen for key in keys[second]):
-            warn(f"The splits overlap: {shared:,} {second} rows have a text that is also in {first}.")
 
 
 def _report_classes(splits: Mapping[str, list[Example]]) -> tuple[str, ...]:

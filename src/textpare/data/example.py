@@ -9,12 +9,14 @@ TaskName = Literal["classification", "multi_label", "regression", "generation"]
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """`label` is a class, a row's tags, a score or the text to be written. An image's row has no text."""
+    """`label` is a class, a row's tags, a score or the text to be written. An image's row has no text. Rows that
+    share a `group` stay on one side of every split."""
 
     text: str
     label: Any = None
     text_pair: str | None = None
     image: bytes | None = field(default=None, repr=False)
+    group: bytes | None = field(default=None, repr=False, compare=False)
 
     @property
     def input(self) -> str | tuple[str, str] | bytes:

@@ -22,6 +22,8 @@ class Prediction:
         baselines: What other methods answer for this row, by name.
         trace: The questions that an LLM was asked, with its replies and their tokens.
         stage: Who answered: `linear`, `network` or `llm`.
+        explanation: If asked for, the words that counted `for` the answer and `against` it, in the first stage.
+        margin: In a test of a cascade, how sure the first stage was.
     """
 
     prediction: str | float | list[str] | None
@@ -32,6 +34,8 @@ class Prediction:
     baselines: dict[str, Any] = field(default_factory=dict, repr=False)
     trace: list[dict[str, Any]] = field(default_factory=list, repr=False)
     stage: str | None = field(default=None, repr=False)
+    explanation: dict[str, dict[str, float]] | None = field(default=None, repr=False)
+    margin: float | None = field(default=None, repr=False)
 
     @property
     def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
@@ -55,6 +59,15 @@ def _set_text(prediction: Prediction, text: str | Callable[[], str]) -> None:
 Prediction.text = property(_text, _set_text)  # type: ignore[assignment]
 
 
+@dataclass(frozen=True)
+class Outcomes:
+    """Arrays over held-out rows: the confidence of each answer, whether it was right, and the rows it stands for."""
+
+    confidence: Any
+    right: Any
+    weights: Any
+
+
 def abstain(predictions: list[Prediction], min_confidence: float) -> list[Prediction]:
     require(
         not min_confidence or all(row.confidence is not None for row in predictions),
@@ -63,6 +76,11 @@ def abstain(predictions: list[Prediction], min_confidence: float) -> list[Predic
     return [withheld(row, "low_confidence") if (row.confidence or 0) < min_confidence else row for row in predictions]
 
 
-def withheld(row: Any, status: str) -> Prediction:
+def changed(row: Any, **changes: Any) -> Prediction:
+    """As `replace`, but a text that nobody has asked for is not worked out."""
+    return replace(row, text=row._text, **changes)
+
+
+def withheld(row: Prediction, status: str) -> Prediction:
     """Without its answer. A status that already says why it is not to be trusted stays."""
-    return replace(row, prediction=None, status=status if row.status == OK else row.status, text=row._text)
+    return changed(row, prediction=None, status=status if row.status == OK else row.status)

@@ -64,9 +64,9 @@ def write_used_columns(table: Table, choice: ColumnChoice, path: Path, *, labell
     """Keep what a fit reads of a table, and nothing else of it."""
     with muted():
         columns = find_columns(table, choice, labelled=labelled)
-    used = [
-        name for name in (*table.columns, *table.paths) if name in (*columns.names, "prediction", "status", "answer")
-    ]
+    present = [*table.columns, *table.paths]
+    group = choice.group and next((name for name in present if plain(name) == plain(choice.group)), None)
+    used = [name for name in present if name in (*columns.names, group, "prediction", "status", "answer")]
 
     def kept(name: str, cell: Any) -> Any:
         if name == columns.image:
@@ -80,12 +80,14 @@ def write_used_columns(table: Table, choice: ColumnChoice, path: Path, *, labell
 
 @dataclass(frozen=True)
 class Labelled:
-    """A table's usable rows, their labels still as typed: a text or, where they are tags, a tuple of them."""
+    """A table's usable rows, their labels still as typed: a text or, where they are tags, a tuple of them.
+    `numbers` are what the user knows the rows by, and `places` count from the table's first."""
 
     table: Table
     columns: Columns
     examples: list[Example]
     numbers: list[int]
+    places: list[int]
 
     @classmethod
     def read(
@@ -96,20 +98,24 @@ class Labelled:
         columns = columns or find_columns(table, choice, labelled=True)
         what = "readable image" if columns.image else "text"
         rows = [
-            (number, row_input(row, columns, table.name), _label_cell(row, columns), _file(row, table, columns))
-            for number, row in _accepted(table, columns)
+            (number, row_input(row, columns, table.name), _label_cell(row, columns), _file(row, table, columns), place)
+            for place, (number, row) in _accepted(table, columns)
         ]
         labels = read_labels(
-            [cell for _, _, (cell, _), _ in rows], task, columns, lambda at: f"{table.name}, {table.unit} {rows[at][0]}"
+            [cell for _, _, (cell, _), _, _ in rows],
+            task,
+            columns,
+            lambda at: f"{table.name}, {table.unit} {rows[at][0]}",
         )
-        examples, numbers, predicted = [], [], 0
+        examples, numbers, kept, predicted = [], [], [], 0
         skipped: dict[str, list[object]] = {what: [], "label": []}
-        for (number, example, (_, is_prediction), file), label in zip(rows, labels, strict=True):
+        for (number, example, (_, is_prediction), file, place), label in zip(rows, labels, strict=True):
             if example.is_blank or label is None:
                 skipped[what if example.is_blank else "label"].append(file or number)
             else:
                 examples.append(Example(example.text, label, example.text_pair, example.image))
                 numbers.append(number)
+                kept.append(place)
                 predicted += is_prediction
         if not examples:
             raise Unlabelled(f"{table.name} has no row with both a {what} and a label ({columns}).")
@@ -125,11 +131,17 @@ class Labelled:
         for missing, places in skipped.items():
             if places:
                 warn(f"Skipped {len(places):,} rows with no {missing}: {table.unit} {some(places)}.")
-        return cls(table, columns, examples, numbers)
+        return cls(table, columns, examples, numbers, kept)
 
     def is_withheld(self, known: Sequence[str]) -> bool:
         """Whether every label is -1, as GLUE has for the ones that it keeps to itself."""
         return set(map(label_key, set(self.labels))) == {"-1"} and "-1" not in known
+
+    def groups(self, choice: ColumnChoice) -> list[str]:
+        """Each example's cell in the group column. An empty one is in no group."""
+        column = choice.find_group([*self.table.columns, *self.table.paths], self.table.name)
+        cells = [label_key(cell_text(cell_at(row, column))) for _, row in self.table] if column else []
+        return [cells[place] if column else "" for place in self.places]
 
     @property
     def has_tags(self) -> bool:
@@ -161,21 +173,21 @@ class Labelled:
         return [replace(example, label=score) for example, score in zip(self.examples, scores, strict=True)]
 
 
-def _accepted(table: Table, columns: Columns) -> Iterable[Record]:
+def _accepted(table: Table, columns: Columns) -> Iterable[tuple[int, Record]]:
     """Prodigy's `answer` says whether a row's label was accepted. A rejected label says nothing of the right one."""
     column = next((name for name in table.columns if plain(name) == "answer"), None)
     if column is None:
-        return table
+        return enumerate(table)
     answers = [label_key(cell_text(row.get(column))) for _, row in table]
     if not set(answers) <= {"accept", "reject", "ignore", ""} or not any(answers):
-        return table
+        return enumerate(table)
     wanted = ("accept", "reject") if column == columns.label else ("accept",)
     if left := Counter(answer or "none" for answer in answers if answer not in wanted):
         warn(
             f"Left out {left.total():,} rows of {table.name} whose {column} is "
             f"{some(f'{name} ({count:,})' for name, count in left.items())}."
         )
-    return compress(table, [answer in wanted for answer in answers])
+    return compress(enumerate(table), [answer in wanted for answer in answers])
 
 
 def _label_cell(row: Mapping[str, Any], columns: Columns) -> tuple[Any, bool]:

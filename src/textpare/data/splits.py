@@ -1,10 +1,11 @@
-"""Drawing seeded, stratified splits that keep copies of a text together."""
+"""Drawing seeded, stratified splits that keep copies of a text, and groups, together."""
 
 import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from textpare.data.example import Example
+from textpare.errors import require
 
 MIN_CLASS_ROWS = 3  # a rarer class stays whole in training
 
@@ -16,7 +17,7 @@ def draw(
     `train`."""
     copies: dict[bytes, list[Example]] = defaultdict(list)
     for example in examples:
-        copies[example.key].append(example)
+        copies[example.group or example.key].append(example)
     splits: dict[str, list[Example]] = {name: [] for name in ["train", *shares]}
     owed = dict.fromkeys(shares, 0.0)  # carried from class to class, so that small classes' fractions add up
     for stratum in _strata(list(copies.values()), seed, stratified):
@@ -37,6 +38,19 @@ def draw(
     for rows_of_split in splits.values():
         random.Random(seed).shuffle(rows_of_split)
     return splits
+
+
+def next_fold(
+    splits: Mapping[str, list[Example]], fold: int, seed: int, *, stratified: bool
+) -> dict[str, list[Example]]:
+    """As many validation rows again, none of which an earlier fold had. Those go to training."""
+    train, validation, earlier = splits["train"], splits["validation"], list[Example]()
+    for _ in range(fold):
+        require(len(validation) < len(train), "There are too few rows for this --data.validation_fold.")
+        earlier += validation
+        drawn = draw(train, {"validation": len(splits["validation"]) / len(train)}, seed, stratified=stratified)
+        train, validation = drawn["train"], drawn["validation"]
+    return {**splits, "train": train + earlier, "validation": validation}
 
 
 def _take(stratum: list[list[Example]], group: list[Example]) -> None:

@@ -81,7 +81,7 @@ def fit_scores(pool: Rows) -> tuple[CheapModel, Scores]:
 
 def _folds(pool: Rows) -> np.ndarray:
     texts = zip(pool.examples, joined(pool.examples), strict=True)
-    return np.array([fold_of(row.key.hex() if row.image else text) for row, text in texts])
+    return np.array([fold_of(row.key.hex() if row.image else text, row.group) for row, text in texts])
 
 
 def _mixed(scores: Scores, mix: Blend) -> Scores:

@@ -20,6 +20,7 @@ from textpare.in_context.retrieval.retriever import Rows
 from textpare.in_context.selection import Selection, select
 from textpare.in_context.tuples import ScoreTuples, build_tuples
 from textpare.in_context.zero_shot import MOST_TEXTS, from_names
+from textpare.linear.features import Batch
 from textpare.linear.trainer import TeacherTrainer
 from textpare.networks.embedder import Embedder, ImageEmbedder
 from textpare.networks.pretrained import warn_of_unknown_tokens
@@ -65,7 +66,7 @@ def make_draft(options: Options, scheme: Scheme, llm: LLM, dataset: Dataset, led
     scores: cheap.Scores = {}
     with ledger.phase("teacher"):
         if task.labels and not images and (options.tries_methods or options.pares_by_evidence):
-            trainer = TeacherTrainer(texts, task.targets([row.label for row in examples]), task)
+            trainer = TeacherTrainer(Batch.joined(examples), task.targets([row.label for row in examples]), task)
             teacher = trainer.teacher()
         if options.tries_methods:
             side, scores = cheap.fit_classes(pool, task, trainer, teacher) if task.labels else cheap.fit_scores(pool)

@@ -39,7 +39,7 @@ from textpare.in_context.retrieval.selector import Selector, Tools
 from textpare.linear.teacher import CrossFit
 from textpare.networks.embedder import Embedder
 from textpare.resources import Ledger
-from textpare.tasks.predictor import DEFAULTS, NO_SCOPE, Options, Predictor
+from textpare.tasks.predictor import DEFAULTS, NO_EXPLANATION, NO_SCOPE, Options, Predictor
 
 PLANNED_ROWS = 24
 
@@ -177,6 +177,7 @@ class InContextModel(Predictor):
 
     def _method(self, options: Options) -> Method:
         require(not options.out_of_scope, NO_SCOPE)
+        require(not options.explain, NO_EXPLANATION)
         return self.method if options.cascade else replace(self.method, ask_below=None)
 
     def _answer(self, rows: Rows, method: Method) -> list[Prediction]:

@@ -18,6 +18,7 @@ from textpare.tasks.task import Task
 
 _SCREENING_SHARE = 0.3
 _FOLDS = 5
+_NOISE = 1.65  # standard errors. The best is the best of several, and so is flattered.
 FEWEST_ROWS = 10
 
 
@@ -50,7 +51,7 @@ def views(base: Method) -> list[Method]:
 
 def select(model: InContextModel, scores: Scores, order: Sequence[int], budget: int) -> Selection:
     """Try every way of asking on a few pool rows, spend the rest of the budget on those still in the race, and ship
-    the cheapest method whose loss is within one standard error of the best.
+    the cheapest method whose loss is within noise of the best.
 
     `scores` are the cheap side's for each pool row, from models that did not see it; `order` lists the rows to use.
     """
@@ -151,4 +152,4 @@ def _trial(task: Task, method: Method, walks: list[Walk], cheap: np.ndarray, tru
 
 def _ties(trial: Trial, best: Trial) -> bool:
     gaps = trial.losses - best.losses
-    return bool(gaps.mean() <= gaps.std() / np.sqrt(len(gaps)) + 1e-3 * best.losses.mean() + 1e-9)
+    return bool(gaps.mean() <= _NOISE * gaps.std() / np.sqrt(len(gaps)) + 1e-3 * best.losses.mean() + 1e-9)

@@ -15,26 +15,35 @@ from textpare.linear.static import StaticVectors
 from textpare.text.splitting import SplitTexts
 from textpare.text.words import WORD
 
-NGRAMS, STATIC, LIKENESS = "ngrams", "static", "likeness"
+NGRAMS, STATIC, LIKENESS, FROZEN = "ngrams", "static", "likeness", "frozen"
 
 Features = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Rows whose `texts` are split, row after row. A row has as many texts as there are `sides`."""
+    """Rows whose `texts` are split, row after row. A row has as many texts as there are `sides`. Training rows
+    bring their `groups`."""
 
     texts: SplitTexts
     sides: int = 1
+    groups: Sequence[bytes | None] = ()
 
     @classmethod
     def of(cls, rows: "Batch | Sequence[Example] | Sequence[str]") -> "Batch":
         if isinstance(rows, Batch):
             return rows
         examples = [row for row in rows if isinstance(row, Example)]
+        groups = [row.group for row in examples]
         if examples and examples[0].text_pair is not None:
-            return cls(SplitTexts.of([text or "" for row in examples for text in (row.text, row.text_pair)]), 2)
-        return cls(SplitTexts.of([row.text for row in examples] if examples else rows))  # type: ignore[arg-type]
+            return cls(SplitTexts.of([text or "" for row in examples for text in (row.text, row.text_pair)]), 2, groups)
+        return cls(SplitTexts.of([row.text for row in examples] if examples else rows), 1, groups)  # type: ignore[arg-type]
+
+    @classmethod
+    def joined(cls, rows: Sequence[Example]) -> "Batch":
+        """With each pair as one text."""
+        texts = [row.text if row.text_pair is None else f"{row.text} {row.text_pair}" for row in rows]
+        return cls(SplitTexts.of(texts), 1, [row.group for row in rows])
 
     def __len__(self) -> int:
         return len(self.texts) // self.sides

@@ -57,6 +57,14 @@ class StaticVectors:
         """One unit vector a text."""
         return np.vstack([self._vectors(self._counts(batch)) for batch in texts.batches(BATCH)])
 
+    def word_parts(self, text: SplitTexts) -> np.ndarray:
+        """For each word of one text, its part of that text's vector."""
+        words = self._pieces(text.hashes, text.spellings)[text.words]
+        counts = np.bincount(words.indices, minlength=len(self.table))[words.indices]
+        words.data = ((1 + np.log(counts)) / counts * self.weights[words.indices]).astype(np.float32)
+        parts = words @ self._floats
+        return parts / np.linalg.norm(parts.sum(axis=0)).clip(1e-9)
+
     def save(self, folder: Path) -> None:
         save_file({name: np.ascontiguousarray(getattr(self, name)) for name in _ARRAYS}, folder / "static.safetensors")
         (folder / "tokenizer.json").write_text(self.tokenizer_json, encoding="utf-8")

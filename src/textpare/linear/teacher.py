@@ -19,16 +19,21 @@ from textpare.storage import read_json, write_json
 FOLDS = 5
 
 
-def fold_of(text: str) -> int:
-    """A row's fold comes from its text alone, so copies of a text share a fold and no label moves a row."""
-    return zlib.crc32(same_text_key(text)) % FOLDS
+def fold_of(text: str, group: bytes | None = None) -> int:
+    """A row's fold comes from its group or else its text, so that copies share a fold and no label moves a row."""
+    return zlib.crc32(group or same_text_key(text)) % FOLDS
 
 
 @dataclass(frozen=True)
 class CrossFit:
-    """For each fold, the evidence weights of a teacher that never saw it. A fold with nothing to pare has none."""
+    """For each fold, the evidence weights of a teacher that never saw it. A fold with nothing to pare has none.
+    `groups` has those of the texts that are in one."""
 
     weights: dict[int, np.ndarray]
+    groups: dict[str, bytes]
+
+    def fold(self, text: str) -> int:
+        return fold_of(text, self.groups.get(text))
 
 
 @dataclass(frozen=True)

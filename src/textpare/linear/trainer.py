@@ -9,7 +9,7 @@ import numpy as np
 
 from textpare.linear import solvers
 from textpare.linear.blend import Blend, blended_loss
-from textpare.linear.features import LIKENESS, NGRAMS, STATIC, Batch, features_of
+from textpare.linear.features import FROZEN, LIKENESS, NGRAMS, STATIC, Batch, features_of
 from textpare.linear.ngrams import Vocabulary
 from textpare.linear.static import StaticVectors
 from textpare.linear.teacher import FOLDS, CrossFit, Teacher, fold_of
@@ -45,10 +45,18 @@ class TeacherTrainer:
 
     @cached_property
     def folds(self) -> np.ndarray:
-        return np.array([*map(fold_of, self.batch.whole[: len(self.batch) - self.given]), *[FOLDS] * self.given])
+        texts = self.batch.whole[: len(self.batch) - self.given]
+        return np.array([*(fold_of(text, self._groups.get(text)) for text in texts), *[FOLDS] * self.given])
+
+    @cached_property
+    def _groups(self) -> dict[str, bytes]:
+        return {text: group for text, group in zip(self.batch.whole, self.batch.groups, strict=False) if group}
 
     def fit(self, names: Sequence[str], chosen: np.ndarray | None = None) -> dict[str, np.ndarray]:
-        return {name: self._solve(name, self.features.get(name, self.rows), chosen) for name in names}
+        return {name: self._solve(name, self.read_by(name), chosen) for name in names}
+
+    def read_by(self, member: str) -> Any:
+        return self.features.get(member, self.rows)
 
     def baseline(self) -> Teacher:
         return Teacher(self.vocabulary, self.fit(self.task.members[:1]), Blend({self.task.members[0]: 1.0}))
@@ -79,7 +87,7 @@ class TeacherTrainer:
     def cross_fit(self, folds: Collection[int] = range(FOLDS)) -> CrossFit:
         for fold in progress(set(folds) - set(self._evidence_weights), "Cross-fitting the teacher"):
             self._evidence_weights[fold] = self._solve(self.task.evidence_member, self.rows, self.folds != fold)
-        return CrossFit({fold: self._evidence_weights[fold] for fold in folds})
+        return CrossFit({fold: self._evidence_weights[fold] for fold in folds}, self._groups)
 
     def evidence_mode(self) -> Literal["windows", "words", "head"]:
         """Windows where word order carries signal, which shows as bigrams helping on held-out rows; else words.
@@ -109,7 +117,7 @@ class TeacherTrainer:
     def held_out(self, name: str) -> np.ndarray:
         """A member's scores of `held_rows`, each from a fit that did not see its fold."""
         if name not in self._held_out:
-            self._held_out[name] = self._cross_scores(name, self.features.get(name, self.rows))
+            self._held_out[name] = self._cross_scores(name, self.read_by(name))
         return self._held_out[name]
 
     def _cross_scores(self, name: str, features: Any) -> np.ndarray:
@@ -124,7 +132,8 @@ class TeacherTrainer:
         return np.concatenate(parts)
 
     def _solve(self, name: str, features: Any, chosen: np.ndarray | None) -> np.ndarray:
-        solver = solvers.SOLVERS[{STATIC: self.task.dense_solver, LIKENESS: "by_loss"}.get(name, name)]
+        dense = {STATIC: self.task.dense_solver, FROZEN: self.task.dense_solver, LIKENESS: "by_loss"}
+        solver = solvers.SOLVERS[dense.get(name, name)]
         if chosen is None:
             return solver(features, self.targets, self.task)
         return solver(features[chosen], self.targets[chosen], self.task)

@@ -132,3 +132,12 @@ def predicted_against_true(rows: Rows) -> str:
         axes.plot(truth, predicted, "o", color=_INK, alpha=0.4, ms=3)
         axes.set(xlabel="true score", ylabel="predicted score")
     return _svg(output)
+
+
+def line(across: Any, up: Any, xlabel: str, ylabel: str, *, mark: float | None = None, points: bool = False) -> str:
+    with _chart(3.8, 3.4) as (axes, output):
+        axes.plot(across, up, "o-" if points else "-", color=_INK)
+        if mark is not None:
+            axes.axvline(mark, color="#d55e00", linestyle="--", linewidth=1)
+        axes.set(xlabel=xlabel, ylabel=ylabel, xlim=(0, None))
+    return _svg(output)

@@ -52,13 +52,16 @@ def by_label(metrics: Mapping[str, float], split: str, title: str, most: int | N
 
 
 def find_runs(folders: Sequence[Path]) -> list[Path]:
-    """The finished runs in or below these folders. A search's own files are a copy of one of its trials."""
+    """The finished runs in or below these folders, and the results of `test` that lie outside a run. A search's own
+    files are a copy of one of its trials."""
 
     def below(folder: Path) -> Iterator[Path]:
         if (folder / "search.json").is_file() and (folder / "trials").is_dir():
             yield from below(folder / "trials")
         elif RunFolder(folder).config.is_file():
             yield from [folder] if RunFolder(folder).finished else []
+        elif RunFolder(folder).finished and RunFolder(folder).predictions.is_file():  # what `test` left
+            yield folder
         else:
             for child in sorted(folder.iterdir()):
                 if child.is_dir() and not child.is_symlink() and not child.name.startswith("."):
@@ -68,9 +71,25 @@ def find_runs(folders: Sequence[Path]) -> list[Path]:
     for folder in folders:
         require(folder.is_dir(), f"There is no folder {folder}.")
         runs = list(below(folder))
-        require(runs, f"{folder} holds no finished run. Give a run folder, or a folder of them.")
+        require(
+            runs,
+            f"{folder} holds no finished run. Give a run folder, a folder of them or, for an export, the results that "
+            "`test` names.",
+        )
         found |= {run.resolve(): run for run in runs}
     return list(found.values())
+
+
+def _config_of_test(results: RunFolder) -> dict[str, Any]:
+    """As much of a config as the page asks of one."""
+    about = read_json(results.evaluated) if results.evaluated.is_file() else {"model": results.name, "rows": "rows"}
+    metrics = read_json(results.metrics)
+    data: dict[str, Any] = {"train": about["rows"], "split_seed": None}
+    data |= {"recipe": ""} if any(key.startswith("baseline/linear/") for key in metrics) else {}
+    data |= {"llm": ""} if "llm" in read_json(results.resources) else {}
+    data |= {"metric": "rouge1"} if any(key.endswith("/rouge1") for key in metrics) else {}
+    model = {"results": f"{about['model']} {results.name}"}
+    return {"data": {"init_args": data}, "model": {"init_args": model}, "trainer": {}, "seed_everything": 0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +107,7 @@ class Run:
     def read(cls, folder: Path) -> "Run":
         run = RunFolder(folder)
         try:
-            config = yaml.safe_load((run.config).read_bytes())
+            config = yaml.safe_load(run.config.read_bytes()) if run.config.is_file() else _config_of_test(run)
             flags = {
                 f"{part}.{name}": value
                 for part in ("data", "model")

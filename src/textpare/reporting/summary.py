@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from textpare.reporting.runs import TITLES, by_label
+from textpare.reporting.tables import Table
 from textpare.resources import Ledger
 
-_MOST_TAGS = 30
+_MOST_TAGS, _MOST_CHANGES = 30, 12
 _METHODS = {
+    "against": "the other model",
     "full": "no cascade",
     "network": "network alone",
     "teacher": "teacher alone",
@@ -51,7 +53,7 @@ def score_lines(metrics: Mapping[str, float]) -> list[str]:
         lines.append(f"{flagged:,.0f} rows have a status other than ok; they are counted, with their fallback answers.")
     if f"{split}/micro_f1" in metrics:
         lines += ["", by_label(metrics, split, "tag", _MOST_TAGS).as_text(), ""]
-    return lines + _acceptance(metrics)
+    return lines + _against(metrics, shown[0]) + _acceptance(metrics)
 
 
 def resource_lines(ledger: Ledger) -> list[str]:
@@ -113,6 +115,33 @@ def _verdict(metrics: Mapping[str, float], key: str, part: str, cheap: str) -> s
     return f"The {part} adds nothing that these rows can show: its gain over the {cheap} is within noise."
 
 
+def _against(metrics: Mapping[str, float], main: str) -> list[str]:
+    if (key := f"difference/against/{main}") not in metrics:
+        return []
+    low, high = sorted(metrics[f"{key}_{end}"] * (-1 if main == "mse" else 1) for end in ("low", "high"))
+    verdict = (
+        "This model is better"
+        if low > 0
+        else "The other is better"
+        if high < 0
+        else "These rows cannot tell the two apart"
+    )
+    lines = [
+        f"{verdict}. {metrics['against/only_this_right']:,.0f} rows are right only here, and "
+        f"{metrics['against/only_other_right']:,.0f} only there: see disagreements.csv among the results."
+    ]
+    keys = sorted(
+        (key for key in metrics if key.startswith("against/class/") and key.endswith("/f1")),
+        key=lambda key: -abs(metrics[key]),
+    )
+    rows = [
+        [key[14:-3], "{:+.3f} [{:+.3f}, {:+.3f}]".format(*(metrics[key + end] for end in ("", "_low", "_high")))]
+        for key in keys[:_MOST_CHANGES]
+    ]
+    rest = [[f"and {len(keys) - len(rows):,} smaller, in metrics.json", ""]] * (len(keys) > len(rows))
+    return lines + (["", Table(["label", "F1, this model minus the other"], rows + rest).as_text(), ""] if rows else [])
+
+
 def _acceptance(metrics: Mapping[str, float]) -> list[str]:
     lines = []
     for prefix in sorted(
@@ -124,6 +153,13 @@ def _acceptance(metrics: Mapping[str, float]) -> list[str]:
                 f"{aim}, --min_confidence {metrics[f'{prefix}/threshold']:g} accepts {rows:,.0f} rows "
                 f"({metrics[f'{prefix}/share']:.0%}), of which {metrics[f'{prefix}/precision']:.1%} are right."
             )
+        elif f"{prefix}/rows_needed" in metrics:
+            lines.append(
+                f"{aim}, {metrics[f'{prefix}/held_out_rows']:,.0f} held-out rows are too few to promise a threshold: "
+                f"it would take about {metrics[f'{prefix}/rows_needed']:,.0f}."
+            )
+        elif f"{prefix}/threshold" in metrics:
+            lines.append(f"{aim}, --min_confidence {metrics[f'{prefix}/threshold']:g} accepts none of these rows.")
         else:
-            lines.append(f"{aim}, no row can be accepted.")
+            lines.append(f"{aim}, no threshold can be promised on the held-out rows that this model had.")
     return lines

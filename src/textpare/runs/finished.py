@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from textpare.data.example import Example
-from textpare.data.prediction import Prediction
+from textpare.data.prediction import Outcomes, Prediction
 
 Model = TypeVar("Model", covariant=True)
 
@@ -13,7 +13,8 @@ Model = TypeVar("Model", covariant=True)
 class Finished(Generic[Model]):
     """The model, and its predictions for held-out rows, made before any part of it learned from them.
 
-    `metrics` and `notes` are the method's own additions to metrics.json and the summary.
+    `metrics` and `notes` are the method's own additions to metrics.json and the summary. It gives `outcomes`
+    where it has fairer or more evidence for its thresholds than the predictions.
     """
 
     kind: str
@@ -23,3 +24,4 @@ class Finished(Generic[Model]):
     learned_from_validation: bool = False
     metrics: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    outcomes: Outcomes | None = None

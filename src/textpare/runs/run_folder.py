@@ -26,6 +26,7 @@ class RunFolder:
 
     An evaluation under `evals` has the same names for what it has. `locations` says where the fit found the models
     that were given to it as folders, since `model` holds no absolute path. `inputs` has rows that came from memory.
+    `held_out` has each validation row's label and answer, and `evaluated` names an evaluation's model and rows.
     """
 
     path: Path
@@ -34,6 +35,8 @@ class RunFolder:
     metrics = _Entry("metrics.json")
     resources = _Entry("resources.json")
     predictions = _Entry("predictions.jsonl")
+    disagreements = _Entry("disagreements.csv")
+    evaluated = _Entry("evaluated.json")
     locations = _Entry("locations.json")
     model = _Entry("model")
     checkpoints = _Entry("checkpoints")
@@ -41,6 +44,7 @@ class RunFolder:
     inputs = _Entry("inputs")
     splits = _Entry("splits")
     source = _Entry("splits/source.json")
+    held_out = _Entry("splits/held_out.json")
     logs = _Entry("logs")
     evals = _Entry("evals")
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from textpare.data.formats.columns import Columns
 from textpare.data.formats.table import Table
-from textpare.data.formats.writer import open_writer
+from textpare.data.formats.writer import kept_names, open_writer
 from textpare.data.prediction import Prediction
 from textpare.data.reader import row_input
 from textpare.data.streaming import chunks
-from textpare.notices import progress, warn
+from textpare.notices import progress
 from textpare.tasks.predictor import Options, Predictor
 
 
@@ -20,7 +20,7 @@ def predict_table(
 ) -> Counter[str]:
     """Write each row with its answer and the `extras` of that, and count the statuses."""
     added = {"prediction": model.task.answer_type, "confidence": float, "status": str} | dict.fromkeys(extras, str)
-    names, statuses = _kept_names(table, added), Counter[str]()
+    names, statuses = kept_names(table.columns, added), Counter[str]()
     with open_writer(output, {names[name]: table.types.get(name) for name in table.columns} | added) as write:
         for rows in chunks((row for _, row in progress(table, "Predicting", table.length)), model.batch_size):
             answers = model.decide([row_input(row, columns, table.name) for row in rows], options)
@@ -37,16 +37,3 @@ def predict_table(
 def cells(found: Prediction, columns: Any) -> dict[str, Any]:
     """An answer under the names that output files have."""
     return {name: getattr(found, "text" if name == "pared_text" else name) for name in columns}
-
-
-def _kept_names(table: Table, added: dict[str, Any]) -> dict[str, str]:
-    """The output's name for each input column. One that we would overwrite is kept under another name."""
-    names: dict[str, str] = {}
-    for column in table.columns:
-        name = column
-        while name in added or (name != column and name in table.columns):
-            name = f"input_{name}"
-        if name != column:
-            warn(f"The input's column {column!r} is kept as {name!r}.")
-        names[column] = name
-    return names

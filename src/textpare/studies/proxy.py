@@ -17,6 +17,7 @@ from textpare.context.keywords import Idf
 from textpare.context.minimizer import Minimizer
 from textpare.context.recipe import EVIDENCE, Part, Recipe
 from textpare.data.example import Example
+from textpare.linear.features import Batch
 from textpare.linear.trainer import TeacherTrainer
 from textpare.notices import progress, warn
 from textpare.tasks.task import Task
@@ -92,7 +93,7 @@ class Proxy:
         minimizer, cross_fit = Minimizer(recipe, self.budget, self.share_budget, self.annotator), None
         minimizer.fit(train)
         if EVIDENCE in recipe.features:
-            trainer = TeacherTrainer(train, self._targets, self.task)
+            trainer = TeacherTrainer(Batch.joined(self.train), self._targets, self.task)
             cross_fit = minimizer.fit_evidence(trainer, trainer.teacher())
         return minimizer.pare(train, cached=True, cross_fit=cross_fit) + minimizer.pare(validation, cached=True)
 

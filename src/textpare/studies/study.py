@@ -20,12 +20,14 @@ from textpare.studies.process import LOG, RUNGS, TrialProcess, worker_environmen
 
 @dataclass(frozen=True)
 class Cell:
-    """One fit. `key` changes with anything that could change its result; `command` writes into `folder`."""
+    """One fit. `key` changes with anything that could change its result; `command` writes into `folder`. Halving
+    never stops one that is `spared`."""
 
     key: str
     title: str
     folder: Path
     command: list[str]
+    spared: bool = False
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ class Study:
             nonlocal dropped
             trial.report(loss, ETA**rung)
             behind = trial.should_prune()  # perhaps only of trials that fail later, so first there must be a result
-            if behind and self.claims.study.get_trials(False, [TrialState.COMPLETE]):
+            if behind and not cell.spared and self.claims.study.get_trials(False, [TrialState.COMPLETE]):
                 dropped = f"at {share:.0%} of its steps"
             return not dropped
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax, logsumexp, softmax
 
 from textpare.data.prediction import Prediction
 from textpare.tasks.counts import Counts, calibration_error
-from textpare.tasks.task import Measure, Task
+from textpare.tasks.task import MISTAKES, Measure, Task
 
 if TYPE_CHECKING:
     import torch
@@ -73,6 +73,16 @@ class Classification(Task):
 
     def doubts(self, scores: np.ndarray) -> np.ndarray:
         return 1 - softmax(scores, axis=1).max(axis=1)
+
+    def surprise(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        own = np.arange(self.width) == targets[:, None]
+        return logsumexp(np.where(own, -np.inf, scores), axis=1) - scores[own] - np.log(min(MISTAKES, self.width - 1))
+
+    def direction(self, prediction: Prediction) -> np.ndarray:
+        """The answer against its rivals, each by its probability: the slope of the answer's log-odds."""
+        chances = np.array(list(prediction.probabilities.values())).clip(1e-300)
+        own = np.arange(self.width) == chances.argmax()
+        return np.where(own, 1, -chances / chances[~own].sum())
 
     def measures(self, labels: Sequence[Any], answers: Sequence[Any]) -> dict[str, Measure]:
         truth, given, _ = _numbered(labels, answers)

@@ -1,9 +1,11 @@
 """Precision, recall, F1 and calibration, from counts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from textpare.data.prediction import Prediction
 
@@ -50,3 +52,19 @@ def calibration_error(predictions: Sequence[Prediction], right: np.ndarray) -> d
     confidence = np.array([row.confidence for row in predictions])
     gaps = np.bincount((10 * confidence).astype(int), right - confidence)
     return {"calibration_error": float(np.abs(gaps).sum() / len(right))}
+
+
+def f1_by_label(
+    names: Sequence[str], labels: Sequence[Any], answers: Sequence[Any]
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Each class's or tag's F1 on the rows at the given places."""
+    index = {name: place for place, name in enumerate(names)}
+
+    def marked(values: Sequence[Any]) -> sparse.csr_matrix:
+        lists = (value if isinstance(value, list | tuple) else [value] for value in values)
+        cells = np.array([(index[name], row) for row, own in enumerate(lists) for name in own if name in index], int)
+        return sparse.csr_matrix((np.ones(len(cells)), cells.reshape(-1, 2).T), (len(names), len(values)))
+
+    truth, given = marked(labels), marked(answers)
+    stacked = sparse.vstack([truth.multiply(given), truth, given], "csr")
+    return lambda rows: Counts(*np.split(stacked @ np.bincount(rows, minlength=len(labels)), 3)).f1

@@ -17,6 +17,10 @@ NO_SCOPE = (
     "This model cannot tell rows that are out of scope. That takes a new fit with --config classifier or fast, on at "
     "least 10 held-out rows."
 )
+NO_EXPLANATION = (
+    "An explanation is of the linear first stage, on single texts, as --config classifier and fast have it. For this "
+    "model, --show_text gives what it read."
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Options:
     min_confidence: float = 0.0
     cascade: bool = True
     out_of_scope: bool = False
+    explain: bool = False
 
     def check(self, task: type[Task]) -> None:
         require(0 <= self.min_confidence <= 1, f"min_confidence is {self.min_confidence}: it must be from 0 to 1.")
@@ -53,7 +58,13 @@ class Predictor:
         return self.task.labels
 
     def predict(
-        self, texts: Any, *, min_confidence: float = 0.0, cascade: bool = True, out_of_scope: bool = False
+        self,
+        texts: Any,
+        *,
+        min_confidence: float = 0.0,
+        cascade: bool = True,
+        out_of_scope: bool = False,
+        explain: bool = False,
     ) -> list[Prediction]:
         """Answer each row, in order.
 
@@ -62,8 +73,9 @@ class Predictor:
             min_confidence: Abstain below this.
             cascade: Without it the network or the LLM sees every row, and not only those that the cheap side doubts.
             out_of_scope: Give a row that is unlike all the training rows no answer, and the status `out_of_scope`.
+            explain: Give each answer its `explanation`.
         """
-        (options := Options(min_confidence, cascade, out_of_scope)).check(type(self.task))
+        (options := Options(min_confidence, cascade, out_of_scope, explain)).check(type(self.task))
         batches = chunks(as_rows(texts, self.columns), self.batch_size)
         return [found for batch in batches for found in self.decide(batch, options)]
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy import sparse
 
+from textpare.data.prediction import Prediction
 from textpare.tasks.task import Measure, Task
 
 if TYPE_CHECKING:
@@ -79,6 +80,19 @@ class Regression(Task):
 
     def doubts(self, scores: np.ndarray) -> np.ndarray:
         return np.full(len(scores), 0.5)
+
+    def surprise(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """A mistaken score is like any row's, and a true one lies near the model's."""
+        squares = np.square(scores - targets)[:, 0]
+        variance = max(1e-6, squares.mean())
+        return (squares / variance + np.log(variance) - np.square(targets)[:, 0]) / 2
+
+    def direction(self, prediction: Prediction) -> np.ndarray:
+        """Towards a higher score, in its own units."""
+        return np.array([self.spread])
+
+    def distance(self, label: Any, answer: Any) -> float:
+        return float(abs(label - answer))
 
     def is_right(self, labels: Sequence[Any], answers: Sequence[Any]) -> np.ndarray:
         return np.abs(np.subtract(labels, answers)) <= NEAR * (self.high - self.low)

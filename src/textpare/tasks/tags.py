@@ -10,7 +10,7 @@ from scipy.special import expit, log_expit
 
 from textpare.data.prediction import Prediction
 from textpare.tasks.counts import Counts, calibration_error
-from textpare.tasks.task import Measure, Task
+from textpare.tasks.task import MISTAKES, Measure, Task
 
 if TYPE_CHECKING:
     import torch
@@ -111,6 +111,14 @@ class Tagging(Task):
     def doubts(self, scores: np.ndarray) -> np.ndarray:
         chances, cut = expit(scores), expit(self.thresholds)
         return (np.where(chances > cut, (1 - chances) * cut, chances * (1 - cut)) / self.rates).mean(axis=1)
+
+    def surprise(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return np.where(targets > 0, -scores, scores).max(axis=1) - np.log(min(MISTAKES, self.width))
+
+    def direction(self, prediction: Prediction) -> np.ndarray:
+        """For the tags that were given or, with none, against the likeliest."""
+        given, chances = self.targets([prediction.prediction or ()])[0], list(prediction.probabilities.values())
+        return given if given.any() else -np.eye(self.width)[np.argmax(chances)]
 
     def is_right(self, labels: Sequence[Any], answers: Sequence[Any]) -> np.ndarray:
         return super().is_right(list(map(set, labels)), list(map(set, answers)))

@@ -18,6 +18,7 @@ Measure = Callable[[np.ndarray], float]
 # Each method's answers, by its name.
 Answers = Mapping[str, Sequence[Any]]
 SHIPPED = ""
+MISTAKES = 4  # the labels that a row might be given in error: people do not err at random
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,18 @@ class Task:
     def doubts(self, scores: np.ndarray) -> np.ndarray:
         """The same against a model that is never wrong, by the scores' own lights."""
         raise NotImplementedError
+
+    def surprise(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """For each row, the log of how much likelier its label is if it was a mistake than if it was meant."""
+        raise NotImplementedError
+
+    def direction(self, prediction: Prediction) -> np.ndarray:
+        """How much each score speaks for this answer."""
+        raise NotImplementedError
+
+    def distance(self, label: Any, answer: Any) -> float:
+        """How far off a wrong answer is, where some are further than others."""
+        return 0.0
 
     def is_right(self, labels: Sequence[Any], answers: Sequence[Any]) -> np.ndarray:
         """The event that a confidence is the probability of."""

@@ -11,20 +11,21 @@ from textpare.callbacks.progress import Progress
 from textpare.callbacks.timing import PhaseTimer
 from textpare.data.example import Example
 from textpare.data.formats.writer import open_writer
-from textpare.data.prediction import Prediction
+from textpare.data.prediction import Prediction, changed
 from textpare.datamodules.queries import Queries
 from textpare.lightning_modules.inference import Inference
 from textpare.resources import Ledger
 from textpare.runs.run_folder import RunFolder
 from textpare.serving.batch import cells
 from textpare.storage import write_json
-from textpare.tasks.acceptance import accepted
+from textpare.tasks.acceptance import accepted, outcomes_of
 from textpare.tasks.predictor import Predictor
 from textpare.tasks.scores import score
+from textpare.training.against import AGAINST, Rival
 from textpare.training.trainer import interruptible, quiet_lightning
 
 _GIVEN = ("text", "text_pair", "label")
-_ANSWERED = ("prediction", "confidence", "status", "pared_text", "baselines", "trace")
+_ANSWERED = ("prediction", "confidence", "status", "pared_text", "baselines", "trace", "margin")
 
 
 def evaluate(
@@ -35,13 +36,21 @@ def evaluate(
     folder: RunFolder,
     ledger: Ledger,
     loggers: list[Logger],
+    rival: Rival | None = None,
 ) -> dict[str, float]:
     """Return the metrics, and leave every row's answers in the folder."""
     predictions = _compare(model, rows, ledger, loggers)
+    task, metrics = model.task, dict[str, float]()
+    if rival:
+        pairs = zip(predictions, rival.answers, strict=True)
+        predictions = [changed(found, baselines=found.baselines | {AGAINST: other}) for found, other in pairs]
+        metrics |= rival.compared(task, rows, predictions, folder)
+    if thresholds:
+        metrics |= accepted(outcomes_of(rows, predictions, task), thresholds)
     with open_writer(folder.predictions, dict.fromkeys(_GIVEN + _ANSWERED)) as write:
         for row, found in zip(rows, predictions, strict=True):
             write([{name: getattr(row, name) for name in _GIVEN} | cells(found, _ANSWERED)])
-    return score(rows, predictions, split, model.task) | accepted(rows, predictions, thresholds, model.task)
+    return metrics | score(rows, predictions, split, task)
 
 
 def write_results(folder: RunFolder, metrics: dict[str, float], ledger: Ledger, loggers: list[Logger]) -> None:

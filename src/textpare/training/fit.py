@@ -16,6 +16,7 @@ from textpare.callbacks.rungs import Rungs
 from textpare.callbacks.timing import PhaseTimer
 from textpare.data.example_files import write_examples
 from textpare.data.formats.table import Table
+from textpare.data.prediction import Outcomes
 from textpare.data.reader import write_used_columns
 from textpare.notices import inform, is_first_process, warn
 from textpare.runs.claiming import claim_run, workers_run
@@ -24,7 +25,7 @@ from textpare.runs.model_folder import Manifest, writing_model
 from textpare.runs.run_folder import RunFolder
 from textpare.storage import write_json
 from textpare.studies.process import RUNGS
-from textpare.tasks.acceptance import accepted, choose_thresholds
+from textpare.tasks.acceptance import accepted, choose_thresholds, outcomes_of, shortfalls
 from textpare.tasks.predictor import Predictor
 from textpare.tasks.scores import score
 from textpare.training import checkpoints
@@ -105,11 +106,17 @@ def _train(
         torch.distributed.destroy_process_group()  # the first process goes on alone, so each test row counts once
 
 
+def _outcomes(finished: Finished[Predictor]) -> Outcomes | None:
+    """What thresholds are chosen on, where the answers are classes or tags and have a confidence."""
+    task, predictions = finished.model.task, finished.predictions
+    if not task.labels or not predictions or any(row.confidence is None for row in predictions):
+        return None
+    return finished.outcomes or outcomes_of(finished.held_out, predictions, task)
+
+
 def _save(finished: Finished[Predictor], data: Any, config: dict[str, Any], run: RunFolder) -> Manifest:
     dataset, named = data.dataset, config["data"]["init_args"]
-    thresholds = (
-        choose_thresholds(finished.held_out, finished.predictions, finished.model.task) if dataset.labels else {}
-    )
+    thresholds = choose_thresholds(outcomes) if (outcomes := _outcomes(finished)) else {}
     manifest = Manifest(finished.kind, dataset.task, dataset.columns, thresholds, finished.learned_from_validation)
     with data.ledger.phase("saving"):
         with writing_model(run.model, manifest) as folder:
@@ -118,6 +125,8 @@ def _save(finished: Finished[Predictor], data: Any, config: dict[str, Any], run:
             write_json(run.locations, local)
         for split in ("validation", "test"):
             write_examples(run.split(split), getattr(dataset, split))
+        pairs = zip(finished.held_out, finished.predictions, strict=True)
+        write_json(run.held_out, [[row.label, found.prediction] for row, found in pairs])
     return manifest
 
 
@@ -127,8 +136,8 @@ def _measure(
     """With no test split, the comparisons are those on the validation rows."""
     held_out = score(finished.held_out, finished.predictions, "val", finished.model.task)
     metrics = finished.metrics | {f"val/{key.removeprefix('val/')}": value for key, value in held_out.items()}
+    if outcomes := _outcomes(finished):
+        metrics |= shortfalls(outcomes, manifest.thresholds)
     if rows := data.dataset.test:
         return metrics | evaluate(finished.model, rows, "test", manifest.thresholds, run, data.ledger, loggers)
-    return (
-        metrics | held_out | accepted(finished.held_out, finished.predictions, manifest.thresholds, finished.model.task)
-    )
+    return metrics | held_out | (accepted(outcomes, manifest.thresholds) if outcomes else {})

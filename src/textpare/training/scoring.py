@@ -13,6 +13,7 @@ from textpare.runs.run_folder import RunFolder
 from textpare.storage import write_json
 from textpare.tasks.predictor import Predictor
 from textpare.training import checkpoints
+from textpare.training.against import Rival
 from textpare.training.evaluation import evaluate, write_results
 from textpare.training.lightning_cli import TextpareCLI
 from textpare.training.loggers import open_loggers
@@ -22,17 +23,25 @@ _WITHOUT_A_RUN = RunFolder(Path("runs"))
 
 
 def score_model(
-    model: Predictor, folder: ModelFolder, rows: list[Example], split: str, ledger: Ledger
+    model: Predictor,
+    folder: ModelFolder,
+    rows: list[Example],
+    source: str,
+    split: str,
+    ledger: Ledger,
+    other: Predictor | None,
 ) -> tuple[RunFolder, dict[str, float]]:
-    """Returns the evaluation's folder, and its metrics."""
+    """Returns the evaluation's folder, and its metrics. `source` names the rows, and `other` is a rival."""
     labels = [row.label for row in rows]
     if unseen := [label for label, known in zip(labels, model.task.knows(labels), strict=True) if not known]:
         names = some(dict.fromkeys(unseen))
         warn(f"{len(unseen):,} rows have a label that training never saw, and count as wrong: {names}.")
+    rival = Rival.of(other, rows, model.labels) if other else None
     results = (folder.run or _WITHOUT_A_RUN).new_evaluation(split)
     with open_loggers(results, f"{(folder.run or RunFolder(folder.path)).name}-{results.name}") as loggers:
         prefix = "test" if split == "test" else "val"
-        metrics = evaluate(model, rows, prefix, folder.manifest.thresholds, results, ledger, loggers)
+        metrics = evaluate(model, rows, prefix, folder.manifest.thresholds, results, ledger, loggers, rival)
+        write_json(results.evaluated, {"model": (folder.run or RunFolder(folder.path)).name, "rows": source})
         write_results(results, metrics, ledger, loggers)
     return results, metrics
 

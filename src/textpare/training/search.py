@@ -4,6 +4,7 @@ import shutil
 import time
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from textpare.context.annotation import Annotator
 from textpare.context.recipe import Recipe
 from textpare.data.example import Example
 from textpare.data.splits import subsample
+from textpare.data.streaming import chunks
 from textpare.datamodules.minimized import MinimizedData
 from textpare.errors import require
 from textpare.networks.encoder import embedding_table
@@ -28,11 +30,13 @@ from textpare.studies.growing import grow
 from textpare.studies.proxy import MAX_ROWS, Proxy
 from textpare.studies.study import Outcome, Study
 from textpare.studies.trials import JOURNAL, SharedSettings
+from textpare.studies.verdict import Verdict
 from textpare.tasks.kinds import task_of
 from textpare.training.lightning_cli import TextpareCLI
 
 _MAX_TRIALS = {"halving": 7, "paper": 35, "exhaustive": 10**6}
 _SCREENED_ROWS = 800
+_ENOUGH_ROWS, _MOST_FOLDS = 400, 4  # for a second look at the leader
 _PROXY_SHARE = 0.4  # of the time that is left
 
 
@@ -66,12 +70,14 @@ class Search:
         claims = Claims(f"{self.strategy}-{self.key}", self.folder / JOURNAL)
         halving = self.strategy == "halving"
         self.study = Study(claims, self.folder.resolve().name, flags.workers, halving=halving, deadline=deadline)
+        self.default = str(self.data.settings.recipe)
         self.proxy: dict[str, float | None] = {}
         self.outcomes: dict[str, Outcome] = {}
 
     def run(self, certain: Sequence[str], recipes: Sequence[str]) -> None:
         """The `certain` recipes are fine-tuned under any strategy."""
         inform(f"Run folder: {self.folder}")
+        certain = list(dict.fromkeys([self.default, *certain]))
         others, room = [name for name in recipes if name not in certain], max(0, self.max_trials - len(certain))
         if self.strategy == "halving":
             self.proxy = self._rank(certain, others, room)
@@ -80,8 +86,10 @@ class Search:
                 *[name for name in self.proxy if name in others and self.proxy[name] is not None][:room],
             }
             ranked = [name for name in self.proxy if name in survivors]
-            # Best first lets halving stop the most. Under a deadline the controls come next, to be sure of their turn.
-            self._fine_tune([*ranked, *certain] if self.deadline is None else [ranked[0], *certain, *ranked])
+            # Best first lets halving stop the most. Under a deadline the controls come early, to be sure of their turn.
+            self._fine_tune(
+                [*ranked, *certain] if self.deadline is None else [self.default, ranked[0], *certain, *ranked]
+            )
         elif self.strategy == "paper":
             self._fine_tune(certain)
             grow(self._score, room)
@@ -128,7 +136,10 @@ class Search:
 
     def _fine_tune(self, recipes: Sequence[str]) -> None:
         recipes = list(dict.fromkeys(recipes))
-        cells = [self.shared.cell(self.folder, {"data.recipe": recipe}) for recipe in recipes]
+        cells = [
+            replace(self.shared.cell(self.folder, {"data.recipe": recipe}), spared=recipe == self.default)
+            for recipe in recipes
+        ]
         self.outcomes |= zip(recipes, self.study.run(cells), strict=True)
 
     def _score(self, recipe: str) -> float | None:
@@ -139,11 +150,40 @@ class Search:
         found = self.outcomes[recipe].metrics.get(self.metric)
         return None if found is None else self.sign * found
 
+    def _judge(self, leader: str) -> Verdict | None:
+        """A lead that few rows leave in doubt is put to the test on other folds, which had no part in picking it."""
+        recipes = (leader, self.default)
+        first, second = ([RunFolder(self.outcomes[recipe].cell.folder)] for recipe in recipes)
+        verdict = Verdict.of(self.task, first, second, len({*self.proxy, *self.outcomes}) - 1)
+        if not verdict or verdict.is_clear or not verdict.is_promising or self.strategy == "paper":
+            return verdict
+        folds = range(
+            1, min(_MOST_FOLDS, _ENOUGH_ROWS // verdict.rows, len(self.data.dataset.train) // verdict.rows - 1) + 1
+        )
+        cells = [
+            self.shared.cell(
+                self.folder / "folds",
+                {"data.recipe": recipe, "data.validation_fold": str(fold)},
+                {"data.max_test_rows": "0"},
+            )
+            for fold in folds
+            for recipe in recipes
+        ]
+        found = self.study.run([replace(cell, spared=True) for cell in cells])
+        pairs = [
+            [RunFolder(one.cell.folder) for one in pair]
+            for pair in chunks(found, 2)
+            if all(one.metrics for one in pair)
+        ]
+        return Verdict.of(self.task, [one for one, _ in pairs], [other for _, other in pairs], 2) if pairs else verdict
+
     def _finish(self) -> None:
         scores = {recipe: found[self.metric] for recipe, outcome in self.outcomes.items() if (found := outcome.metrics)}
         failures = [outcome.note for outcome in self.outcomes.values() if outcome.state == "failed"]
         require(scores, f"No trial finished. The first failed with: {next(iter(failures), 'no message')}")
-        winner = max(scores, key=lambda name: self.sign * scores[name])
+        leader = max(scores, key=lambda name: (self.sign * scores[name], name == self.default))
+        verdict = self._judge(leader) if leader != self.default and self.default in scores else None
+        winner = self.default if verdict and not verdict.is_clear and self.strategy != "paper" else leader
         metrics = self.outcomes[winner].metrics
         scores["linear baseline"] = metrics[f"val/baseline/linear/{self.task.main_metric}"]
         ranking = []
@@ -157,7 +197,17 @@ class Search:
                 row | {"folder": outcome.cell.folder.relative_to(self.folder).as_posix() if outcome else None}
             )
         chosen = {"winner": winner, "folder": next(row["folder"] for row in ranking if row["recipe"] == winner)}
-        _publish(self.folder, {"strategy": self.strategy, "settings": self.key, **chosen, "ranking": ranking})
+        _publish(
+            self.folder,
+            {
+                "strategy": self.strategy,
+                "settings": self.key,
+                **chosen,
+                "leader": leader,
+                "verdict": verdict and asdict(verdict),
+                "ranking": ranking,
+            },
+        )
 
         columns = ["recipe", self.metric, *(["proxy"] if self.proxy else []), "trial"]
         shown = [[row[column] for column in columns] for row in ranking if row["trial"] != "not tried"]
@@ -165,6 +215,8 @@ class Search:
         if untried := len(ranking) - len(shown):
             print(f"The proxy ranked {untried} more recipes lower: see {self.folder / 'search.json'}.")
         print(f"\nThe winner on {metrics['val/rows']:,.0f} validation rows is {winner}.")
+        if verdict:
+            print(verdict.sentence(leader, self.default, by_the_paper=self.strategy == "paper"))
         if self.sign * (scores["linear baseline"] - scores[winner]) >= 0:
             print("No recipe beats the linear baseline there.")
         if any(outcome.state == "skipped" for outcome in self.outcomes.values()):

@@ -97,6 +97,7 @@ class ColumnChoice:
     flag: str = "--data."
     encoding: str | None = None
     header: bool = True
+    group: str | None = None
 
     @property
     def names(self) -> set[str]:
@@ -106,7 +107,7 @@ class ColumnChoice:
             for one in (self.text, self.label)
             for name in ([one, *one.split(",")] if isinstance(one, str) else one or ())
         ]
-        return {plain(name) for name in [*named, self.pair, self.image] if name} | KNOWN
+        return {plain(name) for name in [*named, self.pair, self.image, self.group] if name} | KNOWN
 
     def hints(self, trained: Columns | None = None) -> Hints:
         names = self.names | {plain(name) for name in (trained.names if trained else ()) if not name.isdecimal()}
@@ -147,11 +148,14 @@ class ColumnChoice:
             raise self._missing("label", columns, where)
         return Columns(tuple(filter(None, text)), None if image else pair, label, image, tags)
 
+    def find_group(self, columns: Sequence[str], where: str) -> str | None:
+        return self._one("group", self.group, columns, where) if self.group else None
+
     def _one(self, role: str, named: str | None, columns: Sequence[str], where: str) -> str | None:
         if named in columns:
             return named
         # A path is known by its last step, and only where no column will do.
-        tiers = [(tier, nested) for nested in (False, True) for tier in _NAMES[role]]
+        tiers = [(tier, nested) for nested in (False, True) for tier in _NAMES.get(role, ())]
         for tier, nested in [((plain(named),), False)] if named else tiers:
             found = [column for column in columns if plain(column.rpartition(".")[2] if nested else column) in tier]
             found = [column for column in found if not nested or not _LATER_OR_PREDICTED.search(column)]

@@ -7,7 +7,7 @@ import io
 import json
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import IO, Any
 
 from textpare.data.formats.escaping import escape_csv, escape_xlsx
 from textpare.errors import require
+from textpare.notices import warn
 from textpare.storage import atomic
 
 Rows = Sequence[Mapping[str, Any]]
@@ -152,3 +153,16 @@ _WRITERS: dict[str, Callable[..., Any]] = {
     ".parquet": _parquet,
     ".xlsx": _xlsx,
 }
+
+
+def kept_names(columns: Sequence[str], added: Collection[str]) -> dict[str, str]:
+    """The output's name for each input column. One that we would overwrite is kept under another name."""
+    names: dict[str, str] = {}
+    for column in columns:
+        name = column
+        while name in added or (name != column and name in columns):
+            name = f"input_{name}"
+        if name != column:
+            warn(f"The input's column {column!r} is kept as {name!r}.")
+        names[column] = name
+    return names
