@@ -87,7 +87,7 @@ class TextClassifier(LightningModule):
         with self.data.ledger.phase("loading"):
             encoder = Encoder.pretrained(self.backbone, settings["pooling"], dropout=settings["dropout"])
         if self.data.dataset.columns.pair:
-            encoder.read_pairs(self.data.prepared.minimizer.budget.separator)
+            encoder.read_pairs(self.data.prepared.minimizer.budget.separator, apart=not task.labels)
         if settings["lora_rank"]:
             encoder.add_lora(settings["lora_rank"])
         elif settings["freeze"] is not None:

@@ -47,6 +47,7 @@ class Encoder(nn.Module):
         self.model, self.pooling = model, pooling
         self.width: int = model.config.hidden_size
         self.separator: int | None = None
+        self.apart = False
 
     @classmethod
     def pretrained(cls, name: str, pooling: Pooling, *, layers: int | None = None, dropout: bool = True) -> "Encoder":
@@ -97,7 +98,7 @@ class Encoder(nn.Module):
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
         if self.separator is not None:
-            return self._pair(input_ids, attention_mask)
+            return (self._compared if self.apart else self._pair)(input_ids, attention_mask)
         output = self.model(input_ids=input_ids, attention_mask=attention_mask)
         hidden = output.last_hidden_state
         if self.pooling == "mean":
@@ -108,9 +109,24 @@ class Encoder(nn.Module):
             return hidden[torch.arange(hidden.shape[0]), attention_mask.sum(dim=1) - 1]
         return hidden[:, 0]
 
-    def read_pairs(self, separator: int | None) -> None:
+    def read_pairs(self, separator: int | None, *, apart: bool = False) -> None:
         """From now on the ids are those of two texts, the first of which ends in this token."""
-        self.separator, self.width = separator, self.model.config.hidden_size * (1 if separator is None else 3)
+        self.separator, self.apart = separator, apart
+        self.width = self.model.config.hidden_size * (1 if separator is None else 3) + apart
+
+    def _compared(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+        """Each text is read alone, as a sentence encoder was trained to. Their cosine is scaled to lead the vector."""
+        ends = input_ids.eq(self.separator or 0).long() * attention_mask
+        first = (ends.cumsum(dim=1) - ends).eq(0).sum(dim=1, keepdim=True)
+        start = first + ends.sum(dim=1, keepdim=True) - 3  # of the second text, with one place for the opening token
+        lengths = torch.cat([first, attention_mask.sum(dim=1, keepdim=True) - start])
+        places = torch.ones_like(input_ids[:1]).cumsum(dim=1)[:, : lengths.max()] - 1
+        sources = (torch.cat([0 * start, start]) + places) * places.gt(0) * places.lt(lengths)
+        ids, mask = torch.cat([input_ids, input_ids]).gather(1, sources), places.lt(lengths).long()
+        means = nn.functional.normalize(_mean(self.model(input_ids=ids, attention_mask=mask).last_hidden_state, mask))
+        one, other = means[: input_ids.shape[0]], means[input_ids.shape[0] :]
+        cosine = (one * other).sum(dim=1, keepdim=True)
+        return torch.cat([1.5 * (one + other), 3 * (one - other).abs(), 30 * one * other, 10 * cosine], dim=1)
 
     def _pair(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
         """The texts attend to each other, and the vector says where their means agree and differ."""
@@ -123,7 +139,7 @@ class Encoder(nn.Module):
 
     def save_config(self, path: Path) -> None:
         config = {key: value for key, value in self.model.config.to_dict().items() if key not in _NOT_SAVED}
-        write_json(path, {"pooling": self.pooling, "separator": self.separator, "config": config})
+        write_json(path, {"pooling": self.pooling, "separator": self.separator, "apart": self.apart, "config": config})
 
     @classmethod
     def from_config(cls, content: bytes) -> "Encoder":
@@ -134,7 +150,7 @@ class Encoder(nn.Module):
         config = AutoConfig.for_model(**saved["config"])
         with no_init_weights():
             encoder = cls(AutoModel.from_config(config, trust_remote_code=False, dtype=torch.float32), saved["pooling"])
-        encoder.read_pairs(saved.get("separator"))
+        encoder.read_pairs(saved.get("separator"), apart=saved.get("apart", False))
         return encoder
 
 
