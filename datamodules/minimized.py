@@ -89,9 +89,10 @@ class MinimizedData(LabelledData):
         require(getattr(self.dataset, split), f"There are no {split} rows.")
 
     def default_epochs(self) -> int:
-        """Few rows need more passes to make enough steps; many need only one. So does a head that has a start."""
+        """Few rows need more passes to make enough steps; many need only one. So does a head that has a start,
+        unless the encoder has yet to learn about pairs."""
         rows = len(self.dataset.train)
-        if self.settings.blend and self.head_has_start:
+        if self.settings.blend and self.head_has_start and not self.dataset.columns.pair:
             return max(1, min(6, round(1_800 / rows)))
         return max(1, min(2, round(30_000 / rows)), min(10, round(3_500 / rows)))
 

@@ -107,6 +107,7 @@ class TextClassifier(LightningModule):
 
     def configure_callbacks(self) -> list[Callback]:
         stops = self.data.settings.cascades and self.data.settings.stop_early and self.head_has_start
+        stops = stops and not self.data.dataset.columns.pair  # relating two texts takes a while to learn
         return [KeepVectors(), *[StopIfNeedless()] * stops]
 
     def on_fit_start(self) -> None:

@@ -13,6 +13,7 @@ from textpare.networks.network import Network, batched_logits
 
 _FEWEST_ROWS, _ROWS_A_LABEL, _MOST_ROWS = 400, 20, 8_000
 _ROWS_TO_MOVE_FREELY = 50  # a label
+_FOR_PAIRS = 0.1  # whose vectors are three times as long
 _FOR_A_SCORE = 0.01  # which, unlike a class, is spoiled by any shift in the output
 
 
@@ -26,4 +27,5 @@ def start_head(network: Network, prepared: Prepared) -> float:
     network.head.load_state_dict({"weight": weights[:-1].T, "bias": weights[-1]})
     network.train()
     prepared.frozen = vectors if len(rows) == len(ids) else None
-    return min(1.0, len(ids) / task.width / _ROWS_TO_MOVE_FREELY) ** 2 * (1 if task.labels else _FOR_A_SCORE)
+    share = _FOR_A_SCORE if not task.labels else _FOR_PAIRS if prepared.dataset.columns.pair else 1
+    return share * min(1.0, len(ids) / task.width / _ROWS_TO_MOVE_FREELY) ** 2
