@@ -80,7 +80,7 @@ def searches(flags: Namespace) -> None:
 def copies(flags: Namespace) -> None:
     """`fast` on 1,000 texts, each there three times: as it is, forwarded, and with a ticket number."""
     table_header("Dataset", "Test rows", "Accuracy", "On fresh rows")
-    forms = ("{text}", "Fwd: {text}", "[#{number}] {text}")
+    forms = ("{text}", "Fwd: {text}", "Case {number}: {text} (order 1{number})")
     for name in DATASETS:
         rows = [
             row | {"text": form.format(number=7000 + at, text=row["text"])}

@@ -82,6 +82,12 @@ class MinimizedData(LabelledData):
         self.head_has_start = True
         self.pad_id = 0  # the module knows the encoder's
 
+    def expect_head(self, *, has_start: bool) -> None:
+        """Without the probe's frozen vectors, a network cannot be cross-validated."""
+        self.head_has_start = has_start
+        if self.settings.network and not has_start and self.few_labels is None:
+            self.few_labels = False
+
     def check(self, dataset: Dataset) -> None:
         preparing.check_dataset(dataset, self.settings)
 

@@ -149,10 +149,15 @@ class TextClassifier(LightningModule):
         self._log_scores("test")
 
     def _log_scores(self, split: str) -> None:
-        gathered = [metric.compute().cpu().numpy() for metric in (self.outputs, self.targets, self.counted)]
-        scores, targets = (values[gathered[2] > 0] for values in gathered[:2])
+        task, metrics = self.data.prepared.task, (self.outputs, self.targets, self.counted)
+        scores, targets, counted = (metric.compute().cpu().numpy() for metric in metrics)  # of one row, squeezed
+        counted = counted.reshape(-1) > 0
+        scores, targets = (
+            scores.reshape(-1, task.width)[counted],
+            targets.reshape(-1, *task.targets([]).shape[1:])[counted],
+        )
         if len(scores):
-            values = self.data.prepared.task.progress(scores, targets) | {"rows": float(len(scores))}
+            values = task.progress(scores, targets) | {"rows": float(len(scores))}
             self.log_dict({f"{split}/{name}": value for name, value in values.items()})
         for metric in (self.outputs, self.targets, self.counted):
             metric.reset()

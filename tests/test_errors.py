@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -137,3 +138,11 @@ def test_the_page_shows_the_errors_and_what_would_help(cli, fit):
     assert "<i>" not in page and "<b>bold" not in page and "&lt;b&gt;bold" in page
     cli("report", "run", "--output=bare.html", "--no_texts")
     assert "bold " not in Path("bare.html").read_text()
+
+
+def test_without_test_rows_or_paring_the_page_marks_the_words_for_the_answer(cli, fit):
+    rows = [row | {"label": "food" if at % 7 == 0 else row["label"]} for at, row in enumerate(tiny.topic_rows(300))]
+    fit("--config=fast", "--data.train", tiny.write_csv("noisy.csv", rows), "--data.test_share=0")
+    cli("report", "run", "--output=page.html")
+    first = Path("page.html").read_text().partition("most confident errors")[2].partition("</p>")[0]
+    assert 0 < len(" ".join(re.findall("<mark>(.*?)</mark>", first)).split()) <= 5

@@ -21,9 +21,11 @@ from textpare.studies.proxy import Proxy
 from textpare.studies.study import Outcome
 from textpare.studies.trials import SharedSettings
 from textpare.tasks.classes import Classification
+from textpare.tasks.predictor import Predictor
 from textpare.tasks.scores import score
 from textpare.text.budget import Budget
 from textpare.training import search as searching
+from textpare.training.evaluation import write_answers
 
 
 def buried_rows(count):
@@ -165,7 +167,8 @@ def test_a_sample_of_the_rows_rules_out_half_of_many_recipes(backbone, monkeypat
 )
 def test_the_default_is_left_only_for_a_clear_gain(cli, backbone, monkeypatch, strategy, rights, winner, folds, words):
     """Each trial has so many of 90 rows right, fold by fold. The default is right on two rows where the others err."""
-    seen = set()
+    seen, model = set(), Predictor()
+    model.task = Classification(["a", "b"])
 
     def run(_, cells):
         for cell in cells:
@@ -177,11 +180,8 @@ def test_the_default_is_left_only_for_a_clear_gain(cli, backbone, monkeypatch, s
                 Prediction("ab"[(at + ((at + shift) % 90 >= right)) % 2], 1.0, baselines={"linear": "a"})
                 for at in range(90)
             ]
-            metrics = score(rows, found, "val", Classification(["a", "b"]))
-            write_json(
-                RunFolder(cell.folder).held_out,
-                [[row.label, one.prediction] for row, one in zip(rows, found, strict=True)],
-            )
+            metrics = score(rows, found, "val", model.task)
+            write_answers(RunFolder(cell.folder).held_out, model, rows, found)
             write_json(
                 RunFolder(cell.folder).metrics, metrics | {f"val/{key}": value for key, value in metrics.items()}
             )

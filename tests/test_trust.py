@@ -48,7 +48,7 @@ def noise_rows(count, words):
 
 
 def tripled(rows):
-    forms = ("{text}", "Fwd: {text}", "{text} [ticket #{number}]")
+    forms = ("Case {number}: {text}", "Fwd: {text} #47", "{text} (order 1{number})")
     return [row | {"text": form.format(number=4000 + at, **row)} for form in forms for at, row in enumerate(rows)]
 
 
@@ -80,6 +80,14 @@ REQUEST = "I would like to close the savings account that I opened with you last
     [
         ("turn the lights on", "turn the lights off", False),
         ("I gave it 1 star", "I gave it 5 star", False),
+        ("I get error 404", "I get error 500", False),
+        ("learn C++", "learn C#", False),
+        ("good :)", "good :(", False),
+        (f"{REQUEST} 😀", f"{REQUEST} 😡", False),
+        (REQUEST, f"No way {REQUEST}", False),
+        (REQUEST, f"Hi, {REQUEST}", True),
+        ("[ID-48213] my card is lost", "my card is lost. Ticket 12", True),
+        ("my card is lost #12", "my card is lost [JIRA-1234]", True),
         ("my card works", "my card never works", False),
         (REQUEST, REQUEST.replace("close", "keep"), False),
         (REQUEST, REQUEST.replace("would", "would not"), False),
@@ -115,3 +123,16 @@ def test_validation_folds_share_no_row_and_leave_the_test_rows():
     folds = [MinimizedData(train="rows.csv", validation_fold=fold).dataset for fold in range(4)]
     assert len({text for one in folds for text in one.texts("validation")}) == 4 * 30
     assert all(one.test == folds[0].test and len(one.train) == 240 for one in folds)
+
+
+@pytest.mark.parametrize("rows", [tiny.score_rows(12), tiny.topic_rows(60)])
+def test_one_validation_row_is_enough_to_finish(fit, rows):
+    assert "1 validation" in fit("--data.train", tiny.write_csv("rows.csv", rows), "--data.max_validation_rows=1").err
+
+
+def test_tags_thresholds_are_not_scored_on_the_rows_that_set_them(backbone):
+    chance = random.Random(0)
+    rows = [row | {"label": chance.sample("abcdefgh", chance.randint(1, 2))} for row in noise_rows(660, 8)]
+    overrides = {"model.backbone": str(backbone), "trainer.logger": False}
+    metrics = textpare.fit(rows[:60], test=rows[60:], config="fast", overrides=overrides).metrics
+    assert metrics["val/macro_f1_low"] < metrics["test/macro_f1"]

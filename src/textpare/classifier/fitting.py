@@ -19,11 +19,12 @@ from textpare.errors import require
 from textpare.linear import solvers
 from textpare.linear.blend import Blend, blended_loss
 from textpare.linear.features import Batch
+from textpare.linear.teacher import FOLDS
 from textpare.linear.trainer import TeacherTrainer
 from textpare.runs.finished import Finished
 
 _FEWEST_ROWS = 300
-_ROWS_TO_STOP_BY = 100
+_ROWS_TO_STOP_BY, _CROSSED_ROWS = 100, 2_000
 _KNOWN_ROWS = 3_000  # the most that the scope keeps
 _BY_FOLDS = "With so few labels no rows were set aside. These scores are cross-validated"
 
@@ -40,6 +41,17 @@ class HeldOut:
     scores: Scores
     reading: Reading | None
     places: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "HeldOut":
+        scores, places = {name: one[rows] for name, one in self.scores.items()}, self.places
+        reading = self.reading and self.reading.take(rows)
+        return HeldOut(
+            [self.rows[at] for at in rows],
+            self.batch.take(rows),
+            scores,
+            reading,
+            None if places is None else places[rows],
+        )
 
 
 def held_out_loss(prepared: Prepared, logits: Scorer, share: float) -> float:
@@ -61,9 +73,12 @@ def finish(prepared: Prepared, network: Logits | None, *, calibrate: bool) -> Fi
     with prepared.ledger.phase("calibration"):
         held = _by_folds(prepared, network) or _validation(prepared, network)
         model = _model(prepared, held, network, calibrate=calibrate)
-        predictions = model.compared(held.batch, held.scores, held.reading)
+        predictions, evidence = model.compared(held.batch, held.scores, held.reading), None
+        if prepared.task.several_a_row and FOLDS <= len(held.rows) <= _CROSSED_ROWS:
+            predictions = _crossed(prepared, held, network, calibrate=calibrate)
+        else:
+            evidence = _outcomes(prepared, model, held)
         model.scope = _scope(prepared, model, held, predictions)
-        evidence = _outcomes(prepared, model, held)
     known = [
         row for row, kept in zip(prepared.dataset.validation, prepared.targets("validation")[1], strict=True) if kept
     ]
@@ -162,6 +177,16 @@ def _model(prepared: Prepared, held: HeldOut, network: Logits | None, *, calibra
         )
         model.second = SecondStage(prepared.minimizer, network, blend, threshold, neighbours)
     return model
+
+
+def _crossed(prepared: Prepared, held: HeldOut, network: Logits | None, *, calibrate: bool) -> list[Prediction]:
+    """A threshold for each tag can learn a few rows by heart, so each fold is answered with those of the others."""
+    folds, found = np.arange(len(held.rows)) % FOLDS, dict[int, Prediction]()
+    for fold in range(FOLDS):
+        model = _model(prepared, held.take(np.flatnonzero(folds != fold)), network, calibrate=calibrate)
+        own = held.take(rows := np.flatnonzero(folds == fold))
+        found |= zip(rows.tolist(), model.compared(own.batch, own.scores, own.reading), strict=True)
+    return [found[at] for at in range(len(held.rows))]
 
 
 def _outcomes(prepared: Prepared, model: MinimizedClassifier, held: HeldOut) -> Outcomes | None:

@@ -19,7 +19,7 @@ from textpare.data.streaming import chunks
 from textpare.errors import require
 from textpare.linear.blend import Blend
 from textpare.linear.explanation import explanations
-from textpare.linear.features import Batch
+from textpare.linear.features import LIKENESS, Batch
 from textpare.linear.teacher import Teacher
 from textpare.resources import Ledger
 from textpare.runs.model_folder import MINIMIZER, NETWORK, TEACHER
@@ -110,26 +110,31 @@ class MinimizedClassifier(Predictor):
     scope: Scope | None = None
 
     def answer(self, rows: Sequence[Example], options: Options = DEFAULTS) -> list[Prediction]:
-        batch = Batch.of(rows)
-        found = self._answer(batch, options)
-        if not options.explain:
-            return found
-        require(batch.sides == 1 and len(self.teacher.members) > 1, NO_EXPLANATION)
-        words = explanations(self.teacher, batch.texts, np.array([self.task.direction(one) for one in found]))
-        return [changed(one, explanation=own) for one, own in zip(found, words, strict=True)]
-
-    def _answer(self, batch: Batch, options: Options) -> list[Prediction]:
+        require(self._explains or not options.explain, NO_EXPLANATION)
+        batch, strange = Batch.of(rows), []
         if options.out_of_scope:
             found, familiarity = self.familiarity(batch, cascade=options.cascade)
             assert self.scope is not None
-            strange = (familiarity < self.scope.threshold).tolist()
-            return [
-                withheld(one, "out_of_scope") if flagged else one for one, flagged in zip(found, strange, strict=True)
-            ]
-        scores = self.teacher.scores(batch)
-        sent = self.sent(batch, scores, cascade=options.cascade)
-        reading = self.second.read(batch.take(np.flatnonzero(sent))) if self.second and sent.any() else None
-        return self._predictions(batch, scores, sent, reading)
+            strange = np.flatnonzero(familiarity < self.scope.threshold).tolist()
+        else:
+            scores = self.teacher.scores(batch)
+            sent = self.sent(batch, scores, cascade=options.cascade)
+            reading = self.second.read(batch.take(np.flatnonzero(sent))) if self.second and sent.any() else None
+            found = self._predictions(batch, scores, sent, reading)
+        found = self.explained(rows, found) if options.explain else found
+        for at in strange:
+            found[at] = withheld(found[at], "out_of_scope")
+        return found
+
+    @property
+    def _explains(self) -> bool:
+        return len(self.teacher.members) > 1 and LIKENESS not in self.teacher.members
+
+    def explained(self, rows: Sequence[Example], found: list[Prediction]) -> list[Prediction]:
+        if not self._explains or not rows:
+            return found
+        words = explanations(self.teacher, Batch.of(rows).texts, np.array([self.task.direction(one) for one in found]))
+        return [changed(one, explanation=own) for one, own in zip(found, words, strict=True)]
 
     def compare(self, rows: Sequence[Example]) -> list[Prediction]:
         batch = Batch.of(rows)

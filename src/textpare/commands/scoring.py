@@ -75,6 +75,8 @@ def _open_rival(flags: Namespace, folder: ModelFolder, stored: list[Example], sp
                 f"{others:,} of these rows are not among the {split} rows of {flags.against}, which may have learned "
                 "from them. Give rows that neither has seen with --input."
             )
+    elif stored:
+        warn(f"{flags.against} has no rows with it, to tell if it learned from these. If it may have, use --input.")
     return rival
 
 

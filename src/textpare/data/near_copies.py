@@ -3,15 +3,23 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from textpare.data.example import Example
-from textpare.text.splitting import SplitTexts, ranges
+from textpare.text.splitting import SplitTexts, ranges, word_hashes
 
-# What passing a message on adds to it, and numbers long enough to be a ticket's or an order's.
-_NOISE = re.compile(r"re|fwd?|aw|wg|ticket|ref|[a-z_]{0,4}\d{3,}\w*", re.IGNORECASE)
+# What passing a message on adds at its ends. A number counts only if it is marked as an id: `error 404` is no noise.
+_ID = (
+    r"(?:ticket|case|order|ref|reference|id|issue|incident|request)\b\W{0,3}(?:(?:no|number|id)\W{0,3})?[a-z]{0,6}-?\d+"
+    r"|#\s?\d+|[\[(][^\[\]()]{0,20}\d\d[\])]|[a-z]{1,6}-\d{3,}|[a-z]{0,3}\d{5,}"
+)
+_OPENING = re.compile(rf"(?:[\s\[(>]*(?:(?:re|fwd?|aw|wg)\s*:|{_ID})[\])\s:,.|-]*)*")
+_CLOSING = re.compile(rf"(?:[\s\[(,.!?|-]*(?<!\w)(?:{_ID})[\])]?)?[\s.!?]*$")
+_EDGE = 60  # characters
+_NEGATIONS = set(word_hashes(["no", "not", "never", "don't", "nicht", "kein", "pas", "non", "não"]).tolist())
 _LONG, _MIDDLING = 25, 8  # words
 _ALIKE, _CONTAINED = 0.8, 0.6  # shares of two texts' word pairs
 _BANDS, _ROWS_A_BAND = 12, 3
@@ -39,42 +47,39 @@ def grouped(rows: Sequence[Example], groups: Sequence[Any] = ()) -> list[Example
 def near_copies(texts: Sequence[str]) -> list[tuple[int, int]]:
     """Pairs of places that link each text to its near-copies, by the MinHash of its word pairs.
 
-    Noise aside, a short text must have the same words, since one of them may be all that matters. A middling one may
-    lie whole inside the other, and a long one may differ anywhere.
+    Noise aside, a short text must be the same, since one word or sign may be all that matters. A middling one may lie
+    whole inside the other, if what that adds denies nothing, and a long one may differ anywhere.
     """
-    split = SplitTexts.of(texts)
-    spelled = np.fromiter((word[0].isalnum() and not _NOISE.fullmatch(word) for word in split.spellings), bool)
-    kept = spelled[split.words]
+    split = SplitTexts.of(cores := list(map(_core, texts)))
+    kept = np.fromiter((word[0].isalnum() for word in split.spellings), bool)[split.words]
     hashes, lengths = split.hashes[split.words[kept]], np.diff(np.append(0, np.cumsum(kept))[split.starts])
     starts = np.cumsum(lengths) - lengths
     links = list(
-        _equal(
-            [
-                hashes[at : at + size].tobytes() if 0 < size < _LONG else None
-                for at, size in zip(starts.tolist(), lengths.tolist(), strict=True)
-            ]
-        )
+        _equal([" ".join(core.split()) if size <= _LONG else "" for core, size in zip(cores, lengths, strict=True)])
     )
     if len(longer := np.flatnonzero(lengths >= _MIDDLING)) > 1:
         places, bounds = ranges(starts[longer], lengths[longer] - 1)
-        pairs = hashes[places] * _MIXER + hashes[places + 1]
-        for one, other in _candidates(pairs, bounds):
-            first, second = (set(pairs[bounds[at] : bounds[at + 1]].tolist()) for at in (one, other))
-            shared = len(first & second)
-            alike, long = shared / len(first | second), min(len(first), len(second)) >= _LONG
-            if (long and alike >= _ALIKE) or (
-                shared == min(len(first), len(second)) and alike >= _CONTAINED and _adds_words(len(first), len(second))
-            ):
-                links.append((int(longer[one]), int(longer[other])))
+        for both in longer[_candidates(hashes[places] * _MIXER + hashes[places + 1], bounds)].tolist():
+            if _are_alike(*(hashes[starts[at] : starts[at] + lengths[at]].tolist() for at in both)):
+                links.append((both[0], both[1]))
     return links
 
 
-def _adds_words(first: int, second: int) -> bool:
-    """One word more may be a `not`. Several are a greeting or a signature."""
-    return abs(first - second) > 1
+def _core(text: str) -> str:
+    text = text.lower()
+    text = text[_OPENING.match(text, 0, 2 * _EDGE).end() :]  # type: ignore[union-attr]
+    return text[: _CLOSING.search(text, max(0, len(text) - _EDGE)).start()]  # type: ignore[union-attr]
 
 
-def _candidates(pairs: np.ndarray, bounds: np.ndarray) -> list[list[int]]:
+def _are_alike(one: list[int], other: list[int]) -> bool:
+    shorter, longer = sorted((set(pairwise(one)), set(pairwise(other))), key=len)
+    alike = len(shorter & longer) / len(shorter | longer)
+    if len(shorter) >= _LONG and alike >= _ALIKE:
+        return True
+    return shorter < longer and alike >= _CONTAINED and not _NEGATIONS & (set(one) ^ set(other))
+
+
+def _candidates(pairs: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """Texts that agree on a band and on much of the rest. Each meets only its neighbour in the band's sorted order, so
     that the work grows as sorting does."""
     salts = np.random.default_rng(0).integers(2**31, size=_BANDS * _ROWS_A_BAND, dtype=np.uint32) * np.uint32(
@@ -87,7 +92,7 @@ def _candidates(pairs: np.ndarray, bounds: np.ndarray) -> list[list[int]]:
         order = np.lexsort(band)
         neighbours = np.stack([order[:-1], order[1:]])[:, (band[:, order[:-1]] == band[:, order[1:]]).all(axis=0)]
         found.append(neighbours[:, (signatures[:, neighbours[0]] == signatures[:, neighbours[1]]).mean(axis=0) > 0.4])
-    return np.unique(np.hstack(found), axis=1).T.tolist()
+    return np.unique(np.hstack(found), axis=1).T
 
 
 def _equal(values: Sequence[Any]) -> Iterator[tuple[int, int]]:

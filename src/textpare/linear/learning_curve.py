@@ -16,7 +16,7 @@ def learning_curve(trainer: TeacherTrainer, teacher: Teacher) -> dict[str, float
     task, fold = trainer.task, trainer.folds[trainer.held_rows[0]]
     inside = trainer.folds[trainer.held_rows] == fold
     held, others = trainer.held_rows[inside], np.flatnonzero(trainer.folds != fold)
-    if len(held) < _FEWEST_ROWS or len(trainer.folds) * task.width > _MOST_SCORES:
+    if min(len(held), len(others)) < _FEWEST_ROWS or len(trainer.folds) * task.width > _MOST_SCORES:
         return {}
     others, labels, measures = np.random.default_rng(0).permutation(others), task.labels_of(trainer.targets[held]), {}
     for rows in (round(share * len(others)) for share in _SHARES):

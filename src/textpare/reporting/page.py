@@ -13,9 +13,11 @@ from textpare.tasks.classes import Classification
 from textpare.tasks.regression import Regression
 from textpare.tasks.tags import Tagging
 from textpare.tasks.task import Task
+from textpare.text.cleaning import clean
 
 _DETAILED = 6  # groups of each task
 _ERRORS = 10
+_UNPARED = 0.9  # where so much of a text was kept, the words that spoke for the answer are marked instead
 
 
 def render(comparison: Comparison, *, texts: bool) -> str:
@@ -55,13 +57,16 @@ def _details(group: Group, texts: bool) -> dict[str, Any]:
 
     def shown(row: Mapping[str, Any]) -> dict[str, Any]:
         whole = " | ".join(filter(None, (row["text"], row["text_pair"])))
-        pieces = answers.marked(whole, row["pared_text"] if "data.recipe" in run.settings else "")
+        pared = row["pared_text"] if "data.recipe" in run.settings else ""
+        if len(pared) >= _UNPARED * len(clean(whole)):
+            pared = " ".join((row.get("explanation") or {}).get("for", ()))
+        pieces = answers.marked(whole, pared)
         return {**row, "pieces": pieces} | {name: errors.as_text(row[name]) for name in ("label", "prediction")}
 
     return {
         "name": group.name,
         "folder": run.folder.resolve().name,
-        "rows": len(rows),
+        "rows": f"{len(rows):,} {'test' if run.split == 'test' else 'held-out'}",
         "wrong": len(wrong),
         "confusions": answers.confusions(rows) if classes else None,
         "commonest": errors.commonest_confusions(wrong) if task and task.name != "regression" else [],

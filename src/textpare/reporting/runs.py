@@ -172,7 +172,7 @@ class Run:
         baseline = "first" if "data.metric" in self.settings else "no_llm" if self.in_context else "linear"
         steps = [step for row in self.rows for step in row["trace"]] if self.in_context else []
         tokens = sum(step["prompt_tokens"] + step["completion_tokens"] for step in steps)
-        asks = self.in_context and self.rows
+        asks = self.in_context and self.rows and RunFolder(self.folder).predictions.is_file()
         size = self.metrics.get("data/bytes" if self.settings.get("data.recipe") == "full" else "data/pared_bytes")
         figures = {
             "score": self.metrics.get(f"{self.split}/{self.metric}"),
@@ -190,8 +190,9 @@ class Run:
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
-        """The test rows with their answers."""
-        path = RunFolder(self.folder).predictions
+        """The test rows, or else the held-out ones, with their answers."""
+        run = RunFolder(self.folder)
+        path = run.predictions if run.predictions.is_file() else run.held_out
         if not path.is_file():
             return []
         try:

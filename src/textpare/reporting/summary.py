@@ -90,7 +90,7 @@ def _scores(metrics: Mapping[str, float], split: str, shown: list[str]) -> list[
     ]
     for cheap, part in (("no_llm", "LLM"), ("teacher", "network"), ("linear", "network")):
         if cheap in baselines and (part == "LLM" or "network" in baselines):
-            untried = part == "LLM" and "flat" not in baselines
+            untried = part == "LLM" and "flat" not in baselines and not metrics.get("cascade/llm_share")
             verdict = _verdict(metrics, f"difference/{cheap}/{main}", part, _METHODS[cheap])
             lines.append("The LLM was not tried." if untried else verdict)
             break

@@ -26,7 +26,7 @@ class RunFolder:
 
     An evaluation under `evals` has the same names for what it has. `locations` says where the fit found the models
     that were given to it as folders, since `model` holds no absolute path. `inputs` has rows that came from memory.
-    `held_out` has each validation row's label and answer, and `evaluated` names an evaluation's model and rows.
+    `held_out` has the validation rows' answers, and `evaluated` names an evaluation's model and rows.
     """
 
     path: Path
@@ -44,7 +44,7 @@ class RunFolder:
     inputs = _Entry("inputs")
     splits = _Entry("splits")
     source = _Entry("splits/source.json")
-    held_out = _Entry("splits/held_out.json")
+    held_out = _Entry("splits/held_out.jsonl")
     logs = _Entry("logs")
     evals = _Entry("evals")
 

@@ -1,12 +1,13 @@
 """Whether a recipe beats the default by more than noise."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from textpare.runs.run_folder import RunFolder
-from textpare.storage import read_json
 from textpare.tasks.scores import resample
 from textpare.tasks.task import Task
 
@@ -29,7 +30,7 @@ class Verdict:
         """From the held-out answers of runs that pair up. `tried` challengers had the chance to come first."""
         if not all(run.held_out.is_file() for run in (*challenger, *default)):
             return None
-        ours, theirs = ([row for run in runs for row in read_json(run.held_out)] for runs in (challenger, default))
+        ours, theirs = ([row for run in runs for row in _answers(run)] for runs in (challenger, default))
         first, second = (task.measures(*zip(*rows, strict=True))[task.main_metric] for rows in (ours, theirs))
 
         def gain(rows: np.ndarray) -> float:
@@ -57,3 +58,7 @@ class Verdict:
             return f"{lead}, which is clear of the noise."
         outcome = "The paper's rule takes the higher score all the same" if by_the_paper else f"So {default} is kept"
         return f"{lead}. With as many recipes as were tried, the search cannot tell them apart. {outcome}."
+
+
+def _answers(run: RunFolder) -> list[tuple[Any, Any]]:
+    return [(row["label"], row["prediction"]) for row in map(json.loads, run.held_out.read_bytes().splitlines())]

@@ -14,8 +14,8 @@ from textpare.errors import require
 from textpare.tasks.task import Task
 
 NO_SCOPE = (
-    "This model cannot tell rows that are out of scope. That takes a new fit with --config classifier or fast, on at "
-    "least 10 held-out rows."
+    "This model cannot tell rows that are out of scope. That takes a new fit with --config classifier or fast, with "
+    "static vectors or a network, and at least 10 held-out rows."
 )
 NO_EXPLANATION = (
     "An explanation is of the linear first stage, on single texts, as --config classifier and fast have it. For this "
@@ -90,6 +90,10 @@ class Predictor:
     def compare(self, rows: Sequence[Example]) -> list[Prediction]:
         """As `answer`, with `baselines` filled in even where that costs more."""
         return self.answer(rows)
+
+    def explained(self, rows: Sequence[Example], found: list[Prediction]) -> list[Prediction]:
+        """Its answers to these rows with their explanations, if it has any."""
+        return found
 
     def plan(self, sample: Sequence[Example], count: int, options: Options = DEFAULTS) -> str:
         """What answering `count` rows like these would cost."""

@@ -23,8 +23,9 @@ def score(examples: Sequence[Example], predictions: Sequence[Prediction], split:
     labels = [example.label for example in examples]
     own = {"rows": len(examples), "flagged_rows": sum(row.status != OK for row in predictions)}
     report = {f"{split}/{name}": value for name, value in (own | task.details(labels, predictions)).items()}
-    if "full" in answers:
-        report["cascade/network_share"] = float(np.mean([row.stage == "network" for row in predictions]))
+    if "full" in answers or ("no_llm" in answers and predictions[0].stage):
+        stage = "llm" if "no_llm" in answers else "network"
+        report[f"cascade/{stage}_share"] = float(np.mean([row.stage == stage for row in predictions]))
     for metric, measures in task.compared(labels, answers, predictions).items():
         values = {name: measure(np.arange(len(labels))) for name, measure in measures.items()}
         resampled = resample(measures, len(labels))

@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
@@ -60,6 +61,11 @@ class Classifier(ClassifierMixin, _Estimator):
     """
 
     def fit(self, X: Any, y: Any) -> Self:
+        y = y.toarray() if issparse(y) else y
+        require(
+            hasattr(y, "columns") or len({np.shape(one) for one in y}) < 2,
+            "Give tags as a matrix of 0 and 1, as scikit-learn's MultiLabelBinarizer makes it.",
+        )
         self._tagged = np.ndim(y) == 2 and np.shape(y)[1] > 1
         if self._tagged:
             require(np.isin(y, (0, 1)).all(), "A `y` of several columns is tags, and holds only 0 and 1.")

@@ -1,7 +1,9 @@
 """Scoring a model on labelled rows, and writing down what came of it."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
+import numpy as np
 from lightning import Trainer
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import LightningEnvironment
@@ -25,7 +27,8 @@ from textpare.training.against import AGAINST, Rival
 from textpare.training.trainer import interruptible, quiet_lightning
 
 _GIVEN = ("text", "text_pair", "label")
-_ANSWERED = ("prediction", "confidence", "status", "pared_text", "baselines", "trace", "margin")
+_ANSWERED = ("prediction", "confidence", "status", "pared_text", "baselines", "trace", "margin", "explanation")
+_EXPLAINED = 200
 
 
 def evaluate(
@@ -47,10 +50,20 @@ def evaluate(
         metrics |= rival.compared(task, rows, predictions, folder)
     if thresholds:
         metrics |= accepted(outcomes_of(rows, predictions, task), thresholds)
-    with open_writer(folder.predictions, dict.fromkeys(_GIVEN + _ANSWERED)) as write:
-        for row, found in zip(rows, predictions, strict=True):
-            write([{name: getattr(row, name) for name in _GIVEN} | cells(found, _ANSWERED)])
+    write_answers(folder.predictions, model, rows, predictions)
     return metrics | score(rows, predictions, split, task)
+
+
+def write_answers(path: Path, model: Predictor, rows: list[Example], predictions: list[Prediction]) -> None:
+    """The most confident errors get their explanations."""
+    right = model.task.is_right([row.label for row in rows], [found.prediction for found in predictions])
+    worst = sorted(np.flatnonzero(~right).tolist(), key=lambda at: -(predictions[at].confidence or 0))[:_EXPLAINED]
+    explained = dict(
+        zip(worst, model.explained([rows[at] for at in worst], [predictions[at] for at in worst]), strict=True)
+    )
+    with open_writer(path, dict.fromkeys(_GIVEN + _ANSWERED)) as write:
+        for at, (row, found) in enumerate(zip(rows, predictions, strict=True)):
+            write([{name: getattr(row, name) for name in _GIVEN} | cells(explained.get(at, found), _ANSWERED)])
 
 
 def write_results(folder: RunFolder, metrics: dict[str, float], ledger: Ledger, loggers: list[Logger]) -> None:

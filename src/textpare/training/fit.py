@@ -29,7 +29,7 @@ from textpare.tasks.acceptance import accepted, choose_thresholds, outcomes_of, 
 from textpare.tasks.predictor import Predictor
 from textpare.tasks.scores import score
 from textpare.training import checkpoints
-from textpare.training.evaluation import evaluate, write_results
+from textpare.training.evaluation import evaluate, write_answers, write_results
 from textpare.training.launcher import check_tasks
 from textpare.training.lightning_cli import TextpareCLI
 from textpare.training.loggers import open_loggers
@@ -125,8 +125,8 @@ def _save(finished: Finished[Predictor], data: Any, config: dict[str, Any], run:
             write_json(run.locations, local)
         for split in ("validation", "test"):
             write_examples(run.split(split), getattr(dataset, split))
-        pairs = zip(finished.held_out, finished.predictions, strict=True)
-        write_json(run.held_out, [[row.label, found.prediction] for row, found in pairs])
+        if finished.held_out:
+            write_answers(run.held_out, finished.model, finished.held_out, finished.predictions)
     return manifest
 
 

@@ -80,7 +80,7 @@ class TextpareCLI(LightningCLI):
             )
 
         if isinstance(self.model, TextClassifier):
-            self.datamodule.head_has_start = self.model.head_has_start
+            self.datamodule.expect_head(has_start=self.model.head_has_start)
 
     def resolved(self) -> dict[str, Any]:
         """The whole config, with its paths made absolute so that it repeats from any folder."""
