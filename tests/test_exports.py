@@ -159,7 +159,7 @@ def test_cells_under_nameless_columns_are_kept_with_a_notice(fit):
 
 def test_a_label_inside_the_line_needs_a_column(fit):
     Path("at.txt").write_text("".join(f"{text}@{label}\n" for text, label in ROWS))
-    assert "need two columns" in fit("--data.train=at.txt", ok=False).error
+    assert re.search("need two columns.*--data.header false", fit("--data.train=at.txt", ok=False).error)
     Path("at.txt").write_text(Path("at.txt").read_text().replace("@", "\t"))
     assert "--data.header false" in fit("--data.train=at.txt", ok=False).error
     assert rows_of(dataset("at.txt", "--data.header=false")) == sorted(ROWS)
@@ -258,3 +258,115 @@ def test_no_row_is_lost(rows, delimiter, header):
     rows = [(f"a {text}", label) for text, label in rows]
     Path("any.csv").write_bytes(table([["text", "label"]] * header + rows, delimiter).encode())
     assert [tuple(row.values()) for _, row in open_table("any.csv", Hints(header=header, encoding="utf-8"))] == rows
+
+
+@pytest.fixture
+def check(fit):
+    return lambda name, *flags, ok=True: fit(f"--data.train={name}", *flags, "--dry_run", ok=ok)
+
+
+def read(name, content, *flags):
+    Path(name).write_text(content, encoding="utf-8", newline="")
+    return rows_of(dataset(name, *flags))
+
+
+@pytest.mark.parametrize("again", ["Text, LABEL ", "\ufefftext,label", '\ufeff"text","label"'])
+def test_a_header_that_repeats_in_another_spelling_is_left_out(again):
+    assert read("joined.csv", f"text,label\r\n{table(ROWS[:9])}{again}\r\n{table(ROWS[9:])}") == sorted(ROWS)
+
+
+def test_a_header_of_several_rows_is_left_out_in_any_case_and_wherever_it_repeats():
+    assert read("survey.csv", survey().lower()) == sorted(ROWS)
+    assert read("survey.csv", survey() * 2) == sorted(ROWS * 2)
+
+
+def test_a_row_that_may_describe_the_columns_is_named(check):
+    Path("two.csv").write_text(table([["text", "label"], ["What the customer wrote", "Team"], *ROWS]))
+    assert "line 2 alone has the label 'Team'" in check("two.csv").err
+
+
+@pytest.mark.parametrize(
+    ("name", "above", "gap"), [("a.txt", "Export\n\n", " "), ("a.csv", "", " "), ("a.tsv", "", "\t")]
+)
+def test_fasttext_lines_are_read_under_a_title_and_any_name(name, above, gap):
+    assert read(name, above + "".join(f"__label__{label}{gap}{text}\n" for text, label in ROWS)) == sorted(ROWS)
+
+
+def test_a_table_whose_labels_have_fasttexts_prefix_stays_a_table():
+    rows = [(text, f"__label__{label}") for text, label in ROWS]
+    assert read("a.txt", table([["text", "label"], *rows], "\t")) == sorted(rows)
+
+
+def test_a_tsv_that_quotes_nothing_may_have_a_title():
+    rows = [('"never closed', "food"), *ROWS]
+    assert read("a.tsv", "Export\n\ntext\tlabel\n" + "".join("\t".join(row) + "\n" for row in rows)) == sorted(rows)
+
+
+@pytest.mark.parametrize("fields", [{"complaint": "soup"}, {"body": None}, {}, {"body": "soup"}])
+@pytest.mark.parametrize("name", ["comments", "items"])
+def test_a_lone_record_in_json_lines_is_one_row(fields, name):
+    record = {"id": 7, **fields, name: [{"body": "goal"}, {"body": "chip"}]}
+    Path("one.jsonl").write_text(lines([record]))
+    wraps = name == "items" and "body" not in fields
+    assert [row for _, row in open_table("one.jsonl")] == (record[name] if wraps else [record])
+
+
+def test_rows_that_are_taken_from_a_records_list_are_said(check):
+    Path("one.json").write_text(json.dumps({"id": 7, "comments": [{"text": a, "label": b} for a, b in ROWS]}))
+    assert "taken from its list 'comments'" in check("one.json").err
+
+
+def test_label_studio_tasks_that_are_unlabelled_or_skipped_are_counted(check):
+    waiting, skipped = studio("soup", "food") | {"annotations": []}, studio("goal", "wrong")
+    skipped["annotations"][0]["was_cancelled"] = True
+    assert read("late.json", json.dumps([*[waiting] * 250, skipped, *(studio(*row) for row in ROWS)])) == sorted(ROWS)
+    notices = check("late.json").err
+    assert "250 rows with no label: row 1, 2, 3" in notices and "was_cancelled is true" in notices
+
+
+def test_label_studio_answers_to_two_questions_are_never_mixed(check):
+    tasks = [studio(*row) for row in ROWS]
+    for task in tasks:
+        task["annotations"][0]["result"].append({"value": {"choices": ["urgent"]}, "from_name": "priority"})
+    assert read("two.json", json.dumps(tasks)) == sorted(ROWS)
+    assert "also has answers to 'priority'" in check("two.json").err
+    tasks[3]["annotations"][0]["result"].reverse()
+    Path("two.json").write_text(json.dumps(tasks))
+    assert "mixes the answers to 'priority', 'topic'" in check("two.json", ok=False).error
+
+
+@pytest.mark.parametrize(
+    ("labels", "joined"),
+    [
+        (["a; b", "A", "B"], True),
+        (["0,10", "0", "3", "10"], True),
+        (["0,3", "0,10", "3,10", "10"], True),
+        (["3", "4", "5", "3,5"], False),
+        (["0,1", "0,25", "0,7", "1"], False),
+        (["Sci/Tech", "C#", "C"], False),
+    ],
+)
+def test_joined_tags_are_told_from_names_and_decimal_commas(labels, joined, check):
+    Path("a.csv").write_text(
+        table([["text", "label"], *([row[0], labels[at % len(labels)]] for at, row in enumerate(ROWS))])
+    )
+    assert ("looks like tags" in check("a.csv", ok=not joined).err) == joined
+
+
+def test_withheld_labels_are_known_though_some_training_rows_have_minus_one(check):
+    Path("some.jsonl").write_text(lines({"text": text, "label": at % 4 - 1} for at, (text, _) in enumerate(ROWS)))
+    Path("withheld.jsonl").write_text(lines({"text": text, "label": -1} for text, _ in ROWS))
+    assert "has no labels" in check("some.jsonl", "--data.test=withheld.jsonl").err
+
+
+def test_an_empty_row_counts_in_a_sheets_only_column_wherever_that_is():
+    sheet = (book := openpyxl.Workbook()).active
+    sheet["C2"], sheet["C3"], sheet["C5"] = "text", "soup", "goal"
+    book.save("gap.xlsx")
+    assert [row["text"] for _, row in open_table("gap.xlsx")] == ["soup", "", "goal"]
+
+
+def test_a_lists_first_item_is_the_text_only_when_it_is_named(check):
+    tickets = [{"complaint": "soup", "comments": [{"body": text}], "label": label} for text, label in ROWS]
+    assert read("tickets.jsonl", lines(tickets), "--data.text_column=comments.0.body") == sorted(ROWS)
+    assert "has no text column" in check("tickets.jsonl", ok=False).error

@@ -1,5 +1,6 @@
 """Saying what was guessed about a table, and what looks wrong with it."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,11 +9,11 @@ from statistics import median
 from typing import Any
 
 from textpare.data.formats.cells import cell_text, parse_score
-from textpare.data.formats.columns import ColumnChoice, Columns, NoSuchColumn, Unlabelled, plain
+from textpare.data.formats.columns import TEXTS, ColumnChoice, Columns, NoSuchColumn, Unlabelled, plain
 from textpare.data.formats.nested import cell_at
 from textpare.data.formats.table import Table
 from textpare.data.tag_values import is_marked
-from textpare.errors import TextpareError
+from textpare.errors import TextpareError, require
 from textpare.notices import inform, some, warn
 
 Rows = Sequence[Mapping[str, Any]]
@@ -35,11 +36,12 @@ def explained(error: NoSuchColumn, table: Table, rows: Rows, choice: ColumnChoic
     kind, flag = Unlabelled if isinstance(error, Unlabelled) else TextpareError, choice.flag
     if choice.header and len(table.columns) == 1 and rows and all("\t" in cell_text(row.get("text")) for row in rows):
         return kind(f"{table.name} has columns and no header. Pass {flag}header false.")
-    if labelled and len(table.columns) == 1 and not table.paths and table.unit == "line":
+    named = table.has_header and plain(table.columns[0]) in TEXTS
+    if labelled and len(table.columns) == 1 and not table.paths and table.unit == "line" and not named:
         names = " With only the labels' names, use --config icl --data.labels." if flag != "--" else ""
         return kind(
             f"{table.name} has no label column: it has one text a line, and the text and its label need two columns. "
-            f"Put a tab between them, or save the file as CSV; {flag}label_column then names the label.{names}"
+            f"Put a tab between them. Pass {flag}header false too, unless the first line names them.{names}"
         )
     if choice.header and table.has_header and any(_is_data(rows, name) for name in table.columns):
         return kind(f"The first row of {table.name} looks like data, not like column names. Pass {flag}header false.")
@@ -65,6 +67,33 @@ def report_columns(table: Table, rows: Rows, choice: ColumnChoice, columns: Colu
                 f"{shlex.quote(name)}; to join them, {choice.flag}text_column "
                 f"{shlex.quote(f'{columns.text[0]},{name}')}."
             )
+
+
+def report_first_row(labels: Sequence[Any], where: str) -> None:
+    """A row that describes the columns shows only in its label, which no other row has."""
+    counts = Counter(labels)
+    rare = [label for label, count in counts.items() if count < 3]
+    if len(labels) >= 10 and rare == [labels[0]] and counts[labels[0]] == 1 and isinstance(labels[0], str):
+        warn(f"{where} alone has the label {some([repr(labels[0])])}. If the header goes on there, remove that row.")
+
+
+def check_questions(table: Table, column: str) -> None:
+    """Label Studio lists a row's answers in the order in which they were given, whatever the questions."""
+    if not (found := re.fullmatch(r"(.+\.result)\.(\d+)\.value\.choices", column)):
+        return
+    read, asked = set[str](), set[str]()
+    for _, row in table:
+        results = cell_at(row, found[1])
+        for place, result in enumerate(results if isinstance(results, list) else ()):
+            if isinstance(result, dict) and cell_at(result, "value.choices"):
+                (read if place == int(found[2]) else asked).add(repr(result.get("from_name")))
+    require(
+        len(read) < 2,
+        f"In {table.name}, {column} mixes the answers to {some(sorted(read))}. Export the project as CSV or JSON-MIN, "
+        "which have a column for each, and name one as the label column.",
+    )
+    if others := sorted(asked - read):
+        warn(f"{table.name} also has answers to {some(others)}, which are not read. Their paths have another number.")
 
 
 def report_classes(labels: Sequence[str], column: str, flag: str) -> None:

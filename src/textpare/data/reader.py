@@ -15,7 +15,7 @@ from textpare.data.formats.images import holds_image, read_image
 from textpare.data.formats.nested import cell_at
 from textpare.data.formats.table import Table
 from textpare.data.formats.writer import open_writer
-from textpare.data.guesses import by_content, explained, report_columns
+from textpare.data.guesses import by_content, check_questions, explained, report_columns, report_first_row
 from textpare.data.label_values import label_key
 from textpare.data.streaming import chunks
 from textpare.data.tag_values import read_labels
@@ -51,6 +51,8 @@ def row_input(row: Mapping[str, Any], columns: Columns, source: str = "") -> Exa
     """The row's image, or its text and any pair. `source` is the table's path."""
     if columns.image:
         return Example("", image=read_image(cell_at(row, columns.image), Path(source).parent))
+    if not columns.pair and len(columns.text) == 1 and type(text := row.get(columns.text[0])) is str:
+        return Example(text)
     cells = [cell_at(row, column) for column in (*columns.text, columns.pair)]
     if dict in map(type, cells):
         name = (*columns.text, columns.pair)[list(map(type, cells)).index(dict)]
@@ -97,19 +99,20 @@ class Labelled:
         there is none an `ok` prediction serves."""
         columns = columns or find_columns(table, choice, labelled=True)
         what = "readable image" if columns.image else "text"
+        check_questions(table, columns.label or "")
         rows = [
-            (number, row_input(row, columns, table.name), _label_cell(row, columns), _file(row, table, columns), place)
+            (number, row_input(row, columns, table.name), *_label_cell(row, columns), _file(row, table, columns), place)
             for place, (number, row) in _accepted(table, columns)
         ]
         labels = read_labels(
-            [cell for _, _, (cell, _), _, _ in rows],
+            [cell for _, _, cell, _, _, _ in rows],
             task,
             columns,
             lambda at: f"{table.name}, {table.unit} {rows[at][0]}",
         )
         examples, numbers, kept, predicted = [], [], [], 0
         skipped: dict[str, list[object]] = {what: [], "label": []}
-        for (number, example, (_, is_prediction), file, place), label in zip(rows, labels, strict=True):
+        for (number, example, _, is_prediction, file, place), label in zip(rows, labels, strict=True):
             if example.is_blank or label is None:
                 skipped[what if example.is_blank else "label"].append(file or number)
             else:
@@ -126,6 +129,8 @@ class Labelled:
             and plain(columns.label or "label") != "label"
         ):
             warn(f"The labels are {columns.label!r}. For the predictions, pass {choice.flag}label_column prediction.")
+        if table.has_header and choice.header and kept[0] == 0 and task in (None, "classification"):
+            report_first_row([row.label for row in examples], f"{table.name}, {table.unit} {numbers[0]}")
         if predicted:
             inform(f"{predicted:,} rows have no label of their own, and take their prediction as one.")
         for missing, places in skipped.items():
@@ -134,8 +139,11 @@ class Labelled:
         return cls(table, columns, examples, numbers, kept)
 
     def is_withheld(self, known: Sequence[str]) -> bool:
-        """Whether every label is -1, as GLUE has for the ones that it keeps to itself."""
-        return set(map(label_key, set(self.labels))) == {"-1"} and "-1" not in known
+        """Whether every label is -1, as GLUE has for the ones that it keeps to itself. It is a class of its own on a
+        scale such as -1, 0, 1, and not beside the ids 0, 1, 2."""
+        keys = set(map(label_key, set(known)))
+        is_class = "-1" in keys and ("2" not in keys or "-2" in keys)
+        return set(map(label_key, set(self.labels))) == {"-1"} and not is_class
 
     def groups(self, choice: ColumnChoice) -> list[str]:
         """Each example's cell in the group column. An empty one is in no group."""
@@ -174,7 +182,13 @@ class Labelled:
 
 
 def _accepted(table: Table, columns: Columns) -> Iterable[tuple[int, Record]]:
-    """Prodigy's `answer` says whether a row's label was accepted. A rejected label says nothing of the right one."""
+    """Prodigy's `answer` says whether a row's label was accepted. A rejected label says nothing of the right one, and
+    nor does what was ticked in a Label Studio task that was then skipped."""
+    if (cancelled := f"{(columns.label or '').partition('.result.')[0]}.was_cancelled") in table.paths:
+        done = [cell_at(row, cancelled) is not True for _, row in table]
+        if not all(done):
+            warn(f"Left out {done.count(False):,} rows of {table.name} whose {cancelled} is true.")
+        return compress(enumerate(table), done)
     column = next((name for name in table.columns if plain(name) == "answer"), None)
     if column is None:
         return enumerate(table)

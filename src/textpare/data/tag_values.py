@@ -143,7 +143,7 @@ def joined_by(labels: Sequence[str]) -> str | None:
     """The separator, if these look like tags that were joined: most names in a combination also stand alone."""
     if (separator := separator_in(labels)) is None:
         return None
-    found = [split_tags(label, separator) for label in set(labels)]
+    found = [tuple(map(label_key, split_tags(label, separator))) for label in set(labels)]
     alone, combined = (
         {tags[0] for tags in found if len(tags) == 1},
         Counter(tag for tags in found if tags[1:] for tag in tags),
@@ -157,8 +157,11 @@ def joined_by(labels: Sequence[str]) -> str | None:
         and all(tag.lstrip("+-").isdecimal() for tags in found if tags[1:] for tag in tags)
         and max(map(len, found)) == 2
     ):
+        pairs = [tags for tags in found if tags[1:]]
         whole = sum("," not in label for label in labels) > len(labels) / 2
-        return separator if whole and len(following) > 1 and following <= alone | leading else None
+        rising = len(pairs) > 2 and all((len(one), one) < (len(other), other) for one, other in pairs)
+        halves = following in ({"0"}, {"5"})
+        return separator if (whole or rising) and not halves and following <= alone | leading else None
     mixed = following & (alone | leading)
     return separator if combined and len(mixed) > len(following) / 2 else None
 

@@ -15,6 +15,8 @@ def is_missing(cell: Any) -> bool:
 
 def cell_text(cell: Any) -> str:
     """A cell as it was typed. A spreadsheet or JSON may give the integer 1 as 1.0."""
+    if type(cell) is str:
+        return cell
     if cell is None or cell != cell:
         return ""
     if isinstance(cell, bytes):

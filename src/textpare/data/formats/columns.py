@@ -159,6 +159,8 @@ class ColumnChoice:
         for tier, nested in [((plain(named),), False)] if named else tiers:
             found = [column for column in columns if plain(column.rpartition(".")[2] if nested else column) in tier]
             found = [column for column in found if not nested or not _LATER_OR_PREDICTED.search(column)]
+            if nested and role != "label":  # a list's first item, such as a ticket's first comment, is not the input
+                found = [column for column in found if ".0." not in column]
             require(
                 len(found) < 2,
                 f"In {where}, the columns {some(map(repr, found))} could each be the {role}. Name one with "

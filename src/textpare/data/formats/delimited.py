@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Set
 from contextlib import suppress
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 
 from textpare.data.formats import limits
@@ -33,12 +33,13 @@ def delimited_reader(path: Path, encoding: str, hints: Hints) -> Callable[[], It
 
 
 def _is_quoted_tsv(path: Path, encoding: str) -> bool:
-    """Many TSV files quote nothing. That reading is possible when it gives every line the same fields."""
+    """Many TSV files quote nothing. That reading is possible when every line but a title has the same fields."""
 
     def widths(*, quoted: bool) -> Counter[int]:
-        return Counter(len(cells) for _, cells in _rows(path, encoding, "\t", quoted=quoted) if filled(cells))
+        found = (len(cells) for _, cells in _rows(path, encoding, "\t", quoted=quoted) if filled(cells))
+        return Counter(dropwhile(lambda width: width == 1, found))
 
-    if len(lines_by_width := widths(quoted=False)) > 1:
+    if len(lines_by_width := widths(quoted=False)) != 1:
         return True
     try:
         rows_by_width = widths(quoted=True)

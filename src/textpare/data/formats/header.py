@@ -72,26 +72,31 @@ def records(rows: Iterable[Cells], hints: Hints, where: str, *, delimited: bool)
     start = list(islice(rows, LOOK_AHEAD))
     require(start, f"{where} is empty.")
     if hints.header:
-        titles, first = _header_rows(start, hints, f"{where}, {unit}")
-        header = _header(titles)
+        heads, first = _header_rows(start, hints, f"{where}, {unit}")
+        titles, header = heads[0], _header(heads[0])
     else:
-        titles, first = [None] * max(len(cells) for _, cells in start), 0
+        heads, titles, first = [], [None] * max(len(cells) for _, cells in start), 0
         header = [
             str(place + 1) for place in range(max(_last_filled(cells) for _, cells in start if filled(cells)) + 1)
         ]
     yield 0, dict.fromkeys(header)
     width, short, spilled, repeats, gaps = len(header), list[tuple[int, int]](), list[int](), list[int](), list[int]()
+    alone = width == 1 or (not delimited and filled(titles) == 1)
+    again = [_spelling(cells[:width]) for cells in heads if width > 1 and not alone]
+    ends = {cells[-1] for cells in again if len(cells) == width}  # one cell rules out most rows
     for number, cells in chain(start[first:], rows):
         if not (cells and isinstance(cells[0], str) and cells[0].strip()) and not filled(cells):
-            gaps += [number] if width == 1 else []  # of one column, an empty row is a row if another follows
+            gaps += [number] if alone else []  # of one column, an empty row is a row if another follows
             if not (delimited and width == len(cells) == 1):  # a lone "" is one in any case
                 continue
             gaps.pop()
-        elif width > 1 and cells[0] == titles[0] and cells[:width] == titles[:width]:
+        elif (
+            len(cells) >= width and str(cells[width - 1]).strip().lower() in ends and _spelling(cells[:width]) in again
+        ):
             repeats.append(number)
             continue
         while gaps:
-            yield gaps.pop(0), {header[0]: ""}
+            yield gaps.pop(0), {header[-1]: ""}
         row = dict(zip(header, cells, strict=False))
         if delimited and len(cells) < width:
             short.append((number, len(cells)))
@@ -115,8 +120,13 @@ def records(rows: Iterable[Cells], hints: Hints, where: str, *, delimited: bool)
         warn(f"The header of {where} repeats in {unit} {some(repeats)}, which is left out.")
 
 
-def _header_rows(start: Sequence[Cells], hints: Hints, where: str) -> tuple[list[Any], int]:
-    """The header's cells, and the place of the first row after it. A survey's export has several header rows."""
+def _spelling(cells: Sequence[Any]) -> list[str]:
+    """Files that were joined end to end keep their byte order marks, which hide the quote after them."""
+    return [str(cell).strip().lower() if at else str(cell).strip('\ufeff" ').lower() for at, cell in enumerate(cells)]
+
+
+def _header_rows(start: Sequence[Cells], hints: Hints, where: str) -> tuple[list[list[Any]], int]:
+    """The header's rows, of which a survey's export has several, and the place of the first row after them."""
     places = [place for place, (_, cells) in enumerate(start) if filled(cells)]
     at = find_header([start[place][1] for place in places], hints.names)
     titles, below = start[places[at]][1], places[at + 1 : at + 3]
@@ -132,14 +142,14 @@ def _header_rows(start: Sequence[Cells], hints: Hints, where: str) -> tuple[list
             f"{where} {some(start[place][0] for place in below if place <= last)}: the header goes on here, and that "
             "is left out."
         )
-    return titles, last + 1
+    return [cells for _, cells in start[places[at] : last + 1] if filled(cells)], last + 1
 
 
 def _goes_on(titles: Sequence[Any], cells: Sequence[Any], later: Sequence[Sequence[Any]]) -> bool:
     """Whether a row describes the columns: it has a survey tool's marks, or has words where the later rows have
     numbers and says a column's name again."""
     texts = {at: cell for at, cell in enumerate(cells) if isinstance(cell, str) and cell.strip()}
-    if any(cell.startswith('{"ImportId"') or cell == "Open-Ended Response" for cell in texts.values()):
+    if any(cell.strip().lower().startswith(('{"importid"', "open-ended response")) for cell in texts.values()):
         return True
     again = any(
         plain(cell).replace("_", "") == plain(str(title)).replace("_", "")

@@ -12,6 +12,7 @@ from textpare.data.formats.columns import KNOWN, TEXTS, plain
 from textpare.data.formats.header import Record
 from textpare.data.formats.opening import open_text
 from textpare.errors import TextpareError
+from textpare.notices import inform
 
 _WRAPPERS = {"data", "rows", "records", "items", "examples", "results", "samples", "documents", "entries", "train"}
 _BETWEEN = re.compile(r"[\s\ufeff]*")
@@ -24,7 +25,7 @@ def read_json_records(path: Path, encoding: str, names: Set[str]) -> Iterator[Re
     first = list(islice(values, 2))
     for line, value in chain(first, values):
         _check_nesting(value, path, line)
-        for row in _table_rows(value, names) if len(first) == 1 and isinstance(value, dict) else [value]:
+        for row in _table_rows(value, names, path) if len(first) == 1 and isinstance(value, dict) else [value]:
             if isinstance(row, str) or row is None:
                 yield line, {"text": row}
             elif isinstance(row, dict):
@@ -35,16 +36,22 @@ def read_json_records(path: Path, encoding: str, names: Set[str]) -> Iterator[Re
                 raise TextpareError(f'{path}, line {line}: a row must be an object, such as {{"text": "..."}}.')
 
 
-def _table_rows(value: dict[str, Any], names: Set[str]) -> list[Any]:
+def _table_rows(value: dict[str, Any], names: Set[str], path: Path) -> list[Any]:
     """The rows that an object wraps, or holds column by column as pandas writes them. Otherwise it is one row."""
     parts, lists = list(value.values()), [part for part in value.values() if isinstance(part, list) and part]
     has_text = any(
-        isinstance(part, str) and plain(name) in TEXTS | (set(names) - KNOWN) for name, part in value.items()
+        isinstance(part, str | None) and plain(name) in TEXTS | (set(names) - KNOWN) for name, part in value.items()
     )
     wraps = any(isinstance(part, list) and plain(name) in _WRAPPERS for name, part in value.items())
     if isinstance(value.get("text"), str) or (has_text and not wraps) or "annotations" in value and "data" in value:
         return [value]
+    fields = any(not isinstance(part, list | dict) for part in parts)
+    if fields and (has_text or not wraps) and {".jsonl", ".ndjson"} & set(map(str.lower, path.suffixes)):
+        return [value]
     if len(wrapped := [part for part in lists if all(isinstance(row, dict) for row in part)]) == 1:
+        if fields and (has_text or not wraps):
+            name = next(name for name, part in value.items() if part is wrapped[0])
+            inform(f"The rows of {path} are taken from its list {name!r}. If it is one row, name the file .jsonl.")
         return wrapped[0]
     if lists == parts and len({len(part) for part in parts}) == 1 and not {"columns", "data"} <= set(value):
         return lists[0] if len(lists) == 1 else [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]

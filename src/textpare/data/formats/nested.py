@@ -6,13 +6,8 @@ from typing import Any
 _DEEPEST, _WIDEST = 8, 50
 
 
-def paths_in(row: Mapping[str, Any]) -> Iterator[str]:
+def paths_in(cell: Any, path: str, depth: int = 0) -> Iterator[str]:
     """Of a list of objects, the first few items' paths."""
-    for name, cell in row.items():
-        yield from _paths(cell, str(name), 0)
-
-
-def _paths(cell: Any, path: str, depth: int) -> Iterator[str]:
     if isinstance(cell, dict):
         inside = list(cell.items())[:_WIDEST]
     else:
@@ -20,7 +15,7 @@ def _paths(cell: Any, path: str, depth: int) -> Iterator[str]:
     if depth and not inside:
         yield path
     for name, child in inside if depth < _DEEPEST else ():
-        yield from _paths(child, f"{path}.{name}", depth + 1)
+        yield from paths_in(child, f"{path}.{name}", depth + 1)
 
 
 def cell_at(row: Mapping[str, Any], column: str | None) -> Any:

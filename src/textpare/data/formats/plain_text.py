@@ -1,5 +1,6 @@
 """Plain text: one text a line, or one text a file."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from textpare.errors import require
 from textpare.notices import some, warn
 
 FASTTEXT = "__label__"
+_LABELLED = re.compile(rf"(?<!\S){FASTTEXT}[^\s,;|]+(?!\S)")
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[Record]:
@@ -21,6 +23,14 @@ def read_lines(path: Path, encoding: str) -> Iterator[Record]:
                 for blank in range((last or number) + 1, number):
                     yield blank, {"text": ""}
                 yield (last := number), {"text": line.rstrip("\r\n")}
+
+
+def is_fasttext(start: str, suffix: str) -> bool:
+    """The first line has a label or, under a title, most do. A table may have such labels too, under its header."""
+    marked = [bool(_LABELLED.search(line)) for line in start.splitlines() if line.strip()]
+    if suffix in (".csv", ".tsv"):
+        return any(marked[:1])
+    return FASTTEXT in start.partition("\n")[0] or 2 * sum(marked) > len(marked)
 
 
 def read_fasttext(path: Path, encoding: str) -> Iterator[Record]:

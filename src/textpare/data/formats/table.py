@@ -1,7 +1,7 @@
 """The one way into a user's file, for every command."""
 
 import codecs
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,7 @@ from textpare.data.formats.header import Record, known_names
 from textpare.data.formats.json_records import read_json_records
 from textpare.data.formats.nested import paths_in
 from textpare.data.formats.opening import check_unmixed, detect_encoding, open_bytes, open_text
-from textpare.data.formats.plain_text import FASTTEXT, read_fasttext, read_lines, read_text_files
+from textpare.data.formats.plain_text import is_fasttext, read_fasttext, read_lines, read_text_files
 from textpare.errors import TextpareError, first_line, require
 from textpare.notices import silently, some, warn
 
@@ -31,7 +31,7 @@ class Table:
     """Rows that have been checked from end to end, and can be streamed any number of times.
 
     `types` has a Python type for each column whose cells all have it, or the Arrow type of a Parquet column.
-    `files` are those that were opened for it, and `paths` lead into its first rows' nested cells.
+    `files` are those that were opened for it, and `paths` lead into each column's first nested cells.
     """
 
     name: str
@@ -60,19 +60,20 @@ class Table:
     def scan(cls, name: str, read: Callable[[], Iterator[Record]], unit: str = "line") -> "Table":
         kinds: dict[str, set[type]] = defaultdict(set)
         longest: dict[str, int] = {}
-        length, paths = 0, dict[str, None]()
+        length, paths, nested = 0, dict[str, None](), Counter[str]()
         for number, row in read():
             length += number > 0
-            if length <= _SAMPLED:
-                paths |= dict.fromkeys(paths_in(row))
             for column, cell in row.items():
                 kinds[column].add(type(cell))
-                if type(cell) is int and abs(cell) >= 2**53:
+                if isinstance(cell, str):
+                    if len(cell) > limits.CELL_CHARACTERS:
+                        limit = f"{limits.CELL_CHARACTERS:,} characters"
+                        raise TextpareError(f"{name}, {unit} {number}: a cell is past the limit of {limit}.")
+                elif type(cell) is int and abs(cell) >= 2**53:
                     longest[column] = max(abs(cell), longest.get(column, 0))
-                if isinstance(cell, str) and len(cell) > limits.CELL_CHARACTERS:
-                    raise TextpareError(
-                        f"{name}, {unit} {number}: a cell is past the limit of {limits.CELL_CHARACTERS:,} characters."
-                    )
+                elif isinstance(cell, dict | list) and cell and nested[column] < _SAMPLED:
+                    nested[column] += 1
+                    paths |= dict.fromkeys(paths_in(cell, str(column)))
             if len(kinds) > limits.COLUMNS:
                 raise TextpareError(f"{name} is past the limit of {limits.COLUMNS:,} columns.")
         require(length, f"{name} has a header and no rows." if kinds else f"{name} is empty.")
@@ -153,8 +154,11 @@ def _open_text(path: Path, suffix: str, hints: Hints) -> Table:
         is_header = "\t" in first and (known_names(first.split("\t"), names) or not hints.header)
         is_header = is_header or any(known_names(first.split(delimiter), names) > 1 for delimiter in ",;|")
         if suffix in (".json", ".jsonl", ".ndjson") or "".join(start[:100].split()).startswith(('{"', '[{"')):
-            return Table.scan(str(path), lambda: read_json_records(path, encoding, names))
-        if FASTTEXT in first and suffix not in (".csv", ".tsv"):
+            read = partial(read_json_records, path, encoding, names)
+            if start.startswith("[") and "\n" not in start.rstrip():  # where every row is on line 1
+                return Table.scan(str(path), lambda: enumerate((row for _, row in read()), 1), "row")
+            return Table.scan(str(path), read)
+        if not is_header and is_fasttext(start, suffix):
             return Table.scan(str(path), lambda: read_fasttext(path, encoding))
         if suffix == ".txt" and not is_header:
             return Table.scan(str(path), lambda: read_lines(path, encoding))
