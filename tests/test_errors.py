@@ -115,7 +115,13 @@ def test_two_models_on_the_same_rows_and_a_report_of_an_export(cli, fit, trained
     assert "may have learned" in cli("test", "--run=run", "--against", trained).err
     cli("report", "runs", "--output=page.html")
     assert "Precision against the share accepted" in Path("page.html").read_text()
-    fit("--config=fast", "--run=scores", "--data.train", tiny.write_csv("scores.csv", tiny.score_rows(60)))
+    fit(
+        "--config=fast",
+        "--run=scores",
+        "--data.train",
+        tiny.write_csv("scores.csv", tiny.score_rows(60)),
+        "--data.task=regression",
+    )
     assert "cannot be compared" in cli("test", "--run=run", "--against=scores", ok=False).error
 
 

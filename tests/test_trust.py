@@ -125,9 +125,15 @@ def test_validation_folds_share_no_row_and_leave_the_test_rows():
     assert all(one.test == folds[0].test and len(one.train) == 240 for one in folds)
 
 
-@pytest.mark.parametrize("rows", [tiny.score_rows(12), tiny.topic_rows(60)])
-def test_one_validation_row_is_enough_to_finish(fit, rows):
-    assert "1 validation" in fit("--data.train", tiny.write_csv("rows.csv", rows), "--data.max_validation_rows=1").err
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_one_validation_row_is_enough_to_finish(fit, task):
+    rows = tiny.score_rows(12) if task == "regression" else tiny.topic_rows(60)
+    assert (
+        "1 validation"
+        in fit(
+            "--data.train", tiny.write_csv("rows.csv", rows), "--data.max_validation_rows=1", f"--data.task={task}"
+        ).err
+    )
 
 
 def test_tags_thresholds_are_not_scored_on_the_rows_that_set_them(backbone):

@@ -20,6 +20,7 @@ from textpare.notices import progress
 from textpare.tasks.task import Task
 
 _MIX_ROWS = 8_000
+_SUSPECT = 1.8  # in log-odds. It is low, since scores that were fitted to wrong labels too leave room for them.
 _CONFUSED = 0.1  # of two classes' rows
 
 
@@ -70,9 +71,9 @@ def audit(rows: Sequence[Example], task: Task, static: StaticVectors, embeddings
         if fold == FOLDS - 1:
             some = np.random.default_rng(0).permutation(np.flatnonzero(trusted))[:_MIX_ROWS]
             mix = Blend.fit({name: one[some] for name, one in members.items()}, targets[some], task)
-            doubts = _doubts(task.surprise(scores := mix.scores(members), targets))
-            trusted, names = doubts < 0.5, [name for name in names if mix.weights[name]]
-    return Audit(rows, task.fitted(scores, targets).answers(scores), doubts)
+            surprise = task.surprise(scores := mix.scores(members), targets)
+            trusted, names = surprise < _SUSPECT, [name for name in names if mix.weights[name]]
+    return Audit(rows, task.fitted(scores, targets).answers(scores), _doubts(surprise))
 
 
 def _doubts(surprise: np.ndarray) -> np.ndarray:
