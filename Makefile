@@ -39,6 +39,7 @@ lowest: install
 
 # SetFit needs an older transformers, so it, fastText and Model2Vec get an environment of their own, which borrows torch from .venv.
 peers: install
+	$(BIN)/python -m pip install --quiet cleanlab
 	$(PYTHON) -m venv .venv-peers
 	$(BIN)/python -c "import site; print(site.getsitepackages()[0])" > $$(echo .venv-peers/lib/*/site-packages)/shared.pth
 	.venv-peers/bin/python -m pip install --quiet --no-warn-conflicts setfit "transformers<5" "sentence-transformers<6" "kernels<0.11" fasttext "model2vec[train,distill]"

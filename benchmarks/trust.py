@@ -48,10 +48,12 @@ def thresholds(flags: Namespace) -> None:
 
 
 def searches(flags: Namespace) -> None:
-    """The default search, limited to the three recipes that always take part."""
+    """The default search, limited to one epoch and to the three recipes that always take part."""
     table_header("Dataset", "Rows", "Leader", "Winner", "Winner minus the default, on fresh rows")
     for name, size, seed in [
-        (name, size, seed) for seed, size in enumerate((500, 900, 600)) for name in ("imdb", "agnews", "20news")
+        (name, size, seed)
+        for seed, size in enumerate((500, 900, 600))
+        for name in flags.only or ("imdb", "agnews", "20news")
     ]:
         train = write(flags.runs / "trust" / f"search-{name}-{size}.jsonl", drawn(flags, name, size, seed))
         if not (home := train.with_suffix("")).joinpath("metrics.json").exists():
@@ -64,6 +66,7 @@ def searches(flags: Namespace) -> None:
                 "--data.test_share=0",
                 "--trainer.logger=false",
                 "--max_trials=3",
+                "--trainer.max_epochs=1",
                 "--recipes=head,head+tail",
             )
         search, gain = read_json(home / "search.json"), "the same model"
@@ -101,8 +104,31 @@ def copies(flags: Namespace) -> None:
         )
 
 
+def spoil(flags: Namespace, name: str) -> tuple[list[dict[str, Any]], list[int]]:
+    """Up to 10,000 training rows, and the places of the 5% whose label was changed at random."""
+    rows, chance = drawn(flags, name, 10_000, 0), random.Random(1)
+    labels, spoiled = sorted({row["label"] for row in rows}), chance.sample(range(len(rows)), len(rows) // 20)
+    for at in spoiled:
+        rows[at]["label"] = chance.choice([label for label in labels if label != rows[at]["label"]])
+    return rows, spoiled
+
+
+def walk(flags: Namespace) -> None:
+    """The steps of docs/improving.md, after `audits`. Taking each suggestion stands in for a person's review."""
+    home, test = flags.runs / "trust", flags.data / "banking77/test.parquet"
+    rows = [json.loads(line) for line in (home / "audited-banking77.jsonl").read_bytes().splitlines()]
+    write(
+        home / "mended.jsonl",
+        [{"text": row["text"], "label": row["suggestion" if row["doubt"] > 0.5 else "label"]} for row in rows],
+    )
+    for name, train in (("first", "spoiled-banking77"), ("second", "mended")):
+        Run.fit(home / name, "fast", "--trainer.logger=false", train=home / f"{train}.jsonl", test=test)
+    command("report", home / "first", "--output", home / "first.html", "--overwrite")
+    command("test", "--run", home / "second", "--against", home / "first")
+
+
 def audits(flags: Namespace) -> None:
-    """5% of up to 10,000 training labels are changed at random. cleanlab gets TF-IDF with logistic regression."""
+    """cleanlab gets the probabilities of TF-IDF with logistic regression, from five folds."""
     from cleanlab.rank import get_label_quality_scores
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import LogisticRegression
@@ -110,10 +136,8 @@ def audits(flags: Namespace) -> None:
 
     table_header("Dataset", "Rows", "Spoiled among the most doubted 5%", "s", "cleanlab", "s")
     for name in flags.only or DATASETS:
-        rows, chance = drawn(flags, name, 10_000, 0), random.Random(1)
-        labels, spoiled = sorted({row["label"] for row in rows}), chance.sample(range(len(rows)), len(rows) // 20)
-        for at in spoiled:
-            rows[at]["label"] = chance.choice([label for label in labels if label != rows[at]["label"]])
+        rows, spoiled = spoil(flags, name)
+        labels = sorted({row["label"] for row in rows})
         source = write(flags.runs / "trust" / f"spoiled-{name}.jsonl", rows)
         start, output = time.perf_counter(), source.with_name(f"audited-{name}.jsonl")
         command("audit", "--input", source, "--output", output, "--overwrite")
@@ -132,6 +156,6 @@ def audits(flags: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    STUDIES = {study.__name__: study for study in (thresholds, searches, copies, audits)}
+    STUDIES = {study.__name__: study for study in (thresholds, searches, copies, audits, walk)}
     FLAGS = parse_flags(__doc__, STUDIES)
     STUDIES[FLAGS.study](FLAGS)

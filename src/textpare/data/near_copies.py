@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
 
-from textpare.data.example import Example
+from textpare.data.example import Example, same_text_key
+from textpare.data.streaming import chunks
 from textpare.text.splitting import SplitTexts, ranges, word_hashes
 
 # What passing a message on adds at its ends. A number counts only if it is marked as an id: `error 404` is no noise.
@@ -23,6 +24,8 @@ _NEGATIONS = set(word_hashes(["no", "not", "never", "don't", "nicht", "kein", "p
 _LONG, _MIDDLING = 25, 8  # words
 _ALIKE, _CONTAINED = 0.8, 0.6  # shares of two texts' word pairs
 _BANDS, _ROWS_A_BAND = 12, 3
+_SALTS = np.random.default_rng(0).integers(2**32, size=_BANDS * _ROWS_A_BAND, dtype=np.uint32) | np.uint32(1)
+_AT_ONCE = 4096
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -50,19 +53,31 @@ def near_copies(texts: Sequence[str]) -> list[tuple[int, int]]:
     Noise aside, a short text must be the same, since one word or sign may be all that matters. A middling one may lie
     whole inside the other, if what that adds denies nothing, and a long one may differ anywhere.
     """
-    split = SplitTexts.of(cores := list(map(_core, texts)))
-    kept = np.fromiter((word[0].isalnum() for word in split.spellings), bool)[split.words]
-    hashes, lengths = split.hashes[split.words[kept]], np.diff(np.append(0, np.cumsum(kept))[split.starts])
-    starts = np.cumsum(lengths) - lengths
-    links = list(
-        _equal([" ".join(core.split()) if size <= _LONG else "" for core, size in zip(cores, lengths, strict=True)])
-    )
-    if len(longer := np.flatnonzero(lengths >= _MIDDLING)) > 1:
-        places, bounds = ranges(starts[longer], lengths[longer] - 1)
-        for both in longer[_candidates(hashes[places] * _MIXER + hashes[places + 1], bounds)].tolist():
-            if _are_alike(*(hashes[starts[at] : starts[at] + lengths[at]].tolist() for at in both)):
-                links.append((both[0], both[1]))
+    keys, places, signatures = list[bytes](), list[int](), list[np.ndarray]()
+    for some in chunks(texts, _AT_ONCE):
+        hashes, starts, lengths = _words(cores := list(map(_core, some)))
+        longer = np.flatnonzero(lengths >= _MIDDLING)
+        pairs, bounds = ranges(starts[longer], lengths[longer] - 1)
+        signatures.append(_signatures(hashes[pairs] * _MIXER + hashes[pairs + 1], bounds))
+        places += (longer + len(keys)).tolist()
+        keys += [
+            same_text_key(core) if core and size <= _LONG else b""
+            for core, size in zip(cores, lengths.tolist(), strict=True)
+        ]
+    links = list(_equal(keys))
+    for batch in chunks(np.array(places, int)[_candidates(np.hstack(signatures))].tolist(), _AT_ONCE // 2):
+        hashes, starts, _ = _words([_core(texts[at]) for both in batch for at in both])
+        words = [one.tolist() for one in np.split(hashes, starts[1:])]
+        links += compress(map(tuple, batch), map(_are_alike, words[::2], words[1::2]))
     return links
+
+
+def _words(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The words' hashes end to end, and each text's start and length there. Signs are left out."""
+    split = SplitTexts.of(texts)
+    kept = np.fromiter((word[0].isalnum() for word in split.spellings), bool)[split.words]
+    bounds = np.append(0, np.cumsum(kept))[split.starts]
+    return split.hashes[split.words[kept]], bounds[:-1], np.diff(bounds)
 
 
 def _core(text: str) -> str:
@@ -79,14 +94,14 @@ def _are_alike(one: list[int], other: list[int]) -> bool:
     return shorter < longer and alike >= _CONTAINED and not _NEGATIONS & (set(one) ^ set(other))
 
 
-def _candidates(pairs: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+def _signatures(pairs: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    short = (pairs >> np.uint64(32)).astype(np.uint32)
+    return np.stack([np.minimum.reduceat(short * salt, bounds[:-1]) for salt in _SALTS])
+
+
+def _candidates(signatures: np.ndarray) -> np.ndarray:
     """Texts that agree on a band and on much of the rest. Each meets only its neighbour in the band's sorted order, so
     that the work grows as sorting does."""
-    salts = np.random.default_rng(0).integers(2**31, size=_BANDS * _ROWS_A_BAND, dtype=np.uint32) * np.uint32(
-        2
-    ) + np.uint32(1)
-    short = (pairs >> np.uint64(32)).astype(np.uint32)
-    signatures = np.stack([np.minimum.reduceat(short * salt, bounds[:-1]) for salt in salts])
     found = []
     for band in np.split(signatures, _BANDS):
         order = np.lexsort(band)
