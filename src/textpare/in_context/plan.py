@@ -14,6 +14,8 @@ from textpare.in_context.zero_shot import asks_llm
 
 def plan_fit(draft: Draft, test_rows: int) -> str:
     model, budget = draft.model, draft.options.selection_calls
+    if draft.options.from_names and not asks_llm(model, budget):
+        return "No LLM calls: the embedder alone matches texts to these names."
     sample = model.pool.take(range(min(PLANNED_ROWS, len(model.pool))))
     scores = draft.held_out_scores[NO_LLM][: len(sample)] if draft.held_out_scores else None
 
@@ -34,8 +36,6 @@ def plan_fit(draft: Draft, test_rows: int) -> str:
     else:
         testing = row_cost(model.method)
     if draft.options.from_names:
-        if not asks_llm(model, budget):
-            return "No LLM calls: the embedder alone matches texts to these names."
         costs["Unlabelled texts"] = testing * min(budget, len(draft.unlabelled))
     if model.method.policy == "driven":
         texts, _ = tuple_texts(model, draft.options.max_texts, dry=True)
