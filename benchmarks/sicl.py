@@ -31,6 +31,7 @@ SETTINGS = {
     "max_validation_rows": 0,
     "max_test_rows": 300,
 }
+REPAIRS = {"groups": "summed", "grouping": "balanced", "within": True, "calibrate": True}
 
 
 def metric_of(run: Run) -> str:
@@ -55,6 +56,17 @@ def forms(flags: Namespace) -> None:
             )
 
 
+def repairs(flags: Namespace) -> None:
+    """flan-t5-base with 2 shots. The repaired policy's first question is the flat one, so the cache answers both."""
+    table_header("Dataset", "Test rows", "Flat", "Flat, calibrated", "Training-free, repaired", "Minus calibrated flat")
+    for name in flags.only or ["sst5", "emotion", "stsb"]:
+        data = SETTINGS | TASKS[name] | {"train": flags.data / name, "llm": "google/flan-t5-base", "shots": 2}
+        run = Run.fit(flags.runs / f"repairs-{name}", "sicl_free", **data, **REPAIRS)
+        flat, metric = Run.fit(flags.runs / f"repairs-{name}-flat", "sicl_free", **data, policy="flat"), metric_of(run)
+        figures = (flat.figure(f"test/{metric}"), *(run.figure(f"{key}/{metric}") for key in ("baseline/flat", "test")))
+        table_row(name, int(run.metrics["test/rows"]), *figures, run.figure(f"difference/flat/{metric}", "+"))
+
+
 def policies(flags: Namespace) -> None:
     driven = {}
     table_header("Dataset", "Policy", "Accuracy or MSE", "Minus flat", "Calls a row", "Tokens a row", "CPU s a row")
@@ -63,7 +75,7 @@ def policies(flags: Namespace) -> None:
         for policy in ("flat", "free", "driven"):
             if not (flags.runs / f"{name}-{policy}").exists():  # each policy pays for its own calls
                 Path(os.environ["TEXTPARE_CACHE"], "responses.sqlite").unlink(missing_ok=True)
-            data = SETTINGS | TASKS[name] | {"train": flags.data / name, "policy": policy}
+            data = SETTINGS | TASKS[name] | {"train": flags.data / name, "policy": policy, "cautious": False}
             data |= {"shots": 2, "width": 3} if name == "stsb" else {}  # a range has many more tuples than five labels
             run = runs[policy] = Run.fit(flags.runs / f"{name}-{policy}", "sicl_driven", **data)
             metric, (calls, tokens) = metric_of(run), run.per_row()
@@ -113,7 +125,7 @@ def policies(flags: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    STUDIES = {"forms": forms, "policies": policies}
+    STUDIES = {"forms": forms, "repairs": repairs, "policies": policies}
     FLAGS = parse_flags(__doc__, STUDIES)
     os.environ["TEXTPARE_CACHE"] = str(FLAGS.runs / "-".join(["cache", *FLAGS.only]))
     STUDIES[FLAGS.study](FLAGS)

@@ -4,3 +4,9 @@ model:
   class_path: ScorePredictor
 data:
   class_path: InContextData
+
+
+  init_args:
+    groups: summed
+    grouping: balanced
+    within: true

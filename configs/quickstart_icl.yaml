@@ -1,9 +1,7 @@
 # textpare fit --config quickstart_icl
 # The icl preset on 200 BBC headlines, which are downloaded on first use.
-model:
-  class_path: ScorePredictor
+extends: icl
 data:
-  class_path: InContextData
   init_args:
     train: sample:bbc_headlines
     instruction: Give the section of the news site that this headline is from.

@@ -45,7 +45,15 @@ class InContextData(LabelledData):
         order: All the labels from lowest to highest, if they are ordinal. Groups are then contiguous.
         hierarchy: Your own groups: each name with its list of labels, or with further groups.
         scale: The lowest and the highest score. Default: round numbers around the training scores.
-        groups: Whether the LLM answers a sub-question with a group's letter or with its labels' names.
+        groups: Whether the LLM answers a sub-question with a group's letter or its labels' names, or is asked for a
+            label, whose probabilities are `summed` by group.
+        grouping: K-means on the `centroids` of the classes' texts; the same with `balanced` sizes; or balanced groups
+            of the labels that the LLM has `confused`.
+        within: Draw a later step's demonstrations from within the chosen group.
+        calibrate: Take out the LLM's liking for some answers, as measured on 48 training rows. `auto` fits its own.
+        cautious: `driven` splits only if that clearly gained on its validation texts.
+        chat_template: False for a base model whose tokenizer has a chat template all the same. Servers and
+            models for images always use theirs.
         relabel: In a sub-question, show demonstrations under their groups. A decoder then cannot reuse its cache.
         one_prompt: With `free`, ask both questions in one prompt.
         candidates: How many distinct texts the LLM writes for a row. Default: 4, or 1 with `flat`.
@@ -61,7 +69,8 @@ class InContextData(LabelledData):
         batch_size: Tuples in one of the score predictor's steps.
         selection_calls: The LLM calls that `auto` may spend on choosing.
         shortlist: With over twice this many labels, `auto` asks only about this many, the cheap side's likeliest.
-        ask_below: With `auto`, ask the LLM only about rows where the cheap side's confidence is below this.
+        ask_below: With `auto`, ask the LLM only about rows where the cheap side's confidence is below this. Default:
+            where that is expected to lose at most a point.
         max_calls: Stop before more LLM calls than this. The same command then resumes.
         context_tokens: The LLM's context window. Default: a local model's own, or 4096 for a server.
         concurrency: Requests at once to a server, or rows in a local batch.
@@ -83,7 +92,12 @@ class InContextData(LabelledData):
         order: list[Any] | None = None,
         hierarchy: dict[Any, Any] | None = None,
         scale: list[float] | None = None,
-        groups: Literal["letters", "names"] = "letters",
+        groups: Literal["letters", "names", "summed"] = "letters",
+        grouping: Literal["centroids", "balanced", "confused"] = "centroids",
+        within: bool = False,
+        calibrate: bool = False,
+        cautious: bool = True,
+        chat_template: bool = True,
         relabel: bool = False,
         one_prompt: bool = False,
         candidates: int | None = None,
@@ -111,11 +125,15 @@ class InContextData(LabelledData):
         require(batch_size >= 1, "--data.batch_size must be 1 or more.")
         start = "flat" if policy == "auto" else policy
         self.options = Options(
-            settings=LLMSettings(llm or "", base_url, answering, context_tokens, concurrency, timeout),
+            settings=LLMSettings(
+                llm or "", base_url, answering, context_tokens, concurrency, timeout, chat_template=chat_template
+            ),
             embedder=embedder or "",
             retriever=find_retriever(retriever),
             wording=Wording(instruction, groups=groups, relabel=relabel, one_prompt=one_prompt),
-            method=Method(start, shots, shortlist=shortlist, ask_below=ask_below, width=width, depth=depth),
+            method=Method(
+                start, shots, shortlist=shortlist, ask_below=ask_below, width=width, depth=depth, within=within
+            ),
             auto=policy == "auto",
             descriptions=descriptions,
             order=order,
@@ -130,6 +148,9 @@ class InContextData(LabelledData):
             max_texts=max_texts,
             selection_calls=selection_calls,
             max_calls=max_calls,
+            calibrate=calibrate,
+            grouping=grouping,
+            cautious=cautious,
         )
         require(
             labels is None or (policy == "auto" and self.task in (None, "classification")),
@@ -166,7 +187,7 @@ class InContextData(LabelledData):
     def prepare(self, backbone: str) -> bool:
         if not self._prepared:
             inform(self.plan(backbone))
-            self.selection, self.tuples = consult_llm(self.draft)
+            self.draft, self.selection, self.tuples = consult_llm(self.draft)
             self._prepared = True
         return self.tuples is not None
 

@@ -21,8 +21,8 @@ from scipy.special import softmax
 import textpare
 from tests import released, tiny
 from tests.tiny import read_csv, read_json, read_jsonl
-from textpare.classifier.cascade import fit_threshold
 from textpare.context.minimizer import Minimizer
+from textpare.linear.cascade import fit_threshold
 from textpare.linear.ngrams import Vocabulary
 from textpare.linear.static import StaticVectors
 from textpare.linear.trainer import TeacherTrainer

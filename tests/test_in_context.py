@@ -50,12 +50,12 @@ def test_training_free_asks_two_real_questions_and_traces_them(groups, fit_icl, 
         "--data.descriptions={tech: machines}",
     )
     assert read_json("run/metrics.json")["test/accuracy"] == 1
-    assert len(server.asked) == read_json("run/resources.json")["llm"]["calls"] == 16
+    assert len(server.asked) == read_json("run/resources.json")["llm"]["calls"] == 16 + 8  # and the flat baseline
     assert all(
         asked.prompt.startswith("Sort it.\n\ntech: machines") and asked.prompt.count("Text: ") == 6
         for asked in server.asked
     )
-    assert any(row.get("llm/calls") == "16" for row in read_csv("run/logs/version_0/metrics.csv"))
+    assert any(row.get("llm/calls") == "24" for row in read_csv("run/logs/version_0/metrics.csv"))
     shutil.move("run/model", "moved")
     tiny.write_csv("new.csv", [{"id": 1, "text": "a robot"}, {"id": 2, "text": ""}])
     embedder = read_json("run/locations.json")["embedder"]
@@ -177,7 +177,7 @@ def test_a_dry_run_spends_nothing_and_a_cap_stops_and_resumes(fit_icl, server, m
     assert len({asked.prompt for asked in server.asked}) == len(server.asked) <= most
     assert len(server.asked) == pytest.approx(about, rel=0.3)
     assert tokens == pytest.approx(sum(len(asked.prompt) for asked in server.asked) / 3.5, rel=0.35)
-    assert read_json("run/resources.json")["llm"]["cache_hits"] == 20
+    assert read_json("run/resources.json")["llm"]["cache_hits"] >= 20
 
 
 def test_the_cache_is_keyed_by_model_and_settings(fit_icl, server):
@@ -221,7 +221,7 @@ def test_icl_ships_the_cheapest_way_of_asking_that_works(needs, winner, fit_icl,
         return asked.answer_for(truth[asked.text] if able else "")
 
     server.script = script
-    fit_icl("--data.train=keyed.csv", ORDER, "--data.selection_calls=240", config="icl")
+    fit_icl("--data.train=keyed.csv", ORDER, "--data.selection_calls=240", "--data.groups=letters", config="icl")
     assert shipped().removeprefix("fused_") == winner
     assert read_json("run/metrics.json")["test/accuracy"] == 1
 

@@ -19,10 +19,10 @@ GRIDS = {f"table{name}": count for name, count in TRIALS.items()} | {"figure5": 
 def test_one_prompt_answers_both_questions_in_one_call(form, fit_icl, server):
     tiny.write_csv("four.csv", tiny.topic_rows(80, tuple(tiny.TOPICS)))
     server.script = lambda asked: form.format(letter=asked.answer_for(label := tiny.topic_of(asked.text)), label=label)
-    assert "Total: about 8 LLM calls (at most 8)" in fit_icl(*FOUR).err
-    assert read_json("run/metrics.json")["test/accuracy"] == 1 and len(server.asked) == 8
+    assert "Total: about 16 LLM calls (at most 16)" in fit_icl(*FOUR).err  # half of them the flat baseline's
+    assert read_json("run/metrics.json")["test/accuracy"] == 1 and len(server.asked) == 16
     assert all(
-        len(re.findall("Answer: (?:A, (?:food|sport)|B, (?:tech|travel))", one.prompt)) == 5 for one in server.asked
+        len(re.findall("Answer: (?:A, (?:food|sport)|B, (?:tech|travel))", one.prompt)) == 5 for one in server.asked[:8]
     )
     for row in read_jsonl("run/predictions.jsonl"):
         group, final = row["trace"]

@@ -5,12 +5,19 @@ import sys
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from tests import tiny
 from tests.scripted import DROP, Failure, truthful
 from tests.tiny import read_csv, read_json, read_jsonl
+from textpare.in_context.llm.backend import Reply, Request
+from textpare.in_context.llm.completions import read_completion
+from textpare.in_context.llm.faults import Fault
+from textpare.in_context.llm.parsing import parse_choice
+from textpare.in_context.llm.retrying import with_retries
+from textpare.in_context.llm.server import ServerLLM
 
 PREDICT = ["predict", "--run=run", "--input=new.csv", "--output=out.csv", "--overwrite"]
 
@@ -179,3 +186,88 @@ def test_without_log_probabilities_nothing_is_claimed_about_confidence(fit_icl, 
     fit_icl()
     assert not [key for key in read_json("run/metrics.json") if "calibration" in key or "accept" in key]
     assert "no confidence" in cli(*PREDICT, f"--input={topics}", "--min_confidence=0.5", ok=False).error
+
+
+def test_a_403_for_an_option_or_for_one_moderated_row_blames_no_key(flat, server, cli):
+    def script(asked):
+        if "row1" in asked.text:
+            return Failure(403, "This model requires moderation, and your input was flagged")
+        return Failure(403, "You are not allowed to request logprobs") if "logprobs" in asked.body else truthful(asked)
+
+    server.script = script
+    assert "7 ok, 1 http_403" in cli(*PREDICT).out
+    server.script = lambda _: Failure(403, "Forbidden")
+    assert "OPENAI_API_KEY" in cli(*PREDICT, ok=False).error
+
+
+@pytest.mark.parametrize("words", ["API key not valid. Please pass a valid API key.", "Your credit balance is too low"])
+def test_a_refused_account_as_a_400_stops_every_time(words, flat, server, cli):
+    server.script = lambda _: Failure(400, words)
+    assert all(words in cli(*PREDICT, ok=False).error for _ in range(2)) and len(server.asked) == 2
+
+
+def test_no_run_finishes_on_fallbacks_alone(fit_icl, server):
+    server.script = lambda _: Failure(400, "something is amiss")
+    assert all("something is amiss" in fit_icl("--data.policy=flat", ok=False).error for _ in range(2))
+
+
+def test_an_option_is_asked_for_in_its_other_form(flat, server, cli):
+    def script(asked):
+        if "max_tokens" in asked.body:
+            return Failure(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
+        return Failure(400, "top_logprobs must be at most 5") if asked.body["top_logprobs"] > 5 else truthful(asked)
+
+    server.script = script
+    assert "8 ok" in cli(*PREDICT).out and len(server.asked) == 10
+    assert server.asked[-1].body["top_logprobs"] == 5 and server.asked[-1].body["max_completion_tokens"] > 0
+
+
+def test_an_error_in_a_200s_body_is_shown(flat, server, cli):
+    server.script = lambda asked: (
+        Failure(200, "Provider returned an error") if "row2" in asked.text else truthful(asked)
+    )
+    cli(*PREDICT, "--trace")
+    assert "Provider returned an error" in read_csv("out.csv")[1]["trace"]
+
+
+def test_a_rate_limit_without_a_time_is_waited_out():
+    waits, outcomes = [], [Fault("http_429", "slow down")]
+    stop = SimpleNamespace(wait=waits.append)
+    assert with_retries(lambda: outcomes[0] if sum(waits) < 60 else Reply("food"), ServerLLM.backoff, stop) == Reply(
+        "food"
+    )
+
+
+def test_only_what_follows_a_thought_is_the_answer(flat, server, cli):
+    cut_off = {"message": {"content": "It could be about sport, since"}, "finish_reason": "length"}
+    server.script = lambda asked: (
+        cut_off if "max_tokens" in asked.body or "row2" in asked.text else "Sport? No.</think>food"
+    )
+    cli(*PREDICT)
+    rows = read_csv("out.csv")
+    assert rows.pop(1)["status"] == "cut_off" and {(row["prediction"], row["status"]) for row in rows} == {
+        ("food", "ok")
+    }
+
+
+def test_log_probabilities_may_cover_a_thought_and_split_a_character():
+    def step(*tops):
+        found = [SimpleNamespace(token="?", bytes=list(raw), logprob=logprob) for raw, logprob in tops]
+        return SimpleNamespace(**vars(found[0]), top_logprobs=found)
+
+    good, bad = "好".encode(), "坏".encode()
+    steps = [
+        step(("坏?".encode(), -1)),
+        step((b"</think>", -1)),
+        step((good[:2], -0.1), (bad[:2], -2.4)),
+        step((good[2:], 0)),
+    ]
+    choice = SimpleNamespace(
+        message=SimpleNamespace(content="坏?</think>好"), logprobs=SimpleNamespace(content=steps), finish_reason="stop"
+    )
+    reply = read_completion(SimpleNamespace(choices=[choice], usage=None), Request("", "", ("好", "坏")))
+    assert reply.logprobs == pytest.approx([-0.1, -2.4])
+
+
+def test_a_letter_and_a_label_need_no_space_between_them():
+    assert parse_choice("B,C", ["A, C", "B, C", "B, D"]) == "B, C"

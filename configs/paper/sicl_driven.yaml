@@ -17,6 +17,8 @@ data:
     policy: driven
     llm: Qwen/Qwen2.5-7B
     embedder: google-t5/t5-base
+    chat_template: false
+    cautious: false
     answering: generate
     instruction: >-
       You are a helpful assistant. Predict the label or the score of the input, and reply with that alone. Use only

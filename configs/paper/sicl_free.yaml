@@ -9,6 +9,7 @@ data:
     policy: free
     llm: Qwen/Qwen2.5-7B
     embedder: google-t5/t5-base
+    chat_template: false
     answering: generate
     instruction: >-
       You are a helpful assistant. Predict the label or the score of the input, and reply with that alone. Use only

@@ -37,7 +37,7 @@ def audit_table(
         len(rows) >= _FEWEST_ROWS and len({row.label for row in rows}) > 1,
         f"audit needs {_FEWEST_ROWS} rows, and two labels.",
     )
-    embedder, embeddings = Embedder(backbone or DEFAULT_BACKBONE), None
+    embedder, embeddings = Embedder.as_published(backbone or DEFAULT_BACKBONE), None
     static = StaticVectors.of_table(embedding_table(embedder.name), embedder.tokenizer.backend_tokenizer)
     if sum(len(row.text) + len(row.text_pair or "") for row in rows) <= _MOST_EMBEDDED:
         embeddings = embedder.embed(rows, cached=True)

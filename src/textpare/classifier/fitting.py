@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from textpare.classifier.cascade import fit_threshold
 from textpare.classifier.model import MinimizedClassifier, Reading, Scores, SecondStage
 from textpare.classifier.neighbours import Neighbours
 from textpare.classifier.preparing import Prepared
@@ -18,6 +17,7 @@ from textpare.data.splits import subsample
 from textpare.errors import require
 from textpare.linear import solvers
 from textpare.linear.blend import Blend, blended_loss
+from textpare.linear.cascade import fit_threshold
 from textpare.linear.features import Batch
 from textpare.linear.teacher import FOLDS
 from textpare.linear.trainer import TeacherTrainer

@@ -57,7 +57,9 @@ def run(arguments: list[str]) -> None:
     from textpare.reporting.runs import Run
     from textpare.studies.claims import Claims
     from textpare.studies.study import Study
+    from textpare.training.lightning_cli import TextpareCLI
 
+    TextpareCLI("compare", list(shared.configs), list(shared.overrides))  # a mistake here would fail every trial
     inform(f"{len(cells):,} trials in {folder}")
     claims = Claims(folder.resolve().name if flags.storage else "compare", flags.storage or folder / JOURNAL)
     outcomes = Study(claims, folder.resolve().name, flags.workers).run(cells)

@@ -52,6 +52,9 @@ class Parser(argparse.ArgumentParser):
         for name, description in LOCATIONS.items():
             self.add_data_flag(name, description)
         self.add_data_flag("retriever", "your own retriever's class, if the model was fitted with it elsewhere")
+        self.add_argument(
+            "--accelerator", "--trainer.accelerator", metavar="X", help="cpu, cuda or mps; default: the best"
+        )
         self.add_data_flag("max_calls", "stop before more LLM calls than this; a rerun resumes", type=int, metavar="N")
 
 
@@ -62,7 +65,7 @@ def _boolean(word: str) -> bool:
 
 
 def locations(flags: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(flags, name) for name in [*LOCATIONS, "retriever", "max_calls"]}
+    return {name: getattr(flags, name) for name in [*LOCATIONS, "retriever", "max_calls", "accelerator"]}
 
 
 def column_choice(flags: argparse.Namespace) -> ColumnChoice:

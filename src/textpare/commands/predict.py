@@ -17,7 +17,7 @@ from textpare.reporting.summary import resource_lines
 from textpare.resources import Ledger
 from textpare.runs.model_folder import SCOPE, ModelFolder
 
-_PLANNED_ROWS = 24
+_PLANNED_ROWS = 2_000  # by which the share that a cascade sends on is judged
 
 
 def parser() -> Parser:

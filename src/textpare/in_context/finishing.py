@@ -17,6 +17,8 @@ from textpare.in_context.tuples import ScoreTuples
 from textpare.runs.finished import Finished
 
 _KIND = "in_context"
+_MARGINS, _NEVER = np.array([0, 0.1, 0.3]), 1e30  # times the flat question's loss
+_NOISE = 2.1  # standard errors, for the best of those three
 
 
 def finish(
@@ -27,9 +29,24 @@ def finish(
     model = replace(draft.model, scorer=scorer)
     if tuples is None or scorer is None:
         return Finished(_KIND, model)
-    return (
-        _with_candidates(model, scorer, tuples, draft.options.auto) if model.proposes else _with_policies(model, tuples)
-    )
+    if model.proposes:
+        return _with_candidates(model, scorer, tuples, draft.options.auto)
+    return _with_policies(_cautious(model, tuples) if draft.options.cautious else model, tuples)
+
+
+def _cautious(model: InContextModel, tuples: ScoreTuples) -> InContextModel:
+    """The policy must promise a gain, before it splits, under which it clearly beat flat on the validation texts."""
+    texts = [text for text in tuples.validation if isinstance(text, Explored)]
+    flat, best = np.array([text.loss(FLAT) for text in texts]), (0.0, _NEVER)
+    for margin in _MARGINS * flat.mean():
+        policy = model.policy(replace(model.method, margin=margin))
+        walks = walk([text.query for text in texts], policy, model.asker, tuples.answers)
+        gains = flat - [
+            text.query.space.loss(one.label or 0.0, text.truth) for text, one in zip(texts, walks, strict=True)
+        ]
+        if gains.mean() > _NOISE * gains.std() / np.sqrt(len(gains)):
+            best = max(best, (float(gains.mean()), float(margin)))
+    return replace(model, method=replace(model.method, margin=best[1]))
 
 
 def _tuple_counts(tuples: ScoreTuples) -> tuple[dict[str, float], str]:
@@ -78,7 +95,7 @@ def _with_trials(selection: Selection) -> Finished:
         right = model.task.is_right([row.label for row in selection.held_out[: len(answers)]], answers)
         value = float(np.mean(right if model.labels else trial.losses))
         found = {name: value, "rows": len(right), "loss": float(trial.losses.mean()), "tokens": trial.tokens}
-        found["shipped"] = int(trial.method == model.method)
+        found["shipped"] = int(trial.method.name == model.method.name)
         metrics |= {f"selection/{trial.method.name}/{key}": number for key, number in found.items()}
         brier = f"{found['loss']:.4f}" if model.labels else ""
         mark = "  <- shipped" if found["shipped"] else ""
@@ -99,13 +116,17 @@ def _with_policies(model: InContextModel, tuples: ScoreTuples) -> Finished:
     predictions = []
     for text, one in zip(texts, learned, strict=True):
         chosen = {"flat": FLAT, "free": TRAINING_FREE, "best_fixed": best, "oracle": min(policies, key=text.loss)}
-        baselines: dict[str, Any] = {name: text.walks[policy].label for name, policy in chosen.items()}
-        predictions.append(replace(one.prediction(), baselines=baselines))
+        baselines: dict[str, Any] = {
+            name: text.walks[policy].prediction(expected=model.expects).prediction for name, policy in chosen.items()
+        }
+        predictions.append(replace(one.prediction(expected=model.expects), baselines=baselines))
     metrics, note = _tuple_counts(tuples)
     metrics["tuples/split_share"] = float(np.mean([len(one.steps[0][0]) > 1 for one in learned]))
     note += (
         f" It splits {metrics['tuples/split_share']:.0%} of the {len(texts):,} validation texts, where the best fixed "
         f"policy is {best}."
     )
+    if model.method.margin == _NEVER:
+        note += " No gain from splitting was clear of the noise, so it asks one flat question (--data.cautious)."
     held_out = [replace(text.query.row, label=text.truth) for text in texts]
     return Finished(_KIND, model, held_out, predictions, metrics=metrics, notes=[note])

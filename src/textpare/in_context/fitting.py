@@ -10,6 +10,7 @@ from textpare.data.dataset import Dataset
 from textpare.data.example import Example
 from textpare.data.label_values import label_texts
 from textpare.in_context import cheap
+from textpare.in_context.calibration import study_llm
 from textpare.in_context.labels.scheme import Scheme
 from textpare.in_context.llm.backend import LLM
 from textpare.in_context.llm.cached import CachedLLM
@@ -51,7 +52,7 @@ def make_draft(options: Options, scheme: Scheme, llm: LLM, dataset: Dataset, led
         known = task.knows([row.label for row in dataset.validation])
         examples = [row for row, kept in zip(dataset.validation, known, strict=True) if kept] + examples
         random.Random(seed).shuffle(examples)  # methods are tried on the first rows, and a file may be sorted by label
-    texts, embedder = cheap.joined(examples), (ImageEmbedder if images else Embedder)(options.embedder)
+    texts, embedder = cheap.joined(examples), (ImageEmbedder if images else Embedder.as_published)(options.embedder)
     with ledger.phase("loading"):
         targets = [str(row.label) for row in examples[:1000]] if scheme.metric else []
         if not images:
@@ -98,19 +99,23 @@ def _reply_tokens(targets: Sequence[str], llm: LLM) -> int:
     return min(_LONGEST_REPLY, 8 + 3 * long // 2)
 
 
-def consult_llm(draft: Draft) -> tuple[Selection | None, ScoreTuples | None]:
-    """Fit the retriever, and then choose a method or build the score predictor's tuples, if either is wanted."""
+def consult_llm(draft: Draft) -> tuple[Draft, Selection | None, ScoreTuples | None]:
+    """Fit the retriever and any calibration. Then choose a method or build the predictor's tuples, if wanted."""
     options, model = draft.options, draft.model
     if options.from_names:
-        return Selection(from_names(model, draft.unlabelled, options.selection_calls), [], [], []), None
+        return draft, Selection(from_names(model, draft.unlabelled, options.selection_calls), [], [], []), None
     tried = _fit_retriever(draft)
+    if options.studies_llm:
+        with model.ledger.phase("selection"):
+            places = random.Random(model.demonstrations.seed).sample(tried, len(tried))
+            draft = replace(draft, model=(model := study_llm(model, places, calibrate=options.calibrate)))
     if options.tries_methods:
         with model.ledger.phase("selection"):
-            return select(model, draft.held_out_scores, tried, options.selection_calls), None
+            return draft, select(model, draft.held_out_scores, tried, options.selection_calls), None
     if model.method.policy == "driven":
         with model.ledger.phase("tuples"):
-            return None, build_tuples(model, options.max_texts)
-    return None, None
+            return draft, None, build_tuples(model, options.max_texts)
+    return draft, None, None
 
 
 def _fit_retriever(draft: Draft) -> Sequence[int]:

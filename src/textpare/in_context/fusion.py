@@ -49,7 +49,7 @@ class ClassFuser:
 
     def fit(self, llm: np.ndarray, cheap: np.ndarray | None, truth: np.ndarray) -> Fusion:
         liking = np.log(softmax(llm, axis=1).mean(axis=0) + 0.1 / llm.shape[1])
-        others = {} if cheap is None else {"cheap": cheap, "offset": np.broadcast_to(-liking, llm.shape)}
+        others = ({} if cheap is None else {"cheap": cheap}) | {"offset": np.broadcast_to(-liking, llm.shape)}
         weights = Blend.fit({"llm": llm} | others, truth, self.task).weights
         offset = weights.pop("offset", 0.0) * -liking
         return Fusion(weights, offset.tolist())

@@ -27,6 +27,7 @@ from textpare.in_context.decomposition.planning import (
 )
 from textpare.in_context.decomposition.policies import FLAT, TRAINING_FREE, Greedy, Policy
 from textpare.in_context.decomposition.score_network import ScoreNetwork
+from textpare.in_context.decomposition.summing import SummingAsker
 from textpare.in_context.decomposition.walker import Walk, walk
 from textpare.in_context.fusion import Fusion, fuser_for
 from textpare.in_context.labels.scheme import Scheme
@@ -42,6 +43,7 @@ from textpare.resources import Ledger
 from textpare.tasks.predictor import DEFAULTS, NO_EXPLANATION, NO_SCOPE, Options, Predictor
 
 PLANNED_ROWS = 24
+_SPARES = 200
 
 
 @dataclass(frozen=True)
@@ -114,13 +116,39 @@ class InContextModel(Predictor):
                 queries = self.queries(embedded, self.cheap.flat, self.cheap.model.scores(embedded)[NO_LLM])
                 for found, one in zip(predictions, self.walk(queries, FLAT), strict=True):
                     found.baselines["flat"] = one.best_guess()
+                if self.method.ask_below is not None:
+                    for found, full in zip(
+                        predictions, self._answer(embedded, replace(self.method, ask_below=None)), strict=True
+                    ):
+                        found.baselines["full"] = full.prediction
+        elif not self.cheap and not self.proposes:
+            self._add_plain_baselines(embedded, predictions)
         return predictions
 
+    @property
+    def expects(self) -> bool:
+        """Whether a score is the expected value, and not the likeliest answer as in the paper."""
+        return bool(self.asker.likings) or self.asker.wording.groups == "summed"
+
+    def _add_plain_baselines(self, rows: Rows, predictions: list[Prediction]) -> None:
+        labels = [row.label for row in self.pool.examples]
+        for found in predictions:
+            found.baselines["constant"] = self.asker.typical[0] if self.labels else float(np.mean(labels))
+        if self.method.policy != "flat":
+            with self.ledger.phase("baseline"):
+                for found, flat in zip(
+                    predictions, self._answer(rows, replace(self.method, policy="flat")), strict=True
+                ):
+                    found.baselines["flat"] = flat.prediction
+
     def plan(self, sample: Sequence[Example], count: int, options: Options = DEFAULTS) -> str:
-        rows = self.demonstrations.rows(sample[:PLANNED_ROWS])
+        method = self._method(options)
+        rows = self.demonstrations.rows(sample if method.ask_below is not None else sample[:PLANNED_ROWS])
         scores = self.cheap.model.scores(rows)[NO_LLM] if self.cheap else None
-        queries = self.queries(rows, self.method, scores, dry=True)
-        answering = estimate_walks(queries, self.method, self.asker) * count
+        if scores is not None:
+            count, scores = round(count * is_asked(method, scores).mean()), scores[:PLANNED_ROWS]
+        queries = self.queries(rows.take(range(min(len(rows), PLANNED_ROWS))), method, scores, dry=True)
+        answering = estimate_walks(queries, method, self.asker) * count
         return describe_plan({RETRIEVAL: self.retrieval_cost(queries, count), "Predictions": answering})
 
     def save(self, folder: Path) -> None:
@@ -155,14 +183,20 @@ class InContextModel(Predictor):
         elif method.shots and len(rows):
             with self.ledger.phase("retrieval"):
                 chosen = self.demonstrations.retriever.select(pool, rows.unlabelled(), method.shots)
+        spares = pool.nearest(rows, _SPARES if method.within and method.shots and method.policy != "flat" else 0)
         return [
-            Query(replace(row, label=None), tuple(pool.shown[at] for at in places), space)
-            for row, places, space in zip(rows.shown, chosen, spaces, strict=True)
+            Query(
+                replace(row, label=None),
+                tuple(pool.shown[at] for at in places),
+                space,
+                tuple(pool.shown[at] for at in more),
+            )
+            for row, places, space, more in zip(rows.shown, chosen, spaces, spares, strict=True)
         ]
 
     def policy(self, method: Method) -> Policy:
         if method.policy == "driven" and self.scorer is not None and not self.proposes:
-            return Greedy(self.scorer.predict_losses, method.width, method.depth)
+            return Greedy(self.scorer.predict_losses, method.width, method.depth, method.margin)
         return TRAINING_FREE if method.policy == "free" else FLAT
 
     def walk(self, queries: Sequence[Query], policy: Policy) -> list[Walk]:
@@ -196,7 +230,7 @@ class InContextModel(Predictor):
                 found = self._fused(self.cheap.fusion, one, scores[NO_LLM][at : at + 1])
                 found.baselines.update({name: answers[at] for name, answers in baselines.items()})
             else:
-                found = one.prediction() if one else Prediction(self.asker.typical[0], 0.0)
+                found = one.prediction(expected=self.expects) if one else Prediction(self.asker.typical[0], 0.0)
             fields: dict[str, Any] = {"status": no_input} if blank[at] else {}
             text = " | ".join(filter(None, (row.text, row.text_pair)))
             predictions.append(
@@ -215,7 +249,8 @@ class InContextModel(Predictor):
 
 def make_asker(llm: CachedLLM, wording: Wording, scheme: Scheme, pool: Rows) -> Asker:
     root = scheme.space(pool.examples, pool.vectors)
-    kind = Proposer if isinstance(root, Texts) else OnePromptAsker if wording.one_prompt else Asker
+    kind = OnePromptAsker if wording.one_prompt else SummingAsker if wording.groups == "summed" else Asker
+    kind = Proposer if isinstance(root, Texts) else kind
     return kind(llm, wording, root, root.typical([row.label for row in pool.examples]))
 
 

@@ -1,7 +1,7 @@
 """What a user asks of an in-context fit, checked by itself and then against the data."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from textpare.context.recipe import EVIDENCE, Recipe
 from textpare.data.dataset import Dataset
@@ -43,6 +43,9 @@ class Options:
     max_texts: int | None
     selection_calls: int
     max_calls: int | None
+    calibrate: bool
+    grouping: Literal["centroids", "balanced", "confused"]
+    cautious: bool
     from_names: bool = False
 
     def __post_init__(self) -> None:
@@ -68,6 +71,15 @@ class Options:
         if self.wording.one_prompt:
             require(method.policy == "free", "--data.one_prompt goes with --data.policy free.")
             require(self.wording.groups == "letters", "--data.one_prompt asks for a letter: leave out --data.groups.")
+            require(not self.calibrate, "--data.one_prompt cannot be calibrated: leave out --data.calibrate.")
+        require(
+            self.grouping != "confused" or not self.auto, "--data.grouping confused is for sicl_free and sicl_driven."
+        )
+
+    @property
+    def studies_llm(self) -> bool:
+        """`auto` fits its own correction, with each method that it tries."""
+        return not self.auto and (self.calibrate or self.grouping == "confused")
 
     @property
     def tries_methods(self) -> bool:
@@ -114,7 +126,8 @@ def _for_classes(options: Options, dataset: Dataset) -> tuple[Options, Scheme]:
     require(
         options.scale is None, "--data.scale is for scores, and these labels are classes. Pass --data.task regression."
     )
-    return options, Scheme.of_classes(dataset.labels, options.order, options.hierarchy, options.descriptions)
+    scheme = Scheme.of_classes(dataset.labels, options.order, options.hierarchy, options.descriptions)
+    return options, replace(scheme, grouping=options.grouping)
 
 
 def _for_scores(options: Options, dataset: Dataset) -> tuple[Options, Scheme]:
@@ -126,6 +139,7 @@ def _for_scores(options: Options, dataset: Dataset) -> tuple[Options, Scheme]:
 def _for_texts(options: Options, dataset: Dataset) -> tuple[Options, Scheme]:
     _refuse_class_options(options, "texts")
     require(options.scale is None, "--data.scale is for scores, and these labels are texts to be written.")
+    require(not options.calibrate, "--data.calibrate is for classes and scores, and these labels are texts.")
     require(
         options.method.policy != "free",
         "Training-free SICL has no form for generation. Use --config sicl_driven, or --data.policy flat.",
@@ -137,10 +151,17 @@ def _for_texts(options: Options, dataset: Dataset) -> tuple[Options, Scheme]:
 
 
 def _refuse_class_options(options: Options, labels: str) -> None:
-    given = options.order or options.hierarchy or options.descriptions or options.method.ask_below is not None
+    given = (
+        options.order
+        or options.hierarchy
+        or options.descriptions
+        or options.grouping == "confused"
+        or options.method.ask_below is not None
+    )
     require(
         not given and not options.pares_by_evidence,
-        f"These labels are {labels}. --data.order, hierarchy, descriptions, ask_below and the recipe evidence are for "
+        f"These labels are {labels}. --data.order, hierarchy, descriptions, grouping, ask_below and the recipe "
+        "evidence are for "
         "classes.",
     )
 

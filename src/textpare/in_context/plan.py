@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from textpare.in_context.calibration import calls
 from textpare.in_context.cheap import NO_LLM
 from textpare.in_context.decomposition.method import Method
 from textpare.in_context.decomposition.planning import RETRIEVAL, Cost, describe_plan, estimate_tuples, estimate_walks
@@ -35,6 +36,12 @@ def plan_fit(draft: Draft, test_rows: int) -> str:
         testing = replace(by_view[-2], most_calls=3)
     else:
         testing = row_cost(model.method)
+        if model.method.policy != "flat" and not model.proposes:  # summed groups have asked the flat question already
+            flat = row_cost(replace(model.method, policy="flat"))
+            testing += replace(flat, calls=0, tokens=0) if model.asker.wording.groups == "summed" else flat
+    if draft.options.studies_llm:
+        count = calls(model, calibrate=draft.options.calibrate)
+        costs["Calibration"] = row_cost(replace(model.method, policy="flat")) * count
     if draft.options.from_names:
         costs["Unlabelled texts"] = testing * min(budget, len(draft.unlabelled))
     if model.method.policy == "driven":

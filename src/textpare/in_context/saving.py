@@ -49,6 +49,8 @@ def save(model: InContextModel, folder: Path) -> None:
             "llm": asdict(replace(model.settings, name=public_name(model.settings.name)) if local else model.settings),
             "llm_version": model_version(model.settings.name) if local else None,
             "embedder": public_name(embedder.name),
+            "embedding": {"pooling": embedder.pooling, "prefix": embedder.prefix},
+            "likings": model.asker.likings,
             "embedder_version": embedder.version,
         },
     )
@@ -81,7 +83,9 @@ def load(
     settings = LLMSettings(**saved["llm"])
     settings = replace(settings, name=llm or settings.name, base_url=base_url or settings.base_url)
     method, backend = Method(**saved["method"]), settings.open()
-    embeds = (ImageEmbedder if settings.images else Embedder)(embedder or saved["embedder"])
+    embeds = (ImageEmbedder if settings.images else Embedder)(
+        embedder or saved["embedder"], **saved.get("embedding", {})
+    )
     if embeds.version != saved["embedder_version"]:
         warn(f"The embedder {embeds.name} is not the version that embedded this model's demonstrations.")
     if backend.on_server and not base_url and (method.policy != "none" or saved["flat"]):
@@ -110,6 +114,7 @@ def load(
         scorer=ScoreNetwork.load(folder / "scorer").to(best_device()) if method.policy == "driven" else None,
         cheap=cheap,
     )
+    model.asker.likings = saved.get("likings", {})
     if _selects(model):
         selector.load(folder, pool)
     return model

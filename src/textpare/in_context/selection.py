@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 
 from textpare.data.example import Example
 from textpare.data.prediction import OK, Prediction
@@ -13,11 +14,13 @@ from textpare.in_context.decomposition.method import Method
 from textpare.in_context.decomposition.walker import Walk
 from textpare.in_context.fusion import fuser_for
 from textpare.in_context.model import InContextModel, is_asked
+from textpare.linear.cascade import fit_threshold
 from textpare.notices import progress, warn
 from textpare.tasks.task import Task
 
 _SCREENING_SHARE = 0.3
 _FOLDS = 5
+_CASCADE_LOSS = 1.0  # points of accuracy
 _NOISE = 1.65  # standard errors. The best is the best of several, and so is flattered.
 FEWEST_ROWS = 10
 
@@ -75,6 +78,8 @@ def select(model: InContextModel, scores: Scores, order: Sequence[int], budget: 
         (trial for trial in finalists if _ties(trial, best)), key=lambda trial: (trial.tokens, trial.losses.mean())
     )
 
+    if task.labels and winner.method.policy != "none" and winner.method.ask_below is None:
+        winner = _pared(winner, cheap[:rows].astype(np.float64), task)
     flats = [trial for trial in finalists if trial.method.policy == "flat" and not trial.method.fused]
     flat = min(flats, key=lambda trial: trial.losses.mean()).method.questions if flats else None
     fusion, near = None, fuser.share_near(cheap, truth)
@@ -90,6 +95,15 @@ def select(model: InContextModel, scores: Scores, order: Sequence[int], budget: 
     ]
     shipped = replace(model, method=winner.method, cheap=replace(model.cheap, fusion=fusion, flat=flat, near=near))
     return Selection(shipped, trials, held_out[:rows], predictions)
+
+
+def _pared(trial: Trial, cheap: np.ndarray, task: Task) -> Trial:
+    """The method without the rows that the cheap side is sure of."""
+    threshold = fit_threshold(cheap, trial.outputs, task, _CASCADE_LOSS, softmax(cheap, axis=1).max(axis=1))
+    if not 0 < threshold < 1:
+        return trial
+    method = replace(trial.method, ask_below=threshold)
+    return replace(trial, method=method, outputs=np.where(is_asked(method, cheap)[:, None], trial.outputs, cheap))
 
 
 def _race(model: InContextModel, order: Sequence[int], cheap: np.ndarray, budget: int) -> dict[Method, list[Walk]]:

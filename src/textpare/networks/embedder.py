@@ -4,11 +4,13 @@ import base64
 import hashlib
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import torch
-from transformers import AutoModel
+from transformers import AutoConfig, AutoModel
+from transformers.utils import cached_file
 
 from textpare.cache import Store
 from textpare.data.example import Example
@@ -18,20 +20,41 @@ from textpare.errors import require
 from textpare.networks.encoder import pad
 from textpare.networks.pretrained import best_device, from_pretrained, load_tokenizer, model_version, position_limit
 from textpare.notices import progress
-from textpare.storage import digest
+from textpare.storage import digest, read_json
 from textpare.text.cleaning import bounded, clean
 
 _MAX_TOKENS = 256
+_POOLINGS = {"cls": "cls_token", "last": "lasttoken"}
 
 
 class Embedder:
-    """Loads its model by name on first use, and again after pickling."""
+    """Loads its model by name on first use, and again after pickling. The `prefix` goes before every text."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, pooling: str = "mean", prefix: str = "") -> None:
+        self.name, self.pooling, self.prefix = name, pooling, prefix
+
+    @classmethod
+    def as_published(cls, name: str) -> Self:
+        """With the pooling and the prefix of its sentence-transformers files. Rows are compared with rows, for which
+        a retrieval model takes its query's prefix on both sides."""
+        from_pretrained(AutoConfig, name)  # which names a model that is not there
+        modes, settings = (
+            _stated(name, file) for file in ("1_Pooling/config.json", "config_sentence_transformers.json")
+        )
+        pooling = next(
+            (
+                mode
+                for mode in _POOLINGS
+                if modes.get(f"pooling_mode_{_POOLINGS[mode]}") or modes.get("pooling_mode") in (mode, _POOLINGS[mode])
+            ),
+            "mean",
+        )
+        return cls(
+            name, pooling, (settings.get("prompts") or {}).get(settings.get("default_prompt_name") or "query") or ""
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.name,)
+        return type(self), (self.name, self.pooling, self.prefix)
 
     @cached_property
     def version(self) -> str:
@@ -39,6 +62,9 @@ class Embedder:
 
     @cached_property
     def tokenizer(self) -> Any:
+        config = from_pretrained(AutoConfig, self.name)
+        sees = hasattr(config, "image_size") or hasattr(config, "vision_config")
+        require(not sees, f"The rows are texts, and {self.name} reads images. Name a text model with --data.embedder.")
         return load_tokenizer(self.name)
 
     @cached_property
@@ -55,7 +81,8 @@ class Embedder:
 
     def _embed(self, inputs: Sequence[Any], cached: bool) -> np.ndarray:
         prepared = list(map(self.prepare, inputs))
-        keys = [digest(self.version, self._identity(one)) for one in prepared]
+        way = [] if (self.pooling, self.prefix) == ("mean", "") else [self.pooling, self.prefix]
+        keys = [digest(self.version, self._identity(one), *way) for one in prepared]
         store = Store("embeddings") if cached else None
         found = store.get(keys) if store else {}
         places = {key: place for place, key in enumerate(keys) if key not in found}
@@ -81,10 +108,14 @@ class Embedder:
 
     def forward(self, inputs: list[Any]) -> torch.Tensor:
         limit = min(_MAX_TOKENS, position_limit(self.model.config) or _MAX_TOKENS)
-        ids = self.tokenizer(inputs, truncation=True, max_length=limit)["input_ids"]
+        ids = self.tokenizer([self.prefix + text for text in inputs], truncation=True, max_length=limit)["input_ids"]
         batch = pad(ids, self.tokenizer.pad_token_id or 0, device=self.model.device)
-        summed = (self.model(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(dim=1)
-        return torch.nn.functional.normalize(summed, dim=1)
+        hidden, mask = self.model(**batch).last_hidden_state, batch["attention_mask"]
+        if self.pooling == "mean":
+            pooled = (hidden * mask[..., None]).sum(dim=1)
+        else:
+            pooled = hidden[torch.arange(len(hidden)), 0 if self.pooling == "cls" else mask.sum(dim=1) - 1]
+        return torch.nn.functional.normalize(pooled, dim=1)
 
 
 class ImageEmbedder(Embedder):
@@ -115,3 +146,11 @@ class ImageEmbedder(Embedder):
             hidden = self.model(**pixels).last_hidden_state
             vectors = hidden[:, 0] if hidden.dim() == 3 else hidden.mean(dim=(2, 3))
         return torch.nn.functional.normalize(vectors, dim=1)
+
+
+def _stated(name: str, file: str) -> dict[str, Any]:
+    """A file of the model's folder or repository, if it has it."""
+    path = cached_file(
+        name, file, _raise_exceptions_for_missing_entries=False, _raise_exceptions_for_connection_errors=False
+    )
+    return dict(read_json(Path(path))) if path else {}

@@ -1,6 +1,7 @@
 """Loading from the Hugging Face hub or a folder, with errors that say what is missing, and on which device to run."""
 
 import hashlib
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from textpare.errors import TextpareError, first_line, require
 from textpare.notices import warn
 from textpare.text.cleaning import one_line
 
+_DEVICE = ContextVar[Any]("device", default=None)
 DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -86,8 +88,21 @@ def warn_of_unknown_tokens(tokenizer: Any, texts: list[str], name: str) -> None:
         )
 
 
+def use_accelerator(name: object) -> None:
+    """Where models that load from now on go. `name` is as Lightning's `accelerator`."""
+    _DEVICE.set(name if name in ("cpu", "cuda", "mps") else None)
+
+
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    name = _DEVICE.get() or next(name for name in present if present[name])
+    require(present[name], f"This machine has no {name} device. Choose another --trainer.accelerator.")
+    return torch.device(name)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """On a CPU and on MPS, torch says so only in words."""
+    return isinstance(error, MemoryError) or any(words in str(error) for words in ("out of memory", "allocate memory"))
 
 
 def native_half(device_type: str) -> torch.dtype | None:

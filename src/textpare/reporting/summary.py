@@ -10,6 +10,7 @@ from textpare.reporting.tables import Table
 from textpare.resources import Ledger
 
 _MOST_TAGS, _MOST_CHANGES = 30, 12
+_NEARLY_ALWAYS = 0.9
 _METHODS = {
     "against": "the other model",
     "full": "no cascade",
@@ -19,6 +20,7 @@ _METHODS = {
     "embedding": "embeddings alone",
     "no_llm": "no-LLM baseline",
     "flat": "flat prompt",
+    "constant": "constant answer",
     "free": "training-free",
     "best_fixed": "best fixed policy",
     "first": "first candidate",
@@ -94,12 +96,29 @@ def _scores(metrics: Mapping[str, float], split: str, shown: list[str]) -> list[
             verdict = _verdict(metrics, f"difference/{cheap}/{main}", part, _METHODS[cheap])
             lines.append("The LLM was not tried." if untried else verdict)
             break
-    if "cascade/network_share" in metrics:
-        lines.append(
-            f"The cascade sends {metrics['cascade/network_share']:.1%} of these rows to the network. Against sending "
-            f"all, that changes {TITLES[main]} by {spread(f'difference/full/{main}', '+')}."
-        )
-    return lines
+    for stage, name in (("network", "network"), ("llm", "LLM")):
+        if f"cascade/{stage}_share" in metrics and "full" in baselines:
+            lines.append(
+                f"The cascade sends {metrics[f'cascade/{stage}_share']:.1%} of these rows to the {name}. Against "
+                f"sending all, that changes {TITLES[main]} by {spread(f'difference/full/{main}', '+')}."
+            )
+    return lines + (_policy_faults(metrics, split) if "constant" in baselines else [])
+
+
+def _policy_faults(metrics: Mapping[str, float], split: str) -> list[str]:
+    metric, sign = ("mse", -1) if f"{split}/mse" in metrics else ("accuracy", 1)
+    faults = [
+        f"loses to the {_METHODS[name]}"
+        + (", though within noise" if max(sign * metrics[f"{key}_{end}"] for end in ("low", "high")) >= 0 else "")
+        for name in ("flat", "constant")
+        if sign * metrics.get(key := f"difference/{name}/{metric}", 0) < 0
+    ]
+    if (share := metrics[f"{split}/one_answer_share"]) >= _NEARLY_ALWAYS:
+        faults.append(f"gives much the same answer for {share:.0%} of the rows")
+    advice = (
+        "Try --data.groups summed --data.calibrate true --data.grouping balanced --data.within true, or --config icl."
+    )
+    return [f"This policy {'; it '.join(faults)}. {advice}"] if faults else []
 
 
 def _verdict(metrics: Mapping[str, float], key: str, part: str, cheap: str) -> str:

@@ -27,7 +27,7 @@ def load(path: str | Path, **locations: Any) -> Predictor:
         path: The folder.
         **locations: Where to find what the model names but does not hold, if not under that name:
             `spacy_pipeline` and, for an in-context model, `llm`, `embedder`, `base_url` and your own
-            `retriever`. `max_calls` caps its LLM calls.
+            `retriever`. `max_calls` caps its LLM calls, and `accelerator` is `cpu`, `cuda` or `mps`.
     """
     return open_model(ModelFolder.open(path), Ledger(), locations)
 
@@ -37,6 +37,11 @@ def open_model(folder: ModelFolder, ledger: Ledger, locations: dict[str, Any]) -
         raise damaged(folder.path, f"its kind {folder.manifest.kind!r} is unknown")
     module = import_module(_KINDS[folder.manifest.kind])
     locations = {name: value for name, value in locations.items() if value is not None}
+    if accelerator := locations.pop("accelerator", None):
+        require(accelerator in ("auto", "gpu", "cpu", "cuda", "mps"), "The accelerator is auto, cpu, cuda or mps.")
+        require(folder.manifest.kind != "exported" or accelerator in ("auto", "cpu"), "An export runs on the CPU.")
+        if folder.manifest.kind != "exported":
+            import_module("textpare.networks.pretrained").use_accelerator(accelerator)
     for name in locations:
         require(name in module.LOCATIONS, f"The model {folder.path} has no use for `{name}`.")
     with suppress(*_UNREADABLE):  # without it, what is not found is named then

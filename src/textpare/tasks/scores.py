@@ -1,5 +1,6 @@
 """The flat metrics of a set of predictions, with paired 95% bootstrap intervals."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -26,6 +27,10 @@ def score(examples: Sequence[Example], predictions: Sequence[Prediction], split:
     if "full" in answers or ("no_llm" in answers and predictions[0].stage):
         stage = "llm" if "no_llm" in answers else "network"
         report[f"cascade/{stage}_share"] = float(np.mean([row.stage == stage for row in predictions]))
+
+    if "constant" in answers:
+        typical = np.median(answers[SHIPPED]) if not task.labels else Counter(answers[SHIPPED]).most_common(1)[0][0]
+        report[f"{split}/one_answer_share"] = float(task.is_right([typical] * len(labels), answers[SHIPPED]).mean())
     for metric, measures in task.compared(labels, answers, predictions).items():
         values = {name: measure(np.arange(len(labels))) for name, measure in measures.items()}
         resampled = resample(measures, len(labels))

@@ -15,6 +15,7 @@ from textpare.data.example import Example
 from textpare.data.formats.writer import open_writer
 from textpare.data.prediction import Prediction, changed
 from textpare.datamodules.queries import Queries
+from textpare.errors import TextpareError
 from textpare.lightning_modules.inference import Inference
 from textpare.resources import Ledger
 from textpare.runs.run_folder import RunFolder
@@ -26,6 +27,7 @@ from textpare.tasks.scores import score
 from textpare.training.against import AGAINST, Rival
 from textpare.training.trainer import interruptible, quiet_lightning
 
+_SERVER_FAULTS = ("http_", "timeout", "connection_failed", "bad_response")
 _GIVEN = ("text", "text_pair", "label")
 _ANSWERED = ("prediction", "confidence", "status", "pared_text", "baselines", "trace", "margin", "explanation")
 _EXPLAINED = 200
@@ -43,6 +45,7 @@ def evaluate(
 ) -> dict[str, float]:
     """Return the metrics, and leave every row's answers in the folder."""
     predictions = _compare(model, rows, ledger, loggers)
+    _check_answered(predictions)
     task, metrics = model.task, dict[str, float]()
     if rival:
         pairs = zip(predictions, rival.answers, strict=True)
@@ -64,6 +67,13 @@ def write_answers(path: Path, model: Predictor, rows: list[Example], predictions
     with open_writer(path, dict.fromkeys(_GIVEN + _ANSWERED)) as write:
         for at, (row, found) in enumerate(zip(rows, predictions, strict=True)):
             write([{name: getattr(row, name) for name in _GIVEN} | cells(explained.get(at, found), _ANSWERED)])
+
+
+def _check_answered(predictions: list[Prediction]) -> None:
+    """Scores of nothing but fallbacks would pass for the LLM's."""
+    steps = [found.trace[0] for found in predictions if found.trace]
+    if steps and all(step["status"].startswith(_SERVER_FAULTS) for step in steps):
+        raise TextpareError(f"The LLM's server failed on every row, the first with {steps[0]['replies'][-1]}")
 
 
 def write_results(folder: RunFolder, metrics: dict[str, float], ledger: Ledger, loggers: list[Logger]) -> None:

@@ -16,6 +16,7 @@ from textpare.datamodules.minimized import MinimizedData
 from textpare.errors import TextpareError, first_line, require
 from textpare.lightning_modules.classifier import TextClassifier
 from textpare.lightning_modules.score_predictor import ScorePredictor
+from textpare.networks.pretrained import use_accelerator
 from textpare.presets import read_configs
 from textpare.training.flag_help import flag_help
 from textpare.training.parse_errors import explain
@@ -73,6 +74,7 @@ class TextpareCLI(LightningCLI):
                 error.__cause__ if isinstance(error.__cause__, TextpareError) else TextpareError(first_line(error))
             ) from None
         self.datamodule, self.model = self.config_init["data"], self.config_init["model"]
+        use_accelerator(self.config_init["trainer"].accelerator)
         for data, module in _METHODS.items():
             require(
                 isinstance(self.model, module) or not isinstance(self.datamodule, data),

@@ -1,7 +1,7 @@
 """Putting one question a row to the LLM, and making a valid answer of whatever comes back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.special import softmax
 from textpare.data.example import Example
 from textpare.data.prediction import OK
 from textpare.errors import require
-from textpare.in_context.labels.space import Interval, Label, LabelSpace, Partition, written
+from textpare.in_context.labels.space import Interval, Label, LabelSpace, Partition, joined, written
 from textpare.in_context.llm.backend import TOO_LONG, Reply, Request
 from textpare.in_context.llm.cached import CachedLLM
 from textpare.in_context.llm.parsing import parse_choice, parse_score, parse_text
@@ -24,11 +24,20 @@ _SHORTEST = 16  # characters of a text that must still fit
 
 @dataclass(frozen=True)
 class Query:
-    """A row as the prompt shows it, its demonstrations, and the labels that are open to it."""
+    """A row as the prompt shows it, its demonstrations, and the labels that are open to it. Once those have
+    narrowed, the first `spares` that lie within them take the demonstrations' place."""
 
     row: Example
     demonstrations: tuple[Example, ...]
     space: LabelSpace
+    spares: tuple[Example, ...] = field(default=(), compare=False, repr=False)
+
+    def shown_for(self, parts: Partition) -> tuple[Example, ...]:
+        if not self.spares or (space := joined(parts, self.space)) == self.space:
+            return self.demonstrations
+        return (
+            tuple(row for row in self.spares if row.label in space)[: len(self.demonstrations)] or self.demonstrations
+        )
 
     @property
     def characters(self) -> int:
@@ -39,7 +48,8 @@ class Query:
 class Answer:
     """What came of a question: the chosen part or, for a final question, a label; and each option's probability.
 
-    `then` is the final answer within the chosen part, where one prompt asked for both.
+    `then` is the final answer within the chosen part, where one prompt asked for both. `members` are the labels' own
+    probabilities, where those were summed.
     """
 
     choice: Any
@@ -47,6 +57,7 @@ class Answer:
     status: str
     trace: dict[str, Any]
     then: "Answer | None" = None
+    members: dict[Any, float] | None = None
 
 
 Question = tuple[Query, Partition]
@@ -54,12 +65,16 @@ Question = tuple[Query, Partition]
 
 @dataclass
 class Asker:
-    """Asks until a reply is an allowed answer. Failing that it goes by the demonstrations, or the `typical` labels."""
+    """Asks until a reply is an allowed answer. Failing that it goes by the demonstrations, or the `typical` labels.
+
+    `likings` are taken away from the log-probabilities: those under a question's key or else, by label, under "".
+    """
 
     llm: CachedLLM
     wording: Wording
     root: LabelSpace
     typical: Sequence[Label]
+    likings: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def ask(self, questions: Sequence[Question]) -> list[Answer]:
         requests: dict[int, Request] = {}
@@ -80,6 +95,14 @@ class Asker:
     def request(self, question: Question) -> Request:
         return self._fit(question, [], None)[0]
 
+    def names(self, parts: Partition) -> list[str]:
+        return list(map(str, parts)) if parts[1:] else list(map(written, parts[0].answers))
+
+    def liking(self, parts: Partition) -> np.ndarray:
+        known = self.likings.get(question_key(parts), {} if parts[1:] else self.likings[""])
+        usual = float(np.mean(list(known.values()) or [0]))
+        return np.array([known.get(name, usual) for name in self.names(parts)])
+
     def most_calls(self, splits: int) -> int:
         """For a walk with this many splits, if no reply is bad."""
         return 1 + splits
@@ -93,7 +116,7 @@ class Asker:
     def _fit(self, question: Question, history: list[Reply], last: Request | None) -> tuple[Request, dict[str, Any]]:
         """The request within the context window, and what was cut: demonstrations first, then the text."""
         query, parts = question
-        row, demonstrations = query.row, query.demonstrations
+        row, demonstrations = query.row, query.shown_for(parts)
         bad_replies = sum(reply.error is None for reply in history)
         longest = np.inf
         if last and any(reply.error == TOO_LONG for reply in history):  # the server's window is smaller than we knew
@@ -123,7 +146,7 @@ class Asker:
                 )
                 break
         cuts = {
-            "dropped_demonstrations": len(query.demonstrations) - len(demonstrations),
+            "dropped_demonstrations": len(query.shown_for(parts)) - len(demonstrations),
             "text_shortened": row != query.row,
         }
         return request, {name: cut for name, cut in cuts.items() if cut}
@@ -134,6 +157,9 @@ class Asker:
         parts, reply = question[1], history[-1]
         status = OK if choice is not None else reply.error or "bad_reply"
         probabilities = softmax(np.array(reply.logprobs)) if reply.logprobs and choice is not None else None
+        if probabilities is not None and self.likings:
+            probabilities = softmax(np.array(reply.logprobs) - self.liking(parts))
+            choice = (parts if parts[1:] else parts[0].answers)[int(probabilities.argmax())]
         answer = self._settle(question, choice, probabilities, status)
         self.llm.usage.update({"shortened_prompts": 1} if cuts else {})
         trace = {
@@ -160,6 +186,10 @@ class Asker:
         elif isinstance(space, Interval):
             return float(np.median(hints or [space.low, space.high]))
         return max(hints or space.answers, key=hints.count)
+
+
+def question_key(parts: Partition) -> str:
+    return " | ".join(map(str, parts))
 
 
 class OnePromptAsker(Asker):

@@ -7,7 +7,8 @@ from typing import Literal
 @dataclass(frozen=True)
 class Method:
     """A way of answering. The policy `none` asks no LLM. With a `shortlist` the LLM chooses among the cheap side's
-    likeliest labels; with `ask_below` it is asked only about the rows where the cheap side's confidence is lower."""
+    likeliest labels; with `ask_below` it is asked only about the rows where the cheap side's confidence is lower.
+    `within` draws a later step's demonstrations from the chosen part. A driven split must promise to gain `margin`."""
 
     policy: Literal["none", "flat", "free", "driven"]
     shots: int = 0
@@ -17,6 +18,8 @@ class Method:
     width: int = 4
     depth: int = 3
     candidates: int = 1
+    within: bool = False
+    margin: float = 0.0
 
     @property
     def name(self) -> str:

@@ -34,7 +34,8 @@ TRAINING_FREE = Fixed((2,))
 
 @dataclass(frozen=True)
 class Greedy:
-    """The partition with the lowest predicted loss, and no split unless one is predicted to help (Eq. 6).
+    """The partition with the lowest predicted loss, and no split unless one is predicted to help (Eq. 6) by
+    more than the `margin`.
 
     `depth` counts the final answer.
     """
@@ -42,6 +43,7 @@ class Greedy:
     predict_losses: Callable[[Sequence[Question]], np.ndarray]
     width: int
     depth: int
+    margin: float = 0.0
 
     def choose(self, queries: Sequence[Query], spaces: Sequence[LabelSpace], level: int) -> list[Partition]:
         options = [candidates(space, self.width if level + 1 < self.depth else 1) for space in spaces]
@@ -49,7 +51,12 @@ class Greedy:
             (query, parts) for query, own in zip(queries, options, strict=True) if len(own) > 1 for parts in own
         ]
         losses = iter(self.predict_losses(questions) if questions else ())
-        return [own[int(np.argmin([next(losses) for _ in own]))] if len(own) > 1 else own[0] for own in options]
+        return [
+            own[int(np.argmin([next(losses) + self.margin * (len(parts) > 1) for parts in own]))]
+            if len(own) > 1
+            else own[0]
+            for own in options
+        ]
 
 
 def candidates(space: LabelSpace, width: int) -> list[Partition]:

@@ -1,7 +1,7 @@
 """The one walk from a label space to an answer, under any policy."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,7 @@ class Walk:
 
     def distribution(self) -> dict[Any, float] | None:
         """Probabilities of the answers, or None without log-probabilities. A part that was not entered spreads its
-        probability evenly."""
+        probability evenly, unless its members' own are known."""
         found: dict[Any, float] = {}
         reached = 1.0
         for parts, answer in self.steps:
@@ -45,10 +45,12 @@ class Walk:
             if len(parts) == 1:
                 return found | dict(zip(parts[0].answers, (reached * answer.probabilities).tolist(), strict=True))
             for part, probability in zip(parts, answer.probabilities.tolist(), strict=True):
-                if part != answer.choice:
+                if part != answer.choice and answer.members:
+                    found |= {label: reached * chance for label, chance in answer.members.items() if label in part}
+                elif part != answer.choice:
                     found |= dict.fromkeys(part.answers, reached * probability / len(part.answers))
             reached *= float(answer.probabilities[parts.index(answer.choice)])
-        return found | {self.label: reached}
+        return found | {self.space.answers[0] if self.space.answers else self.label: reached}
 
     def confidence(self) -> float | None:
         distribution, root = self.distribution(), self.query.space
@@ -65,14 +67,17 @@ class Walk:
         distribution = self.distribution() or {self.label: 1.0}
         return float(np.dot(list(distribution), list(distribution.values())))
 
-    def prediction(self) -> Prediction:
-        """The LLM's own answer. Only a flat walk has a probability for every label."""
+    def prediction(self, *, expected: bool = False) -> Prediction:
+        """The LLM's own answer or, of a score, its `expected` value. Only a flat or a summed walk has a probability for
+        every label."""
         space, status = self.query.space, self.status
+        if expected and isinstance(space, Interval):
+            return replace(self, label=self.best_guess()).prediction()
         if isinstance(space, Texts):
             cut_off = status == OK and self.label in self.trace[0].get("cut_off", ())
             first = {"first": self.steps[0][1].choice} if space.wanted > 1 else {}
             return Prediction(self.label, None, "cut_off" if cut_off else status, baselines=first)
-        flat = len(self.steps) == 1 and len(self.steps[0][0]) == 1 and isinstance(space, Classes)
+        flat = isinstance(space, Classes) and all(len(parts) == 1 or answer.members for parts, answer in self.steps)
         probabilities = (self.distribution() or {}) if flat else {}
         return Prediction(self.label, self.confidence() if status == OK else 0.0, status, probabilities)
 

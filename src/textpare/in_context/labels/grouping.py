@@ -10,10 +10,11 @@ Members = tuple[str, ...]
 
 
 class Centroids:
-    """K-means over the centroid of each class's texts. Label names alone would put opposites together."""
+    """K-means over the centroid of each class's texts. Label names alone would put opposites together. Left to
+    itself it may split six labels five to one, which `balanced` prevents."""
 
-    def __init__(self, centroids: Mapping[str, np.ndarray]) -> None:
-        self.centroids = centroids
+    def __init__(self, centroids: Mapping[str, Any], *, balanced: bool = False) -> None:
+        self.centroids, self.balanced = centroids, balanced
         self._found: dict[tuple[Members, int], list[Members]] = {}
 
     def groups(self, members: Members, width: int) -> list[Members]:
@@ -23,7 +24,8 @@ class Centroids:
             points = np.array([self.centroids[member] for member in members], dtype=np.float64)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # classes with one centroid simply give fewer groups
-                clusters = KMeans(min(width, len(members)), n_init=10, random_state=0).fit_predict(points).tolist()
+                means = KMeans(min(width, len(members)), n_init=10, random_state=0).fit(points)
+            clusters = (_evened(points, means.cluster_centers_) if self.balanced else means.labels_).tolist()
             self._found[members, width] = [
                 tuple(member for member, own in zip(members, clusters, strict=True) if own == cluster)
                 for cluster in dict.fromkeys(clusters)
@@ -71,6 +73,18 @@ class Hierarchy:
                 return f"{name} ({' or '.join(members)})" if len(members) > 1 else None
             nodes += node.items() if isinstance(node, Mapping) else []
         return None
+
+
+def _evened(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """K-means in which the groups' sizes differ by at most one."""
+    from scipy.optimize import linear_sum_assignment
+    from scipy.spatial.distance import cdist
+
+    seats = np.arange(len(points)) % len(centres)
+    for _ in range(5):
+        clusters = seats[linear_sum_assignment(cdist(points, centres, "sqeuclidean")[:, seats])[1]]
+        centres = np.array([points[clusters == one].mean(axis=0) for one in range(len(centres))])
+    return clusters
 
 
 def leaves(node: Any) -> list[Any]:

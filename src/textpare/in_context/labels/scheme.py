@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,7 +22,8 @@ from textpare.tasks.task import Task
 @dataclass(frozen=True)
 class Scheme:
     """What a model's labels are, as JSON holds it: classes have `labels`, scores a `scale`, and texts to be written a
-    `metric` and a length."""
+    `metric` and a length. `profiles` say how each label's log-probability varies over some rows: alike, where the LLM
+    confuses two."""
 
     labels: list[str] = field(default_factory=list)
     ordinal: bool = False
@@ -31,6 +32,8 @@ class Scheme:
     scale: list[float] | None = None
     metric: Metric | None = None
     reply_tokens: int = 0
+    grouping: Literal["centroids", "balanced", "confused"] = "centroids"
+    profiles: dict[str, list[float]] | None = None
 
     @classmethod
     def of_classes(
@@ -72,9 +75,10 @@ class Scheme:
         if self.hierarchy or self.ordinal:
             return Classes(tuple(self.labels), Hierarchy(self.hierarchy) if self.hierarchy else Ordinal())
         labels = np.array([row.label for row in pool], dtype=object)
-        return Classes(
-            tuple(self.labels), Centroids({name: vectors[labels == name].mean(axis=0) for name in self.labels})
-        )
+        points: Mapping[str, Any] = self.profiles or {
+            name: vectors[labels == name].mean(axis=0) for name in self.labels
+        }
+        return Classes(tuple(self.labels), Centroids(points, balanced=self.grouping != "centroids"))
 
 
 def _tree(node: Any, labels: Sequence[str]) -> Any:

@@ -154,6 +154,18 @@ LabelSpace = Classes | Interval | Texts
 Partition = tuple[LabelSpace, ...]
 
 
+def joined(parts: Partition, whole: LabelSpace) -> LabelSpace:
+    """The space that was split into these parts, which lies within `whole`."""
+    first, last = parts[0], parts[-1]
+    if isinstance(first, Interval) and isinstance(last, Interval):
+        return Interval(first.low, last.high, first.span, last.closed)
+    return (
+        whole.only([str(label) for part in parts for label in part.answers])
+        if parts[1:] and isinstance(whole, Classes)
+        else first
+    )
+
+
 def written(label: Label) -> str:
     return label if isinstance(label, str) else f"{label + 0.0:.12g}"
 

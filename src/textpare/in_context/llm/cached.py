@@ -10,7 +10,7 @@ from textpare.errors import CapReached
 from textpare.in_context.llm.backend import LLM, TOO_LONG, Reply, Request
 from textpare.storage import digest
 
-_REFUSALS = (TOO_LONG, "http_400", "http_422")
+_REFUSALS = (TOO_LONG, "http_400", "http_403", "http_422")
 
 
 class CachedLLM:

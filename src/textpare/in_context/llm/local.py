@@ -17,6 +17,7 @@ from textpare.in_context.llm.scoring import Encoded, Ids
 from textpare.networks.pretrained import (
     best_device,
     from_pretrained,
+    is_out_of_memory,
     load_tokenizer,
     model_version,
     native_half,
@@ -43,15 +44,22 @@ class LocalLLM:
         answering: Literal["score", "generate"] = "score",
         context_tokens: int | None = None,
         batch_size: int = 8,
+        chat_template: bool = True,
     ) -> None:
+        self.chat_template = chat_template
         self.name, self.answering, self.context_tokens, self.batch_size = name, answering, context_tokens, batch_size
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.name, self.answering, self.context_tokens, self.batch_size)
+        return type(self), (self.name, self.answering, self.context_tokens, self.batch_size, self.chat_template)
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        return {"version": model_version(self.name), "answering": self.answering, "dtype": str(self._dtype)}
+        own = {} if self.chat_template else {"chat_template": False}
+        return {"version": model_version(self.name), "answering": self.answering, "dtype": str(self._dtype)} | own
+
+    @property
+    def _chats(self) -> bool:
+        return bool(self.chat_template and self.tokenizer.chat_template and not self._config.is_encoder_decoder)
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -64,7 +72,7 @@ class LocalLLM:
     @property
     def _dtype(self) -> torch.dtype:
         """Half precision only on a GPU, and never fp16 for an encoder-decoder: T5 overflows in it."""
-        half = native_half("cuda") if torch.cuda.is_available() else None
+        half = native_half("cuda") if best_device().type == "cuda" else None
         return torch.float32 if half is None or (half == torch.float16 and self._config.is_encoder_decoder) else half
 
     @cached_property
@@ -90,17 +98,33 @@ class LocalLLM:
         for place in sorted(range(len(requests)), key=lambda at: len(encoded[at].prompt)):
             request = requests[place]
             alike[self._writes(request), request.writes, request.draw].append(place)
-        for (writes, count, draw), group in alike.items():
-            for places in chunks(group, 1 if draw else self.batch_size):
-                batch = [encoded[place] for place in places]
-                if writes:
-                    tokens = max(self._reply_tokens(requests[place]) for place in places)
-                    replies = self._generate(self._padded(batch), tokens, count, draw)
-                else:
-                    scored = zip(places, batch, self._score(self.model, batch), strict=True)
-                    replies = [likeliest(requests[place], item, scores) for place, item, scores in scored]
+        for (_, _, draw), group in alike.items():
+            while group:
+                places = group[: 1 if draw else self.batch_size]
+                try:
+                    replies = self._reply([requests[place] for place in places], [encoded[place] for place in places])
+                except (MemoryError, RuntimeError) as error:
+                    self._halve_batch(error, len(places))
+                    continue
                 for place, reply in zip(places, replies, strict=True):
                     on_reply(place, reply)
+                del group[: len(places)]
+
+    def _reply(self, requests: Sequence[Request], batch: Sequence[Encoded]) -> list[Reply]:
+        if self._writes(first := requests[0]):
+            return self._generate(self._padded(batch), max(map(self._reply_tokens, requests)), first.writes, first.draw)
+        return list(map(likeliest, requests, batch, self._score(self.model, batch)))
+
+    def _halve_batch(self, error: Exception, size: int) -> None:
+        if not is_out_of_memory(error):
+            raise error
+        require(
+            size > 1,
+            f"{self.name} ran out of memory on one prompt. Use fewer --data.shots, a --data.recipe or a smaller LLM.",
+        )
+        self.batch_size = size // 2
+        self.__dict__.pop("_score", None)  # with the contexts that it had cached
+        warn(f"{self.name} ran out of memory, and goes on in batches of {self.batch_size}.")
 
     def _writes(self, request: Request) -> bool:
         return bool(request.writes) or (self.answering == "generate" and not request.scored)
@@ -109,7 +133,7 @@ class LocalLLM:
         before, after, _ = self._frame
         prompt = before + self._ids(request.prompt) + after
         shared = len(commonprefix([prompt[:-1], before + self._ids(request.context)]))
-        space = "" if self._config.is_encoder_decoder or self.tokenizer.chat_template else " "
+        space = "" if self._config.is_encoder_decoder or self._chats else " "
         return Encoded(prompt, max(1, shared), self._answers(request, space))
 
     def _answers(self, request: Request, space: str) -> tuple[Ids, ...]:
@@ -143,12 +167,13 @@ class LocalLLM:
     def _frame(self) -> tuple[Ids, Ids, Ids]:
         """The tokens before a prompt, after it, and after an answer."""
         tokenizer = self.tokenizer
-        if tokenizer.chat_template and not self._config.is_encoder_decoder:
+        if self._chats:
             turns = [{"role": "user", "content": SLOT}, {"role": "assistant", "content": SLOT}]
             options = {"tokenize": False, "enable_thinking": False}
             asked = tokenizer.apply_chat_template(turns[:1], add_generation_prompt=True, **options)
             require(SLOT in asked, f"The chat template of {self.name} takes no plain text. Name a text model.")
             before, after = asked.split(SLOT, 1)
+            after += "\n</think>\n\n" * after.rstrip().endswith("<think>")  # a thought that cannot be turned off
             end = self._ids(tokenizer.apply_chat_template(turns, **options).rpartition(SLOT)[2].strip(" "), markup=True)
             return self._ids(before, markup=True), self._ids(after, markup=True), end[:1] or (tokenizer.eos_token_id,)
         framed = tokenizer("a", return_special_tokens_mask=True)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from textpare.in_context.labels.space import Interval
 
-_THINKING = re.compile(r"<think>.*?(?:</think>|$)", re.DOTALL)
+_THINKING = re.compile(r"^.*</think>|<think>.*$", re.DOTALL)  # a chat template may have written the opening tag
 _LEAD_IN = re.compile(r"^\W*(?:answer|label|score|group)\W*?[:=]\s*", re.IGNORECASE)
 _NUMBER = re.compile(r"(?<![\w.])-?(?:\d+(?:[.,]\d+)?|\.\d+)(?:e[+-]?\d+)?")
 _OUT_OF = re.compile(r"(?:/|out of)\s*\d+(?:\.\d+)?|(?:from |between )-?[\d.]+ (?:to|and) -?[\d.]+")
@@ -57,16 +57,26 @@ def parse_score(reply: str, interval: Interval) -> float | None:
 
 def parse_text(reply: str) -> str:
     """A written text without the model's thinking, the prompt's own lead-in, or further examples that it made up."""
-    text = re.sub(r"^Answer:\s*", "", _THINKING.sub("", reply).strip())
+    text = re.sub(r"^Answer:\s*", "", after_thought(reply))
     return re.split(r"\n\s*Text(?: 1)?: ", text)[0].strip().encode(errors="replace").decode()
 
 
+def after_thought(reply: str) -> str:
+    return _THINKING.sub("", reply).strip()
+
+
+def leads_with_answer(reply: str, answers: Sequence[str]) -> bool:
+    """Whether the first line or sentence is an answer and nothing more."""
+    start = re.split(r"\n|(?<!\d)\.|\.(?!\d)", _payload(reply))[0].strip(" \t\"'`*()[]")
+    return _fold(start) in map(_fold, answers)
+
+
 def _payload(reply: str) -> str:
-    text = _THINKING.sub("", reply[-_LONGEST_REPLY:]).strip()
+    text = after_thought(reply)[-_LONGEST_REPLY:]
     with suppress(ValueError, TypeError, KeyError, RecursionError):
         text = str(json.loads(text.removeprefix("```json").strip("`"))["answer"])
     return _LEAD_IN.sub("", text)
 
 
 def _fold(text: str) -> str:
-    return " ".join(text.casefold().replace("_", " ").split())
+    return " ".join(text.casefold().replace("_", " ").replace(",", ", ").split())

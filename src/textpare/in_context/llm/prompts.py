@@ -22,7 +22,7 @@ class Wording:
 
     instruction: str | None = None
     descriptions: Mapping[str, str] = field(default_factory=dict)
-    groups: Literal["letters", "names"] = "letters"
+    groups: Literal["letters", "names", "summed"] = "letters"
     relabel: bool = False
     one_prompt: bool = False
 

@@ -17,6 +17,7 @@ class LLMSettings:
     concurrency: int = 8
     timeout: float = 120.0
     images: bool = False
+    chat_template: bool = True
 
     def __post_init__(self) -> None:
         if not self.base_url:
@@ -44,5 +45,5 @@ class LLMSettings:
         from textpare.in_context.llm.vision import VisionLLM
 
         return (VisionLLM if self.images else LocalLLM)(
-            self.name, self.answering, self.context_tokens, self.concurrency
+            self.name, self.answering, self.context_tokens, self.concurrency, self.chat_template
         )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 Step = tuple[str, float, list[tuple[str, float]]]  # the token, its log-probability, and the top tokens with theirs
 
-_OPENING = re.compile(r'(?:.*?"answer"\s*:\s*"|\s*)', re.DOTALL)
+_OPENING = re.compile(r'(?:.*</think>)?(?:.*?"answer"\s*:\s*"|\s*)', re.DOTALL)
 _ENDING = re.compile(r'"|\.?\s*(?:$|<|\n)')  # or "Answer: B" would count as A, and "3.7" as 3
 _UNLISTED = 2.0  # how far below the last of the top tokens an unlisted one is put
 

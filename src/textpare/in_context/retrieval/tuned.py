@@ -1,5 +1,6 @@
 """TTF: the nearest rows under a copy of the embedder that is first fine-tuned on the task."""
 
+import copy
 import random
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -43,7 +44,7 @@ class TTF(Selector):
 
     @cached_property
     def _embedder(self) -> Embedder:
-        embedder = Embedder(self.tools.embedder.name)
+        embedder = copy.copy(self.tools.embedder)  # which loads a model of its own
         stacks = [part for part in embedder.model.modules() if isinstance(part, nn.ModuleList)]
         layers = max(stacks, key=len, default=nn.ModuleList([embedder.model]))
         embedder.model.requires_grad_(False)

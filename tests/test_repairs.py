@@ -1,0 +1,187 @@
+"""Summed groups, calibration and the cautious policy, against an LLM with known faults."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import textpare
+from tests import tiny
+from tests.scripted import truthful
+from tests.tiny import read_json, read_jsonl, topic_of
+from textpare.data.example import Example
+from textpare.in_context.labels.grouping import Centroids
+from textpare.in_context.llm.backend import Request
+from textpare.in_context.llm.local import LocalLLM
+from textpare.networks.embedder import Embedder
+
+LABELS = tuple(tiny.TOPICS)
+
+
+def with_logprobs(scores):
+    total = math.log(sum(map(math.exp, scores.values())))
+    tops = sorted(
+        ({"token": name, "logprob": score - total} for name, score in scores.items()), key=lambda top: -top["logprob"]
+    )
+    return {"message": {"content": tops[0]["token"]}, "logprobs": {"content": [tops[0] | {"top_logprobs": tops}]}}
+
+
+def biased(liking=0.0):
+    """It knows each text's topic, likes `food`, and always takes the first lettered group."""
+
+    def script(asked):
+        if not asked.is_final:
+            return with_logprobs({name: -3.0 * at for at, name in enumerate(asked.options)})
+        return with_logprobs(
+            {name: 2.0 * (name == topic_of(asked.text)) + liking * (name == "food") for name in asked.options}
+        )
+
+    return script
+
+
+@pytest.fixture
+def four(fit_icl):
+    tiny.write_csv("four.csv", tiny.topic_rows(200, LABELS))
+    return lambda *flags, **options: fit_icl("--data.train=four.csv", "--data.grouping=balanced", *flags, **options)
+
+
+def test_a_losing_policy_is_called_so_and_summed_groups_mend_it(four, server):
+    server.script = biased()
+    assert "loses to the flat prompt. Try --data.groups summed" in four().out
+    metrics = read_json("run/metrics.json")
+    assert (metrics["test/accuracy"], metrics["baseline/flat/accuracy"], metrics["baseline/constant/accuracy"]) == (
+        0.5,
+        1,
+        0.25,
+    )
+    server.asked.clear()
+    assert "This policy" not in four("--data.groups=summed", "--data.within=true", "--run=summed").out
+    assert read_json("summed/metrics.json")["test/accuracy"] == 1 and server.asked
+    for asked in server.asked:  # only the second questions are new
+        shown = {line.removeprefix("Answer: ") for line in asked.prompt.splitlines() if line.startswith("Answer: ")}
+        assert len(asked.options) == 2 and shown <= set(asked.options)
+    (found,) = textpare.load("summed").predict(["soup"])
+    assert sum(found.probabilities.values()) == pytest.approx(1) and len(found.trace[0]["narrowed_to"]["labels"]) == 2
+
+
+@pytest.mark.parametrize("flags", [["--data.policy=flat"], ["--data.groups=summed"]])
+def test_calibration_is_fixed_at_fit_and_takes_out_a_liking(four, server, flags):
+    server.script = biased(4.0)
+    assert "much the same answer for 100%" in four(*flags).out
+    four(*flags, "--data.calibrate=true", "--run=calibrated")
+    assert read_json("calibrated/metrics.json")["test/accuracy"] == 1
+    model = textpare.load("calibrated")
+    assert [one.prediction for one in model.predict(["goal"] * 5 + ["soup"])] == ["sport"] * 5 + ["food"]
+
+
+def test_calibration_needs_log_probabilities(fit_icl):
+    assert "need log-probabilities" in fit_icl("--data.calibrate=true", ok=False).error
+
+
+def test_labels_that_the_llm_confuses_share_a_group(four, server):
+    twins = {LABELS[0]: LABELS[3], LABELS[3]: LABELS[0], LABELS[1]: LABELS[2], LABELS[2]: LABELS[1]}
+    server.script = lambda asked: with_logprobs(
+        {name: 3.0 * (topic_of(asked.text) in (name, twins[name])) for name in asked.options}
+    )
+    four("--data.groups=summed", "--data.grouping=confused")
+    assert all(
+        twins[one] == other for one, other in (part.answers for part in textpare.load("run").asker.root.split(2))
+    )
+
+
+def test_balanced_groups_differ_in_size_by_at_most_one():
+    points = dict(zip("abcdefg", np.array([[0], [0.1], [0.2], [0.3], [0.4], [0.5], [9]]), strict=True))
+    assert Centroids(points).groups(tuple("abcdefg"), 2)[1] == ("g",)
+    assert Centroids(points, balanced=True).groups(tuple("abcdefg"), 2) in (
+        [tuple("abcd"), tuple("efg")],
+        [tuple("abc"), tuple("defg")],
+    )
+
+
+def test_a_summed_score_is_the_expected_value(fit_icl, server):
+    def script(asked):
+        answers = asked.body["response_format"]["json_schema"]["schema"]["properties"]["answer"]["enum"]
+        return with_logprobs({name: 0.0 if name in ("4", "5") else -30.0 for name in answers if "." not in name})
+
+    server.script = script
+    tiny.write_csv("scores.csv", tiny.score_rows(60))
+    fit_icl("--data.train=scores.csv", "--data.task=regression", "--data.scale=[0, 10]", "--data.groups=summed")
+    assert all(row["prediction"] == pytest.approx(4.5, abs=0.01) for row in read_jsonl("run/predictions.jsonl"))
+
+
+def test_the_driven_policy_does_not_split_without_a_clear_gain(four, server):
+    server.script = biased()
+    assert "so it asks one flat question" in four("--data.width=2", "--data.depth=2", config="sicl_driven").out
+    assert {len(row["trace"]) for row in read_jsonl("run/predictions.jsonl")} == {1}
+
+
+def test_icl_asks_only_about_the_rows_that_it_doubts(fit_icl, server, cli):
+    """Half of the texts say their topic only in a way that the cheap side cannot learn."""
+    rows = tiny.topic_rows(300)
+    hidden = {f"{' '.join(tiny.FILLER[:6])} {at}": row["label"] for at, row in enumerate(tiny.topic_rows(150))}
+    rows += [{"text": text, "label": label} for text, label in hidden.items()]
+    server.script = lambda asked: asked.answer_for(hidden[asked.text]) if asked.text in hidden else truthful(asked)
+    assert "of these rows to the LLM" in fit_icl("--data.train", tiny.write_csv("rows.csv", rows), config="icl").out
+    metrics = read_json("run/metrics.json")
+    assert 0.2 < metrics["cascade/llm_share"] < 0.6 and metrics["difference/full/accuracy"] > -0.05
+    tiny.write_csv("new.csv", tiny.topic_rows(40, seed=3))
+    plan = ["predict", "--run=run", "--input=new.csv", "--output=out.csv", "--dry_run"]
+    calls = [int(cli(*plan, *more).out.split("about ")[1].split()[0]) for more in ([], ["--cascade=false"])]
+    assert calls[0] < 15 and calls[1] == 40
+
+
+def test_running_out_of_memory_halves_the_batch_or_stops(llms, monkeypatch):
+    llm, replies = LocalLLM(str(llms["t5"])), {}
+    reply, room = llm._reply, 2
+
+    def cramped(requests, batch):
+        if len(batch) > room:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return reply(requests, batch)
+
+    monkeypatch.setattr(llm, "_reply", cramped)
+    requests = [Request(f"soup {n}", "Which?", ("food", "tech")) for n in range(9)]
+    llm.answer(requests, replies.__setitem__)
+    assert len(replies) == 9 and llm.batch_size == 2 and not any(one.error for one in replies.values())
+    room = 0
+    with pytest.raises(textpare.TextpareError, match="out of memory on one prompt"):
+        llm.answer(requests, replies.__setitem__)
+
+
+def test_a_base_model_can_go_without_its_chat_template(llms):
+    request, chat, base = (
+        Request("soup", "Which?", ("food", "tech")),
+        *(LocalLLM(str(llms["llama"]), chat_template=on) for on in (True, False)),
+    )
+    assert len(base.encode(request).prompt) < len(chat.encode(request).prompt) and base.identity != chat.identity
+
+
+def test_an_embedder_is_pooled_and_prefixed_as_its_files_say(fit_icl, tmp_path):
+    folder, rows = tiny.encoder(tmp_path / "cls"), [Example("soup and bread")]
+    (Path(folder) / "1_Pooling").mkdir()
+    (Path(folder) / "1_Pooling/config.json").write_text(json.dumps({"pooling_mode_cls_token": True}))
+    (Path(folder) / "config_sentence_transformers.json").write_text(json.dumps({"prompts": {"query": "then: "}}))
+    fit_icl(f"--data.embedder={folder}")
+    embedder, plain = textpare.load("run").demonstrations.embedder, Embedder(str(folder))
+    first = (
+        plain.model(**plain.tokenizer(["then: soup and bread"], return_tensors="pt")).last_hidden_state[0, 0].detach()
+    )
+    assert embedder.embed(rows)[0] == pytest.approx((first / first.norm()).numpy(), abs=1e-5)
+
+
+@pytest.mark.skipif(torch.backends.mps.is_available(), reason="needs a machine without MPS")
+def test_a_loaded_model_goes_where_it_is_told(cli, trained, topics):
+    predict = ["predict", "--run", trained, "--input", topics, "--output=out.csv", "--cascade=false"]
+    assert "no mps device" in cli(*predict, "--trainer.accelerator=mps", ok=False).error
+    assert "90 ok" in cli(*predict, "--trainer.accelerator=cpu").out
+
+
+def test_compare_checks_its_flags_before_the_first_trial(cli, topics):
+    assert (
+        "--data.shots"
+        in cli("compare", "--seeds=1,2", "--config=icl", "--data.train", topics, "--data.shotz=2", ok=False).error
+    )
+    assert not list(Path().glob("runs/*/trials"))
