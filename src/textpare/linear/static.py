@@ -17,7 +17,7 @@ from textpare.text.splitting import SplitTexts, ranges
 
 DIMENSIONS = 256
 _ARRAYS = ("table", "weights", "hashes", "starts", "tokens")
-_LONGEST_WORD = 100
+_LONGEST_WORD, _LONG_TEXT = 100, 100  # in characters, and in words
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,8 @@ class StaticVectors:
     """`table` has a row of 8-bit numbers for each token, and `weights` its IDF over its row's length.
 
     Tokenizing is what would cost the time, so the tokenizer's own words and the training words come tokenized: the
-    one with the nth of `hashes` has the `tokens` from the nth of `starts`. Only other words meet the tokenizer.
+    one with the nth of `hashes` has the `tokens` from the nth of `starts`. Only other words meet the tokenizer,
+    and only in a short text: in a long one they are slow to tokenize, and tell nothing that the rest does not.
     """
 
     tokenizer_json: str
@@ -59,7 +60,7 @@ class StaticVectors:
 
     def word_parts(self, text: SplitTexts) -> np.ndarray:
         """For each word of one text, its part of that text's vector."""
-        words = self._pieces(text.hashes, text.spellings)[text.words]
+        words = self._by_word(text)[1][text.words]
         counts = np.bincount(words.indices, minlength=len(self.table))[words.indices]
         words.data = ((1 + np.log(counts)) / counts * self.weights[words.indices]).astype(np.float32)
         parts = words @ self._floats
@@ -77,7 +78,9 @@ class StaticVectors:
 
     def _knowing(self, texts: SplitTexts) -> "StaticVectors":
         hashes, firsts = np.unique(np.append(texts.hashes, self.hashes), return_index=True)
-        words = self._pieces(hashes, np.append(texts.spellings, "")[firsts.clip(max=len(texts.hashes))])
+        words = self._pieces(
+            hashes, np.append(texts.spellings, "")[firsts.clip(max=len(texts.hashes))], self._index.find(hashes), True
+        )
         return replace(self, hashes=hashes, starts=words.indptr.astype(np.int64), tokens=words.indices.astype(np.int32))
 
     def _vectors(self, counts: sparse.csr_matrix) -> np.ndarray:
@@ -87,15 +90,31 @@ class StaticVectors:
 
     def _counts(self, texts: SplitTexts) -> sparse.csr_matrix:
         """Texts by tokens. The order within a row follows from that text alone, and so does the rounding of its sum."""
-        shape = (len(texts), len(texts.hashes))
-        words = sparse.csr_matrix((np.ones(len(texts.words), np.float32), texts.words, texts.starts), shape)
-        return words @ self._pieces(texts.hashes, texts.spellings)
+        counted, pieces = self._by_word(texts)
+        words, starts = texts.words[counted], np.append(0, np.cumsum(counted))[texts.starts]
+        return (
+            sparse.csr_matrix((np.ones(len(words), np.float32), words, starts), (len(texts), len(texts.hashes)))
+            @ pieces
+        )
 
-    def _pieces(self, hashes: np.ndarray, spellings: np.ndarray) -> sparse.csr_matrix:
-        """Words by tokens."""
-        places, tokens = self._index.find(hashes), self.tokens
-        firsts, sizes = self.starts[places], self.starts[places + 1] - self.starts[places]
-        if len(new := np.flatnonzero(places < 0)):
+    def _by_word(self, texts: SplitTexts) -> tuple[np.ndarray, sparse.csr_matrix]:
+        """Whether each of the texts' words counts, and the spellings by tokens."""
+        lengths, places, wanted = (
+            np.diff(texts.starts),
+            self._index.find(texts.hashes),
+            np.zeros(len(texts.hashes), bool),
+        )
+        in_short = np.repeat(lengths < _LONG_TEXT, lengths)
+        wanted[texts.words[in_short]] = True
+        return in_short | (places >= 0)[texts.words], self._pieces(texts.hashes, texts.spellings, places, wanted)
+
+    def _pieces(
+        self, hashes: np.ndarray, spellings: np.ndarray, places: np.ndarray, wanted: np.ndarray | bool
+    ) -> sparse.csr_matrix:
+        """Words by tokens. `places` are theirs among the known words; of the others, only those `wanted` get any."""
+        tokens, firsts = self.tokens, self.starts[places]
+        sizes = np.where(places < 0, 0, self.starts[places + 1] - firsts)
+        if len(new := np.flatnonzero((places < 0) & wanted)):
             _, samples, numbers = np.unique(hashes[new], return_index=True, return_inverse=True)
             found, counts = word_tokens(
                 self._tokenizer, [word[:_LONGEST_WORD].lower() for word in spellings[new[samples]]]
