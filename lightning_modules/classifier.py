@@ -15,6 +15,7 @@ from textpare.classifier.export import NotExportable, to_onnx
 from textpare.classifier.onnx_network import OnnxNetwork
 from textpare.classifier.probe import start_head
 from textpare.classifier.stored_network import Logits
+from textpare.data.dataset import Dataset
 from textpare.datamodules.minimized import MinimizedData
 from textpare.errors import TextpareError, require
 from textpare.lightning_modules.optimizer import linear_adamw
@@ -32,7 +33,7 @@ class TextClassifier(LightningModule):
     Args:
         backbone: A Hugging Face encoder's id or folder.
         learning_rate: The encoder's peak rate. Default: 2e-4 for a narrow encoder such as MiniLM, 5e-5 for a wider
-            one, and 5e-4 with LoRA.
+            one, and 5e-4 with LoRA; half that for the classes of pairs.
         head_learning_rate: The head's peak rate; after the probe, less with under 50 rows a label. Null gives it the
             encoder's.
         weight_decay: AdamW's.
@@ -40,6 +41,7 @@ class TextClassifier(LightningModule):
         pooling: The mean of all tokens, or the first token through the encoder's pooler.
         dropout: Keep the encoder's own dropout, and add 0.1 before the head.
         freeze: The share of the lower layers to leave as they are, along with the embeddings. Null trains everything.
+            `auto` is 0.5, or null for the classes of pairs, whose texts the lower layers must learn to match.
         lora_rank: Train LoRA updates of this rank in place of the encoder's weights.
         class_weights: `balanced` weighs each class by the inverse of its frequency.
         probe: Start the head from a linear model on the encoder as it comes. Default: in a blend.
@@ -56,7 +58,7 @@ class TextClassifier(LightningModule):
         warmup: float = 0.06,
         pooling: Literal["mean", "cls"] = "mean",
         dropout: bool = False,
-        freeze: float | None = 0.5,
+        freeze: float | Literal["auto"] | None = "auto",
         lora_rank: int | None = None,
         class_weights: Literal["balanced"] | None = None,
         probe: bool | None = None,
@@ -64,7 +66,10 @@ class TextClassifier(LightningModule):
     ) -> None:
         super().__init__()
         require(lora_rank is None or lora_rank > 0, "--model.lora_rank must be 1 or more.")
-        require(freeze is None or 0 <= freeze <= 1, "--model.freeze is a share of the layers, from 0 to 1, or null.")
+        require(
+            freeze in (None, "auto") or 0 <= float(freeze or 0) <= 1,
+            "--model.freeze is a share of the layers, from 0 to 1, or null.",
+        )
         require(0 <= warmup <= 1, "--model.warmup is a share of the steps, from 0 to 1.")
         require(min(learning_rate or 0, head_learning_rate or 0, weight_decay) >= 0, "A rate cannot be negative.")
         self.save_hyperparameters(logger=False)
@@ -79,6 +84,11 @@ class TextClassifier(LightningModule):
         """In a blend. Layers of one's own before the head undo what the probe gives it."""
         return self.hparams["probe"] is not False and type(self).forward is TextClassifier.forward
 
+    def frozen_share(self, dataset: Dataset) -> float | None:
+        if self.hparams["freeze"] == "auto":
+            return None if _matches_texts(dataset) else 0.5
+        return self.hparams["freeze"]
+
     def setup(self, stage: str) -> None:
         if hasattr(self, "network"):
             return
@@ -90,8 +100,8 @@ class TextClassifier(LightningModule):
             encoder.read_pairs(self.data.prepared.minimizer.budget.separator, apart=not task.labels)
         if settings["lora_rank"]:
             encoder.add_lora(settings["lora_rank"])
-        elif settings["freeze"] is not None:
-            encoder.freeze(settings["freeze"])
+        elif (share := self.frozen_share(self.data.dataset)) is not None:
+            encoder.freeze(share)
         self.network = Network(encoder, task.width, 0.1 if settings["dropout"] else 0.0)
         self.data.pad_id, prepared = encoder.pad_id, self.data.prepared
         if stage == "fit" and (prepared.settings.blend if settings["probe"] is None else settings["probe"]):
@@ -119,6 +129,7 @@ class TextClassifier(LightningModule):
         rate = settings["learning_rate"]
         if rate is None:
             rate = 5e-4 if settings["lora_rank"] else 2e-4 if encoder.width <= 512 else 5e-5
+            rate /= 1 + _matches_texts(self.data.dataset)
         rates = {encoder: rate, self: (settings["head_learning_rate"] or rate) * self.head_share}
         return linear_adamw(self, rates, settings["weight_decay"], settings["warmup"])
 
@@ -200,3 +211,7 @@ class TextClassifier(LightningModule):
                 f"A model folder holds no code, so {type(self).__name__} is saved as an ONNX graph, and it cannot "
                 f"be: {error}. Let its `forward` use only tensor operations on its two arguments."
             ) from error
+
+
+def _matches_texts(dataset: Dataset) -> bool:
+    return bool(dataset.columns.pair and dataset.labels)

@@ -162,14 +162,14 @@ def _against(metrics: Mapping[str, float], main: str) -> list[str]:
 
 
 def _acceptance(metrics: Mapping[str, float]) -> list[str]:
-    lines = []
+    lines, which = [], "rows" if "test/rows" in metrics else "held-out rows"
     for prefix in sorted(
         key.removesuffix("/rows") for key in metrics if key.startswith("accept/") and key.endswith("/rows")
     ):
         aim = f"Aiming at {prefix.removeprefix('accept/')}% precision"
         if rows := metrics[f"{prefix}/rows"]:
             lines.append(
-                f"{aim}, --min_confidence {metrics[f'{prefix}/threshold']:g} accepts {rows:,.0f} rows "
+                f"{aim}, --min_confidence {metrics[f'{prefix}/threshold']:g} accepts {rows:,.0f} {which} "
                 f"({metrics[f'{prefix}/share']:.0%}), of which {metrics[f'{prefix}/precision']:.1%} are right."
             )
         elif f"{prefix}/rows_needed" in metrics:

@@ -89,6 +89,8 @@ class TextpareCLI(LightningCLI):
         config = self._dumped()
         self.datamodule.dataset  # noqa: B018  reading the rows settles the flags that depend on them
         config["data"]["init_args"] |= self.datamodule.inferred()
+        if config["model"]["init_args"].get("freeze") == "auto" and isinstance(self.model, TextClassifier):
+            config["model"]["init_args"]["freeze"] = self.model.frozen_share(self.datamodule.dataset)
         for settings in (config["data"]["init_args"], config["model"]["init_args"]):
             for name in _PATHS & set(settings):
                 on_server = name == "llm" and settings["base_url"]
