@@ -29,6 +29,20 @@ KINDS = {
         *("--data.recipe=first+tfidf:3+evidence", "--data.max_tokens=24", "--trainer.max_epochs=1"),
         "--data.few_labels=false",
     ],
+    "tags": ["--config=fast", "--data.task=multi_label"],
+    "pair_scores": [
+        "--data.pair_column=other",
+        "--data.label_column=stars",
+        "--data.task=regression",
+        "--trainer.max_epochs=1",
+    ],
+    "repaired": [
+        "--config=sicl_free",
+        "--data.shots=1",
+        "--data.groups=summed",
+        "--data.grouping=confused",
+        "--data.calibrate=true",
+    ],
     "icl": ["--config=icl", "--data.recipe=evidence", "--data.shots=1", "--data.selection_calls=60"],
     "driven": ["--config=sicl_driven", "--data.shots=1", "--data.max_texts=4", "--trainer.max_epochs=1"],
     "delta_knn": ["--config=sicl_free", "--data.shots=1", "--data.retriever={name: dknn, candidates: 3, rows: 4}"],
@@ -38,6 +52,7 @@ KINDS = {
         *("--data.task=generation", "--data.candidates=2"),
     ],
 }
+SINCE = {"tags": 2, "pair_scores": 2, "repaired": 2}  # the first format that had the kind
 
 
 def public_surface():
@@ -74,13 +89,14 @@ def _parameters(name, value):
 
 
 def locations(folder, kind):
-    needs_none = kind in ("classifier", "exported")
+    needs_none = kind in ("classifier", "exported", "tags", "pair_scores")
     return {} if needs_none else {"llm": str(folder / "llm"), "embedder": str(folder / "encoder")}
 
 
 def answers(folder, kind):
     model = textpare.load(folder / kind, **locations(folder, kind))
-    return [[found.prediction, found.confidence, found.status, found.text] for found in model.predict(TEXTS)]
+    rows = [(text, TEXTS[2]) for text in TEXTS] if model.columns.pair else TEXTS
+    return [[found.prediction, found.confidence, found.status, found.text] for found in model.predict(rows)]
 
 
 @patch("textpare.in_context.selection._ties", lambda trial, best: trial.method.fused)  # a fused model has every file
@@ -89,7 +105,10 @@ def write_models(folder):
         folder.mkdir()
         tiny.encoder(folder / "encoder")
         tiny.llm(folder / "llm", "t5")
-        tiny.write_csv(folder / "rows.csv", tiny.topic_rows(30))
+        tiny.write_csv(
+            folder / "rows.csv",
+            [row | {"other": "a new goal", "stars": at % 3} for at, row in enumerate(tiny.topic_rows(30))],
+        )
     for kind, flags in KINDS.items():
         if (folder / kind).exists():
             continue

@@ -9,7 +9,7 @@ from textpare.runs.model_folder import FORMAT_VERSION
 from textpare.training.lightning_cli import TextpareCLI
 
 VERSIONS = range(1, FORMAT_VERSION + 1)
-STORED = [(version, kind) for version in VERSIONS for kind in released.KINDS]
+STORED = [(version, kind) for version in VERSIONS for kind in released.KINDS if version >= released.SINCE.get(kind, 1)]
 
 
 def test_the_public_names_and_flags_are_those_of_the_snapshot():

@@ -17,6 +17,7 @@ class Example:
     text_pair: str | None = None
     image: bytes | None = field(default=None, repr=False)
     group: bytes | None = field(default=None, repr=False, compare=False)
+    name: str | None = field(default=None, repr=False, compare=False)  # of an image: its file, or its row
 
     @property
     def input(self) -> str | tuple[str, str] | bytes:

@@ -11,7 +11,7 @@ from textpare.errors import TextpareError, first_line
 
 def write_examples(path: Path, examples: Sequence[Example]) -> None:
     label = type(examples[0].label) if examples else str
-    images = {"image": bytes} if examples and examples[0].image is not None else {}
+    images = {"image": bytes, "name": str} if examples and examples[0].image is not None else {}
     with open_writer(path, {"text": str, "label": label, "text_pair": str} | images) as write:
         write([asdict(example) for example in examples])
 

@@ -116,7 +116,8 @@ class Labelled:
             if example.is_blank or label is None:
                 skipped[what if example.is_blank else "label"].append(file or number)
             else:
-                examples.append(Example(example.text, label, example.text_pair, example.image))
+                name = str(file or f"{table.unit} {number}") if columns.image else None
+                examples.append(Example(example.text, label, example.text_pair, example.image, name=name))
                 numbers.append(number)
                 kept.append(place)
                 predicted += is_prediction

@@ -64,9 +64,10 @@ def write_answers(path: Path, model: Predictor, rows: list[Example], predictions
     explained = dict(
         zip(worst, model.explained([rows[at] for at in worst], [predictions[at] for at in worst]), strict=True)
     )
-    with open_writer(path, dict.fromkeys(_GIVEN + _ANSWERED)) as write:
+    given = _GIVEN + ("name",) * (rows[0].image is not None)
+    with open_writer(path, dict.fromkeys(given + _ANSWERED)) as write:
         for at, (row, found) in enumerate(zip(rows, predictions, strict=True)):
-            write([{name: getattr(row, name) for name in _GIVEN} | cells(explained.get(at, found), _ANSWERED)])
+            write([{name: getattr(row, name) for name in given} | cells(explained.get(at, found), _ANSWERED)])
 
 
 def _check_answered(predictions: list[Prediction]) -> None:

@@ -1,6 +1,9 @@
 """Images from a folder, a table's cells or a caller, as small upright RGB files without metadata."""
 
+import base64
 import io
+import json
+import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +17,7 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".bmp", ".gif", ".tif", "
 UNREADABLE = b""
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF")  # not all that Pillow knows: EPS would start Ghostscript
+_BASE64 = re.compile(r"(?:iVBOR|/9j/|UklGR|R0lGOD|Qk|SUkq|TU0A)[A-Za-z0-9+/]{40,}={0,2}")
 _LONGEST_SIDE = 512
 _LOSSLESS_SIDE = 128
 
@@ -41,9 +45,13 @@ def read_image(cell: Any, folder: Path = Path()) -> bytes:
     except ImportError as error:
         raise TextpareError("Images need textpare's `images` extra (pip install pillow).") from error
 
-    if isinstance(cell, dict):
-        cell = cell.get("bytes") or cell.get("path")
     try:
+        if isinstance(cell, str) and cell.startswith('{"'):  # this and base64 are how a text file holds such cells
+            cell = json.loads(cell)
+        if isinstance(cell, dict):
+            cell = cell.get("bytes") or cell.get("path")
+        if isinstance(cell, str) and _BASE64.fullmatch(cell):
+            cell = base64.b64decode(cell)
         if isinstance(cell, io.BytesIO):
             cell = cell.getvalue()
         elif hasattr(cell, "ndim"):
