@@ -161,9 +161,9 @@ def overview(flags: Namespace) -> None:
         ]
         table_row(TITLES[route], f"{score:.3f}", *gains, f"{speed:,.0f}", f"{seconds:.0f}")
         axes.scatter(speed, score, s=60, color="#c2410c" if TITLES[route].startswith("textpare") else "#475569")
-        above = route != "release_int8"
+        above = route != "default"
         axes.annotate(
-            TITLES[route].replace("`", ""),
+            TITLES[route].replace("`", "").replace("first release, int8 export", "first release, int8"),
             (speed, score),
             xytext=(0, 8 if above else -15),
             textcoords="offset points",

@@ -9,12 +9,13 @@ import textpare
 from tests import tiny
 from textpare.data.example import Example
 from textpare.data.near_copies import grouped
-from textpare.data.prediction import Outcomes
+from textpare.data.prediction import Outcomes, Prediction
 from textpare.datamodules.minimized import MinimizedData
 from textpare.linear.features import Batch
 from textpare.linear.trainer import TeacherTrainer
 from textpare.tasks.acceptance import choose_thresholds, shortfalls
 from textpare.tasks.classes import Classification
+from textpare.tasks.scores import score
 
 
 def outcomes(rows, generator):
@@ -142,3 +143,12 @@ def test_tags_thresholds_are_not_scored_on_the_rows_that_set_them(backbone):
     overrides = {"model.backbone": str(backbone), "trainer.logger": False}
     metrics = textpare.fit(rows[:60], test=rows[60:], config="fast", overrides=overrides).metrics
     assert metrics["val/macro_f1_low"] < metrics["test/macro_f1"]
+
+
+def test_copies_do_not_narrow_an_interval():
+    def width(rows):
+        answers = [Prediction("a", 1.0)] * len(rows)
+        metrics = score(grouped([Example(**row) for row in rows]), answers, "test", Classification(list("abcd")))
+        return metrics["test/accuracy_high"] - metrics["test/accuracy_low"]
+
+    assert width(tripled(noise_rows(100, 12))) == pytest.approx(width(noise_rows(100, 12)), rel=0.15)

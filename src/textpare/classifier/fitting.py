@@ -191,11 +191,23 @@ def _crossed(prepared: Prepared, held: HeldOut, network: Logits | None, *, calib
 
 def _outcomes(prepared: Prepared, model: MinimizedClassifier, held: HeldOut) -> Outcomes | None:
     task, labels, folded = prepared.task, [row.label for row in held.rows], prepared.folded
-    if not task.labels or not (known := task.knows(labels)).any():
+    if not task.labels or not (known := task.knows(labels) & _are_first(held.rows)).any():
         return None
     scores = held.scores | (held.reading.scores if held.reading else {})
-    more = (folded.scores, prepared.targets("train")[0][folded.places]) if folded and held.places is None else None
+    more = None
+    if folded and held.places is None:
+        first = _are_first([prepared.dataset.train[at] for at in folded.places])
+        more = (
+            {name: one[first] for name, one in folded.scores.items()},
+            prepared.targets("train")[0][folded.places[first]],
+        )
     return outcomes(model, {name: one[known] for name, one in scores.items()}, task.targets(labels)[known], more)
+
+
+def _are_first(rows: list[Example]) -> np.ndarray:
+    """Of their group, whose other rows are no new evidence."""
+    firsts: dict[bytes, int] = {}
+    return np.array([firsts.setdefault(row.group or row.key, at) == at for at, row in enumerate(rows)], bool)
 
 
 def _scope(

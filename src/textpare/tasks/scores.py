@@ -8,6 +8,7 @@ import numpy as np
 from textpare.data.example import Example
 from textpare.data.prediction import OK, Prediction
 from textpare.tasks.task import SHIPPED, Measure, Task
+from textpare.text.splitting import ranges
 
 RESAMPLES = 1000
 
@@ -21,7 +22,7 @@ def score(examples: Sequence[Example], predictions: Sequence[Prediction], split:
     for name in predictions[0].baselines:
         if all(name in row.baselines for row in predictions):
             answers[name] = [row.baselines[name] for row in predictions]
-    labels = [example.label for example in examples]
+    labels, groups = [example.label for example in examples], [example.group or example.key for example in examples]
     own = {"rows": len(examples), "flagged_rows": sum(row.status != OK for row in predictions)}
     report = {f"{split}/{name}": value for name, value in (own | task.details(labels, predictions)).items()}
     if "full" in answers or ("no_llm" in answers and predictions[0].stage):
@@ -33,7 +34,7 @@ def score(examples: Sequence[Example], predictions: Sequence[Prediction], split:
         report[f"{split}/one_answer_share"] = float(task.is_right([typical] * len(labels), answers[SHIPPED]).mean())
     for metric, measures in task.compared(labels, answers, predictions).items():
         values = {name: measure(np.arange(len(labels))) for name, measure in measures.items()}
-        resampled = resample(measures, len(labels))
+        resampled = resample(measures, len(labels), groups)
         report |= with_interval(f"{split}/{metric}", values[SHIPPED], resampled[SHIPPED])
         for name in filter(None, measures):
             report |= with_interval(f"baseline/{name}/{metric}", values[name], resampled[name])
@@ -42,13 +43,27 @@ def score(examples: Sequence[Example], predictions: Sequence[Prediction], split:
     return report
 
 
-def resample(measures: Mapping[str, Measure], rows: int) -> dict[str, np.ndarray]:
-    """Each measure on the same resamples of the rows, so that differences are paired."""
+def resample(measures: Mapping[str, Measure], rows: int, groups: Sequence[bytes] = ()) -> dict[str, np.ndarray]:
+    """Each measure on the same resamples of the rows, so that differences are paired. Rows of one group are drawn
+    together, since they tell less than as many others would."""
     from scipy.stats import bootstrap
 
+    numbers = (
+        np.unique(np.array(groups, object), return_inverse=True)[1]
+        if len(set(groups)) < len(groups)
+        else np.arange(rows)
+    )
+    order, sizes = np.argsort(numbers, kind="stable"), np.bincount(numbers)
+
+    def measured(drawn: np.ndarray) -> np.ndarray:
+        places = drawn = drawn.astype(int)
+        if len(sizes) < rows:
+            places = order[ranges((np.cumsum(sizes) - sizes)[drawn], sizes[drawn])[0]]
+        return np.array([measure(places) for measure in measures.values()])
+
     found = bootstrap(
-        (np.arange(max(2, rows)) % rows,),  # scipy wants two
-        lambda places: np.array([measure(places.astype(int)) for measure in measures.values()]),
+        (np.arange(max(2, len(sizes))) % len(sizes),),  # scipy wants two
+        measured,
         n_resamples=RESAMPLES,
         batch=50,
         vectorized=False,

@@ -6,6 +6,7 @@ from typing import Any
 from textpare.callbacks.memory import MemoryMonitor
 from textpare.callbacks.timing import PhaseTimer
 from textpare.data.example import Example
+from textpare.data.near_copies import grouped
 from textpare.notices import is_first_process, some, warn
 from textpare.resources import Ledger
 from textpare.runs.model_folder import ModelFolder
@@ -32,7 +33,7 @@ def score_model(
     other: Predictor | None,
 ) -> tuple[RunFolder, dict[str, float]]:
     """Returns the evaluation's folder, and its metrics. `source` names the rows, and `other` is a rival."""
-    labels = [row.label for row in rows]
+    rows, labels = grouped(rows), [row.label for row in rows]
     if unseen := [label for label, known in zip(labels, model.task.knows(labels), strict=True) if not known]:
         names = some(dict.fromkeys(unseen))
         warn(f"{len(unseen):,} rows have a label that training never saw, and count as wrong: {names}.")
