@@ -114,17 +114,26 @@ def spoil(flags: Namespace, name: str) -> tuple[list[dict[str, Any]], list[int]]
 
 
 def walk(flags: Namespace) -> None:
-    """The steps of docs/improving.md, after `audits`. Taking each suggestion stands in for a person's review."""
+    """The steps of docs/improving.md, after `audits`. The published labels of the doubted rows stand in for a review."""
     home, test = flags.runs / "trust", flags.data / "banking77/test.parquet"
     rows = [json.loads(line) for line in (home / "audited-banking77.jsonl").read_bytes().splitlines()]
-    write(
-        home / "mended.jsonl",
-        [{"text": row["text"], "label": row["suggestion" if row["doubt"] > 0.5 else "label"]} for row in rows],
-    )
-    for name, train in (("first", "spoiled-banking77"), ("second", "mended")):
-        Run.fit(home / name, "fast", "--trainer.logger=false", train=home / f"{train}.jsonl", test=test)
-    command("report", home / "first", "--output", home / "first.html", "--overwrite")
-    command("test", "--run", home / "second", "--against", home / "first")
+    published = [row["label"] for row in drawn(flags, "banking77", len(rows), 0)]
+    for name, labels in (("reviewed", published), ("mended", [row["suggestion"] for row in rows])):
+        pairs = zip(rows, labels, strict=True)
+        write(
+            home / f"{name}.jsonl",
+            [{"text": row["text"], "label": new if row["doubt"] > 0.5 else row["label"]} for row, new in pairs],
+        )
+    steps = {
+        "first": ("fast", "spoiled-banking77"),
+        "second": ("fast", "mended"),
+        "reviewed": ("fast", "reviewed"),
+        "network": ("classifier", "reviewed"),
+    }
+    for name, (preset, train) in steps.items():
+        Run.fit(home / name, preset, "--trainer.logger=false", train=home / f"{train}.jsonl", test=test)
+        command("test", "--run", home / name, "--against", home / "first")
+    command("report", home / "network", "--output", home / "network.html", "--overwrite")
 
 
 def audits(flags: Namespace) -> None:
