@@ -114,7 +114,7 @@ def spoil(flags: Namespace, name: str) -> tuple[list[dict[str, Any]], list[int]]
 
 
 def walk(flags: Namespace) -> None:
-    """The steps of docs/improving.md, after `audits`. The published labels of the doubted rows stand in for a review."""
+    """The steps of docs/improving.md, after `audits`. The doubted rows' published labels stand in for a review."""
     home, test = flags.runs / "trust", flags.data / "banking77/test.parquet"
     rows = [json.loads(line) for line in (home / "audited-banking77.jsonl").read_bytes().splitlines()]
     published = [row["label"] for row in drawn(flags, "banking77", len(rows), 0)]

@@ -30,7 +30,9 @@ def score(examples: Sequence[Example], predictions: Sequence[Prediction], split:
         report[f"cascade/{stage}_share"] = float(np.mean([row.stage == stage for row in predictions]))
 
     if "constant" in answers:
-        typical = np.median(answers[SHIPPED]) if not task.labels else Counter(answers[SHIPPED]).most_common(1)[0][0]
+        typical = (
+            np.median(np.array(answers[SHIPPED])) if not task.labels else Counter(answers[SHIPPED]).most_common(1)[0][0]
+        )
         report[f"{split}/one_answer_share"] = float(task.is_right([typical] * len(labels), answers[SHIPPED]).mean())
     for metric, measures in task.compared(labels, answers, predictions).items():
         values = {name: measure(np.arange(len(labels))) for name, measure in measures.items()}

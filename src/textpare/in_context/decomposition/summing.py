@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from textpare.in_context.decomposition.asking import Answer, Asker, Question
-from textpare.in_context.labels.space import Partition, joined
+from textpare.in_context.labels.space import Partition, Texts, joined
 
 
 class SummingAsker(Asker):
@@ -28,5 +28,6 @@ def _summed(answer: Answer, parts: Partition, labels: Sequence[object]) -> Answe
         members = dict(zip(labels, answer.probabilities.tolist(), strict=True))
         sums = np.array([sum(chance for label, chance in members.items() if label in part) for part in parts])
         choice = parts[int(sums.argmax())]
+    assert not isinstance(choice, Texts)
     trace = {"partition": list(map(str, parts)), "answer": str(choice), "narrowed_to": choice.extent}
     return replace(answer, choice=choice, probabilities=sums, members=members, trace=answer.trace | trace)
