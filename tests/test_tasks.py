@@ -302,8 +302,6 @@ def test_the_docs_examples_run(cli, backbone, server):
     )
 
 
-
-
 def test_names_that_no_prompt_could_hold_need_no_llm(fit_icl, server):
     names = json.dumps([f"a rather long name for the label number {at}" for at in range(40)])
     assert "No LLM calls" in fit_icl(f"--data.labels={names}", "--data.context_tokens=200", config="icl").err
