@@ -29,7 +29,7 @@ KINDS = {
         *("--data.recipe=first+tfidf:3+evidence", "--data.max_tokens=24", "--trainer.max_epochs=1"),
         "--data.few_labels=false",
     ],
-    "tags": ["--config=fast", "--data.task=multi_label"],
+    "tags": ["--config=fast", "--data.task=multi_label", "--data.few_labels=false"],
     "pair_scores": [
         "--data.pair_column=other",
         "--data.label_column=stars",
@@ -96,7 +96,8 @@ def locations(folder, kind):
 def answers(folder, kind):
     model = textpare.load(folder / kind, **locations(folder, kind))
     rows = [(text, TEXTS[2]) for text in TEXTS] if model.columns.pair else TEXTS
-    return [[found.prediction, found.confidence, found.status, found.text] for found in model.predict(rows)]
+    flat = " ".join if model.task.several_a_row else lambda answer: answer
+    return [[flat(found.prediction), found.confidence, found.status, found.text] for found in model.predict(rows)]
 
 
 @patch("textpare.in_context.selection._ties", lambda trial, best: trial.method.fused)  # a fused model has every file

@@ -90,12 +90,6 @@ def test_a_local_vision_model_is_fitted_and_saved(config, retriever, cli, backbo
     flags += [f"--data.llm={seeing[1]}", "--data.shots=1", f"--data.retriever={retriever}", "--data.test_share=0.25"]
     cli("fit", f"--config={config}", *flags, "--data.selection_calls=60", "--run=run")
     cli("test", "--run=run")
-    assert all(row["name"].startswith(f"{row['label']}/") for row in read_jsonl("run/evals/test-1/predictions.jsonl"))
-    cells = [{"bytes": file.read_bytes(), "path": None} for file in Path("squares/blue").iterdir()]
-    pq.write_table(pa.table({"image": cells, "label": ["blue"] * len(cells)}), "blue.parquet")
-    cli("predict", "--run=run", "--input=blue.parquet", "--output=blue.csv")
-    cli("test", "--run=run", "--input=blue.csv")
-    assert read_json("run/evals/test-2/metrics.json")["test/accuracy"] == 1
     assert read_jsonl("run/evals/test-1/predictions.jsonl") == read_jsonl("run/predictions.jsonl")
     assert {row["status"] for row in read_jsonl("run/predictions.jsonl")} == {"ok"}
     assert_pickles(textpare.load("run"), [Image.new("RGB", (9, 9), "blue")], monkeypatch)

@@ -32,7 +32,7 @@ class Neighbours:
         for some in np.split(unit(vectors), range(_AT_ONCE, len(vectors), _AT_ONCE)):
             votes = np.add.reduceat(np.exp(_SHARPNESS * (some @ self._floats.T)), self.starts[:-1][present], axis=1)
             parts.append(np.log(np.where(present, votes[:, present.cumsum() - 1], votes.min(axis=1, keepdims=True))))
-        return np.vstack(parts)
+        return np.vstack(parts).astype(np.float32)
 
     def save(self, folder: Path) -> None:
         save_file({"vectors": self.vectors, "starts": self.starts}, folder / NEIGHBOURS)
@@ -43,4 +43,4 @@ class Neighbours:
 
     @cached_property
     def _floats(self) -> np.ndarray:
-        return self.vectors.astype(np.float32)
+        return self.vectors.astype(np.float64)  # in which the batch's size cannot show in the rounded result
