@@ -70,7 +70,7 @@ class InContextData(LabelledData):
         selection_calls: The LLM calls that `auto` may spend on choosing.
         shortlist: With over twice this many labels, `auto` asks only about this many, the cheap side's likeliest.
         ask_below: With `auto`, ask the LLM only about rows where the cheap side's confidence is below this. Default:
-            where that is expected to lose at most a point.
+            where that is expected to lose at most half a point.
         max_calls: Stop before more LLM calls than this. The same command then resumes.
         context_tokens: The LLM's context window. Default: a local model's own, or 4096 for a server.
         concurrency: Requests at once to a server, or rows in a local batch.

@@ -20,7 +20,7 @@ from textpare.tasks.task import Task
 
 _SCREENING_SHARE = 0.3
 _FOLDS = 5
-_CASCADE_LOSS = 1.0  # points of accuracy
+_CASCADE_LOSS = 0.5  # points of accuracy
 _NOISE = 1.65  # standard errors. The best is the best of several, and so is flattered.
 FEWEST_ROWS = 10
 
