@@ -1,19 +1,21 @@
 """What is learned of the LLM itself, from its answers about a few training rows: its likings, and its confusions."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from textpare.data.streaming import chunks
 from textpare.errors import require
-from textpare.in_context.decomposition.asking import Asker, Question, question_key
-from textpare.in_context.labels.space import written
+from textpare.in_context.decomposition.asking import Asker, Query, question_key
+from textpare.in_context.labels.space import Partition
 from textpare.in_context.model import InContextModel, make_asker
 from textpare.notices import progress
 
 ROWS = 48
+_ROUNDS = 10
 _TRUST = 5  # the rows at which a question's own likings count as much as the flat question's
 
 
@@ -24,40 +26,56 @@ def calls(model: InContextModel, *, calibrate: bool) -> int:
 
 
 def study_llm(model: InContextModel, places: Sequence[int], *, calibrate: bool) -> InContextModel:
-    """A liking is an answer's mean log-probability. The flat question's serve for any other that was not tried here."""
-    rows = model.pool.take(places[:ROWS])
-    queries, root, scheme = model.queries(rows, model.method), model.asker.root, model.scheme
-    flat = _log_probabilities(model, [(query, (root,)) for query in queries])
+    """The flat question's likings serve for any other question that was not tried here."""
+    rows, root, scheme = model.pool.take(places[:ROWS]), model.asker.root, model.scheme
+    labelled = list(zip(model.queries(rows, model.method), (row.label for row in rows.examples), strict=True))
+    logs, truths = _answers(model, labelled, (root,))
     require(
-        flat,
+        len(logs),
         "--data.calibrate and --data.grouping confused need log-probabilities, and this LLM gives none. A local one "
         "does with --data.answering score.",
     )
-    logs = np.array(flat[question_key((root,))])
     if scheme.grouping == "confused":
         profiles = (logs - logs.mean(axis=0) - logs.mean(axis=1, keepdims=True) + logs.mean()).T
         profiles /= np.linalg.norm(profiles, axis=1, keepdims=True).clip(1e-9)
         scheme = replace(scheme, profiles=dict(zip(scheme.labels, profiles.round(4).tolist(), strict=True)))
     asker = make_asker(model.asker.llm, model.asker.wording, scheme, model.pool)
     if calibrate:
-        asker.likings = {"": dict(zip(map(written, root.answers), logs.mean(axis=0).tolist(), strict=True))}
-    if calibrate and model.method.policy != "flat" and len(parts := asker.root.split(2)) > 1:
-        questions: list[Question] = [] if asker.wording.groups == "summed" else [(query, parts) for query in queries]
-        for query, row in zip(queries, rows.examples, strict=True):
-            questions += [(query, (part,)) for part in parts if row.label in part and len(part.answers) > 1]
-        asked = {question_key(own): own for _, own in questions}
-        for key, found in _log_probabilities(model, questions).items():
-            names, trust = asker.names(asked[key]), len(found) / (len(found) + _TRUST)
-            liking = trust * np.mean(found, axis=0) + (1 - trust) * asker.liking(asked[key])
-            asker.likings[key] = dict(zip(names, liking.tolist(), strict=True))
+        asker.likings = {"": dict(zip(asker.names((root,)), _liking(logs, truths).tolist(), strict=True))}
+    if calibrate and model.method.policy != "flat" and len(halves := asker.root.split(2)) > 1:
+        questions = [(part,) for part in halves if part.answers[1:]] + [halves] * (asker.wording.groups != "summed")
+        for parts in questions:
+            logs, truths = _answers(model, [one for one in labelled if any(one[1] in part for part in parts)], parts)
+            if trust := len(logs) / (len(logs) + _TRUST):
+                liking = trust * _liking(logs, truths) + (1 - trust) * asker.liking(parts)
+                asker.likings[question_key(parts)] = dict(zip(asker.names(parts), liking.tolist(), strict=True))
     return replace(model, scheme=scheme, asker=asker)
 
 
-def _log_probabilities(model: InContextModel, questions: Sequence[Question]) -> dict[str, list[np.ndarray]]:
-    """By question, for each row that got some."""
-    found = defaultdict(list)
-    for batch in chunks(progress(questions, "Calibrating the LLM"), model.batch_size):
-        for (_, parts), answer in zip(batch, Asker.ask(model.asker, batch), strict=True):
+def _answers(
+    model: InContextModel, labelled: Sequence[tuple[Query, Any]], parts: Partition
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row that got some: the log-probabilities of the question's options, and the place of the right one."""
+    logs, truths = [], []
+    for batch in chunks(progress(labelled, "Calibrating the LLM"), model.batch_size):
+        for (query, label), answer in zip(
+            batch, Asker.ask(model.asker, [(query, parts) for query, _ in batch]), strict=True
+        ):
             if answer.probabilities is not None:
-                found[question_key(parts)].append(np.log(answer.probabilities.clip(1e-12)))
-    return found
+                losses = (
+                    [label not in part for part in parts]
+                    if parts[1:]
+                    else [query.space.loss(one, label) for one in parts[0].answers]
+                )
+                logs.append(np.log(answer.probabilities.clip(1e-12)))
+                truths.append(np.argmin(losses))
+    return np.array(logs), np.array(truths, int)
+
+
+def _liking(logs: np.ndarray, truths: np.ndarray) -> np.ndarray:
+    """What to take away for each option to be given about as often as it is right. Taking away its mean log-probability
+    instead would hand every row to the options that vary most, such as a scale's ends."""
+    wanted, liking = np.bincount(truths, minlength=logs.shape[1]) + 1, np.zeros(logs.shape[1])
+    for _ in range(_ROUNDS):
+        liking += np.log((softmax(logs - liking, axis=1).sum(axis=0) + 1) / wanted)
+    return liking
