@@ -228,11 +228,12 @@ def test_names_alone_give_a_model_and_no_score(fit_icl, cli, server):
 
 
 def test_unlabelled_texts_draw_the_names_towards_their_clusters():
-    from textpare.in_context.zero_shot import _settled, _unit
+    from textpare.in_context.zero_shot import _settled
+    from textpare.linear.vectors import unit
 
     generator = np.random.default_rng(0)
-    centres, truth = _unit(generator.normal(size=(8, 32))), np.arange(800) % 8
-    names, texts = (_unit(some + 0.22 * generator.normal(size=some.shape)) for some in (centres, centres[truth]))
+    centres, truth = unit(generator.normal(size=(8, 32))), np.arange(800) % 8
+    names, texts = (unit(some + 0.22 * generator.normal(size=some.shape)) for some in (centres, centres[truth]))
     weights = _settled(names, texts, np.zeros((800, 8)), 800)
     assert ((texts @ weights[:-1] + weights[-1]).argmax(axis=1) == truth).mean() > (
         (texts @ names.T).argmax(axis=1) == truth

@@ -73,10 +73,10 @@ def finish(prepared: Prepared, network: Logits | None, *, calibrate: bool) -> Fi
     with prepared.ledger.phase("calibration"):
         held = _by_folds(prepared, network) or _validation(prepared, network)
         model = _model(prepared, held, network, calibrate=calibrate)
-        predictions, evidence = model.compared(held.batch, held.scores, held.reading), None
         if prepared.task.several_a_row and FOLDS <= len(held.rows) <= _CROSSED_ROWS:
-            predictions = _crossed(prepared, held, network, calibrate=calibrate)
+            predictions, evidence = _crossed(prepared, held, network, calibrate=calibrate), None
         else:
+            predictions = model.compared(held.batch, held.scores, held.reading)
             evidence = _outcomes(prepared, model, held)
         model.scope = _scope(prepared, model, held, predictions)
     known = [
@@ -207,7 +207,7 @@ def _outcomes(prepared: Prepared, model: MinimizedClassifier, held: HeldOut) -> 
 def _are_first(rows: list[Example]) -> np.ndarray:
     """Of their group, whose other rows are no new evidence."""
     firsts: dict[bytes, int] = {}
-    return np.array([firsts.setdefault(row.group or row.key, at) == at for at, row in enumerate(rows)], bool)
+    return np.array([firsts.setdefault(row.kin, at) == at for at, row in enumerate(rows)], bool)
 
 
 def _scope(
@@ -229,10 +229,7 @@ def _scope(
     for name, vectors in seen_by.items():
         found = cosines(own[name][rows], vectors)
         if held.places is not None:  # a training row is not near itself, or its copies
-            keys, others = (
-                np.array([train[at].group or train[at].key for at in some])
-                for some in (held.places[rows], places[name])
-            )
+            keys, others = (np.array([train[at].kin for at in some]) for some in (held.places[rows], places[name]))
             found[keys[:, None] == others] = -1
         nearness[name] = found.max(axis=1)
     return Scope.fit(known, np.array([predictions[at].confidence for at in rows]), nearness)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from textpare.classifier.scope import unit
+from textpare.linear.vectors import unit
 from textpare.runs.model_folder import NEIGHBOURS
 
 _SHARPNESS = 20.0  # a row that is 0.1 nearer in cosine counts seven times as much

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
+from textpare.linear.vectors import unit
 from textpare.runs.model_folder import SCOPE
 
 LOST = 0.05
@@ -56,10 +57,5 @@ class Scope:
         return cls(arrays, weights, threshold)
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
-    vectors = vectors.astype(np.float32)
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
-
-
 def cosines(vectors: np.ndarray, known: np.ndarray) -> np.ndarray:
-    return unit(vectors) @ unit(known).T
+    return unit(vectors.astype(np.float32)) @ unit(known.astype(np.float32)).T

@@ -26,6 +26,16 @@ class Example:
         return self.text if self.text_pair is None else (self.text, self.text_pair)
 
     @property
+    def whole(self) -> str:
+        """The text, or a pair's two as one."""
+        return self.text if self.text_pair is None else f"{self.text} {self.text_pair}"
+
+    @property
+    def kin(self) -> bytes:
+        """Equal for the rows of a group, and for copies."""
+        return self.group or self.key
+
+    @property
     def is_blank(self) -> bool:
         if self.image is not None:
             return not self.image

@@ -38,7 +38,7 @@ def grouped(rows: Sequence[Example], groups: Sequence[Any] = ()) -> list[Example
     keys = [row.key for row in rows]
     links = [*_equal(keys), *_equal(groups)]
     if rows and rows[0].image is None:
-        links += near_copies([row.text if row.text_pair is None else f"{row.text} {row.text_pair}" for row in rows])
+        links += near_copies([row.whole for row in rows])
     graph = coo_matrix((np.ones(len(links), bool), np.array(links, int).reshape(-1, 2).T), (len(rows), len(rows)))
     members: dict[int, set[bytes]] = {}
     for key, part in zip(keys, parts := connected_components(graph, directed=False)[1].tolist(), strict=True):

@@ -12,6 +12,7 @@ from textpare.errors import require
 from textpare.in_context.decomposition.asking import Asker, Query, question_key
 from textpare.in_context.labels.space import Partition
 from textpare.in_context.model import InContextModel, make_asker
+from textpare.linear.vectors import unit
 from textpare.notices import progress
 
 ROWS = 48
@@ -36,8 +37,7 @@ def study_llm(model: InContextModel, places: Sequence[int], *, calibrate: bool) 
         "does with --data.answering score.",
     )
     if scheme.grouping == "confused":
-        profiles = (logs - logs.mean(axis=0) - logs.mean(axis=1, keepdims=True) + logs.mean()).T
-        profiles /= np.linalg.norm(profiles, axis=1, keepdims=True).clip(1e-9)
+        profiles = unit((logs - logs.mean(axis=0) - logs.mean(axis=1, keepdims=True) + logs.mean()).T)
         scheme = replace(scheme, profiles=dict(zip(scheme.labels, profiles.round(4).tolist(), strict=True)))
     asker = make_asker(model.asker.llm, model.asker.wording, scheme, model.pool)
     if calibrate:

@@ -46,7 +46,7 @@ class CheapModel:
 
 
 def joined(examples: Sequence[Example]) -> list[str]:
-    return [row.text if row.text_pair is None else f"{row.text} {row.text_pair}" for row in examples]
+    return [row.whole for row in examples]
 
 
 def fit_classes(

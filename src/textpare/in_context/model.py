@@ -131,9 +131,9 @@ class InContextModel(Predictor):
         return bool(self.asker.likings) or self.asker.wording.groups == "summed"
 
     def _add_plain_baselines(self, rows: Rows, predictions: list[Prediction]) -> None:
-        labels = [row.label for row in self.pool.examples]
+        constant = self.asker.typical[0] if self.labels else float(np.mean([row.label for row in self.pool.examples]))
         for found in predictions:
-            found.baselines["constant"] = self.asker.typical[0] if self.labels else float(np.mean(labels))
+            found.baselines["constant"] = constant
         if self.method.policy != "flat":
             with self.ledger.phase("baseline"):
                 for found, flat in zip(
@@ -183,7 +183,9 @@ class InContextModel(Predictor):
         elif method.shots and len(rows):
             with self.ledger.phase("retrieval"):
                 chosen = self.demonstrations.retriever.select(pool, rows.unlabelled(), method.shots)
-        spares = pool.nearest(rows, _SPARES if method.within and method.shots and method.policy != "flat" else 0)
+        spares: list[list[int]] = [[]] * len(rows)
+        if method.within and method.shots and method.policy != "flat":
+            spares = pool.nearest(rows, _SPARES)
         return [
             Query(
                 replace(row, label=None),

@@ -15,6 +15,7 @@ from textpare.in_context.fusion import ClassFuser, Fusion
 from textpare.in_context.model import CheapSide, InContextModel
 from textpare.in_context.retrieval.retriever import Rows
 from textpare.linear.blend import Blend
+from textpare.linear.vectors import unit
 from textpare.notices import progress
 
 MOST_TEXTS = 20_000
@@ -31,7 +32,7 @@ def asks_llm(model: InContextModel, budget: int) -> bool:
 def from_names(model: InContextModel, texts: Sequence[Example], budget: int) -> InContextModel:
     """The pool holds the names. Each label's vector starts as its name's, and moves towards the texts that are nearest
     to it. Where the LLM is asked, its answers about some of the texts guide that, and later add to the result."""
-    names = _unit(
+    names = unit(
         model.task.indicators(model.task.targets([row.label for row in model.pool.examples])).T @ model.pool.vectors
     )
     method, fusion = Method("none"), None
@@ -69,9 +70,5 @@ def _settled(names: np.ndarray, vectors: np.ndarray, advice: np.ndarray, first: 
         bias = -np.log((softmax(scores, axis=1).sum(axis=0) + 5) / (count / len(names) + 5)) / 2
         shares = softmax(2 * (scores + bias), axis=1)
         means = (shares.T @ vectors[:count] + 3 * names) / (shares.sum(axis=0)[:, None] + 3)
-        centres = _unit((1 - _NAME_WEIGHT) * _unit(means) + _NAME_WEIGHT * names)
+        centres = unit((1 - _NAME_WEIGHT) * unit(means) + _NAME_WEIGHT * names)
     return np.vstack([_SHARPNESS * centres.T, bias])
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)

@@ -42,7 +42,7 @@ class Batch:
     @classmethod
     def joined(cls, rows: Sequence[Example]) -> "Batch":
         """With each pair as one text."""
-        texts = [row.text if row.text_pair is None else f"{row.text} {row.text_pair}" for row in rows]
+        texts = [row.whole for row in rows]
         return cls(SplitTexts.of(texts), 1, [row.group for row in rows])
 
     def __len__(self) -> int:

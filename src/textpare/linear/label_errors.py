@@ -36,7 +36,7 @@ class Audit:
         """The places of copies and near-copies that have different labels."""
         copies = defaultdict(list)
         for place, row in enumerate(self.rows):
-            copies[row.key if row.text_pair else row.group or row.key].append(place)
+            copies[row.key if row.text_pair else row.kin].append(place)
         return [places for places in copies.values() if len({self.rows[at].label for at in places}) > 1]
 
     def confused(self) -> list[tuple[str, str, int, int]]:

@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 
 from textpare.data.streaming import chunks
 from textpare.linear.ngrams import BATCH
+from textpare.linear.vectors import unit
 from textpare.text.budget import word_tokens
 from textpare.text.hash_index import HashIndex
 from textpare.text.splitting import SplitTexts, ranges
@@ -85,8 +86,7 @@ class StaticVectors:
 
     def _vectors(self, counts: sparse.csr_matrix) -> np.ndarray:
         counts.data = (1 + np.log(counts.data)) * self.weights[counts.indices]
-        sums = counts @ self._floats
-        return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-9)
+        return unit(counts @ self._floats)
 
     def _counts(self, texts: SplitTexts) -> sparse.csr_matrix:
         """Texts by tokens. The order within a row follows from that text alone, and so does the rounding of its sum."""

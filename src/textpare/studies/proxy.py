@@ -75,7 +75,7 @@ class Proxy:
 
     @cached_property
     def _texts(self) -> list[str]:
-        return [clean(_whole(row)) for row in (*self.train, *self.validation)]
+        return [clean(row.whole) for row in (*self.train, *self.validation)]
 
     @cached_property
     def _targets(self) -> np.ndarray:
@@ -89,7 +89,7 @@ class Proxy:
         return (time.monotonic() - start) * sum(map(len, self._texts)) / max(1, sum(map(len, sample)))
 
     def _pare(self, recipe: Recipe) -> list[str]:
-        train, validation = ([_whole(row) for row in rows] for rows in (self.train, self.validation))
+        train, validation = ([row.whole for row in rows] for rows in (self.train, self.validation))
         minimizer, cross_fit = Minimizer(recipe, self.budget, self.share_budget, self.annotator), None
         minimizer.fit(train)
         if EVIDENCE in recipe.features:
@@ -128,7 +128,3 @@ class Proxy:
         labels, scores = [row.label for row in self.validation], kernel[seen:] @ weights
         answers = self.task.fitted(scores, self.task.targets(labels)).answers(scores)
         return self.task.metrics(labels, answers)[self.task.main_metric]
-
-
-def _whole(row: Example) -> str:
-    return row.text if row.text_pair is None else f"{row.text} {row.text_pair}"
