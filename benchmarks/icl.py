@@ -3,6 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
+import numpy as np
 import pyarrow.parquet as pq
 
 from benchmarks.runs import Run, command, paired, parse_flags, table_header, table_row
@@ -29,6 +30,30 @@ def sets(flags: Namespace) -> None:
         baselines = (f"{found[f'baseline/{part}/{metric}']:.3f}" for part in ("embedding", "no_llm", "flat"))
         differences = (run.figure(f"difference/{part}/{metric}", "+") for part in ("no_llm", "flat"))
         table_row(name, f"`{shipped}`", run.figure(f"test/{metric}"), *baselines, *differences)
+
+
+def cascade(flags: Namespace) -> None:
+    """Each seed draws other training rows."""
+    table_header("Dataset", "Seed", "No LLM", "Every row asked", "Share asked", "Cascade minus every row")
+    for name, rows, seeds, task in (
+        ("agnews", 40, 5, {"instruction": NEWS, "shots": 0}),
+        ("sst5", 2000, 1, TASKS["sst5"]),
+    ):
+        for seed in range(seeds) if name in (flags.only or [name]) else ():
+            train = flags.runs / f"rows-{name}-{seed}.parquet"
+            table = pq.read_table(flags.data / name / "train.parquet")
+            pq.write_table(table.take(np.random.default_rng(seed).permutation(len(table))[:rows]), train)
+            test = {"test": flags.data / name / "test.parquet", "max_test_rows": 500}
+            run = Run.fit(flags.runs / f"asked-{name}-{seed}", "icl", train=train, **test, **task)
+            found, pares = run.metrics, "baseline/full/accuracy" in run.metrics
+            table_row(
+                name,
+                seed,
+                f"{found['baseline/no_llm/accuracy']:.3f}",
+                f"{found['baseline/full/accuracy' if pares else 'test/accuracy']:.3f}",
+                f"{found['cascade/llm_share']:.0%}",
+                run.figure("difference/full/accuracy", "+") if pares else "0",
+            )
 
 
 def pared(flags: Namespace) -> None:
@@ -79,6 +104,6 @@ def distil(flags: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    STUDIES = {"sets": sets, "pared": pared, "distil": distil}
+    STUDIES = {"sets": sets, "cascade": cascade, "pared": pared, "distil": distil}
     FLAGS = parse_flags(__doc__, STUDIES)
     STUDIES[FLAGS.study](FLAGS)

@@ -32,6 +32,12 @@ SETTINGS = {
     "max_test_rows": 300,
 }
 REPAIRS = {"groups": "summed", "grouping": "balanced", "within": True, "calibrate": True}
+SHALLOW = {"llm": "google/flan-t5-base", "shots": 2, "width": 3, "depth": 2}
+CASES: dict[str, tuple[str, dict[str, Any]]] = {
+    **{name: (name, {}) for name in ("sst5", "emotion", "stsb")},
+    "20news": ("20news", {"recipe": "head", "max_tokens": 48, "max_texts": 80}),
+    "large": ("sst5", {"llm": "google/flan-t5-large", "max_texts": 80, "max_test_rows": 150}),
+}
 
 
 def metric_of(run: Run) -> str:
@@ -57,14 +63,20 @@ def forms(flags: Namespace) -> None:
 
 
 def repairs(flags: Namespace) -> None:
-    """flan-t5-base with 2 shots. The repaired policy's first question is the flat one, so the cache answers both."""
-    table_header("Dataset", "Test rows", "Flat", "Flat, calibrated", "Training-free, repaired", "Minus calibrated flat")
-    for name in flags.only or ["sst5", "emotion", "stsb"]:
-        data = SETTINGS | TASKS[name] | {"train": flags.data / name, "llm": "google/flan-t5-base", "shots": 2}
-        run = Run.fit(flags.runs / f"repairs-{name}", "sicl_free", **data, **REPAIRS)
-        flat, metric = Run.fit(flags.runs / f"repairs-{name}-flat", "sicl_free", **data, policy="flat"), metric_of(run)
-        figures = (flat.figure(f"test/{metric}"), *(run.figure(f"{key}/{metric}") for key in ("baseline/flat", "test")))
-        table_row(name, int(run.metrics["test/rows"]), *figures, run.figure(f"difference/flat/{metric}", "+"))
+    """The three policies as published and repaired. They share many questions, which the cache answers."""
+    table_header("Case", "Form", "Flat", "Training-free minus flat", "Training-driven minus flat", "Driven splits")
+    for case in flags.only or CASES:
+        name, own = CASES[case]
+        data = SETTINGS | TASKS.get(name, {}) | SHALLOW | {"train": flags.data / name} | own
+        for form, options in (("published", {"cautious": False}), ("repaired", REPAIRS)):
+            free, driven = (
+                Run.fit(flags.runs / f"{case}-{form}-{policy}", f"sicl_{policy}", **data, **options)
+                for policy in ("free", "driven")
+            )
+            metric = metric_of(free)
+            gains = (run.figure(f"difference/flat/{metric}", "+") for run in (free, driven))
+            splits = sum(len(trace) > 1 for trace in driven.column("trace")) / driven.metrics["test/rows"]
+            table_row(case, form, free.figure(f"baseline/flat/{metric}"), *gains, f"{splits:.0%}")
 
 
 def policies(flags: Namespace) -> None:
@@ -127,5 +139,5 @@ def policies(flags: Namespace) -> None:
 if __name__ == "__main__":
     STUDIES = {"forms": forms, "repairs": repairs, "policies": policies}
     FLAGS = parse_flags(__doc__, STUDIES)
-    os.environ["TEXTPARE_CACHE"] = str(FLAGS.runs / "-".join(["cache", *FLAGS.only]))
+    os.environ["TEXTPARE_CACHE"] = str(FLAGS.runs / "cache" / "-".join(FLAGS.only * (FLAGS.study == "policies")))
     STUDIES[FLAGS.study](FLAGS)

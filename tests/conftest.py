@@ -11,6 +11,7 @@ from textpare.cache import cache_folder
 from textpare.commands.main import main
 
 os.environ.update(WANDB_MODE="offline", HF_HUB_DISABLE_TELEMETRY="1", TOKENIZERS_PARALLELISM="false")
+os.environ["TEXTPARE_FP32"] = "1"  # so that the figures that tests compare are the same on every CPU
 os.environ.pop("OPENAI_API_KEY", None)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with Ctrl-C ignored
 settings.register_profile(

@@ -7,6 +7,7 @@ from textpare.in_context.llm.backend import Request
 from textpare.in_context.llm.server import ServerLLM
 
 pytestmark = pytest.mark.llama
+CITIES = ("Berlin", "Paris", "Rome")
 
 
 @pytest.fixture(scope="module")
@@ -17,22 +18,34 @@ def url():
 
 def test_the_real_model_answers_with_probabilities(url):
     replies = {}
-    cities = ("Berlin", "Paris", "Rome")
-    requests = [Request("", f"What is the capital of {country}?", cities) for country in ("Germany", "France", "Italy")]
+    requests = [Request("", f"What is the capital of {country}?", CITIES) for country in ("Germany", "France", "Italy")]
     ServerLLM("smollm2", url).answer(requests, replies.__setitem__)
     assert [int(np.argmax(replies[place].logprobs)) for place in range(3)] == [0, 1, 2]
 
 
 @pytest.mark.parametrize("answering", ["score", "generate"])
 def test_fit_against_llama_server(answering, url, fit_icl):
-    fit_icl(f"--data.base_url={url}", f"--data.answering={answering}", "--data.shots=2", "--data.max_test_rows=3")
-    rows = read_jsonl("run/predictions.jsonl")
-    answered = [row for row in rows if row["status"] == "ok"]
-    assert len(answered) >= (3 if answering == "score" else 1)
-    for row in answered:
-        assert row["prediction"] in row["trace"][-1]["replies"][-1].lower() or len(row["trace"][-1]["partition"]) > 1
+    """A task so easy that a wrong or unread reply is our fault."""
+    frames = ("I live in {}.", "We flew to {}.", "{} is lovely.", "She works in {}.", "Welcome to {}!", "He left {}.")
+    rows = [{"text": frame.format(city), "label": city} for frame in frames for city in CITIES]
+    files = [
+        f"--data.train={tiny.write_csv('train.csv', rows[:12])}",
+        f"--data.test={tiny.write_csv('test.csv', rows[12:])}",
+    ]
+    task = ["--data.instruction=Name the city in the text.", "--data.policy=flat", "--data.shots=3"]
+    fit_icl(f"--data.base_url={url}", f"--data.answering={answering}", *files, *task)
+    for row in read_jsonl("run/predictions.jsonl"):
+        assert (row["status"], row["prediction"]) == ("ok", row["label"])
+        assert row["label"] in row["trace"][-1]["replies"][-1]
         assert (row["confidence"] is not None) == (answering == "score")
+    assert read_json("run/metrics.json")["test/rows"] == 6
     assert read_json("run/resources.json")["llm"]["prompt_tokens"] > 300
+
+
+def test_a_group_question_gets_a_valid_reply(url, fit_icl):
+    fit_icl(f"--data.base_url={url}", "--data.shots=2", "--data.max_test_rows=3")
+    rows = read_jsonl("run/predictions.jsonl")
+    assert [(row["status"], len(row["trace"][0]["partition"])) for row in rows] == [("ok", 2)] * 3
 
 
 def test_a_prompt_past_the_servers_context_is_shortened(url, fit_icl):

@@ -179,6 +179,24 @@ def test_a_loaded_model_goes_where_it_is_told(cli, trained, topics):
     assert "90 ok" in cli(*predict, "--trainer.accelerator=cpu").out
 
 
+def test_a_cpu_that_computes_in_bf16_uses_it(trained, backbone, llms, monkeypatch, cli):
+    def outputs():
+        replies, texts = {}, ["soup and bread", "a late goal"]
+        LocalLLM(str(llms["llama"])).answer([Request("soup", "Which?", ("food", "tech"))], replies.__setitem__)
+        vectors = Embedder(str(backbone)).embed(list(map(Example, texts)), cached=True)
+        logits = textpare.load(trained).second.network.outputs([[2, 9, 11, 3]])[0]
+        return np.array(replies[0].logprobs), vectors, logits
+
+    exact = outputs()
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: True)
+    assert all((one == other).all() for one, other in zip(exact, outputs(), strict=True))  # under TEXTPARE_FP32
+    monkeypatch.delenv("TEXTPARE_FP32")
+    for one, other in zip(exact, outputs(), strict=True):
+        assert 0 < np.abs(one - other).max() < 0.1
+    cli("export", "--run", trained, "--output=export")
+    assert read_json("export/manifest.json")["check"]["largest_probability_gap"] < 1e-4
+
+
 def test_compare_checks_its_flags_before_the_first_trial(cli, topics):
     assert (
         "--data.shots"

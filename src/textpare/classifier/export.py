@@ -41,6 +41,7 @@ def export(
     if second := model.second:
         exact = second.network.built() if isinstance(second.network, StoredNetwork) else second.network
         if isinstance(exact, Network):
+            exact.bf16 = False
             try:
                 exact = to_onnx(exact, exact.encoder, second.minimizer.budget)
             except NotExportable as error:

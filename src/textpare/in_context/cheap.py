@@ -14,11 +14,14 @@ from textpare.linear.blend import Blend
 from textpare.linear.features import NGRAMS, overlap
 from textpare.linear.teacher import FOLDS, Teacher, fold_of
 from textpare.linear.trainer import TeacherTrainer
+from textpare.linear.vectors import unit
 from textpare.storage import read_json, write_json
 from textpare.tasks.task import Task
 
 Scores = dict[str, np.ndarray]
 NO_LLM = "no_llm"
+SHARPNESS = 20.0  # from cosines to log-odds
+_FEW_ROWS = 80
 
 
 @dataclass(frozen=True)
@@ -52,19 +55,23 @@ def joined(examples: Sequence[Example]) -> list[str]:
 def fit_classes(
     pool: Rows, task: Task, trainer: TeacherTrainer | None, teacher: Teacher | None
 ) -> tuple[CheapModel, Scores]:
-    """The model, and each pool row's scores from models that did not see it. Images have no teacher."""
+    """The model, and each pool row's scores from models that did not see it. Images have no teacher.
+
+    With few rows the classes' centres answer alone: so few can fit neither a regression nor a mix.
+    """
     labels, classes = task.targets([row.label for row in pool.examples]), task.width
     names, folds = ("embedding", "linear", "teacher") if teacher else ("embedding",), _folds(pool)
+    fit, members = (_centres, names[:1]) if len(pool) <= _FEW_ROWS else (_logistic, names[::2])
     held_out = {name: np.zeros((len(pool), classes), np.float32) for name in names}
     for fold in range(FOLDS):
         held, seen = folds == fold, folds != fold
-        held_out["embedding"][held] = _apply(_logistic(pool.vectors[seen], labels[seen], classes), pool.vectors[held])
+        held_out["embedding"][held] = _apply(fit(pool.vectors[seen], labels[seen], classes), pool.vectors[held])
         if trainer and teacher:
             unseen = Teacher(trainer.vocabulary, trainer.fit(list(teacher.members), seen), teacher.mix)
             for name, scores in unseen.scores_of({NGRAMS: trainer.rows[held]}).items():
                 held_out[name][held] = scores
-    mix = Blend.fit({name: held_out[name] for name in names if name != "linear"}, labels, task)
-    return CheapModel(_logistic(pool.vectors, labels, classes), teacher, mix), _mixed(held_out, mix)
+    mix = Blend.fit({name: held_out[name] for name in members}, labels, task)
+    return CheapModel(fit(pool.vectors, labels, classes), teacher, mix), _mixed(held_out, mix)
 
 
 def fit_scores(pool: Rows) -> tuple[CheapModel, Scores]:
@@ -90,6 +97,13 @@ def _mixed(scores: Scores, mix: Blend) -> Scores:
 
 def _apply(weights: np.ndarray, features: np.ndarray) -> np.ndarray:
     return features @ weights[:-1] + weights[-1]
+
+
+def _centres(vectors: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """Each class's direction from the middle of all rows, with the log of its share."""
+    members, middle = np.eye(classes)[labels], vectors.sum(axis=0) / max(1, len(vectors))
+    directions = SHARPNESS * unit(members.T @ (vectors - middle))
+    return np.vstack([directions.T, np.log(members.sum(axis=0) + 1) - directions @ middle]).astype(np.float32)
 
 
 def _logistic(vectors: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from textpare.data.example import Example
 from textpare.data.streaming import chunks
-from textpare.in_context.cheap import CheapModel
+from textpare.in_context.cheap import SHARPNESS, CheapModel
 from textpare.in_context.decomposition.method import Method
 from textpare.in_context.decomposition.policies import FLAT
 from textpare.in_context.fusion import ClassFuser, Fusion
@@ -20,7 +20,6 @@ from textpare.notices import progress
 
 MOST_TEXTS = 20_000
 _MOST_LABELS_TO_ASK = 10  # a small LLM chooses among more of them worse than the embedder does
-_SHARPNESS = 20.0  # from cosines to log-odds
 _ROUNDS = 6
 _NAME_WEIGHT = 0.4
 
@@ -41,7 +40,7 @@ def from_names(model: InContextModel, texts: Sequence[Example], budget: int) -> 
             Method("flat", fused=True, ask_below=model.method.ask_below),
             Fusion({"llm": 1.0, "cheap": 1.0}),
         )
-    weights = np.vstack([_SHARPNESS * names.T, np.zeros(len(names))])
+    weights = np.vstack([SHARPNESS * names.T, np.zeros(len(names))])
     if texts:
         with model.ledger.phase("embedding"):
             vectors = model.demonstrations.embedder.embed(texts, cached=True)
@@ -66,9 +65,9 @@ def _settled(names: np.ndarray, vectors: np.ndarray, advice: np.ndarray, first: 
     its share is held back, by half of what would even them out, since the true shares are not known."""
     centres, bias = names, np.zeros(len(names))
     for count in [first, *[len(vectors)] * (_ROUNDS - 1)]:
-        scores = _SHARPNESS * vectors[:count] @ centres.T + advice[:count]
+        scores = SHARPNESS * vectors[:count] @ centres.T + advice[:count]
         bias = -np.log((softmax(scores, axis=1).sum(axis=0) + 5) / (count / len(names) + 5)) / 2
         shares = softmax(2 * (scores + bias), axis=1)
         means = (shares.T @ vectors[:count] + 3 * names) / (shares.sum(axis=0)[:, None] + 3)
         centres = unit((1 - _NAME_WEIGHT) * unit(means) + _NAME_WEIGHT * names)
-    return np.vstack([_SHARPNESS * centres.T, bias])
+    return np.vstack([SHARPNESS * centres.T, bias])

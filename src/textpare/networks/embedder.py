@@ -18,7 +18,14 @@ from textpare.data.formats.images import open_image
 from textpare.data.streaming import chunks
 from textpare.errors import require
 from textpare.networks.encoder import pad
-from textpare.networks.pretrained import best_device, from_pretrained, load_tokenizer, model_version, position_limit
+from textpare.networks.pretrained import (
+    best_device,
+    cpu_bf16,
+    from_pretrained,
+    load_tokenizer,
+    model_version,
+    position_limit,
+)
 from textpare.notices import progress
 from textpare.storage import digest, read_json
 from textpare.text.cleaning import bounded, clean
@@ -82,13 +89,14 @@ class Embedder:
     def _embed(self, inputs: Sequence[Any], cached: bool) -> np.ndarray:
         prepared = list(map(self.prepare, inputs))
         way = [] if (self.pooling, self.prefix) == ("mean", "") else [self.pooling, self.prefix]
+        way += ["bf16"] * (bf16 := cpu_bf16())
         keys = [digest(self.version, self._identity(one), *way) for one in prepared]
         store = Store("embeddings") if cached else None
         found = store.get(keys) if store else {}
         places = {key: place for place, key in enumerate(keys) if key not in found}
         missing = sorted(places.items(), key=lambda item: len(inputs[item[1]]))
         for chunk in chunks(progress(missing, "Embedding"), 32):
-            with torch.no_grad():
+            with torch.no_grad(), torch.autocast("cpu", enabled=bf16):
                 vectors = self.forward([prepared[place] for _, place in chunk]).cpu().numpy()
             fresh = {
                 key: base64.b64encode(vector.tobytes()).decode()
@@ -115,7 +123,7 @@ class Embedder:
             pooled = (hidden * mask[..., None]).sum(dim=1)
         else:
             pooled = hidden[torch.arange(len(hidden)), 0 if self.pooling == "cls" else mask.sum(dim=1) - 1]
-        return torch.nn.functional.normalize(pooled, dim=1)
+        return torch.nn.functional.normalize(pooled.float(), dim=1)
 
 
 class ImageEmbedder(Embedder):
@@ -145,7 +153,7 @@ class ImageEmbedder(Embedder):
         else:
             hidden = self.model(**pixels).last_hidden_state
             vectors = hidden[:, 0] if hidden.dim() == 3 else hidden.mean(dim=(2, 3))
-        return torch.nn.functional.normalize(vectors, dim=1)
+        return torch.nn.functional.normalize(vectors.float(), dim=1)
 
 
 def _stated(name: str, file: str) -> dict[str, Any]:

@@ -10,10 +10,12 @@ from torch import nn
 
 from textpare.data.streaming import chunks
 from textpare.networks.encoder import Encoder, pad
-from textpare.networks.pretrained import best_device
+from textpare.networks.pretrained import best_device, cpu_bf16
 
 
 class Network(nn.Module):
+    bf16 = False
+
     def __init__(self, encoder: Encoder, classes: int, dropout: float = 0.0) -> None:
         super().__init__()
         self.encoder = encoder
@@ -27,7 +29,8 @@ class Network(nn.Module):
         return batched_logits(self, list(rows), self.encoder.pad_id)
 
     def outputs(self, rows: Iterable[Sequence[int]]) -> tuple[np.ndarray, np.ndarray | None]:
-        vectors = batched_logits(self.eval().encoder, list(rows), self.encoder.pad_id)
+        with torch.autocast("cpu", enabled=self.bf16):
+            vectors = batched_logits(self.eval().encoder, list(rows), self.encoder.pad_id)
         weight, bias = (tensor.detach().cpu().numpy() for tensor in (self.head.weight, self.head.bias))
         return vectors @ weight.T + bias, vectors
 
@@ -38,6 +41,7 @@ class Network(nn.Module):
     def from_files(cls, files: Mapping[str, bytes], classes: int) -> "Network":
         network = cls(Encoder.from_config(files["encoder.json"]), classes)
         load_weights(network, files["weights.safetensors"])
+        network.bf16 = cpu_bf16()
         return network.to(best_device())
 
 

@@ -1,6 +1,7 @@
 """Loading from the Hugging Face hub or a folder, with errors that say what is missing, and on which device to run."""
 
 import hashlib
+import os
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -111,9 +112,14 @@ def native_half(device_type: str) -> torch.dtype | None:
         if torch.cuda.is_bf16_supported(including_emulation=False):
             return torch.bfloat16
         return torch.float16 if torch.cuda.get_device_capability()[0] >= 7 else None
-    if device_type != "cpu":
+    if device_type != "cpu" or os.environ.get("TEXTPARE_FP32"):
         return None
     amx, vectors = (getattr(torch.cpu, f"_is_{name}_supported", bool)() for name in ("amx_tile", "avx512_bf16"))
     # Without AMX, Intel's cores run bf16 at half the speed of fp32. AMD's run it faster.
     amd = "AMD" in str(getattr(torch.cpu, "get_capabilities", dict)())
     return torch.bfloat16 if amx or (vectors and amd) else None
+
+
+def cpu_bf16() -> bool:
+    """Whether the models that load now go to a CPU that computes in bf16."""
+    return best_device().type == "cpu" and native_half("cpu") is not None

@@ -71,8 +71,8 @@ class LocalLLM:
 
     @property
     def _dtype(self) -> torch.dtype:
-        """Half precision only on a GPU, and never fp16 for an encoder-decoder: T5 overflows in it."""
-        half = native_half("cuda") if best_device().type == "cuda" else None
+        """Never fp16 for an encoder-decoder: T5 overflows in it."""
+        half = native_half(best_device().type)
         return torch.float32 if half is None or (half == torch.float16 and self._config.is_encoder_decoder) else half
 
     @cached_property
