@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: install quickstart test test-llama test-readme lint wheel lowest peers
+.PHONY: install quickstart test test-bundle test-llama test-readme lint wheel lowest peers
 
 install: .venv/.installed
 
@@ -17,6 +17,10 @@ quickstart: install
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4
+
+# Installs a bundle's requirements into a new environment outside the checkout, and runs it there.
+test-bundle: install
+	$(BIN)/python -m pytest -m bundle
 
 # Installs llama.cpp from conda-forge into .tools, starts its server on loopback, and tests against it.
 test-llama: install
@@ -34,7 +38,7 @@ lint: install
 lowest: install
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-lowest
-	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct -e ".[corpus,dashboard,hub,images]" "pytest>=8" "hypothesis>=6.100"
+	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct -e ".[cluster,corpus,dashboard,hub,images]" "pytest>=8" "hypothesis>=6.100"
 	.venv-lowest/bin/python -m pytest tests/test_smoke.py
 
 # SetFit needs an older transformers, so it, fastText and Model2Vec get an environment of their own, which borrows torch from .venv.

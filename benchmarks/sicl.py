@@ -32,6 +32,7 @@ SETTINGS = {
     "max_test_rows": 300,
 }
 REPAIRS = {"groups": "summed", "grouping": "balanced", "within": True, "calibrate": True}
+FORMS: dict[str, dict[str, Any]] = {"published": {"cautious": False}, "repaired": REPAIRS}
 SHALLOW = {"llm": "google/flan-t5-base", "shots": 2, "width": 3, "depth": 2}
 CASES: dict[str, tuple[str, dict[str, Any]]] = {
     **{name: (name, {}) for name in ("sst5", "emotion", "stsb")},
@@ -68,9 +69,9 @@ def repairs(flags: Namespace) -> None:
     for case in flags.only or CASES:
         name, own = CASES[case]
         data = SETTINGS | TASKS.get(name, {}) | SHALLOW | {"train": flags.data / name} | own
-        for form, options in (("published", {"cautious": False}), ("repaired", REPAIRS)):
+        for form in ["repaired"] if case in ("emotion", "stsb") else FORMS:
             free, driven = (
-                Run.fit(flags.runs / f"{case}-{form}-{policy}", f"sicl_{policy}", **data, **options)
+                Run.fit(flags.runs / f"{case}-{form}-{policy}", f"sicl_{policy}", **data, **FORMS[form])
                 for policy in ("free", "driven")
             )
             metric = metric_of(free)

@@ -97,6 +97,13 @@ def trained(tmp_path_factory, backbone):
     return folder / "run"
 
 
+@pytest.fixture(scope="session")
+def exported(trained):
+    """Its int8 export, not to be changed."""
+    assert main(["export", f"--run={trained}", f"--output={trained.parent / 'export'}", "--int8"]) == 0
+    return trained.parent / "export"
+
+
 @pytest.fixture
 def server(monkeypatch):
     from tests.scripted import ScriptedServer

@@ -4,6 +4,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+_OPTIONAL = {
+    "distributed": "--cluster needs textpare's `cluster` extra (pip install distributed).",
+    "pyarrow": "Parquet files need pyarrow (pip install pyarrow).",
+    "torch": "This model needs torch. A bundle runs exports alone: install textpare itself.",
+}
+
 
 class TextpareError(Exception):
     """A mistake in the input, the flags or the environment. The message says what to do."""
@@ -37,3 +43,14 @@ def os_errors() -> Iterator[None]:
     except OSError as error:
         where = f": {error.filename}" if error.filename else ""
         raise TextpareError(f"{error.strerror or error}{where}. Put that right and repeat the command.") from error
+
+
+@contextmanager
+def missing_libraries() -> Iterator[None]:
+    """Those that an extra brings, or that a bundle goes without."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (name := str(error.name).partition(".")[0]) not in _OPTIONAL:
+            raise
+        raise TextpareError(_OPTIONAL[name]) from error

@@ -98,7 +98,7 @@ def progress(items: Iterable[Any] | None, description: str, total: int | None = 
         warnings.simplefilter("ignore")  # that a notebook lacks widgets, where a bar of text serves
         from tqdm.auto import tqdm
 
-    shown = is_first_process() and logger.isEnabledFor(logging.INFO)
+    shown = is_first_process() and not _muted.get() and logger.isEnabledFor(logging.INFO)
     interval = 0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30
     return tqdm(items, desc=description, total=total, leave=False, delay=2, mininterval=interval, disable=not shown)
 
@@ -108,3 +108,7 @@ def some(items: Iterable[object], limit: int = 5) -> str:
     names = [str(item) for item in items]
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(name if len(name) <= 60 else name[:57] + "..." for name in names[:limit]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -211,6 +211,9 @@ class MinimizedClassifier(Predictor):
     def _decider(self, name: str) -> Task:
         return self.deciders.get(name, self.task)
 
+    def warm_up(self) -> None:
+        self.answer([Example("A text.", None, "Another." if self.columns.pair else None)], Options(cascade=False))
+
     def save(self, folder: Path) -> None:
         deciders = {name: asdict(task) for name, task in ({"teacher": self.task} | self.deciders).items()}
         settings: dict[str, Any] = {"labels": list(self.labels), "task": self.task.name}

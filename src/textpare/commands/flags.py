@@ -13,6 +13,14 @@ LOCATIONS = {
     "base_url": "the LLM's server, if not at its saved address",
     "spacy_pipeline": "where the model's spaCy pipeline is, if not under its saved name",
 }
+_ANSWERING = {
+    "out_of_scope": "leave a row unanswered if it is unlike all training rows",
+    "explain": "add explanation: the words for and against the answer",
+    "show_stage": "add stage: linear, network or llm",
+    "show_text": "add pared_text: what the network or the LLM read",
+    "probabilities": "add probabilities: a JSON object by label",
+    "trace": "add trace: the LLM's questions, replies and tokens",
+}
 
 
 class Parser(argparse.ArgumentParser):
@@ -30,6 +38,20 @@ class Parser(argparse.ArgumentParser):
     def add_switch(self, name: str, description: str) -> None:
         """On, unless it is given as false, the way that `fit`'s flags are."""
         self.add_data_flag(name, description, type=_boolean, default=True, metavar="true|false")
+
+    def add_model(self) -> None:
+        self.add_argument(
+            "--run", required=True, metavar="DIR", help="a run folder, its model/ folder, an export, or hf://owner/name"
+        )
+
+    def add_answering(self) -> None:
+        """How to answer, and which columns to add."""
+        self.add_argument(
+            "--min_confidence", type=float, default=0.0, metavar="P", help="abstain below this confidence"
+        )
+        self.add_switch("cascade", "false sends every row to the network or the LLM, and not only the unsure ones")
+        for name, description in _ANSWERING.items():
+            self.add_argument(f"--{name}", action="store_true", help=description)
 
     def add_columns(self, *, labelled: bool) -> None:
         self.add_data_flag("text_column", "the text's column, a path such as data.text, or several to join: a,b")

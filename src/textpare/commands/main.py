@@ -8,33 +8,39 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.util import find_spec
 
 from textpare.commands.streams import Forgiving
-from textpare.errors import CapReached, TextpareError, os_errors, suggestion
+from textpare.errors import CapReached, TextpareError, missing_libraries, os_errors, suggestion
 from textpare.notices import quiet_libraries, showing
 from textpare.version import __version__
 
 __all__ = ["main"]
 
-VERBS = {
+_ALL_VERBS = {
     "fit": "train on labelled rows, evaluate, and save a run folder",
     "validate": "score a run or a checkpoint on its validation rows",
     "test": "score a run on its test rows, or on another labelled file",
     "predict": "add predictions to a file of raw texts",
     "audit": "find wrong labels in a file",
     "minimize": "pare a file's texts, and report the size saved",
-    "export": "write a classifier as ONNX, for fast prediction without torch",
+    "export": "write a classifier as ONNX, or as a bundle that runs by itself",
+    "serve": "answer HTTP requests with a model",
     "search": "find the best recipe, and leave it as a run folder",
     "compare": "fit a grid of settings and seeds",
     "report": "turn runs into a table, a CSV file and a page",
     "corpus": "build a labelled set from article URLs or saved pages",
     "config": "list the presets, or copy one out to edit",
 }
+VERBS = {
+    verb: summary for verb, summary in _ALL_VERBS.items() if find_spec(f"textpare.commands.{verb}")
+}  # a bundle has two
 _HELP = "\n".join(
     [
         "usage: textpare VERB [flags]\n\nMake text tasks cheaper by making them smaller.\n",
         *(f"  {verb:<10}{summary}" for verb, summary in VERBS.items()),
-        "\n`textpare VERB --help` lists a verb's flags. To start: textpare fit --config quickstart",
+        "\n`textpare VERB --help` lists a verb's flags."
+        + " To start: textpare fit --config quickstart" * ("fit" in VERBS),
     ]
 )
 
@@ -55,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if verb not in VERBS:
             raise TextpareError(f"There is no verb {verb!r}.{suggestion(verb, VERBS)} The verbs: {', '.join(VERBS)}.")
-        with showing(logging.INFO), os_errors(), warnings.catch_warnings():
+        with showing(logging.INFO), os_errors(), missing_libraries(), warnings.catch_warnings():
             if not sys.warnoptions:
                 warnings.simplefilter("ignore", FutureWarning)  # between our libraries, and nothing a user can act on
             import_module(f"textpare.commands.{verb}").run(flags)

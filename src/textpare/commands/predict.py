@@ -1,6 +1,7 @@
 """Add predictions to a file of raw texts or images."""
 
 from argparse import Namespace
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 
@@ -12,30 +13,22 @@ from textpare.data.formats.writer import check_output
 from textpare.data.queries import input_columns
 from textpare.data.reader import row_input
 from textpare.errors import require
-from textpare.notices import inform
+from textpare.notices import counted, inform
 from textpare.reporting.summary import resource_lines
 from textpare.resources import Ledger
-from textpare.runs.model_folder import SCOPE, ModelFolder
+from textpare.runs.model_folder import ModelFolder
 
 _PLANNED_ROWS = 2_000  # by which the share that a cascade sends on is judged
 
 
 def parser() -> Parser:
     parser = Parser("predict", __doc__)
-    parser.add_argument("--run", required=True, metavar="DIR", help="a run folder, its model/ folder, or an export")
-    parser.add_files()
+    parser.add_model()
+    parser.add_files("a table, a .txt of lines, or a folder of Parquet parts, .txt files or images")
     parser.add_columns(labelled=False)
-    parser.add_argument("--min_confidence", type=float, default=0.0, metavar="P", help="abstain below this confidence")
-    parser.add_switch("cascade", "false sends every row to the network or the LLM, and not only the unsure ones")
-    parser.add_argument(
-        "--out_of_scope", action="store_true", help="leave a row unanswered if it is unlike all training rows"
-    )
-    parser.add_argument("--explain", action="store_true", help="add explanation: the words for and against the answer")
-    parser.add_argument("--show_stage", action="store_true", help="add stage: linear, network or llm")
-    parser.add_argument("--show_text", action="store_true", help="add pared_text: what the network or the LLM read")
-    parser.add_argument("--probabilities", action="store_true", help="add probabilities: a JSON object by label")
-    parser.add_argument("--trace", action="store_true", help="add trace: the LLM's questions, replies and tokens")
+    parser.add_answering()
     parser.add_argument("--dry_run", action="store_true", help="state the LLM calls and tokens, and stop")
+    parser.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler, over whose workers to spread the rows")
     parser.add_locations()
     return parser
 
@@ -43,39 +36,32 @@ def parser() -> Parser:
 def run(arguments: list[str]) -> None:
     flags = parser().parse_args(arguments)
 
-    from textpare.serving.batch import predict_table
+    from textpare.serving.batch import Answerer, Local, predict_table
     from textpare.serving.loading import open_model
-    from textpare.tasks.kinds import TASKS
-    from textpare.tasks.predictor import NO_EXPLANATION, NO_SCOPE, Options
+    from textpare.serving.wanted import Wanted
 
     output, folder, ledger = Path(flags.output).expanduser(), ModelFolder.open(flags.run), Ledger()
-    (options := Options(flags.min_confidence, flags.cascade, flags.out_of_scope, flags.explain)).check(
-        TASKS[folder.manifest.task]
-    )
-    require(SCOPE in folder.manifest.files or not flags.out_of_scope, NO_SCOPE)
-    require(
-        not flags.explain or (folder.manifest.kind == "classifier" and not folder.manifest.columns.pair), NO_EXPLANATION
-    )
-    table, columns = open_input(flags, folder)
-    model = open_model(folder, ledger, locations(flags))
-    if flags.dry_run:
-        print(
-            model.plan(
-                [row_input(row, columns, table.name) for _, row in islice(table, _PLANNED_ROWS)], table.length, options
-            )
-        )
-        return
-    extras = {
-        "stage": flags.show_stage,
-        "explanation": flags.explain,
-        "pared_text": flags.show_text,
-        "probabilities": flags.probabilities,
-        "trace": flags.trace,
-    }
-    with ledger.phase("prediction"):
-        statuses = predict_table(model, table, columns, output, [name for name in extras if extras[name]], options)
+    wanted = Wanted.of(vars(flags), folder.manifest)
+    with ExitStack() as stack:
+        answerer: Answerer
+        if flags.cluster is not None and not flags.dry_run:
+            require(flags.max_calls is None, "--max_calls counts one process's calls: leave out --cluster.")
+            from textpare.serving.cluster import Cluster, connected
+
+            client = stack.enter_context(connected(flags.cluster))  # before a large file is read
+            table, columns = open_input(flags, folder)
+            answerer = stack.enter_context(Cluster.holding(client, folder, locations(flags), ledger))
+        else:
+            table, columns = open_input(flags, folder)
+            answerer = Local(model := open_model(folder, ledger, locations(flags)))
+            if flags.dry_run:
+                sample = [row_input(row, columns, table.name) for _, row in islice(table, _PLANNED_ROWS)]
+                print(model.plan(sample, table.length, wanted.options))
+                return
+        with ledger.phase("prediction"):
+            statuses = predict_table(answerer, table, columns, output, wanted)
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
-    print("\n".join([f"Wrote {table.length:,} rows to {output}: {counts}.", *resource_lines(ledger)]))
+    print("\n".join([f"Wrote {counted(table.length, 'row')} to {output}: {counts}.", *resource_lines(ledger)]))
 
 
 def open_input(flags: Namespace, folder: ModelFolder | None) -> tuple[Table, Columns]:
@@ -86,5 +72,5 @@ def open_input(flags: Namespace, folder: ModelFolder | None) -> tuple[Table, Col
         Path(flags.output).expanduser(), [*table.files, *(folder.files if folder else ())], overwrite=flags.overwrite
     )
     columns = input_columns(table, choice, trained)
-    inform(f"Read {table.length:,} rows from {table.name}: {columns}.")
+    inform(f"Read {counted(table.length, 'row')} from {table.name}: {columns}.")
     return table, columns

@@ -21,7 +21,7 @@ from textpare.runs.run_folder import RunFolder
 
 def scoring_parser(verb: str, description: str | None) -> Parser:
     parser = Parser(verb, description, epilog="With --ckpt_path, LightningCLI's overrides apply as in `fit`.")
-    parser.add_argument("--run", metavar="DIR", help="a run folder, or its model/ folder")
+    parser.add_argument("--run", metavar="DIR", help="a run folder, its model/ folder, an export, or hf://owner/name")
     parser.add_argument("--input", metavar="F", help="labelled rows to score in place of the run's own")
     parser.add_argument("--against", metavar="DIR", help="another run or export, to compare with on the same rows")
     parser.add_columns(labelled=True)
@@ -58,7 +58,7 @@ def score_command(parser: Parser, arguments: list[str], split: str) -> None:
     rows = labelled.for_task(model.task.name, model.labels) if labelled else rows
     other = open_model(rival, Ledger(), {"max_calls": flags.max_calls}) if rival else None
     results, metrics = score_model(model, folder, rows, Path(flags.input or split).name, split, ledger, other)
-    print(summary(metrics, ledger, Path(flags.run).expanduser(), results.path))
+    print(summary(metrics, ledger, flags.run if folder.shared else Path(flags.run).expanduser(), results.path))
 
 
 def _open_rival(flags: Namespace, folder: ModelFolder, stored: list[Example], split: str) -> ModelFolder:

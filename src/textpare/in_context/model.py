@@ -151,6 +151,12 @@ class InContextModel(Predictor):
         answering = estimate_walks(queries, method, self.asker) * count
         return describe_plan({RETRIEVAL: self.retrieval_cost(queries, count), "Predictions": answering})
 
+    def warm_up(self) -> None:
+        """Without a question to the LLM, which may be paid for."""
+        self.demonstrations.rows(self.pool.examples[:1])
+        if self.method.policy != "none":
+            getattr(self.asker.llm.backend, "model", None)
+
     def save(self, folder: Path) -> None:
         from textpare.in_context.saving import save
 

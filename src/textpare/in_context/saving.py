@@ -120,5 +120,9 @@ def load(
     return model
 
 
+def server_of(folder: Path) -> str | None:
+    return LLMSettings(**read_json(folder / "in_context.json")["llm"]).base_url
+
+
 def _selects(model: InContextModel) -> bool:
     return bool(model.method.shots or (model.cheap and model.cheap.flat and model.cheap.flat.shots))

@@ -147,7 +147,10 @@ class Encoder(nn.Module):
         from transformers.initialization import no_init_weights
 
         saved = json.loads(content)
-        config = AutoConfig.for_model(**saved["config"])
+        # An `attn_implementation` can name a kernel on the hub, which is code.
+        config = AutoConfig.for_model(
+            **{key: one for key, one in saved["config"].items() if "_implementation" not in key}
+        )
         with no_init_weights():
             encoder = cls(AutoModel.from_config(config, trust_remote_code=False, dtype=torch.float32), saved["pooling"])
         encoder.read_pairs(saved.get("separator"), apart=saved.get("apart", False))

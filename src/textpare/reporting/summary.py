@@ -28,7 +28,9 @@ _METHODS = {
 }
 
 
-def summary(metrics: Mapping[str, float], ledger: Ledger, run: Path, folder: Path, notes: Sequence[str] = ()) -> str:
+def summary(
+    metrics: Mapping[str, float], ledger: Ledger, run: Path | str, folder: Path, notes: Sequence[str] = ()
+) -> str:
     where = f"{'Run folder' if folder == run else 'Results'}: {folder}"
     return "\n".join([*notes, *score_lines(metrics), "", *resource_lines(ledger), where, next_command(run)])
 
@@ -37,7 +39,7 @@ def program() -> str:
     return "python cli.py" if Path(sys.argv[0]).name == "cli.py" else "textpare"
 
 
-def next_command(run: Path) -> str:
+def next_command(run: Path | str) -> str:
     return f"Next: {program()} predict --run {shlex.quote(str(run))} --input new.csv --output predictions.csv"
 
 

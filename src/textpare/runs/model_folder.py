@@ -9,12 +9,13 @@ from typing import Any
 from textpare.data.example import TaskName
 from textpare.data.formats.columns import Columns
 from textpare.errors import TextpareError, require
+from textpare.runs import hub
 from textpare.runs.run_folder import RunFolder
-from textpare.storage import atomic, file_sha256, read_json, remove, write_json
+from textpare.storage import atomic, file_sha256, read_json, remove, write_json, write_text
 from textpare.version import __version__
 
 FORMAT_VERSION = 2
-MANIFEST = "manifest.json"
+MANIFEST, CARD = "manifest.json", "README.md"
 SCOPE, NEIGHBOURS = "scope.safetensors", "neighbours.safetensors"
 # The parts that several kinds of model have, each in a folder of its own.
 MINIMIZER, NETWORK, TEACHER = "minimizer", "network", "teacher"
@@ -32,6 +33,11 @@ class Manifest:
     precision: str | None = None
     check: dict[str, float] | None = None
     files: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def checked(self) -> dict[str, str]:
+        """The files that the model needs as they were written. Its card is its owner's to edit or remove."""
+        return {name: checksum for name, checksum in self.files.items() if name != CARD}
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
@@ -54,20 +60,30 @@ class Manifest:
 
 @dataclass(frozen=True)
 class ModelFolder:
+    """A `shared` one came from the hub, and so may be a stranger's."""
+
     path: Path
     manifest: Manifest
+    shared: bool = False
 
     @classmethod
     def open(cls, named: str | Path) -> "ModelFolder":
         """A run folder's model, or the model folder itself, once every file has matched its checksum."""
-        folder = _find(Path(named).expanduser())
+        shared = hub.is_on_hub(named)
+        folder = hub.download(str(named), MANIFEST) if shared else _find(Path(named).expanduser())
         manifest = Manifest.read(folder)
-        for name, checksum in manifest.files.items():
+        for name, checksum in manifest.checked.items():
             if ".." in Path(name).parts or Path(name).is_absolute() or not (folder / name).is_file():
                 raise damaged(folder, f"{name} is missing")
             if file_sha256(folder / name) != checksum:
                 raise damaged(folder, f"{name} does not match its checksum")
-        return cls(folder, manifest)
+        return cls(folder, manifest, shared)
+
+    @property
+    def card(self) -> str | None:
+        return (
+            (self.path / CARD).read_text(encoding="utf-8", errors="replace") if (self.path / CARD).is_file() else None
+        )
 
     @property
     def files(self) -> list[Path]:
@@ -78,7 +94,7 @@ class ModelFolder:
     @property
     def run(self) -> RunFolder | None:
         """An export, or a copy that was put beside a run's model, has none."""
-        return RunFolder.around(self.path)
+        return None if self.shared else RunFolder.around(self.path)
 
 
 @contextmanager
@@ -93,6 +109,14 @@ def writing_model(folder: Path, manifest: Manifest) -> Iterator[Path]:
         header = {"format_version": FORMAT_VERSION, "textpare": __version__}
         write_json(scratch / MANIFEST, header | stated | {"files": checksums})
         remove(folder)
+
+
+def add_card(folder: Path, card: str) -> None:
+    """It comes after the rest, since it has the scores."""
+    write_text(folder / CARD, card)
+    manifest = read_json(folder / MANIFEST)
+    manifest["files"][CARD] = file_sha256(folder / CARD)
+    write_json(folder / MANIFEST, manifest)
 
 
 def _find(path: Path) -> Path:

@@ -1,39 +1,60 @@
 """Adding predictions to a table, a batch at a time."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
+from textpare.data.example import Example
 from textpare.data.formats.columns import Columns
 from textpare.data.formats.table import Table
 from textpare.data.formats.writer import kept_names, open_writer
-from textpare.data.prediction import Prediction
 from textpare.data.reader import row_input
 from textpare.data.streaming import chunks
 from textpare.notices import progress
-from textpare.tasks.predictor import Options, Predictor
+from textpare.serving.wanted import Cells, Wanted
+from textpare.tasks.predictor import Predictor
 
 
-def predict_table(
-    model: Predictor, table: Table, columns: Columns, output: Path, extras: Sequence[str], options: Options
-) -> Counter[str]:
-    """Write each row with its answer and the `extras` of that, and count the statuses."""
-    added = {"prediction": model.task.answer_type, "confidence": float, "status": str} | dict.fromkeys(extras, str)
-    names, statuses = kept_names(table.columns, added), Counter[str]()
-    with open_writer(output, {names[name]: table.types.get(name) for name in table.columns} | added) as write:
-        for rows in chunks((row for _, row in progress(table, "Predicting", table.length)), model.batch_size):
-            answers = model.decide([row_input(row, columns, table.name) for row in rows], options)
-            statuses.update(found.status for found in answers)
+class Answerer(Protocol):
+    """A model in this process, or on a cluster."""
+
+    @property
+    def batch_size(self) -> int: ...
+
+    def answered(self, batches: Iterable[Sequence[Example]], wanted: Wanted) -> Iterator[list[Cells]]:
+        """Each batch's answers, in order. It may take a few batches ahead."""
+
+
+@dataclass(frozen=True)
+class Local:
+    model: Predictor
+
+    @property
+    def batch_size(self) -> int:
+        return self.model.batch_size
+
+    def answered(self, batches: Iterable[Sequence[Example]], wanted: Wanted) -> Iterator[list[Cells]]:
+        return (wanted.shown(self.model.answer(rows, wanted.options)) for rows in batches)
+
+
+def predict_table(answerer: Answerer, table: Table, columns: Columns, output: Path, wanted: Wanted) -> Counter[str]:
+    """Write each row with its answer, and count the statuses."""
+    names, statuses, unanswered = kept_names(table.columns, wanted.types), Counter[str](), deque[list[Any]]()
+
+    def batches() -> Iterator[list[Example]]:
+        for rows in chunks((row for _, row in progress(table, "Predicting", table.length)), answerer.batch_size):
+            unanswered.append(rows)
+            yield [row_input(row, columns, table.name) for row in rows]
+
+    with open_writer(output, {names[name]: table.types.get(name) for name in table.columns} | wanted.types) as write:
+        for answers in answerer.answered(batches(), wanted):
+            statuses.update(found["status"] for found in answers)
             write(
                 [
-                    {names[name]: cell for name, cell in row.items()} | cells(found, added)
-                    for row, found in zip(rows, answers, strict=True)
+                    {names[name]: cell for name, cell in row.items()} | found
+                    for row, found in zip(unanswered.popleft(), answers, strict=True)
                 ]
             )
     return statuses
-
-
-def cells(found: Prediction, columns: Any) -> dict[str, Any]:
-    """An answer under the names that output files have."""
-    return {name: getattr(found, "text" if name == "pared_text" else name) for name in columns}

@@ -21,10 +21,10 @@ _UNREADABLE = (OSError, ValueError, AttributeError, TypeError)
 
 
 def load(path: str | Path, **locations: Any) -> Predictor:
-    """Load the model of a run folder, a `model/` folder, or an export.
+    """Load the model of a run folder, a `model/` folder, an export or a bundle.
 
     Args:
-        path: The folder.
+        path: The folder, or `hf://owner/name` for one on the Hugging Face hub, from which no code is run.
         **locations: Where to find what the model names but does not hold, if not under that name:
             `spacy_pipeline` and, for an in-context model, `llm`, `embedder`, `base_url` and your own
             `retriever`. `max_calls` caps its LLM calls, and `accelerator` is `cpu`, `cuda` or `mps`.
@@ -44,12 +44,26 @@ def open_model(folder: ModelFolder, ledger: Ledger, locations: dict[str, Any]) -
             import_module("textpare.networks.pretrained").use_accelerator(accelerator)
     for name in locations:
         require(name in module.LOCATIONS, f"The model {folder.path} has no use for `{name}`.")
-    with suppress(*_UNREADABLE):  # without it, what is not found is named then
-        known = read_json(RunFolder(folder.path.parent).locations).items()
-        locations = {name: path for name, path in known if name in module.LOCATIONS and Path(path).is_dir()} | locations
+    locations = {name: path for name, path in _found_beside(folder).items() if name in module.LOCATIONS} | locations
     with ledger.phase("loading"), readable(folder.path):
+        if folder.shared and "base_url" in module.LOCATIONS and "base_url" not in locations:
+            server = module.server_of(folder.path)
+            require(
+                not server,
+                f"This model would send your texts and your OPENAI_API_KEY to {server!r}. To allow that, or to use "
+                "another server, name it as --base_url.",
+            )
         model: Predictor = module.load(folder.path, ledger, **locations)
     model.columns = folder.manifest.columns
     with suppress(*_UNREADABLE):
         model.metrics = read_json(folder.run.metrics) if folder.run else {}
     return model
+
+
+def _found_beside(folder: ModelFolder) -> dict[str, str]:
+    """The folders that its run or its bundle knows of. Without them, what is not found is named when it is needed."""
+    with suppress(*_UNREADABLE):
+        home = RunFolder(folder.path.resolve().parent)
+        known = {} if folder.shared else read_json(home.locations)
+        return {name: str(home.path / path) for name, path in known.items() if (home.path / path).is_dir()}
+    return {}

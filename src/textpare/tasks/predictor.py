@@ -77,14 +77,10 @@ class Predictor:
         """
         (options := Options(min_confidence, cascade, out_of_scope, explain)).check(type(self.task))
         batches = chunks(as_rows(texts, self.columns), self.batch_size)
-        return [found for batch in batches for found in self.decide(batch, options)]
-
-    def decide(self, rows: Sequence[Example], options: Options) -> list[Prediction]:
-        """One batch of rows that have been read."""
-        return abstain(self.answer(rows, options), options.min_confidence)
+        return [found for batch in batches for found in abstain(self.answer(batch, options), min_confidence)]
 
     def answer(self, rows: Sequence[Example], options: Options = DEFAULTS) -> list[Prediction]:
-        """As `decide`, before any abstaining."""
+        """One batch of rows that have been read, before any abstaining."""
         raise NotImplementedError
 
     def compare(self, rows: Sequence[Example]) -> list[Prediction]:
@@ -98,6 +94,9 @@ class Predictor:
     def plan(self, sample: Sequence[Example], count: int, options: Options = DEFAULTS) -> str:
         """What answering `count` rows like these would cost."""
         return "This model calls no LLM."
+
+    def warm_up(self) -> None:
+        """Load what would otherwise wait for the first row that needs it."""
 
     def save(self, folder: Path) -> None:
         raise NotImplementedError

@@ -19,7 +19,7 @@ from textpare.errors import TextpareError
 from textpare.lightning_modules.inference import Inference
 from textpare.resources import Ledger
 from textpare.runs.run_folder import RunFolder
-from textpare.serving.batch import cells
+from textpare.serving.wanted import cells
 from textpare.storage import write_json
 from textpare.tasks.acceptance import accepted, outcomes_of
 from textpare.tasks.predictor import Predictor

@@ -19,9 +19,10 @@ from textpare.data.formats.table import Table
 from textpare.data.prediction import Outcomes
 from textpare.data.reader import write_used_columns
 from textpare.notices import inform, is_first_process, warn
+from textpare.reporting.card import model_card
 from textpare.runs.claiming import claim_run, workers_run
 from textpare.runs.finished import Finished
-from textpare.runs.model_folder import Manifest, writing_model
+from textpare.runs.model_folder import Manifest, add_card, writing_model
 from textpare.runs.run_folder import RunFolder
 from textpare.storage import write_json
 from textpare.studies.process import RUNGS
@@ -81,6 +82,7 @@ def run_fit(cli: TextpareCLI, named: str | Path | None, checkpoint: str | None =
             finished.model.columns = data.dataset.columns
             manifest = _save(finished, data, config, run)
             finished.model.metrics = metrics = _measure(finished, data, manifest, run, loggers)
+            add_card(run.model, model_card(Manifest.read(run.model), finished.model.labels, metrics))
             write_results(run, metrics, data.ledger, loggers)
     unscored = [] if finished.held_out or data.dataset.test else [_UNSCORED]
     return Fitted(run, finished.model, finished.notes + unscored)

@@ -9,6 +9,7 @@ from textpare.data.formats import samples
 from textpare.data.formats.columns import KNOWN, TEXTS, Hints, plain
 from textpare.data.formats.folders import ABOUT, Listing
 from textpare.data.formats.hub import open_dataset
+from textpare.data.formats.parts import find_parts, open_parts
 from textpare.data.formats.table import Table, open_table
 from textpare.errors import require
 
@@ -62,8 +63,17 @@ def _folder_splits(folder: Path, hints: Hints) -> dict[str, Table]:
         if split and not (has_documents and entry in texts):
             found.setdefault(split, []).append(entry)
     tables = [file for file in files if file not in texts]
-    if not found and len(tables) == 1:
+    parts = [] if found or has_documents else find_parts(folder)
+    if not found and len(tables) == 1 and set(parts) <= set(tables):
         return _lone_table(tables[0], Listing.of(folder), hints)
+    if parts:
+        for part in parts:
+            require(
+                not _SPLITS.keys() & re.split(r"[\W_]+", part.name.lower()),
+                f"{part} looks like a split, and not like a part of one table. Name one file, or call them "
+                "train.parquet, validation.parquet and test.parquet.",
+            )
+        return {"train": open_parts(folder, parts)}
     for split, paths in found.items():
         require(
             len(paths) == 1 or all(_SHARD.search(_EXTENSION.sub("", path.name)) for path in paths),

@@ -47,7 +47,7 @@ class Table:
     def __iter__(self) -> Iterator[Record]:
         """Each row with its number in the file."""
         count = 0
-        with _reading(self.name):
+        with reading(self.name):
             for record in silently(self.read()):
                 count += record[0] > 0
                 if count > self.length:
@@ -98,7 +98,7 @@ def open_table(path: str | Path, hints: Hints = NO_HINTS) -> Table:
 
 def _open(path: Path, hints: Hints) -> Table:
     require(path.exists(), f"There is no file or folder {path}.")
-    with _reading(str(path)):
+    with reading(str(path)):
         if path.is_dir():
             return _open_folder(path, hints)
         require(path.is_file(), f"{path} is not a regular file. Save its content to one.")
@@ -177,10 +177,10 @@ def _open_text(path: Path, suffix: str, hints: Hints) -> Table:
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def reading(name: str) -> Iterator[None]:
     try:
         yield
-    except (TextpareError, MemoryError):
+    except (TextpareError, MemoryError, ImportError):
         raise
     except Exception as error:  # gzip, zip, XML, Arrow and the codecs each fail in their own way on a damaged file
         raise TextpareError(f"{name} cannot be read: it is damaged or no table ({first_line(error)}).") from error

@@ -1,0 +1,48 @@
+"""Answer HTTP requests with a model. If TEXTPARE_TOKEN is set, they must bring it as a bearer token."""
+
+from textpare.commands.flags import Parser, locations
+from textpare.errors import require
+from textpare.serving.http.settings import Settings
+
+_LIMITS = {
+    "max_bytes": "in a request's body",
+    "max_texts": "in a request",
+    "max_waiting": "requests that may wait for a worker; further ones get 503",
+}
+
+
+def parser() -> Parser:
+    parser = Parser("serve", __doc__, epilog="The options from `predict` are defaults, which a request can change.")
+    parser.add_model()
+    parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s, for this machine alone")
+    parser.add_argument("--port", type=int, default=8000, help="default: %(default)s; 0 takes a free one")
+    parser.add_argument(
+        "--workers", type=int, default=1, metavar="N", help="processes, each with its copy of the model"
+    )
+    for name, description in _LIMITS.items():
+        default = getattr(Settings, name)
+        parser.add_argument(
+            f"--{name}", type=int, default=default, metavar="N", help=f"{description}; default: {default}"
+        )
+    parser.add_answering()
+    parser.add_locations()
+    return parser
+
+
+def run(arguments: list[str]) -> None:
+    flags = parser().parse_args(arguments)
+    for name in ("workers", *_LIMITS):
+        require(getattr(flags, name) > 0, f"--{name} must be 1 or more.")
+    require(0 <= flags.port < 2**16, "--port must be from 0 to 65535.")
+    require(
+        flags.workers == 1 or flags.max_calls is None, "--max_calls counts one process's calls: leave out --workers."
+    )
+
+    from textpare.serving.http.server import serve
+    from textpare.serving.wanted import FLAGS
+
+    def announce(url: str) -> None:
+        print(f"Serving {flags.run} at {url}. POST to /predict; /docs describes it.", flush=True)
+
+    defaults, limits = ({name: getattr(flags, name) for name in names} for names in (FLAGS, _LIMITS))
+    serve(Settings(flags.run, defaults, locations(flags), **limits), flags.host, flags.port, flags.workers, announce)

@@ -1,0 +1,70 @@
+"""A bundle: an export, the part of textpare that runs it, and what that needs installed."""
+
+import json
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from string import Template
+
+from textpare.classifier.model import MinimizedClassifier
+from textpare.context.features import LAYERS
+from textpare.runs.run_folder import RunFolder
+from textpare.storage import atomic, remove, write_json
+
+_PACKAGE, _PIPELINE = Path(__file__).parents[1], "spacy_pipeline"
+_CODE = (
+    *("*.py", "commands/__init__.py", "commands/main.py", "commands/flags.py", "commands/streams.py"),
+    *("commands/predict.py", "commands/serve.py"),
+    *(f"reporting/{name}.py" for name in ("__init__", "summary", "runs", "tables")),
+    *(f"{layer}/**/*.py" for layer in ("serving", "classifier", "context", "linear", "tasks", "runs", "data", "text")),
+)
+_NEEDED = (
+    *("numpy", "scipy", "safetensors", "tokenizers", "regex", "joblib"),
+    *("chardet", "filelock", "openpyxl", "platformdirs", "psutil", "pyyaml", "tqdm"),
+    *("fastapi", "httptools", "prometheus-client", "pydantic", "uvicorn"),
+)
+_TEMPLATES = ("Dockerfile", "README.md")
+ENTRIES = {"model", "textpare", "requirements.txt", "locations.json", _PIPELINE, *_TEMPLATES}
+
+
+@contextmanager
+def writing_bundle(folder: Path, model: MinimizedClassifier) -> Iterator[Path]:
+    """Yield the place of the export. The bundle gets its name only when it is whole."""
+    with atomic(folder) as scratch:
+        for file in (file for pattern in _CODE for file in _PACKAGE.glob(pattern)):
+            (copy := scratch / "textpare" / file.relative_to(_PACKAGE)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+        features = model.second.minimizer.recipe.features if model.second else set()
+        if model.second and {LAYERS.get(feature) for feature in features} & {"tags", "entities"}:
+            shutil.copytree(model.second.minimizer.annotator.folder, scratch / _PIPELINE)
+            write_json(RunFolder(scratch).locations, {_PIPELINE: _PIPELINE})
+        (scratch / "requirements.txt").write_text(_requirements(model), encoding="utf-8")
+        values = {
+            "python": "{}.{}".format(*sys.version_info),
+            "request": json.dumps({"texts": [["A text.", "Another."] if model.columns.pair else "A text."]}),
+            "entries": "\n".join(
+                f"COPY --chown=nobody {name} {name}"
+                for name in ("textpare", _PIPELINE, "locations.json", "model")
+                if name == "model" or (scratch / name).exists()
+            ),
+        }
+        for name in _TEMPLATES:
+            template = Template(Path(__file__).with_name(f"{name}.template").read_text(encoding="utf-8"))
+            (scratch / name).write_text(template.substitute(values), encoding="utf-8")
+        yield RunFolder(scratch).model
+        remove(folder)
+
+
+def _requirements(model: MinimizedClassifier) -> str:
+    """At the versions that are installed here, with which the export was checked."""
+    names = [*_NEEDED]
+    if model.second:
+        recipe = model.second.minimizer.recipe
+        names += ["onnxruntime"]
+        names += ["spacy"] * bool(recipe.annotated or recipe.features & {"tfidf", "rake"})  # the last for stop words
+        names += ["rake-nltk"] * ("rake" in recipe.features)
+    lines = [f"{name}=={metadata.version(name).partition('+')[0]}" for name in names]
+    return "\n".join(sorted([*lines, 'uvloop; sys_platform != "win32"'])) + "\n"

@@ -1,0 +1,3 @@
+"""The HTTP server."""
+
+__all__: list[str] = []

@@ -1,0 +1,259 @@
+"""`serve`, over real connections."""
+
+import base64
+import json
+import os
+import re
+import signal
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import textpare
+from tests import tiny
+from tests.scripted import Failure, truthful
+from tests.served import as_command, in_thread, until
+from tests.test_images import fit_images, seeing  # noqa: F401
+from tests.test_tasks import pair_rows, write_jsonl
+from tests.tiny import read_jsonl
+from textpare.serving.http import app
+from textpare.serving.http import server as listening
+
+TEXTS = ["soup", "", None, "The coach. Then a goal!", "a new chip " * 90, "足球 \x00 [SEP]", "half \ud83d bread"]
+EVERYTHING = dict.fromkeys(("explain", "show_stage", "show_text", "probabilities", "trace"), True)
+
+
+def assert_as_predict(served, cli, run, rows, inputs=None, **options):
+    flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
+    cli("predict", "--run", run, "--input", write_jsonl("in.jsonl", rows), "--output=out.jsonl", "--overwrite", *flags)
+    for found, wanted in zip(served.predict(inputs or rows, **options), read_jsonl("out.jsonl"), strict=True):
+        assert list(found) == [name for name in wanted if name not in rows[0]]
+        for name, value in found.items():
+            is_number = isinstance(value, float) or name == "probabilities"
+            assert value == (pytest.approx(wanted[name], abs=1e-5) if is_number else wanted[name])
+
+
+class Gated:
+    """Holds a model's batches back until it is opened, and keeps their sizes."""
+
+    def __init__(self, run):
+        self.model, self.open, self.batches = textpare.load(run), threading.Event(), []
+        answer = self.model.answer
+
+        def held(rows, options):
+            self.batches.append(len(rows))
+            assert self.open.wait(60)
+            if any("poison" in row.text for row in rows):
+                raise ValueError(rows[0].text)
+            return answer(rows, options)
+
+        self.model.answer = held
+
+
+@pytest.fixture(scope="module")
+def served(exported):
+    with in_thread(exported, max_bytes=50_000, max_texts=20) as running:
+        yield running
+
+
+@pytest.mark.parametrize("options", [{}, EVERYTHING, {"cascade": False, "min_confidence": 0.9}])
+def test_answers_are_predicts(served, exported, cli, options):
+    assert_as_predict(served, cli, exported, [{"id": 1, "text": text} for text in TEXTS], TEXTS, **options)
+    assert served.predict([]) == []
+
+
+@pytest.mark.parametrize(
+    "rows", [tiny.tag_rows(60), tiny.score_rows(60), pair_rows(60)], ids=["tags", "scores", "pairs"]
+)
+def test_each_task_is_served(rows, fit, cli):
+    fit("--config=fast", f"--data.train={write_jsonl('rows.jsonl', rows)}")
+    with in_thread("run") as served:
+        assert_as_predict(served, cli, "run", rows[:5])
+        if "text_pair" in rows[0]:
+            assert served.predict([[row["text"], row["text_pair"]] for row in rows[:5]]) == served.predict(rows[:5])
+            for wrong in ("ab", ["a"], ["a", "b", "c"], ["a", 2], {"text": "a"}):
+                assert served.send("/predict", {"texts": [wrong]})[1]["detail"].startswith("texts[0]: must be a list")
+            assert served.send("/predict", {"texts": [], "explain": True})[1]["detail"].startswith("explain: ")
+
+
+def test_rows_that_are_out_of_scope(fit, cli):
+    fit("--config=fast", f"--data.train={tiny.write_csv('more.csv', tiny.topic_rows(300))}")
+    rows = [{"text": text} for text in (tiny.topic_rows(1)[0]["text"], "zzz qqq")]
+    with in_thread("run") as served:
+        assert_as_predict(served, cli, "run", rows, out_of_scope=True)
+        assert served.predict(rows, out_of_scope=True)[1]["status"] == "out_of_scope"
+
+
+@pytest.mark.parametrize("flags", [[], ["--data.task=generation", "--data.policy=flat"]])
+def test_an_llm_is_served_and_its_outage_passes(flags, fit_icl, server, cli):
+    server.script = script = (lambda asked: "some soup") if flags else truthful
+    fit_icl(*flags)
+    with in_thread("run") as served:
+        assert_as_predict(served, cli, "run", [{"text": "soup"}, {"text": "a goal"}], trace=True)
+        status, body = served.send("/predict", {"texts": ["soup"], "min_confidence": 0.5})
+        assert status == 422 and body["detail"].startswith("min_confidence: ")
+        server.script = lambda asked: Failure(401, "Wrong key")
+        status, body = served.send("/predict", {"texts": ["bread"]})
+        assert status == 503 and "Wrong key" in body["detail"]
+        server.script = script
+        assert served.predict(["bread"])[0]["status"] == "ok"
+
+
+def test_an_image_comes_as_base64_and_never_as_a_path(fit_images):  # noqa: F811
+    fit_images()
+    file = next(Path("squares/red").iterdir())
+    encoded = base64.b64encode(file.read_bytes()).decode()
+    with in_thread("run") as served:
+        found = served.predict([encoded, f"data:image/png;base64,{encoded}", base64.b64encode(bytes(file)).decode()])
+        assert [one["status"] for one in found] == ["ok", "ok", "bad_image"] and found[0]["prediction"] == "red"
+        for path in (str(file), {"path": str(file)}):
+            assert served.send("/predict", {"images": [path]})[0] == 422
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "field"),
+    [
+        (b"", 400, "body"),
+        (b'{"texts": ["a"', 400, "body"),
+        (b'{"texts": ["\xff"]}', 400, "body"),
+        (b"[" * 40_000, 400, "body"),
+        (["soup"], 422, "body"),
+        ({}, 422, "texts"),
+        ({"text": "soup"}, 422, "texts"),
+        ({"texts": "soup"}, 422, "texts"),
+        ({"texts": ["soup", 3]}, 422, "texts[1]"),
+        ({"texts": [["a", "b"]]}, 422, "texts[0]"),
+        ({"texts": [{"body": "soup"}]}, 422, "texts[0]"),
+        ({"texts": [{"text": {"a": 1}}]}, 422, "texts[0]"),
+        ({"texts": [], "min_confidence": 2}, 422, "min_confidence"),
+        ({"texts": [], "min_confidence": float("nan")}, 422, "min_confidence"),
+        ({"texts": [], "cascade": "no"}, 422, "cascade"),
+        ({"texts": [], "out_of_scope": True}, 422, "out_of_scope"),
+        ({"texts": [], "explian": True}, 422, "explian"),
+        ({"texts": [], "\ud83d": True}, 422, "body"),
+        ({"texts": ["a"] * 21}, 413, "texts"),
+        ({"texts": ["a" * 5_000_000]}, 413, "body"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_a_bad_request_is_told_which_field(served, body, status, field):
+    found, problem = served.send("/predict", body)
+    assert (found, problem["detail"].partition(": ")[0]) == (status, field)
+    assert served.predict(["soup"])[0]["prediction"] == "food"
+
+
+@pytest.mark.parametrize(
+    ("header", "start"),
+    [(("Content-Length", 10**12), b""), (("Transfer-Encoding", "chunked"), b"fffff\r\n" + b" " * 60_000)],
+    ids=["sized", "chunked"],
+)
+def test_a_body_that_is_too_large_is_refused_before_it_ends(served, header, start):
+    connection = served.connect()
+    connection.putrequest("POST", "/predict")
+    connection.putheader(*header)
+    connection.endheaders(start)
+    assert connection.getresponse().status == 413
+    connection.close()
+
+
+def test_a_body_that_stalls_is_given_up(served, monkeypatch):
+    monkeypatch.setattr(app, "_BODY_SECONDS", 0.05)
+    assert served.send("/predict", b"{", **{"Content-Length": "9"})[0] == 408
+
+
+def test_a_web_page_cannot_post_a_form(served):
+    assert served.send("/predict", {"texts": []}, Origin="null")[0] == 415
+    assert served.send("/predict", {"texts": []}, Origin="null", **{"Content-Type": "application/json"})[0] == 200
+
+
+def test_waiting_requests_share_a_batch_and_overload_is_refused(exported, served):
+    gated = Gated(exported)
+    bodies = [{"texts": [row["text"], "soup"]} for row in tiny.topic_rows(6)]
+    bodies[2] |= {"cascade": False}
+    bodies[3] |= {"min_confidence": 1.0, "probabilities": True}
+    with in_thread(exported, gated.model, max_waiting=5) as slow, ThreadPoolExecutor(6) as pool:
+        sent = [pool.submit(slow.send, "/predict", bodies[0])]
+        until(lambda: gated.batches)
+        sent += [pool.submit(slow.send, "/predict", body) for body in bodies[1:]]
+        until(lambda: slow.send("/predict", b"{")[0] == 503)
+        assert slow.send("/health") == (200, {"status": "ok"})
+        gated.open.set()
+        for body, reply in zip(bodies, sent, strict=True):
+            for found, alone in zip(reply.result()[1]["predictions"], served.predict(**body), strict=True):
+                assert found["prediction"] == alone["prediction"] and found.keys() == alone.keys()
+                assert found["confidence"] == pytest.approx(alone["confidence"], abs=1e-6)
+        assert sorted(gated.batches) == [2, 2, 8]
+        metrics = slow.send("/metrics")[1]
+    assert 'textpare_requests_total{code="200"} 6.0' in metrics and 'code="503"} 1.0' in metrics
+    assert "textpare_request_seconds_count 6.0" in metrics and 'stage="network",status="ok"}' in metrics
+    assert sum(map(float, re.findall(r'predictions_total.*"low_confidence"} (.*)', metrics))) == 2
+
+
+def test_one_requests_failure_is_not_anothers_and_no_text_is_logged(exported, caplog):
+    gated = Gated(exported)
+    with in_thread(exported, gated.model, max_waiting=2) as served, ThreadPoolExecutor(3) as pool:
+        sent = [pool.submit(served.send, "/predict", {"texts": ["soup"]})]
+        until(lambda: gated.batches)
+        sent += [pool.submit(served.send, "/predict", {"texts": [text]}) for text in ("poison 4711", "goal")]
+        until(lambda: served.send("/predict", b"{")[0] == 503)
+        gated.open.set()
+        assert [reply.result()[0] for reply in sent] == [200, 500, 200]
+    assert "ValueError" in caplog.text and "4711" not in caplog.text + json.dumps(sent[1].result())
+
+
+def test_a_token_guards_all_but_health_and_the_docs(exported, monkeypatch):
+    monkeypatch.setenv("TEXTPARE_TOKEN", "s3cret\n")
+    with in_thread(exported) as served:
+        for path, body in (("/predict", {"texts": ["soup"]}), ("/metrics", None)):
+            for wrong in (
+                {},
+                {"Authorization": "Bearer s3cre"},
+                {"Authorization": "Basic s3cret"},
+                {"Authorization": "Bearer é"},
+            ):
+                assert served.send(path, body, **wrong)[0] == 401
+            assert served.send(path, body, Authorization="bearer s3cret")[0] == 200
+        assert served.send("/health")[0] == served.send("/docs")[0] == 200
+        described = served.send("/openapi.json")[1]
+    route = described["paths"]["/predict"]["post"]
+    assert route["security"] == [{"token": []}] and "token" in described["components"]["securitySchemes"]
+    assert set(route["requestBody"]["content"]["application/json"]["schema"]["properties"]) > {"texts", *EVERYTHING}
+
+
+def test_mistakes_at_the_start_and_the_warning_beyond_loopback(exported, cli, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "Cannot listen" in cli("serve", "--run", exported, "--port", taken.getsockname()[1], ok=False).error
+    for flag in ("--workers=0", "--port=70000", "--max_texts=0", "--min_confidence=2"):
+        assert flag[2:].partition("=")[0] in cli("serve", "--run", exported, "--port=0", flag, ok=False).error
+    monkeypatch.setattr(listening.uvicorn, "run", lambda *_, **__: None)
+    monkeypatch.setattr(listening, "_free_address", lambda host, port: (host, port))  # so that nothing listens there
+    assert "TEXTPARE_TOKEN" not in cli("serve", "--run", exported).err
+    assert "TEXTPARE_TOKEN" in cli("serve", "--run", exported, "--host=0.0.0.0").err
+    monkeypatch.setenv("TEXTPARE_TOKEN", "s3cret")
+    assert "TEXTPARE_TOKEN" not in cli("serve", "--run", exported, "--host=0.0.0.0").err
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends SIGTERM")
+@pytest.mark.parametrize("workers", [1, 2])
+def test_the_command_counts_across_workers_and_finishes_what_it_accepted(exported, workers):
+    with as_command("--run", exported, "--workers", workers, "--show_stage") as served:
+        with ThreadPoolExecutor(8) as pool:
+            assert all("stage" in found for (found,) in pool.map(served.predict, [["private soup"]] * 40))
+        assert "stage" not in served.predict(["soup"], show_stage=False)[0]
+        assert 'textpare_requests_total{code="200"} 41.0' in served.send("/metrics")[1]
+        body = b'{"texts": ["private goal"]}'
+        with socket.create_connection(("127.0.0.1", served.port)) as client, client.makefile("rb") as replies:
+            client.sendall(b"POST /predict HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 27\r\n\r\n")
+            assert b"100" in replies.readline()
+            served.process.send_signal(signal.SIGTERM)
+            with pytest.raises(TimeoutError):
+                client.settimeout(1.5)
+                client.recv(1)
+            client.settimeout(60)
+            client.sendall(body)
+            assert b'"sport"' in replies.read()
+        out, err = served.process.communicate(timeout=60)
+    assert served.process.returncode == 0 and out + err == ""
