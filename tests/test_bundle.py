@@ -44,9 +44,9 @@ def test_a_bundle_runs_on_its_requirements_alone(cli, trained, topics):
     shutil.move("made", "bundle")
     python = installed("bundle", "environment")
     packages = {entry.name for entry in next(Path("environment/lib").glob("*/site-packages")).iterdir()}
-    assert not {"torch", "lightning", "transformers", "spacy", "sklearn", "textpare"} & packages
+    assert not {"torch", "lightning", "transformers", "spacy", "scipy", "textpare"} & packages
     files = (file for folder in ("environment", "bundle") for file in Path(folder).rglob("*") if not file.is_symlink())
-    assert sum(file.stat().st_size for file in files) < 400e6
+    assert sum(file.stat().st_size for file in files) < 290e6  # which leaves 110 MB for the model
     assert_predicts_alike(cli, "bundle", python, topics)
     with as_command(
         "--run=model", "--workers=2", program=(python, "-m", "textpare"), cwd="bundle", env=CLEAN

@@ -85,7 +85,7 @@ def test_a_batchs_features_are_those_of_the_plain_loop(training, texts):
     wanted = np.array(
         [[(1 + math.log(n[gram])) * idf[gram] if n[gram] else 0 for gram in idf] for n in map(plain_ngrams, texts)]
     )
-    found = Vocabulary.fit(SplitTexts.of(training), 10**6).transform(SplitTexts.of(texts)).toarray()
+    found = Vocabulary.fit(SplitTexts.of(training), 10**6).transform(SplitTexts.of(texts)).for_fitting().toarray()
     if texts:
         wanted = wanted / np.linalg.norm(wanted, axis=1, keepdims=True).clip(1e-9)
         assert found @ found.T == pytest.approx(wanted @ wanted.T, abs=1e-5)
@@ -211,7 +211,12 @@ def test_a_text_that_was_not_pared_yet_is_there_in_every_form(cascade):
 def test_the_network_loads_only_when_a_row_needs_it_and_fast_has_none(cascade, fit, cli):
     summary = fit("--config=fast", "--run=fast").out
     assert "linear baseline" in summary and "network" not in summary
-    assert {file.name for file in Path("fast/model").iterdir()} == {"classifier.json", "manifest.json", "teacher"}
+    assert {file.name for file in Path("fast/model").iterdir()} == {
+        "README.md",
+        "classifier.json",
+        "manifest.json",
+        "teacher",
+    }
     cli("export", "--run=fast", "--output=copy", "--int8")
     script = """
 import shutil, sys, textpare

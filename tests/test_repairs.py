@@ -13,10 +13,20 @@ from tests import tiny
 from tests.scripted import truthful
 from tests.tiny import read_json, read_jsonl, topic_of
 from textpare.data.example import Example
+from textpare.in_context.cheap import fit_classes
+from textpare.in_context.decomposition.asking import Answer, Query
+from textpare.in_context.decomposition.method import Method
+from textpare.in_context.decomposition.tuples import Explored
+from textpare.in_context.decomposition.walker import Walk
 from textpare.in_context.labels.grouping import Centroids
+from textpare.in_context.labels.space import Interval
 from textpare.in_context.llm.backend import Request
 from textpare.in_context.llm.local import LocalLLM
+from textpare.in_context.retrieval.retriever import Rows
+from textpare.in_context.selection import Trial, _sure_from, _ties
+from textpare.linear.vectors import unit
 from textpare.networks.embedder import Embedder
+from textpare.tasks.classes import Classification
 
 LABELS = tuple(tiny.TOPICS)
 
@@ -131,6 +141,38 @@ def test_icl_asks_only_about_the_rows_that_it_doubts(fit_icl, server, cli):
     plan = ["predict", "--run=run", "--input=new.csv", "--output=out.csv", "--dry_run"]
     calls = [int(cli(*plan, *more).out.split("about ")[1].split()[0]) for more in ([], ["--cascade=false"])]
     assert calls[0] < 15 and calls[1] == 40
+
+
+def test_a_large_gap_on_few_rows_is_no_tie():
+    best, far, near = (
+        Trial(Method("none"), np.zeros(0), np.array([0.2] * 18 + ends), 0) for ends in ([0, 0], [2, 1], [0.2, 0])
+    )
+    assert _ties(near, best) and not _ties(far, best)
+
+
+def test_one_sure_mistake_does_not_send_every_row_to_the_llm():
+    cheap = np.column_stack([np.linspace(0.1, 6, 40), np.zeros(40)])
+    full = np.where(np.isin(np.arange(40), [0, 1, 3, 5, 39])[:, None], [0, 2.0], cheap)
+    assert 0.75 < _sure_from(cheap, full, Classification(["a", "b"])) < 0.95
+
+
+def test_with_few_rows_the_cheap_side_is_the_classes_centres():
+    chance = np.random.default_rng(0)
+    labels = np.arange(440) % 4
+    vectors = unit(3 + chance.normal(size=(4, 64))[labels] + 2 * chance.normal(size=(440, 64))).astype(np.float32)
+    rows = [Example(f"row {at}", LABELS[label]) for at, label in enumerate(labels)]
+    everything, task = Rows(rows, vectors, rows), Classification(LABELS)
+    model, _ = fit_classes(everything.take(range(40)), task, None, None)
+    found = task.predictions(model.scores(everything.take(range(40, 440)))["no_llm"])
+    right = np.mean([one["prediction"] == row.label for one, row in zip(found, rows[40:], strict=True)])
+    assert right > 0.9 and np.mean([one["confidence"] for one in found]) == pytest.approx(right, abs=0.1)
+
+
+def test_the_driven_policy_is_judged_by_the_score_that_it_would_give():
+    scale = Interval(0, 1, 1)
+    chances = np.array([0.6 if value == 0 else 0.4 if value == 1 else 0 for value in scale.answers])
+    one = Walk(query := Query(Example("text"), (), scale), scale, [((scale,), Answer(0.0, chances, "ok", {}))], 0.0)
+    assert [Explored(query, 0.4, {}, expects).loss_of(one) for expects in (False, True)] == pytest.approx([0.16, 0])
 
 
 def test_running_out_of_memory_halves_the_batch_or_stops(llms, monkeypatch):

@@ -38,6 +38,8 @@ POLICIES = st.one_of(
 class Knowing:
     """Stands for an LLM that is always right."""
 
+    expects = False
+
     def __init__(self, truth):
         self.truth, self.asked = truth, []
 

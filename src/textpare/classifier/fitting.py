@@ -18,7 +18,7 @@ from textpare.errors import require
 from textpare.linear import solvers
 from textpare.linear.blend import Blend, blended_loss
 from textpare.linear.cascade import fit_threshold
-from textpare.linear.features import Batch
+from textpare.linear.features import Batch, linear_scores
 from textpare.linear.teacher import FOLDS
 from textpare.linear.trainer import TeacherTrainer
 from textpare.runs.finished import Finished
@@ -135,7 +135,7 @@ def _by_folds(prepared: Prepared, network: Logits | None) -> HeldOut | None:
         voting = _neighbours(prepared) is not None
         for fold in np.unique(folds[folded.places]):
             weights = solvers.fit_by_loss(frozen[folds != fold], targets[folds != fold], prepared.task)
-            logits[folds == fold] = solvers.scores(frozen[folds == fold], weights)
+            logits[folds == fold] = linear_scores(frozen[folds == fold], weights)
             if voting:
                 others = Neighbours.of(frozen[folds != fold], targets[folds != fold], prepared.task.width)
                 votes[folds == fold] = others.scores(frozen[folds == fold])

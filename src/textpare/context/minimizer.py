@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
@@ -21,12 +21,14 @@ from textpare.context.recipe import EVIDENCE, Recipe
 from textpare.data.streaming import chunks
 from textpare.linear.features import Batch
 from textpare.linear.teacher import FOLDS, CrossFit, Teacher
-from textpare.linear.trainer import TeacherTrainer
 from textpare.notices import progress, warn
 from textpare.storage import read_json, write_json
 from textpare.text.budget import Budget, share
 from textpare.text.cleaning import clean, looks_english, one_line
 from textpare.text.splitting import SplitTexts
+
+if TYPE_CHECKING:
+    from textpare.linear.trainer import TeacherTrainer
 
 _ROWS_A_TASK = 5_000  # a worker needs some seconds to start, and is sent the teacher with each task
 _UNWATCHED = 100
@@ -67,7 +69,7 @@ class Minimizer:
         if "tfidf" in self.recipe.features:
             self.idf = Idf.fit([clean(text) for text in texts])
 
-    def fit_evidence(self, trainer: TeacherTrainer, teacher: Teacher, mode: evidence.Mode | None = None) -> CrossFit:
+    def fit_evidence(self, trainer: "TeacherTrainer", teacher: Teacher, mode: evidence.Mode | None = None) -> CrossFit:
         """Select by this teacher from now on. Its own training rows must be pared with the returned `CrossFit`."""
         folds, texts, sides = set(range(FOLDS)), trainer.batch.texts, trainer.batch.sides
         self.each_label = trainer.task.several_a_row

@@ -41,9 +41,7 @@ def _cautious(model: InContextModel, tuples: ScoreTuples) -> InContextModel:
     for margin in _MARGINS * flat.mean():
         policy = model.policy(replace(model.method, margin=margin))
         walks = walk([text.query for text in texts], policy, model.asker, tuples.answers)
-        gains = flat - [
-            text.query.space.loss(one.label or 0.0, text.truth) for text, one in zip(texts, walks, strict=True)
-        ]
+        gains = flat - [text.loss_of(one) for text, one in zip(texts, walks, strict=True)]
         if gains.mean() > _NOISE * gains.std() / np.sqrt(len(gains)):
             best = max(best, (float(gains.mean()), float(margin)))
     return replace(model, method=replace(model.method, margin=best[1]))
@@ -117,9 +115,10 @@ def _with_policies(model: InContextModel, tuples: ScoreTuples) -> Finished:
     for text, one in zip(texts, learned, strict=True):
         chosen = {"flat": FLAT, "free": TRAINING_FREE, "best_fixed": best, "oracle": min(policies, key=text.loss)}
         baselines: dict[str, Any] = {
-            name: text.walks[policy].prediction(expected=model.expects).prediction for name, policy in chosen.items()
+            name: text.walks[policy].prediction(expected=model.asker.expects).prediction
+            for name, policy in chosen.items()
         }
-        predictions.append(replace(one.prediction(expected=model.expects), baselines=baselines))
+        predictions.append(replace(one.prediction(expected=model.asker.expects), baselines=baselines))
     metrics, note = _tuple_counts(tuples)
     metrics["tuples/split_share"] = float(np.mean([len(one.steps[0][0]) > 1 for one in learned]))
     note += (

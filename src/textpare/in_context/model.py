@@ -125,11 +125,6 @@ class InContextModel(Predictor):
             self._add_plain_baselines(embedded, predictions)
         return predictions
 
-    @property
-    def expects(self) -> bool:
-        """Whether a score is the expected value, and not the likeliest answer as in the paper."""
-        return bool(self.asker.likings) or self.asker.wording.groups == "summed"
-
     def _add_plain_baselines(self, rows: Rows, predictions: list[Prediction]) -> None:
         constant = self.asker.typical[0] if self.labels else float(np.mean([row.label for row in self.pool.examples]))
         for found in predictions:
@@ -238,7 +233,7 @@ class InContextModel(Predictor):
                 found = self._fused(self.cheap.fusion, one, scores[NO_LLM][at : at + 1])
                 found.baselines.update({name: answers[at] for name, answers in baselines.items()})
             else:
-                found = one.prediction(expected=self.expects) if one else Prediction(self.asker.typical[0], 0.0)
+                found = one.prediction(expected=self.asker.expects) if one else Prediction(self.asker.typical[0], 0.0)
             fields: dict[str, Any] = {"status": no_input} if blank[at] else {}
             text = " | ".join(filter(None, (row.text, row.text_pair)))
             predictions.append(

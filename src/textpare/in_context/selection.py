@@ -21,6 +21,7 @@ _FOLDS = 5
 _CASCADE_LOSS = 0.5  # points of accuracy
 _TRUST = 200  # the rows at which their own gains count as much as the spread ones
 _NOISE = 1.65  # standard errors. The best is the best of several, and so is flattered.
+_WIDEST_TIE = 0.2  # of the best loss
 FEWEST_ROWS = 10
 
 
@@ -176,5 +177,7 @@ def _trial(task: Task, method: Method, walks: list[Walk], cheap: np.ndarray, tru
 
 
 def _ties(trial: Trial, best: Trial) -> bool:
-    gaps = trial.losses - best.losses
-    return bool(gaps.mean() <= _NOISE * gaps.std() / np.sqrt(len(gaps)) + 1e-3 * best.losses.mean() + 1e-9)
+    """On few rows even a large gap is within noise, and is still no tie."""
+    gaps, lowest = trial.losses - best.losses, best.losses.mean()
+    noise = _NOISE * gaps.std() / np.sqrt(len(gaps)) + 1e-3 * lowest + 1e-9
+    return bool(gaps.mean() <= min(noise, _WIDEST_TIE * lowest + 0.01))

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from textpare.data.example import Example
 from textpare.linear.ngrams import Vocabulary
+from textpare.linear.sparse_rows import SparseRows
 from textpare.linear.static import StaticVectors
 from textpare.text.splitting import SplitTexts
 from textpare.text.words import WORD
@@ -66,14 +66,34 @@ def features_of(batch: Batch, vocabulary: Vocabulary, static: StaticVectors | No
     rows, vectors = vocabulary.transform(batch.texts), static.transform(batch.texts) if static else None
     if batch.sides == 1:
         return {NGRAMS: rows} | ({} if vectors is None else {STATIC: vectors})
-    cosine = np.asarray(rows[::2].multiply(rows[1::2]).sum(axis=1))
-    found = {NGRAMS: sparse.hstack([(rows[::2] + rows[1::2]) * np.float32(0.5), 2 * cosine], "csr", np.float32)}
+    joined, cosine = _of_pairs(rows)
+    found: Features = {NGRAMS: joined}
     likeness = [cosine, np.sqrt(cosine), [overlap(*texts) for texts in batch.by_row(batch.texts.unmarked)]]
     if vectors is not None:
         first, second = vectors[::2], vectors[1::2]
         found[STATIC] = np.hstack([np.abs(first - second), 8 * first * second, (first + second) / 2])
         likeness += [near := (first * second).sum(axis=1, keepdims=True), near**2]
     return found | {LIKENESS: np.hstack(likeness).astype(np.float32)}
+
+
+def _of_pairs(texts: SparseRows) -> tuple[SparseRows, np.ndarray]:
+    """The mean of each two rows, with twice their cosine in one more column; and the cosines."""
+    (pairs, sides), height, width = np.divmod(texts.rows, 2), len(texts) // 2, texts.width + 1
+    cells, places = np.unique(
+        np.append(pairs * width + texts.columns, np.arange(1, height + 1) * width - 1), return_inverse=True
+    )
+    first, second = (np.bincount(places[: len(sides)], texts.values * (sides == side), len(cells)) for side in (0, 1))
+    values, cosines = (first + second) / 2, np.bincount(cells // width, first * second, height)
+    values[places[len(sides) :]] = 2 * cosines
+    starts = np.searchsorted(cells, np.arange(height + 1) * width)
+    return SparseRows(values.astype(np.float32), cells % width, starts, width), cosines[:, None]
+
+
+def linear_scores(rows: Any, weights: np.ndarray) -> np.ndarray:
+    """Under a linear model, whose bias is the last row of its weights. Dense rows are multiplied in double precision,
+    where the batch's size cannot show in the rounded result."""
+    product = rows @ (weights[:-1].astype(np.float64) if isinstance(rows, np.ndarray) else weights[:-1])
+    return np.asarray(product + weights[-1], np.float32)
 
 
 def overlap(one: str, other: str) -> list[float]:

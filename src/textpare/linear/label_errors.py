@@ -10,9 +10,8 @@ from scipy.special import expit
 
 from textpare.data.example import Example
 from textpare.errors import require
-from textpare.linear import solvers
 from textpare.linear.blend import Blend
-from textpare.linear.features import FROZEN, NGRAMS, Batch
+from textpare.linear.features import FROZEN, NGRAMS, Batch, linear_scores
 from textpare.linear.static import StaticVectors
 from textpare.linear.teacher import FOLDS
 from textpare.linear.trainer import TeacherTrainer
@@ -67,7 +66,7 @@ def audit(rows: Sequence[Example], task: Task, static: StaticVectors, embeddings
     for fold in progress([*range(FOLDS)] * 2, "Cross-validating"):
         held = trainer.folds == fold
         for name, weights in trainer.fit(names, trusted & ~held).items():
-            members[name][held] = solvers.scores(trainer.read_by(name)[held], weights)
+            members[name][held] = linear_scores(trainer.read_by(name)[held], weights)
         if fold == FOLDS - 1:
             some = np.random.default_rng(0).permutation(np.flatnonzero(trusted))[:_MIX_ROWS]
             mix = Blend.fit({name: one[some] for name, one in members.items()}, targets[some], task)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from textpare.linear import solvers
+from textpare.linear.features import linear_scores
 from textpare.linear.teacher import Teacher
 from textpare.linear.trainer import TeacherTrainer
 from textpare.tasks.scores import resample, with_interval
@@ -25,7 +25,7 @@ def learning_curve(trainer: TeacherTrainer, teacher: Teacher) -> dict[str, float
         else:
             members = trainer.fit(list(teacher.members), np.isin(np.arange(len(trainer.folds)), others[:rows]))
             scores = teacher.mix.scores(
-                {name: solvers.scores(trainer.read_by(name)[held], one) for name, one in members.items()}
+                {name: linear_scores(trainer.read_by(name)[held], one) for name, one in members.items()}
             )
         answers = task.fitted(scores, trainer.targets[held]).answers(scores)
         measures[f"curve/{rows}"] = task.measures(labels, answers)[task.main_metric]

@@ -4,13 +4,12 @@ Features are 64-bit hashes in a sorted array, not strings in a dict: that fits a
 once, and lets a whole batch be looked up together.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from textpare.linear.sparse_rows import SparseRows
 from textpare.text.hash_index import HashIndex
 from textpare.text.splitting import SplitTexts
 
@@ -40,9 +39,8 @@ class Vocabulary:
     def is_unigram(self) -> np.ndarray:
         return self.keys & _ONE == 0
 
-    def transform(self, texts: SplitTexts) -> sparse.csr_matrix:
-        parts = [self._rows(batch) for batch in texts.batches(BATCH)]
-        return sparse.vstack(parts, format="csr") if parts[1:] else parts[0]
+    def transform(self, texts: SplitTexts) -> SparseRows:
+        return SparseRows.stacked([self._rows(batch) for batch in texts.batches(BATCH)])
 
     def occurrences(self, texts: SplitTexts) -> tuple[np.ndarray, np.ndarray]:
         """For each word, and below it for the bigram that it begins: the column, and its share of that feature's
@@ -54,15 +52,11 @@ class Vocabulary:
         shares[columns >= 0] = (self._values(*np.divmod(cells, len(self.keys)), counts) / counts)[places]
         return columns, shares
 
-    def _rows(self, texts: SplitTexts) -> sparse.csr_matrix:
-        columns, bits = self._columns(texts), len(self.keys).bit_length()
-        narrow: Any = np.int32 if len(texts) << bits < 2**31 else np.int64  # which sorts twice as fast
-        cells = np.sort((texts.rows.astype(narrow) << bits | columns)[columns >= 0])
-        firsts = np.flatnonzero(np.diff(cells, prepend=-1))
-        cells, counts = cells[firsts], np.diff(firsts, append=len(cells))
-        rows, columns = cells >> bits, cells & (2**bits - 1)
-        starts = np.searchsorted(rows, np.arange(len(texts) + 1, dtype=narrow))
-        return sparse.csr_matrix((self._values(rows, columns, counts), columns, starts), (len(texts), len(self.keys)))
+    def _rows(self, texts: SplitTexts) -> SparseRows:
+        known = (columns := self._columns(texts)) >= 0
+        rows = np.broadcast_to(texts.rows.astype(np.int32), columns.shape)[known]
+        counts = SparseRows.counted(rows, columns[known], len(texts), len(self.keys))
+        return replace(counts, values=self._values(counts.rows, counts.columns, counts.values))
 
     def _values(self, rows: np.ndarray, columns: np.ndarray, counts: np.ndarray) -> np.ndarray:
         values = (1 + np.log(np.arange(1, counts.max(initial=1) + 1)))[counts - 1] * self.idf[columns]

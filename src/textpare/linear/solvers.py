@@ -20,12 +20,6 @@ _SHRINKAGE = 0.5
 _PENALTY = 0.4
 
 
-def scores(rows: Any, weights: np.ndarray) -> np.ndarray:
-    """Dense rows are multiplied in double precision, where the batch's size cannot show in the rounded result."""
-    product = rows @ (weights[:-1] if sparse.issparse(rows) else weights[:-1].astype(np.float64))
-    return np.asarray(product + weights[-1], np.float32)
-
-
 def fit_svm(rows: sparse.csr_matrix, targets: np.ndarray, task: Task) -> np.ndarray:
     """scikit-learn's LinearSVC with its default penalty: what a sensible person tries first."""
     return _one_against_rest(rows, task.indicators(targets), 1.0, lambda _: None)

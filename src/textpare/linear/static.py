@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
-from scipy import sparse
 from tokenizers import Tokenizer
 
 from textpare.data.streaming import chunks
 from textpare.linear.ngrams import BATCH
+from textpare.linear.sparse_rows import SparseRows
 from textpare.linear.vectors import unit
 from textpare.text.budget import word_tokens
 from textpare.text.hash_index import HashIndex
@@ -51,7 +51,7 @@ class StaticVectors:
         """With these texts' words and IDF."""
         known, lengths = self._knowing(texts), np.linalg.norm(self.table.astype(np.float32), axis=1).clip(1)
         frequency = sum(
-            np.bincount(known._counts(batch).indices, minlength=len(self.table)) for batch in texts.batches(BATCH)
+            np.bincount(known._counts(batch).columns, minlength=len(self.table)) for batch in texts.batches(BATCH)
         )
         return replace(known, weights=((np.log((1 + len(texts)) / (1 + frequency)) + 1) / lengths).astype(np.float32))
 
@@ -61,10 +61,9 @@ class StaticVectors:
 
     def word_parts(self, text: SplitTexts) -> np.ndarray:
         """For each word of one text, its part of that text's vector."""
-        words = self._by_word(text)[1][text.words]
-        counts = np.bincount(words.indices, minlength=len(self.table))[words.indices]
-        words.data = ((1 + np.log(counts)) / counts * self.weights[words.indices]).astype(np.float32)
-        parts = words @ self._floats
+        words = self._by_word(text)[1].take(text.words)
+        counts = np.bincount(words.columns, minlength=len(self.table))[words.columns]
+        parts = replace(words, values=(1 + np.log(counts)) / counts * self.weights[words.columns]) @ self._floats
         return parts / np.linalg.norm(parts.sum(axis=0)).clip(1e-9)
 
     def save(self, folder: Path) -> None:
@@ -82,22 +81,19 @@ class StaticVectors:
         words = self._pieces(
             hashes, np.append(texts.spellings, "")[firsts.clip(max=len(texts.hashes))], self._index.find(hashes), True
         )
-        return replace(self, hashes=hashes, starts=words.indptr.astype(np.int64), tokens=words.indices.astype(np.int32))
+        return replace(self, hashes=hashes, starts=words.starts.astype(np.int64), tokens=words.columns.astype(np.int32))
 
-    def _vectors(self, counts: sparse.csr_matrix) -> np.ndarray:
-        counts.data = (1 + np.log(counts.data)) * self.weights[counts.indices]
-        return unit(counts @ self._floats)
+    def _vectors(self, counts: SparseRows) -> np.ndarray:
+        values = (1 + np.log(counts.values, dtype=np.float32)) * self.weights[counts.columns]
+        return unit(replace(counts, values=values) @ self._floats)
 
-    def _counts(self, texts: SplitTexts) -> sparse.csr_matrix:
-        """Texts by tokens. The order within a row follows from that text alone, and so does the rounding of its sum."""
+    def _counts(self, texts: SplitTexts) -> SparseRows:
+        """Texts by tokens."""
         counted, pieces = self._by_word(texts)
-        words, starts = texts.words[counted], np.append(0, np.cumsum(counted))[texts.starts]
-        return (
-            sparse.csr_matrix((np.ones(len(words), np.float32), words, starts), (len(texts), len(texts.hashes)))
-            @ pieces
-        )
+        words = pieces.take(texts.words[counted])
+        return SparseRows.counted(np.repeat(texts.rows[counted], words.sizes), words.columns, len(texts), words.width)
 
-    def _by_word(self, texts: SplitTexts) -> tuple[np.ndarray, sparse.csr_matrix]:
+    def _by_word(self, texts: SplitTexts) -> tuple[np.ndarray, SparseRows]:
         """Whether each of the texts' words counts, and the spellings by tokens."""
         lengths, places, wanted = (
             np.diff(texts.starts),
@@ -110,7 +106,7 @@ class StaticVectors:
 
     def _pieces(
         self, hashes: np.ndarray, spellings: np.ndarray, places: np.ndarray, wanted: np.ndarray | bool
-    ) -> sparse.csr_matrix:
+    ) -> SparseRows:
         """Words by tokens. `places` are theirs among the known words; of the others, only those `wanted` get any."""
         tokens, firsts = self.tokens, self.starts[places]
         sizes = np.where(places < 0, 0, self.starts[places + 1] - firsts)
@@ -122,9 +118,7 @@ class StaticVectors:
             firsts[new], sizes[new] = (len(tokens) + np.cumsum(counts) - counts)[numbers], counts[numbers]
             tokens = np.concatenate([tokens, found])
         taken, starts = ranges(firsts, sizes)
-        return sparse.csr_matrix(
-            (np.ones(len(taken), np.float32), tokens[taken], starts), (len(hashes), len(self.table))
-        )
+        return SparseRows(np.ones(len(taken), np.int8), tokens[taken], starts, len(self.table))
 
     def __getstate__(self) -> dict[str, object]:
         return {one.name: getattr(self, one.name) for one in fields(self)}  # without what is made on first use

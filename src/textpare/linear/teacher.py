@@ -9,9 +9,8 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from textpare.data.example import same_text_key
-from textpare.linear import solvers
 from textpare.linear.blend import Blend
-from textpare.linear.features import LIKENESS, NGRAMS, STATIC, Batch, Features, features_of
+from textpare.linear.features import LIKENESS, NGRAMS, STATIC, Batch, Features, features_of, linear_scores
 from textpare.linear.ngrams import Vocabulary
 from textpare.linear.static import StaticVectors
 from textpare.storage import read_json, write_json
@@ -59,7 +58,7 @@ class Teacher:
         return self.scores_of(features_of(batch, self.vocabulary, self.static if wanted else None))
 
     def scores_of(self, features: Features) -> dict[str, np.ndarray]:
-        found = {name: solvers.scores(features.get(name, features[NGRAMS]), one) for name, one in self.members.items()}
+        found = {name: linear_scores(features.get(name, features[NGRAMS]), one) for name, one in self.members.items()}
         baseline = found["svm" if "svm" in found else "ridge"]
         return {"linear": baseline} | ({"teacher": self.mix.scores(found)} if len(found) > 1 else {})
 

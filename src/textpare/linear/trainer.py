@@ -9,7 +9,7 @@ import numpy as np
 
 from textpare.linear import solvers
 from textpare.linear.blend import Blend, blended_loss
-from textpare.linear.features import FROZEN, LIKENESS, NGRAMS, STATIC, Batch, features_of
+from textpare.linear.features import FROZEN, LIKENESS, NGRAMS, STATIC, Batch, features_of, linear_scores
 from textpare.linear.ngrams import Vocabulary
 from textpare.linear.static import StaticVectors
 from textpare.linear.teacher import FOLDS, CrossFit, Teacher, fold_of
@@ -39,6 +39,7 @@ class TeacherTrainer:
         self.vocabulary = Vocabulary.fit(self.batch.texts, min(_MAX_FEATURES, max(20_000, _MAX_WEIGHTS // task.width)))
         self.static = static.fitted(self.batch.texts) if static else None
         self.features = features_of(self.batch, self.vocabulary, self.static)
+        self.features[NGRAMS] = self.features[NGRAMS].for_fitting()
         self.rows = self.features[NGRAMS]
         self._held_out: dict[str, np.ndarray] = {}
         self._evidence_weights: dict[int, np.ndarray] = {}
@@ -128,7 +129,7 @@ class TeacherTrainer:
                 if name == self.task.evidence_member and features is self.rows
                 else self._solve(name, features, self.folds != fold)
             )
-            parts.append(solvers.scores(features[self.held_rows[folds == fold]], weights))
+            parts.append(linear_scores(features[self.held_rows[folds == fold]], weights))
         return np.concatenate(parts)
 
     def _solve(self, name: str, features: Any, chosen: np.ndarray | None) -> np.ndarray:

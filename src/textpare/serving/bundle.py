@@ -22,7 +22,7 @@ _CODE = (
     *(f"{layer}/**/*.py" for layer in ("serving", "classifier", "context", "linear", "tasks", "runs", "data", "text")),
 )
 _NEEDED = (
-    *("numpy", "scipy", "safetensors", "tokenizers", "regex", "joblib"),
+    *("numpy", "safetensors", "tokenizers", "regex", "joblib"),
     *("chardet", "filelock", "openpyxl", "platformdirs", "psutil", "pyyaml", "tqdm"),
     *("fastapi", "httptools", "prometheus-client", "pydantic", "uvicorn"),
 )

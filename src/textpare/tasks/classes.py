@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
-from scipy.special import log_softmax, logsumexp, softmax
 
 from textpare.data.prediction import Prediction
 from textpare.tasks.counts import Counts, calibration_error
+from textpare.tasks.odds import log_softmax, softmax
 from textpare.tasks.task import MISTAKES, Measure, Task
 
 if TYPE_CHECKING:
     import torch
+    from scipy import sparse
 
 UNKNOWN = -100  # the target of a label that training never saw; torch's losses pass over it
 
@@ -30,12 +30,14 @@ class Classification(Task):
         index = {label: place for place, label in enumerate(self.labels)}
         return np.array([index.get(label, UNKNOWN) for label in labels], np.int64)
 
-    def indicators(self, targets: np.ndarray) -> sparse.csc_matrix:
+    def indicators(self, targets: np.ndarray) -> "sparse.csc_matrix":
+        from scipy import sparse
+
         places = (np.arange(len(targets)), targets)
         return sparse.csc_matrix((np.ones(len(targets), np.float32), places), (len(targets), self.width))
 
     def loss(self, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        logs, own = log_softmax(scores, axis=1), (np.arange(len(targets)), targets.astype(int))
+        logs, own = log_softmax(scores), (np.arange(len(targets)), targets.astype(int))
         gradient = np.exp(logs)
         gradient[own] -= 1
         return -logs[own], gradient
@@ -57,7 +59,7 @@ class Classification(Task):
         return [self.labels[place] for place in scores.argmax(axis=1).tolist()]
 
     def predictions(self, scores: np.ndarray) -> list[dict[str, Any]]:
-        chances = softmax(scores.astype(np.float64), axis=1).tolist()
+        chances = softmax(scores.astype(np.float64)).tolist()
         return [
             {"prediction": answer, "confidence": max(row), "probabilities": dict(zip(self.labels, row, strict=True))}
             for answer, row in zip(self.answers(scores), chances, strict=True)
@@ -68,15 +70,19 @@ class Classification(Task):
         return best[:, -1] - best[:, -2]
 
     def regrets(self, scores: np.ndarray, better: np.ndarray) -> np.ndarray:
-        chances = softmax(better, axis=1)
+        chances = softmax(better)
         return chances.max(axis=1) - chances[np.arange(len(scores)), scores.argmax(axis=1)]
 
     def doubts(self, scores: np.ndarray) -> np.ndarray:
-        return 1 - softmax(scores, axis=1).max(axis=1)
+        return 1 - softmax(scores).max(axis=1)
 
     def surprise(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
         own = np.arange(self.width) == targets[:, None]
-        return logsumexp(np.where(own, -np.inf, scores), axis=1) - scores[own] - np.log(min(MISTAKES, self.width - 1))
+        return (
+            np.logaddexp.reduce(np.where(own, -np.inf, scores), axis=1)
+            - scores[own]
+            - np.log(min(MISTAKES, self.width - 1))
+        )
 
     def direction(self, prediction: Prediction) -> np.ndarray:
         """The answer against its rivals, each by its probability: the slope of the answer's log-odds."""

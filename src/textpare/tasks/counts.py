@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from textpare.data.prediction import Prediction
 
@@ -58,6 +57,8 @@ def f1_by_label(
     names: Sequence[str], labels: Sequence[Any], answers: Sequence[Any]
 ) -> Callable[[np.ndarray], np.ndarray]:
     """Each class's or tag's F1 on the rows at the given places."""
+    from scipy import sparse
+
     index = {name: place for place, name in enumerate(names)}
 
     def marked(values: Sequence[Any]) -> sparse.csr_matrix:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from textpare.data.prediction import Prediction
 from textpare.tasks.task import Measure, Task
 
 if TYPE_CHECKING:
     import torch
+    from scipy import sparse
 
 NEAR = 0.1  # a score's confidence is the chance of being within this share of the scale
 
@@ -50,7 +50,9 @@ class Regression(Task):
     def labels_of(self, targets: np.ndarray) -> list[Any]:
         return (targets.ravel().astype(np.float64) * self.spread + self.middle).tolist()
 
-    def indicators(self, targets: np.ndarray) -> sparse.csc_matrix:
+    def indicators(self, targets: np.ndarray) -> "sparse.csc_matrix":
+        from scipy import sparse
+
         return sparse.csc_matrix(targets)
 
     def loss(self, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

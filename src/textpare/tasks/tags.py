@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy import sparse
-from scipy.special import expit, log_expit
 
 from textpare.data.prediction import Prediction
 from textpare.tasks.counts import Counts, calibration_error
+from textpare.tasks.odds import expit, log_expit
 from textpare.tasks.task import MISTAKES, Measure, Task
 
 if TYPE_CHECKING:
     import torch
+    from scipy import sparse
 
 _CUTS = 200
 _STEADY_ROWS = 40  # a tag with this many held-out rows gets a threshold halfway between its own and the shared one
@@ -70,7 +70,9 @@ class Tagging(Task):
             found[row, [index[tag] for tag in tags if tag in index]] = 1
         return found
 
-    def indicators(self, targets: np.ndarray) -> sparse.csc_matrix:
+    def indicators(self, targets: np.ndarray) -> "sparse.csc_matrix":
+        from scipy import sparse
+
         return sparse.csc_matrix(targets)
 
     def loss(self, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -124,6 +126,8 @@ class Tagging(Task):
         return super().is_right(list(map(set, labels)), list(map(set, answers)))
 
     def measures(self, labels: Sequence[Any], answers: Sequence[Any]) -> dict[str, Measure]:
+        from scipy import sparse
+
         truth, given, _ = _matrices(labels, answers)
         cells = sparse.csr_matrix(np.hstack([truth & given, truth, given]).T, dtype=np.float64)
 

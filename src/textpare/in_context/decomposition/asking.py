@@ -92,6 +92,11 @@ class Asker:
             pending = [at for at in pending if at not in answers]
         return [answers[at] for at in range(len(questions))]
 
+    @property
+    def expects(self) -> bool:
+        """Whether a score is the expected value, and not the likeliest answer as in the paper."""
+        return bool(self.likings) or self.wording.groups == "summed"
+
     def request(self, question: Question) -> Request:
         return self._fit(question, [], None)[0]
 

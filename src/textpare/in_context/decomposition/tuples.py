@@ -14,14 +14,18 @@ from textpare.notices import progress
 
 @dataclass(frozen=True)
 class Explored:
-    """One labelled text, walked under every fixed policy."""
+    """One labelled text, walked under every fixed policy. With `expects`, a score is a walk's expected value."""
 
     query: Query
     truth: Label
     walks: dict[Fixed, Walk]
+    expects: bool = False
 
     def loss(self, policy: Fixed) -> float:
-        label = self.walks[policy].label
+        return self.loss_of(self.walks[policy])
+
+    def loss_of(self, one: Walk) -> float:
+        label = one.best_guess() if self.expects else one.label
         assert label is not None
         return self.query.space.loss(label, self.truth)
 
@@ -54,6 +58,8 @@ def explore(
                 for policy in fixed_policies(width, depth)
             }
             for row, (query, truth) in enumerate(batch):
-                explored.append(Explored(query, truth, {policy: found[row] for policy, found in walks.items()}))
+                explored.append(
+                    Explored(query, truth, {policy: found[row] for policy, found in walks.items()}, asker.expects)
+                )
             bar.update(len(batch))
     return explored, memo

@@ -1,0 +1,22 @@
+"""From scores to probabilities, without SciPy, which a bundle lacks."""
+
+from typing import Any
+
+import numpy as np
+
+
+def log_softmax(scores: np.ndarray) -> np.ndarray:
+    shifted = scores - scores.max(axis=1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    return np.exp(log_softmax(scores))
+
+
+def log_expit(scores: Any) -> np.ndarray:
+    return -np.logaddexp(0, np.negative(scores))
+
+
+def expit(scores: Any) -> np.ndarray:
+    return np.exp(log_expit(scores))
