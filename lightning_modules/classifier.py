@@ -10,7 +10,7 @@ from torchmetrics import CatMetric
 
 from textpare.callbacks.early_stop import StopIfNeedless
 from textpare.callbacks.seen_rows import KeepVectors
-from textpare.classifier import fitting
+from textpare.classifier import fitting, interim
 from textpare.classifier.export import NotExportable, to_onnx
 from textpare.classifier.onnx_network import OnnxNetwork
 from textpare.classifier.probe import start_head
@@ -174,10 +174,10 @@ class TextClassifier(LightningModule):
             metric.reset()
 
     def held_out_loss(self, share: float) -> float:
-        return fitting.held_out_loss(self.data.prepared, self._logits, share)
+        return interim.held_out_loss(self.data.prepared, self._logits, share)
 
     def is_needless(self) -> bool:
-        return fitting.is_needless(self.data.prepared, self._logits)
+        return interim.is_needless(self.data.prepared, self._logits)
 
     def finish(self, data: MinimizedData) -> Finished:
         network: Logits | None = None

@@ -10,6 +10,7 @@ import pytest
 
 from tests import released, tiny
 from tests.conftest import DOWNLOADS
+from tests.served import as_command
 from textpare.commands.main import VERBS
 from textpare.presets import presets
 from textpare.training.lightning_cli import TextpareCLI
@@ -77,7 +78,8 @@ def test_the_docs_link_to_what_exists():
 
 @pytest.mark.readme
 def test_the_readmes_commands_run():
-    """`make quickstart` is replaced by its recipe; the lines that install or test are how we got here."""
+    """`make quickstart` is replaced by its recipe; the lines that install or test are how we got here. The server
+    gets a free port."""
     quickstart = re.search(r"quickstart: install\n\t\$\(BIN\)/(.*)", (ROOT / "Makefile").read_text()).group(1)
     for name in ("cli.py", "configs"):
         Path(name).symlink_to(ROOT / name)
@@ -89,10 +91,19 @@ def test_the_readmes_commands_run():
     for language, block in re.findall(
         r"```(sh|python)\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL
     ):
-        script = re.sub(r"^(make|source|pip) .*", "", block.replace("make quickstart", quickstart), flags=re.MULTILINE)
+        script = re.sub(
+            r"^(make|source|pip|curl|python cli.py serve) .*",
+            "",
+            block.replace("make quickstart", quickstart),
+            flags=re.MULTILINE,
+        )
         subprocess.run(
             ["bash", "-ec", script] if language == "sh" else [sys.executable, "-c", block], env=environment, check=True
         )
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    with as_command(*re.search(r"^python cli.py serve ([^#\n]*)", readme, re.MULTILINE)[1].split()) as served:
+        status, body = served.send("/predict", re.search(r"^curl .* -d '(.*)'", readme, re.MULTILINE)[1].encode())
+    assert status == 200 and body["predictions"][0]["prediction"] in tiny.TOPICS
     assert tiny.read_json("runs/bbc/metrics.json")["test/macro_f1"] >= 0.94
     assert tiny.read_json("runs/bbc_headlines/metrics.json")["test/accuracy"] >= 0.7
     assert [row["prediction"] for row in tiny.read_csv("predictions.csv")] == ["business", "sports"]

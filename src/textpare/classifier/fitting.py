@@ -1,12 +1,11 @@
 """What is fitted on held-out rows once the network is trained: the blend, the cascade, the answers and the scope."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from textpare.classifier.model import MinimizedClassifier, Reading, Scores, SecondStage
-from textpare.classifier.neighbours import Neighbours
+from textpare.classifier.held_out import HeldOut, held_out, neighbours_of
+from textpare.classifier.model import MinimizedClassifier, SecondStage
 from textpare.classifier.preparing import Prepared
 from textpare.classifier.reliability import outcomes
 from textpare.classifier.scope import Scope, cosines
@@ -15,63 +14,22 @@ from textpare.data.example import Example
 from textpare.data.prediction import Outcomes, Prediction
 from textpare.data.splits import subsample
 from textpare.errors import require
-from textpare.linear import solvers
-from textpare.linear.blend import Blend, blended_loss
+from textpare.linear.blend import Blend
 from textpare.linear.cascade import fit_threshold
-from textpare.linear.features import Batch, linear_scores
+from textpare.linear.features import Batch
 from textpare.linear.teacher import FOLDS
 from textpare.linear.trainer import TeacherTrainer
 from textpare.runs.finished import Finished
 
-_FEWEST_ROWS = 300
-_ROWS_TO_STOP_BY, _CROSSED_ROWS = 100, 2_000
+_CROSSED_ROWS = 2_000
 _KNOWN_ROWS = 3_000  # the most that the scope keeps
 _BY_FOLDS = "With so few labels no rows were set aside. These scores are cross-validated"
-
-Scorer = Callable[[list[list[int]]], np.ndarray]
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """Rows with the scores of models that did not learn from them: the validation rows or, with few labels, the
-    training rows at `places`, by folds."""
-
-    rows: list[Example]
-    batch: Batch
-    scores: Scores
-    reading: Reading | None
-    places: np.ndarray | None = None
-
-    def take(self, rows: np.ndarray) -> "HeldOut":
-        scores, places = {name: one[rows] for name, one in self.scores.items()}, self.places
-        reading = self.reading and self.reading.take(rows)
-        return HeldOut(
-            [self.rows[at] for at in rows],
-            self.batch.take(rows),
-            scores,
-            reading,
-            None if places is None else places[rows],
-        )
-
-
-def held_out_loss(prepared: Prepared, logits: Scorer, share: float) -> float:
-    """The loss that the model would have if it were finished now, on this share of the validation rows."""
-    return blended_loss(*_sampled(prepared, logits, share), prepared.task)
-
-
-def is_needless(prepared: Prepared, logits: Scorer) -> bool:
-    """Whether leaving every row with the first stage would now cost no more than half of what the cascade may lose."""
-    if len(prepared.dataset.validation) < _ROWS_TO_STOP_BY:
-        return False
-    (scores, targets), task = _sampled(prepared, logits, 1 / 3), prepared.task
-    full = Blend.fit(scores, targets, task).scores(scores)
-    return 100 * task.regrets(scores["teacher"], full).mean() <= (prepared.settings.cascade_loss or 0) / 2
 
 
 def finish(prepared: Prepared, network: Logits | None, *, calibrate: bool) -> Finished[MinimizedClassifier]:
     """The teacher may learn from the validation rows only once all else has been fitted on them."""
     with prepared.ledger.phase("calibration"):
-        held = _by_folds(prepared, network) or _validation(prepared, network)
+        held = held_out(prepared, network)
         model = _model(prepared, held, network, calibrate=calibrate)
         if prepared.task.several_a_row and FOLDS <= len(held.rows) <= _CROSSED_ROWS:
             predictions, evidence = _crossed(prepared, held, network, calibrate=calibrate), None
@@ -89,59 +47,10 @@ def finish(prepared: Prepared, network: Logits | None, *, calibrate: bool) -> Fi
             trainer = TeacherTrainer(Batch.of(rows), targets, prepared.task, model.teacher.static)
             model.teacher = prepared.minimizer.teacher = trainer.teacher(model.teacher.mix)
         if model.second and model.second.neighbours and held.reading and held.places is None:
-            model.second = replace(model.second, neighbours=_neighbours(prepared, held.reading.vectors))
+            model.second = replace(model.second, neighbours=neighbours_of(prepared, held.reading.vectors))
     weights = {f"blend/{name}": weight for name, weight in model.second.blend.weights.items()} if model.second else {}
     notes = [] if held.places is None else [f"{_BY_FOLDS}{', with the encoder frozen' if network else ''}."]
     return Finished("classifier", model, held.rows, predictions, refitted, weights | prepared.metrics, notes, evidence)
-
-
-def _sampled(prepared: Prepared, logits: Scorer, share: float) -> tuple[Scores, np.ndarray]:
-    targets, known = prepared.targets("validation")
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(known))[: max(_FEWEST_ROWS, round(share * known.sum()))]
-    with prepared.ledger.phase("validation"):
-        scores = {"network": logits([prepared.ids["validation"][row] for row in rows])}
-        if prepared.settings.blend:
-            batch = Batch.of([prepared.dataset.validation[row] for row in rows])
-            scores["teacher"] = prepared.teacher.scores(batch)["teacher"]
-    return scores, targets[rows]
-
-
-def _neighbours(prepared: Prepared, validation: np.ndarray | None = None) -> Neighbours | None:
-    """The rows that training read last and, given their vectors, the validation rows."""
-    if prepared.seen is None or not (prepared.settings.blend and prepared.task.can_vote):
-        return None
-    places, vectors = prepared.seen
-    targets = prepared.targets("train")[0][places]
-    if validation is not None:
-        more, known = prepared.targets("validation")
-        vectors, targets = np.vstack([vectors, validation[known]]), np.append(targets, more[known])
-    return Neighbours.of(vectors, targets, prepared.task.width)
-
-
-def _validation(prepared: Prepared, network: Logits | None) -> HeldOut:
-    batch = Batch.of(rows := prepared.dataset.validation)
-    reading = Reading(prepared.pared["validation"], *network.outputs(prepared.ids["validation"])) if network else None
-    return HeldOut(rows, batch, prepared.teacher.scores(batch), reading and reading.among(_neighbours(prepared)))
-
-
-def _by_folds(prepared: Prepared, network: Logits | None) -> HeldOut | None:
-    """The frozen encoder stands in for the network, which cannot be trained again for each fold."""
-    folded, frozen, reading = prepared.folded, prepared.frozen, None
-    if not prepared.dataset.few_labels or folded is None or (network and frozen is None):
-        return None
-    if frozen is not None:
-        targets, folds = prepared.targets("train")[0], folded.folds
-        logits, votes = np.zeros((2, len(frozen), prepared.task.width), np.float32)
-        voting = _neighbours(prepared) is not None
-        for fold in np.unique(folds[folded.places]):
-            weights = solvers.fit_by_loss(frozen[folds != fold], targets[folds != fold], prepared.task)
-            logits[folds == fold] = linear_scores(frozen[folds == fold], weights)
-            if voting:
-                others = Neighbours.of(frozen[folds != fold], targets[folds != fold], prepared.task.width)
-                votes[folds == fold] = others.scores(frozen[folds == fold])
-        reading = Reading(prepared.pared["train"], logits, frozen, votes if voting else None).take(folded.places)
-    rows = [prepared.dataset.train[at] for at in folded.places]
-    return HeldOut(rows, Batch.of(rows), folded.scores, reading, folded.places)
 
 
 def _model(prepared: Prepared, held: HeldOut, network: Logits | None, *, calibrate: bool) -> MinimizedClassifier:
@@ -170,7 +79,7 @@ def _model(prepared: Prepared, held: HeldOut, network: Logits | None, *, calibra
         if settings.cascades and known.any():
             threshold = fit_threshold(scores["teacher"], full, model.task, settings.cascade_loss or 0.0)
             threshold = threshold if any(blend.weights[name] for name in held.reading.scores) else 0.0
-        neighbours = _neighbours(prepared) if blend.weights.get("neighbours") else None
+        neighbours = neighbours_of(prepared) if blend.weights.get("neighbours") else None
         blend = replace(
             blend,
             weights={name: weight for name, weight in blend.weights.items() if neighbours or name != "neighbours"},

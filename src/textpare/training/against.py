@@ -70,7 +70,9 @@ class Rival:
         }
         if task.labels:
             ours, theirs = (f1_by_label(task.labels, labels, answers) for answers in (own, self.answers))
-            gains = resample({"": lambda places: ours(places) - theirs(places)}, len(rows))[""]
+            gains = resample({"": lambda places: ours(places) - theirs(places)}, len(rows), [row.kin for row in rows])[
+                ""
+            ]
             for name, gain, resampled in zip(
                 task.labels, (ours(every := np.arange(len(rows))) - theirs(every)).tolist(), gains, strict=True
             ):

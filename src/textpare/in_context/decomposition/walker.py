@@ -60,12 +60,13 @@ class Walk:
         return min(1.0, sum(near))
 
     def best_guess(self) -> Label:
-        """Of a score, the mean under the LLM's probabilities, which has a lower squared error than its likeliest."""
+        """Of a score, the mean under the LLM's probabilities, which has a lower squared error than its likeliest. A
+        summed walk's first question was about the whole scale, and counts as much as where the walk ended."""
         assert self.label is not None
         if not isinstance(self.query.space, Interval):
             return self.label
-        distribution = self.distribution() or {self.label: 1.0}
-        return float(np.dot(list(distribution), list(distribution.values())))
+        readings = [self.distribution() or {self.label: 1.0}, *(answer.members for _, answer in self.steps[:1])]
+        return float(np.mean([np.dot(list(one), list(one.values())) for one in readings if one]))
 
     def prediction(self, *, expected: bool = False) -> Prediction:
         """The LLM's own answer or, of a score, its `expected` value. Only a flat or a summed walk has a probability for
