@@ -25,9 +25,10 @@ def time_steps(data: Path, backbone: str, recipe: str, steps: int) -> tuple[int,
 
     from textpare.context.minimizer import Minimizer
     from textpare.context.recipe import Recipe
+    from textpare.networks.device import best_device
     from textpare.networks.encoder import Encoder, pad
     from textpare.networks.network import Network
-    from textpare.networks.pretrained import best_device, load_tokenizer
+    from textpare.networks.pretrained import load_tokenizer
     from textpare.text.budget import Budget
 
     device, parsed = best_device(), Recipe.parse(recipe)
@@ -110,7 +111,7 @@ def matmul_peak() -> float:
     """The best fp32 rate of square matrix products on all cores, or on the GPU."""
     import torch
 
-    from textpare.networks.pretrained import best_device
+    from textpare.networks.device import best_device
 
     device, rates = best_device(), []
     for size in (1024, 2048, 8192)[: 3 if device.type == "cuda" else 2]:

@@ -55,7 +55,7 @@ class InContextData(LabelledData):
         chat_template: False for a base model whose tokenizer has a chat template all the same. Servers and
             models for images always use theirs.
         relabel: In a sub-question, show demonstrations under their groups. A decoder then cannot reuse its cache.
-        one_prompt: With `free`, ask both questions in one prompt.
+        one_prompt: With `free`, ask both questions in one prompt. That sums the groups, by letters.
         candidates: How many distinct texts the LLM writes for a row. Default: 4, or 1 with `flat`.
         metric: What a candidate is picked for; rouge1 is recall. Default: rouge1, or rouge1_f1 with `auto`.
         reply_tokens: The most tokens in a written text. Default: half as many again as a long target has.
@@ -130,7 +130,12 @@ class InContextData(LabelledData):
             ),
             embedder=embedder or "",
             retriever=find_retriever(retriever),
-            wording=Wording(instruction, groups=groups, relabel=relabel, one_prompt=one_prompt),
+            wording=Wording(
+                instruction,
+                groups="letters" if one_prompt and groups == "summed" else groups,
+                relabel=relabel,
+                one_prompt=one_prompt,
+            ),
             method=Method(
                 start, shots, shortlist=shortlist, ask_below=ask_below, width=width, depth=depth, within=within
             ),

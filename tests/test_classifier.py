@@ -14,7 +14,7 @@ import textpare
 from tests import tiny
 from tests.tiny import read_csv, read_json, read_jsonl
 from textpare.lightning_modules.classifier import TextClassifier
-from textpare.networks import pretrained
+from textpare.networks import device
 
 TEXTS = ["bread and soup", "the coach of the team was very good with a new goal", "robot"]
 
@@ -182,7 +182,7 @@ def test_bf16_mixed_runs_everywhere_with_clipping_and_class_weights(fit, spy):
 def test_half_precision_is_chosen_only_where_it_is_native(bf16, capability, chosen, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation=True: bf16 or including_emulation)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (capability, 0))
-    assert pretrained.native_half("cuda") == chosen
+    assert device.native_half("cuda") == chosen
 
 
 def test_the_run_folder_and_its_metrics(trained):

@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from transformers import BertModel
 
 import textpare
 from tests import tiny
-from tests.scripted import truthful
+from tests.scripted import Failure, truthful
 from tests.tiny import read_json, read_jsonl, topic_of
+from textpare.commands.compare import _check_flags
 from textpare.data.example import Example
 from textpare.in_context.cheap import fit_classes
 from textpare.in_context.decomposition.asking import Answer, Query
@@ -26,7 +28,9 @@ from textpare.in_context.retrieval.retriever import Rows
 from textpare.in_context.selection import Trial, _sure_from, _ties
 from textpare.linear.vectors import unit
 from textpare.networks.embedder import Embedder
+from textpare.studies.grid import Grid
 from textpare.tasks.classes import Classification
+from textpare.tasks.predictor import Options
 
 LABELS = tuple(tiny.TOPICS)
 
@@ -122,10 +126,11 @@ def test_a_summed_score_is_the_expected_value(fit_icl, server):
     assert all(row["prediction"] == pytest.approx(4.5, abs=0.01) for row in read_jsonl("run/predictions.jsonl"))
 
 
-def test_the_driven_policy_does_not_split_without_a_clear_gain(four, server):
+def test_the_driven_policy_does_not_split_without_a_clear_gain(four, server, cli):
     server.script = biased()
     assert "so it asks one flat question" in four("--data.width=2", "--data.depth=2", config="sicl_driven").out
     assert {len(row["trace"]) for row in read_jsonl("run/predictions.jsonl")} == {1}
+    assert "about 200 LLM calls" in cli("predict", "--run=run", "--input=four.csv", "--output=o.csv", "--dry_run").out
 
 
 def test_icl_asks_only_about_the_rows_that_it_doubts(fit_icl, server, cli):
@@ -153,7 +158,7 @@ def test_a_large_gap_on_few_rows_is_no_tie():
 def test_one_sure_mistake_does_not_send_every_row_to_the_llm():
     cheap = np.column_stack([np.linspace(0.1, 6, 40), np.zeros(40)])
     full = np.where(np.isin(np.arange(40), [0, 1, 3, 5, 39])[:, None], [0, 2.0], cheap)
-    assert 0.75 < _sure_from(cheap, full, Classification(["a", "b"])) < 0.95
+    assert 0.75 < _sure_from(cheap, full, Classification(["a", "b"])) < 0.99
 
 
 def test_with_few_rows_the_cheap_side_is_the_classes_centres():
@@ -187,7 +192,7 @@ def test_running_out_of_memory_halves_the_batch_or_stops(llms, monkeypatch):
     monkeypatch.setattr(llm, "_reply", cramped)
     requests = [Request(f"soup {n}", "Which?", ("food", "tech")) for n in range(9)]
     llm.answer(requests, replies.__setitem__)
-    assert len(replies) == 9 and llm.batch_size == 2 and not any(one.error for one in replies.values())
+    assert len(replies) == 9 and llm._batches.size == 2 and not any(one.error for one in replies.values())
     room = 0
     with pytest.raises(textpare.TextpareError, match="out of memory on one prompt"):
         llm.answer(requests, replies.__setitem__)
@@ -219,6 +224,10 @@ def test_a_loaded_model_goes_where_it_is_told(cli, trained, topics):
     predict = ["predict", "--run", trained, "--input", topics, "--output=out.csv", "--cascade=false"]
     assert "no mps device" in cli(*predict, "--trainer.accelerator=mps", ok=False).error
     assert "90 ok" in cli(*predict, "--trainer.accelerator=cpu").out
+    elsewhere, here = textpare.load(trained, accelerator="mps"), textpare.load(trained)
+    assert here.predict(["soup"], cascade=False)
+    with pytest.raises(textpare.TextpareError, match="no mps device"):
+        elsewhere.predict(["soup"], cascade=False)
 
 
 def test_a_cpu_that_computes_in_bf16_uses_it(trained, backbone, llms, monkeypatch, cli):
@@ -244,4 +253,60 @@ def test_compare_checks_its_flags_before_the_first_trial(cli, topics):
         "--data.shots"
         in cli("compare", "--seeds=1,2", "--config=icl", "--data.train", topics, "--data.shotz=2", ok=False).error
     )
+    for grid, cause in (("data.shotz=1,2", "--data.shots"), ("data.groups=summed,sumed", "--data.groups takes")):
+        assert cause in cli("compare", "--grid", grid, "--config=icl", "--data.train", topics, ok=False).error
     assert not list(Path().glob("runs/*/trials"))
+    _check_flags(Grid.read(None, ["sicl_driven"], ["data.policy=free"], None, ["--data.one_prompt=true"]))
+
+
+def test_flags_that_meet_the_presets_repairs(fit_icl, server):
+    fit_icl("--data.policy=free", "--data.one_prompt=true", config="icl")
+    assert textpare.load("run").asker.wording.groups == "letters" and server.asked
+    assert (
+        "leave out --data.grouping"
+        in fit_icl("--data.grouping=confused", "--data.order=[food, sport, tech]", ok=False).error
+    )
+    fit_icl("--data.ask_below=1", "--run=insisted", config="icl")
+    assert textpare.load("insisted").predict(["soup"], cascade=False)[0].stage == "llm"
+
+
+def test_a_label_named_billing_is_no_fault_of_the_account_and_fallbacks_alone_are_no_result(
+    fit_icl, server, cli, topics
+):
+    refusal = Failure(400, "Invalid response_format: {'enum': ['billing', 'tech']}")
+    server.script = lambda asked: refusal if "response_format" in asked.body else truthful(asked)
+    fit_icl("--data.policy=flat")
+    server.script = lambda asked: Failure(400, "Something is amiss")
+    tiny.write_csv("new.csv", tiny.topic_rows(5, seed=9))
+    for _ in range(2):
+        result = cli("predict", "--run=run", "--input=new.csv", "--output=out.csv", ok=False)
+        assert "every row" in result.error and "Something is amiss" in result.err and not Path("out.csv").exists()
+
+
+def test_the_embedder_and_the_network_halve_their_batches_too(trained, backbone, monkeypatch):
+    rows, model = [Example(row["text"]) for row in tiny.topic_rows(20)], textpare.load(trained)
+    wanted, forward = (
+        (Embedder(str(backbone)).embed(rows), model.answer(rows, Options(cascade=False))),
+        BertModel.forward,
+    )
+
+    def cramped(self, input_ids, **inputs):
+        if len(input_ids) > 3:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return forward(self, input_ids, **inputs)
+
+    monkeypatch.setattr(BertModel, "forward", cramped)
+    assert Embedder(str(backbone)).embed(rows) == pytest.approx(wanted[0], abs=1e-5)
+    assert [one.prediction for one in model.answer(rows, Options(cascade=False))] == [
+        one.prediction for one in wanted[1]
+    ]
+
+
+@pytest.mark.parametrize("pooling", ["max", "weightedmean"])
+def test_the_rarer_poolings_ignore_padding(backbone, pooling):
+    embedder, rows = Embedder(str(backbone), pooling), [Example("soup and bread"), Example("a goal " * 9)]
+    hidden = (
+        embedder.model(**embedder.tokenizer([rows[0].text], return_tensors="pt")).last_hidden_state[0].detach().numpy()
+    )
+    wanted = hidden.max(axis=0) if pooling == "max" else np.arange(1, len(hidden) + 1) @ hidden
+    assert embedder.embed(rows)[0] == pytest.approx(unit(wanted[None])[0], abs=1e-5)

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from textpare.classifier.onnx_network import FILE, OnnxNetwork
+from textpare.networks.device import chosen_accelerator
 from textpare.runs.model_folder import readable
 
 
@@ -26,6 +27,7 @@ class StoredNetwork:
 
     def __init__(self, folder: Path, width: int) -> None:
         self.folder, self.width, self.is_onnx = folder, width, (folder / FILE).is_file()
+        self._accelerator = chosen_accelerator()
         self._content: dict[str, bytes] | Logits = {
             file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()
         }
@@ -38,7 +40,7 @@ class StoredNetwork:
                 else:
                     from textpare.networks.network import Network
 
-                    content = Network.from_files(content, self.width)
+                    content = Network.from_files(content, self.width, self._accelerator)
             self._content = content
         return content
 

@@ -1,10 +1,11 @@
 """Fit every combination of some settings and seeds, each in a process of its own."""
 
 import shlex
+from functools import cache
 from pathlib import Path
 
 from textpare.commands.flags import Parser, check_study_flags, study_parser
-from textpare.errors import require
+from textpare.errors import TextpareError, require
 from textpare.notices import inform
 from textpare.reporting.summary import program
 from textpare.reporting.tables import Table
@@ -14,6 +15,7 @@ from textpare.studies.grid import SEED, Grid
 from textpare.studies.trials import JOURNAL
 
 _SPLIT_SEED = "data.split_seed"
+_CHECKED_TRIALS = 24
 
 
 def parser() -> Parser:
@@ -57,9 +59,8 @@ def run(arguments: list[str]) -> None:
     from textpare.reporting.runs import Run
     from textpare.studies.claims import Claims
     from textpare.studies.study import Study
-    from textpare.training.lightning_cli import TextpareCLI
 
-    TextpareCLI("compare", list(shared.configs), list(shared.overrides))  # a mistake here would fail every trial
+    _check_flags(grid)
     inform(f"{len(cells):,} trials in {folder}")
     claims = Claims(folder.resolve().name if flags.storage else "compare", flags.storage or folder / JOURNAL)
     outcomes = Study(claims, folder.resolve().name, flags.workers).run(cells)
@@ -74,3 +75,24 @@ def run(arguments: list[str]) -> None:
         print(f"\n{len(failed):,} of {len(cells):,} trials failed. The same command tries them again.")
         print(Table(["trial", "cause"], [[outcome.cell.title, outcome.note] for outcome in failed]).as_text())
     print(f"Next: {program()} report {shlex.quote(str(folder))} --output report.html")
+
+
+def _check_flags(grid: Grid) -> None:
+    """A flag, or a value of an axis, that is refused in every trial which has it stops the study before it starts."""
+    from textpare.training.lightning_cli import TextpareCLI
+
+    trials = [frozenset((flag, value) for flag, value in own.items() if flag != SEED) for own in grid]
+
+    @cache
+    def refusal(own: frozenset[tuple[str, str]]) -> TextpareError | None:
+        flags = [f"--{flag}={value}" for flag, value in sorted(own)]
+        try:
+            TextpareCLI("compare", list(grid.shared.configs), [*grid.shared.overrides, *flags])
+        except TextpareError as error:
+            return error
+        return None
+
+    for step in (step for key, steps in grid.axes.items() if key != SEED for step in steps) if any(trials) else [{}]:
+        having = [own for own in dict.fromkeys(trials) if own >= set(step.items())][:_CHECKED_TRIALS]
+        if having and all(map(refusal, having)):
+            raise TextpareError(str(refusal(having[0])))

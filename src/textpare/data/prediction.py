@@ -7,6 +7,7 @@ from typing import Any
 from textpare.errors import require
 
 OK = "ok"
+SERVER_FAULTS = ("http_", "timeout", "connection_failed", "bad_response")  # how those statuses begin
 
 
 @dataclass(frozen=True)

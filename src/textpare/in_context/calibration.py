@@ -13,9 +13,9 @@ from textpare.in_context.decomposition.asking import Asker, Query, question_key
 from textpare.in_context.labels.space import Partition
 from textpare.in_context.model import InContextModel, make_asker
 from textpare.linear.vectors import unit
-from textpare.notices import progress
+from textpare.notices import progress, warn
 
-ROWS = 48
+_FEWEST_ROWS, _ROWS_A_LABEL, _MOST_ROWS = 48, 8, 480
 _ROUNDS = 10
 _TRUST = 5  # the rows at which a question's own likings count as much as the flat question's
 
@@ -23,12 +23,16 @@ _TRUST = 5  # the rows at which a question's own likings count as much as the fl
 def calls(model: InContextModel, *, calibrate: bool) -> int:
     """At most."""
     steps = 1 if not calibrate or model.method.policy == "flat" else 2 + (model.asker.wording.groups != "summed")
-    return min(ROWS, len(model.pool)) * steps
+    return min(_rows_wanted(model), len(model.pool)) * steps
+
+
+def _rows_wanted(model: InContextModel) -> int:
+    return min(_MOST_ROWS, max(_FEWEST_ROWS, _ROWS_A_LABEL * len(model.labels)))
 
 
 def study_llm(model: InContextModel, places: Sequence[int], *, calibrate: bool) -> InContextModel:
     """The flat question's likings serve for any other question that was not tried here."""
-    rows, root, scheme = model.pool.take(places[:ROWS]), model.asker.root, model.scheme
+    rows, root, scheme = model.pool.take(places[: _rows_wanted(model)]), model.asker.root, model.scheme
     labelled = list(zip(model.queries(rows, model.method), (row.label for row in rows.examples), strict=True))
     logs, truths = _answers(model, labelled, (root,))
     require(
@@ -36,6 +40,8 @@ def study_llm(model: InContextModel, places: Sequence[int], *, calibrate: bool) 
         "--data.calibrate and --data.grouping confused need log-probabilities, and this LLM gives none. A local one "
         "does with --data.answering score.",
     )
+    if 2 * len(logs) < _ROWS_A_LABEL * len(model.labels):
+        warn(f"{len(logs):,} rows are few for studying the LLM on {len(model.labels):,} labels, and that may do harm.")
     if scheme.grouping == "confused":
         profiles = unit((logs - logs.mean(axis=0) - logs.mean(axis=1, keepdims=True) + logs.mean()).T)
         scheme = replace(scheme, profiles=dict(zip(scheme.labels, profiles.round(4).tolist(), strict=True)))

@@ -4,8 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from textpare.in_context.decomposition.candidates import Proposed, pick
+from textpare.in_context.decomposition.method import NEVER
 from textpare.in_context.decomposition.policies import FLAT, TRAINING_FREE
 from textpare.in_context.decomposition.score_network import ScoreNetwork
 from textpare.in_context.decomposition.tuples import Explored
@@ -17,8 +19,9 @@ from textpare.in_context.tuples import ScoreTuples
 from textpare.runs.finished import Finished
 
 _KIND = "in_context"
-_MARGINS, _NEVER = np.array([0, 0.1, 0.3]), 1e30  # times the flat question's loss
-_NOISE = 2.1  # standard errors, for the best of those three
+_MARGINS = np.array([0, 0.1, 0.3])  # times the flat question's loss
+_RISK = 0.05 / len(_MARGINS)
+_FEWEST_TEXTS = 10
 
 
 def finish(
@@ -37,12 +40,12 @@ def finish(
 def _cautious(model: InContextModel, tuples: ScoreTuples) -> InContextModel:
     """The policy must promise a gain, before it splits, under which it clearly beat flat on the validation texts."""
     texts = [text for text in tuples.validation if isinstance(text, Explored)]
-    flat, best = np.array([text.loss(FLAT) for text in texts]), (0.0, _NEVER)
-    for margin in _MARGINS * flat.mean():
+    flat, best = np.array([text.loss(FLAT) for text in texts]), (0.0, NEVER)
+    for margin in _MARGINS * flat.mean() if len(texts) >= _FEWEST_TEXTS else ():
         policy = model.policy(replace(model.method, margin=margin))
         walks = walk([text.query for text in texts], policy, model.asker, tuples.answers)
         gains = flat - [text.loss_of(one) for text, one in zip(texts, walks, strict=True)]
-        if gains.mean() > _NOISE * gains.std() / np.sqrt(len(gains)):
+        if gains.mean() > stats.t.isf(_RISK, len(gains) - 1) * stats.sem(gains):
             best = max(best, (float(gains.mean()), float(margin)))
     return replace(model, method=replace(model.method, margin=best[1]))
 
@@ -125,7 +128,7 @@ def _with_policies(model: InContextModel, tuples: ScoreTuples) -> Finished:
         f" It splits {metrics['tuples/split_share']:.0%} of the {len(texts):,} validation texts, where the best fixed "
         f"policy is {best}."
     )
-    if model.method.margin == _NEVER:
+    if model.method.margin == NEVER:
         note += " No gain from splitting was clear of the noise, so it asks one flat question (--data.cautious)."
     held_out = [replace(text.query.row, label=text.truth) for text in texts]
     return Finished(_KIND, model, held_out, predictions, metrics=metrics, notes=[note])

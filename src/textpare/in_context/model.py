@@ -17,7 +17,7 @@ from textpare.errors import require
 from textpare.in_context.cheap import NO_LLM, CheapModel, joined
 from textpare.in_context.decomposition.asking import Asker, OnePromptAsker, Query
 from textpare.in_context.decomposition.candidates import Proposer, pick
-from textpare.in_context.decomposition.method import Method
+from textpare.in_context.decomposition.method import NEVER, Method
 from textpare.in_context.decomposition.planning import (
     RETRIEVAL,
     Cost,
@@ -198,7 +198,7 @@ class InContextModel(Predictor):
         ]
 
     def policy(self, method: Method) -> Policy:
-        if method.policy == "driven" and self.scorer is not None and not self.proposes:
+        if method.policy == "driven" and method.margin != NEVER and self.scorer is not None and not self.proposes:
             return Greedy(self.scorer.predict_losses, method.width, method.depth, method.margin)
         return TRAINING_FREE if method.policy == "free" else FLAT
 

@@ -70,10 +70,14 @@ class Options:
         )
         if self.wording.one_prompt:
             require(method.policy == "free", "--data.one_prompt goes with --data.policy free.")
-            require(self.wording.groups == "letters", "--data.one_prompt asks for a letter: leave out --data.groups.")
+            require(self.wording.groups != "names", "--data.one_prompt asks for a letter: leave out --data.groups.")
             require(not self.calibrate, "--data.one_prompt cannot be calibrated: leave out --data.calibrate.")
         require(
             self.grouping != "confused" or not self.auto, "--data.grouping confused is for sicl_free and sicl_driven."
+        )
+        require(
+            self.grouping != "confused" or not (self.order or self.hierarchy),
+            "--data.order and --data.hierarchy give the groups: leave out --data.grouping confused.",
         )
 
     @property

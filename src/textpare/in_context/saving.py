@@ -22,8 +22,9 @@ from textpare.in_context.model import CheapSide, Demonstrations, InContextModel,
 from textpare.in_context.retrieval.naming import saved_name, saved_retriever
 from textpare.in_context.retrieval.retriever import Rows
 from textpare.linear.teacher import Teacher
+from textpare.networks.device import best_device
 from textpare.networks.embedder import Embedder, ImageEmbedder
-from textpare.networks.pretrained import best_device, model_version
+from textpare.networks.pretrained import model_version
 from textpare.notices import warn
 from textpare.resources import Ledger
 from textpare.runs.model_folder import public_name

@@ -18,8 +18,8 @@ from textpare.tasks.task import Task
 
 _SCREENING_SHARE = 0.3
 _FOLDS = 5
-_CASCADE_LOSS = 0.5  # points of accuracy
-_TRUST = 200  # the rows at which their own gains count as much as the spread ones
+_CASCADE_LOSS = 0.3  # points of accuracy
+_TRUST = 400  # the rows at which their own gains count as much as the spread ones
 _NOISE = 1.65  # standard errors. The best is the best of several, and so is flattered.
 _WIDEST_TIE = 0.2  # of the best loss
 FEWEST_ROWS = 10
@@ -72,7 +72,8 @@ def select(model: InContextModel, scores: Scores, order: Sequence[int], budget: 
             _trial(task, replace(view, fused=fused, ask_below=model.method.ask_below), found, cheap, truth)
             for fused in (False, True)
         ]
-    finalists = [trial for trial in trials if len(trial.losses) == rows]
+    insists = bool(walks and model.method.ask_below)  # the user has said which rows the LLM is to see
+    finalists = [trial for trial in trials[insists:] if len(trial.losses) == rows]
     best = min(finalists, key=lambda trial: trial.losses.mean())
     winner = min(
         (trial for trial in finalists if _ties(trial, best)), key=lambda trial: (trial.tokens, trial.losses.mean())

@@ -15,23 +15,22 @@ from transformers.utils import cached_file
 from textpare.cache import Store
 from textpare.data.example import Example
 from textpare.data.formats.images import open_image
-from textpare.data.streaming import chunks
 from textpare.errors import require
-from textpare.networks.encoder import pad
-from textpare.networks.pretrained import (
+from textpare.networks.device import (
+    Batches,
     best_device,
-    cpu_bf16,
-    from_pretrained,
-    load_tokenizer,
-    model_version,
-    position_limit,
+    chosen_accelerator,
+    is_bf16_cpu,
+    placed,
 )
+from textpare.networks.encoder import pad
+from textpare.networks.pretrained import from_pretrained, load_tokenizer, model_version, position_limit
 from textpare.notices import progress
 from textpare.storage import digest, read_json
 from textpare.text.cleaning import bounded, clean
 
 _MAX_TOKENS = 256
-_POOLINGS = {"cls": "cls_token", "last": "lasttoken"}
+_POOLINGS = {"cls": "cls_token", "last": "lasttoken", "max": "max_tokens", "weightedmean": "weightedmean_tokens"}
 
 
 class Embedder:
@@ -39,6 +38,7 @@ class Embedder:
 
     def __init__(self, name: str, pooling: str = "mean", prefix: str = "") -> None:
         self.name, self.pooling, self.prefix = name, pooling, prefix
+        self._accelerator, self._batches = chosen_accelerator(), Batches(32, name)
 
     @classmethod
     def as_published(cls, name: str) -> Self:
@@ -77,7 +77,7 @@ class Embedder:
     @cached_property
     def model(self) -> Any:
         model = from_pretrained(AutoModel, self.name, dtype=torch.float32)
-        return (model.get_encoder() if model.config.is_encoder_decoder else model).to(best_device())
+        return placed(model.get_encoder() if model.config.is_encoder_decoder else model, self.name, self._accelerator)
 
     def embed(self, examples: Sequence[Example], *, cached: bool = False) -> np.ndarray:
         """One unit vector a row. A pair's is its two texts' vectors end to end."""
@@ -89,22 +89,25 @@ class Embedder:
     def _embed(self, inputs: Sequence[Any], cached: bool) -> np.ndarray:
         prepared = list(map(self.prepare, inputs))
         way = [] if (self.pooling, self.prefix) == ("mean", "") else [self.pooling, self.prefix]
-        way += ["bf16"] * (bf16 := cpu_bf16())
+        way += ["bf16"] * (bf16 := is_bf16_cpu(best_device(self._accelerator)))
         keys = [digest(self.version, self._identity(one), *way) for one in prepared]
         store = Store("embeddings") if cached else None
         found = store.get(keys) if store else {}
         places = {key: place for place, key in enumerate(keys) if key not in found}
         missing = sorted(places.items(), key=lambda item: len(inputs[item[1]]))
-        for chunk in chunks(progress(missing, "Embedding"), 32):
+
+        def vectors_of(chunk: Sequence[tuple[str, int]]) -> np.ndarray:
             with torch.no_grad(), torch.autocast("cpu", enabled=bf16):
-                vectors = self.forward([prepared[place] for _, place in chunk]).cpu().numpy()
-            fresh = {
-                key: base64.b64encode(vector.tobytes()).decode()
-                for (key, _), vector in zip(chunk, vectors, strict=True)
-            }
-            if store:
-                store.put(fresh)
-            found |= fresh
+                return self.forward([prepared[place] for _, place in chunk]).cpu().numpy()
+
+        with progress(None, "Embedding", len(missing)) as bar:
+            for chunk, vectors in self._batches.map(vectors_of, missing):
+                encoded = (base64.b64encode(vector.tobytes()).decode() for vector in vectors)
+                fresh = dict(zip((key for key, _ in chunk), encoded, strict=True))
+                if store:
+                    store.put(fresh)
+                found |= fresh
+                bar.update(len(chunk))
         return np.stack([np.frombuffer(base64.b64decode(found[key]), np.float32) for key in keys])
 
     def prepare(self, one: Any) -> Any:
@@ -119,8 +122,10 @@ class Embedder:
         ids = self.tokenizer([self.prefix + text for text in inputs], truncation=True, max_length=limit)["input_ids"]
         batch = pad(ids, self.tokenizer.pad_token_id or 0, device=self.model.device)
         hidden, mask = self.model(**batch).last_hidden_state, batch["attention_mask"]
-        if self.pooling == "mean":
-            pooled = (hidden * mask[..., None]).sum(dim=1)
+        if self.pooling.endswith("mean"):  # the weighted one counts each token by its place
+            pooled = (hidden * (mask if self.pooling == "mean" else mask * mask.cumsum(dim=1))[..., None]).sum(dim=1)
+        elif self.pooling == "max":
+            pooled = hidden.masked_fill(mask[..., None] == 0, -torch.inf).amax(dim=1)
         else:
             pooled = hidden[torch.arange(len(hidden)), 0 if self.pooling == "cls" else mask.sum(dim=1) - 1]
         return torch.nn.functional.normalize(pooled.float(), dim=1)

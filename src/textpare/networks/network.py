@@ -8,9 +8,13 @@ import torch
 from safetensors.torch import load, save_model
 from torch import nn
 
-from textpare.data.streaming import chunks
+from textpare.networks.device import (
+    Batches,
+    best_device,
+    is_bf16_cpu,
+    placed,
+)
 from textpare.networks.encoder import Encoder, pad
-from textpare.networks.pretrained import best_device, cpu_bf16
 
 
 class Network(nn.Module):
@@ -38,11 +42,11 @@ class Network(nn.Module):
         save_network(self, self.encoder, folder)
 
     @classmethod
-    def from_files(cls, files: Mapping[str, bytes], classes: int) -> "Network":
+    def from_files(cls, files: Mapping[str, bytes], classes: int, accelerator: str) -> "Network":
         network = cls(Encoder.from_config(files["encoder.json"]), classes)
         load_weights(network, files["weights.safetensors"])
-        network.bf16 = cpu_bf16()
-        return network.to(best_device())
+        network.bf16 = is_bf16_cpu(best_device(accelerator))
+        return placed(network, "The network", accelerator)
 
 
 class WithVectors(nn.Module):
@@ -62,10 +66,11 @@ def batched_logits(network: nn.Module, rows: Sequence[Sequence[int]], pad_id: in
     """Score rows of token ids, batching rows of like length."""
     network.eval()
     device, order = next(network.parameters()).device, np.argsort(list(map(len, rows)), kind="stable")
-    batches = [[rows[row] for row in chosen] for chosen in chunks(order, 32)] or [
-        [[pad_id]]
-    ]  # no rows have a width too
-    found = torch.cat([network(*pad(batch, pad_id, device=device).values()) for batch in batches])
+    ordered = [rows[row] for row in order] or [[pad_id]]  # no rows have a width too
+    batches = Batches(32, "The network").map(
+        lambda batch: network(*pad(batch, pad_id, device=device).values()), ordered
+    )
+    found = torch.cat([logits for _, logits in batches])
     return found.float().cpu().numpy()[np.argsort(order)]
 
 

@@ -1,18 +1,13 @@
-"""Loading from the Hugging Face hub or a folder, with errors that say what is missing, and on which device to run."""
+"""Loading from the Hugging Face hub or a folder, with errors that say what is missing."""
 
 import hashlib
-import os
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from textpare.errors import TextpareError, first_line, require
 from textpare.notices import warn
 from textpare.text.cleaning import one_line
 
-_DEVICE = ContextVar[Any]("device", default=None)
 DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -87,39 +82,3 @@ def warn_of_unknown_tokens(tokenizer: Any, texts: list[str], name: str) -> None:
             f"The tokenizer of {name} turns {lost / sum(map(len, sample)):.0%} of the text into unknown tokens. "
             "Choose a multilingual model."
         )
-
-
-def use_accelerator(name: object) -> None:
-    """Where models that load from now on go. `name` is as Lightning's `accelerator`."""
-    _DEVICE.set(name if name in ("cpu", "cuda", "mps") else None)
-
-
-def best_device() -> torch.device:
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    name = _DEVICE.get() or next(name for name in present if present[name])
-    require(present[name], f"This machine has no {name} device. Choose another --trainer.accelerator.")
-    return torch.device(name)
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """On a CPU and on MPS, torch says so only in words."""
-    return isinstance(error, MemoryError) or any(words in str(error) for words in ("out of memory", "allocate memory"))
-
-
-def native_half(device_type: str) -> torch.dtype | None:
-    """The 16-bit type that the hardware computes in, or None where it would be emulated, which is far slower."""
-    if device_type == "cuda":
-        if torch.cuda.is_bf16_supported(including_emulation=False):
-            return torch.bfloat16
-        return torch.float16 if torch.cuda.get_device_capability()[0] >= 7 else None
-    if device_type != "cpu" or os.environ.get("TEXTPARE_FP32"):
-        return None
-    amx, vectors = (getattr(torch.cpu, f"_is_{name}_supported", bool)() for name in ("amx_tile", "avx512_bf16"))
-    # Without AMX, Intel's cores run bf16 at half the speed of fp32. AMD's run it faster.
-    amd = "AMD" in str(getattr(torch.cpu, "get_capabilities", dict)())
-    return torch.bfloat16 if amx or (vectors and amd) else None
-
-
-def cpu_bf16() -> bool:
-    """Whether the models that load now go to a CPU that computes in bf16."""
-    return best_device().type == "cpu" and native_half("cpu") is not None

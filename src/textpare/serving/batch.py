@@ -10,8 +10,10 @@ from textpare.data.example import Example
 from textpare.data.formats.columns import Columns
 from textpare.data.formats.table import Table
 from textpare.data.formats.writer import kept_names, open_writer
+from textpare.data.prediction import SERVER_FAULTS
 from textpare.data.reader import row_input
 from textpare.data.streaming import chunks
+from textpare.errors import require
 from textpare.notices import progress
 from textpare.serving.wanted import Cells, Wanted
 from textpare.tasks.predictor import Predictor
@@ -57,4 +59,9 @@ def predict_table(answerer: Answerer, table: Table, columns: Columns, output: Pa
                     for row, found in zip(unanswered.popleft(), answers, strict=True)
                 ]
             )
+        tried = statuses.keys() - {"empty_text", "bad_image"}
+        require(
+            not tried or not all(status.startswith(SERVER_FAULTS) for status in tried),
+            f"The LLM's server failed on every row ({', '.join(sorted(tried))}), so nothing was written.",
+        )
     return statuses

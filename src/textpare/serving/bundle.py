@@ -17,7 +17,7 @@ from textpare.storage import atomic, remove, write_json
 _PACKAGE, _PIPELINE = Path(__file__).parents[1], "spacy_pipeline"
 _CODE = (
     *("*.py", "commands/__init__.py", "commands/main.py", "commands/flags.py", "commands/streams.py"),
-    *("commands/predict.py", "commands/serve.py"),
+    *("commands/predict.py", "commands/serve.py", "networks/__init__.py", "networks/device.py"),
     *(f"reporting/{name}.py" for name in ("__init__", "summary", "runs", "tables")),
     *(f"{layer}/**/*.py" for layer in ("serving", "classifier", "context", "linear", "tasks", "runs", "data", "text")),
 )

@@ -11,7 +11,6 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager, suppress
-from contextvars import Context
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -146,7 +145,7 @@ class _Shipment(WorkerPlugin):
 
     def setup(self, worker: Any) -> None:
         self.folder = replace(self.folder, path=Path(worker.local_directory, self.name, "model"))
-        self.lock, self.ledger, self.context = threading.Lock(), Ledger(), Context()  # which holds its accelerator
+        self.lock, self.ledger = threading.Lock(), Ledger()
         self.folder.path.mkdir(parents=True, exist_ok=True)
         while self.files:
             name, content = self.files.popitem()
@@ -169,7 +168,7 @@ def _on_worker(name: str, packed: bytes) -> bytes:
     with shipment.lock:
         before = Counter(shipment.ledger.llm)
         try:
-            found = shipment.context.run(lambda: work(shipment.model, *arguments))
+            found = work(shipment.model, *arguments)
         except TextpareError as error:
             found = TextpareError(f"On a worker: {error}")
         return pickle.dumps((found, shipment.ledger.llm - before))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from textpare.errors import require
+from textpare.networks.device import ACCELERATORS, use_accelerator
 from textpare.resources import Ledger
 from textpare.runs.model_folder import ModelFolder, damaged, readable
 from textpare.runs.run_folder import RunFolder
@@ -37,11 +38,10 @@ def open_model(folder: ModelFolder, ledger: Ledger, locations: dict[str, Any]) -
         raise damaged(folder.path, f"its kind {folder.manifest.kind!r} is unknown")
     module = import_module(_KINDS[folder.manifest.kind])
     locations = {name: value for name, value in locations.items() if value is not None}
-    if accelerator := locations.pop("accelerator", None):
-        require(accelerator in ("auto", "gpu", "cpu", "cuda", "mps"), "The accelerator is auto, cpu, cuda or mps.")
-        require(folder.manifest.kind != "exported" or accelerator in ("auto", "cpu"), "An export runs on the CPU.")
-        if folder.manifest.kind != "exported":
-            import_module("textpare.networks.pretrained").use_accelerator(accelerator)
+    accelerator = locations.pop("accelerator", "auto")
+    require(accelerator in ACCELERATORS, "The accelerator is auto, cpu, cuda or mps.")
+    require(folder.manifest.kind != "exported" or accelerator in ("auto", "cpu"), "An export runs on the CPU.")
+    use_accelerator(accelerator)
     for name in locations:
         require(name in module.LOCATIONS, f"The model {folder.path} has no use for `{name}`.")
     locations = {name: path for name, path in _found_beside(folder).items() if name in module.LOCATIONS} | locations

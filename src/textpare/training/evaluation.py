@@ -13,7 +13,7 @@ from textpare.callbacks.progress import Progress
 from textpare.callbacks.timing import PhaseTimer
 from textpare.data.example import Example
 from textpare.data.formats.writer import open_writer
-from textpare.data.prediction import Prediction, changed
+from textpare.data.prediction import SERVER_FAULTS, Prediction, changed
 from textpare.datamodules.queries import Queries
 from textpare.errors import TextpareError
 from textpare.lightning_modules.inference import Inference
@@ -27,7 +27,6 @@ from textpare.tasks.scores import score
 from textpare.training.against import AGAINST, Rival
 from textpare.training.trainer import interruptible, quiet_lightning
 
-_SERVER_FAULTS = ("http_", "timeout", "connection_failed", "bad_response")
 _GIVEN = ("text", "text_pair", "label")
 _ANSWERED = ("prediction", "confidence", "status", "pared_text", "baselines", "trace", "margin", "explanation")
 _EXPLAINED = 200
@@ -73,8 +72,11 @@ def write_answers(path: Path, model: Predictor, rows: list[Example], predictions
 def _check_answered(predictions: list[Prediction]) -> None:
     """Scores of nothing but fallbacks would pass for the LLM's."""
     steps = [found.trace[0] for found in predictions if found.trace]
-    if steps and all(step["status"].startswith(_SERVER_FAULTS) for step in steps):
-        raise TextpareError(f"The LLM's server failed on every row, the first with {steps[0]['replies'][-1]}")
+    if steps and all(step["status"].startswith((*SERVER_FAULTS, "cut_off")) for step in steps):
+        raise TextpareError(
+            f"The LLM's server failed on every row, the first with {steps[0]['status']}: "
+            f"{steps[0]['replies'][-1][:400]}"
+        )
 
 
 def write_results(folder: RunFolder, metrics: dict[str, float], ledger: Ledger, loggers: list[Logger]) -> None:

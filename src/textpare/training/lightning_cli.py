@@ -16,7 +16,7 @@ from textpare.datamodules.minimized import MinimizedData
 from textpare.errors import TextpareError, first_line, require
 from textpare.lightning_modules.classifier import TextClassifier
 from textpare.lightning_modules.score_predictor import ScorePredictor
-from textpare.networks.pretrained import use_accelerator
+from textpare.networks.device import use_accelerator
 from textpare.presets import read_configs
 from textpare.training.flag_help import flag_help
 from textpare.training.parse_errors import explain

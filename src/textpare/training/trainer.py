@@ -19,7 +19,7 @@ from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from textpare.callbacks.progress import Progress
 from textpare.errors import TextpareError
-from textpare.networks.pretrained import native_half
+from textpare.networks.device import native_half
 from textpare.notices import at_level
 from textpare.training.launcher import cluster_plugins
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+NEVER = 1e30  # a margin that no split promises
+
 
 @dataclass(frozen=True)
 class Method:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from textpare.in_context.decomposition.asking import Answer, Asker, Query, Question
 from textpare.in_context.decomposition.candidates import DRAWS, Proposer
-from textpare.in_context.decomposition.method import Method
+from textpare.in_context.decomposition.method import NEVER, Method
 from textpare.in_context.decomposition.policies import FLAT, TRAINING_FREE, Fixed
 from textpare.in_context.decomposition.tuples import fixed_policies
 from textpare.in_context.decomposition.walker import walk
@@ -31,16 +31,17 @@ class Cost:
 
 
 class _StandIn(CachedLLM):
-    """Counts, and gives an arbitrary allowed answer."""
+    """Counts each distinct request, as the cache would, and gives an arbitrary allowed answer."""
 
     def __init__(self, backend: LLM) -> None:
-        self.backend, self.usage = backend, Counter()
+        self.backend, self.usage, self._replies = backend, Counter(), dict[Request, Reply]()
 
     def ask(self, requests: Sequence[Request]) -> list[Reply]:
-        replies = list(map(self._reply, requests))
-        tokens = sum(self.backend.count(request.prompt) for request in requests)
-        self.usage.update(calls=len(requests), tokens=tokens + sum(reply.completion_tokens for reply in replies))
-        return replies
+        for request in requests:
+            if request not in self._replies:
+                reply = self._replies[request] = self._reply(request)
+                self.usage.update(calls=1, tokens=self.backend.count(request.prompt) + reply.completion_tokens)
+        return [self._replies[request] for request in requests]
 
     def _reply(self, request: Request) -> Reply:
         if request.writes:  # a server's first draw is its one likeliest text
@@ -58,6 +59,7 @@ def estimate_walks(queries: Sequence[Query], method: Method, asker: Asker) -> Co
     if isinstance(asker, Proposer):
         return _estimate(queries, [FLAT], asker, DRAWS * method.candidates if method.candidates > 1 else 1)
     policy = {"flat": FLAT, "free": TRAINING_FREE, "driven": Fixed((2,) * (method.depth - 1))}[method.policy]
+    policy = FLAT if method.margin == NEVER else policy
     return _estimate(queries, [policy], asker, asker.most_calls(len(policy.widths)))
 
 

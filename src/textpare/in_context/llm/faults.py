@@ -19,7 +19,8 @@ _OVERFLOW = re.compile(
 )
 
 _ACCOUNT = re.compile(
-    r"api.?key.{0,20}(not valid|invalid|expired)|(invalid|incorrect|valid).{0,10}api.?key|credit balance|billing",
+    r"api.?key.{0,20}(not valid|invalid|expired)|(invalid|incorrect|valid).{0,10}api.?key|credit balance"
+    r"|billing (details|account|hard limit|is not)|(enable|check your).{0,15}billing|usage limit",
     re.IGNORECASE,
 )
 _MODERATED = re.compile(r"moderat|flagged|content.?(policy|filter|management)|safety", re.IGNORECASE)

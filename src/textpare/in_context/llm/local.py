@@ -14,18 +14,19 @@ from textpare.errors import TextpareError, require
 from textpare.in_context.llm import scoring
 from textpare.in_context.llm.backend import OnReply, Reply, Request
 from textpare.in_context.llm.scoring import Encoded, Ids
-from textpare.networks.pretrained import (
+from textpare.networks.device import (
+    Batches,
     best_device,
-    from_pretrained,
+    chosen_accelerator,
     is_out_of_memory,
-    load_tokenizer,
-    model_version,
     native_half,
-    position_limit,
+    placed,
 )
+from textpare.networks.pretrained import from_pretrained, load_tokenizer, model_version, position_limit
 from textpare.notices import some, warn
 
 SLOT = "TEXTPARE-SLOT"
+TOO_LARGE = "one prompt. Use fewer --data.shots, a --data.recipe or a smaller LLM."
 _DEFAULT_CONTEXT = 2048
 _SPARE_TOKENS = 16  # what a generated reply may have beyond the longest answer
 
@@ -46,7 +47,8 @@ class LocalLLM:
         batch_size: int = 8,
         chat_template: bool = True,
     ) -> None:
-        self.chat_template = chat_template
+        self.chat_template, self._accelerator = chat_template, chosen_accelerator()
+        self._batches = Batches(batch_size, name, TOO_LARGE)
         self.name, self.answering, self.context_tokens, self.batch_size = name, answering, context_tokens, batch_size
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -72,13 +74,13 @@ class LocalLLM:
     @property
     def _dtype(self) -> torch.dtype:
         """Never fp16 for an encoder-decoder: T5 overflows in it."""
-        half = native_half(best_device().type)
+        half = native_half(best_device(self._accelerator).type)
         return torch.float32 if half is None or (half == torch.float16 and self._config.is_encoder_decoder) else half
 
     @cached_property
     def model(self) -> Any:
         loader = AutoModelForSeq2SeqLM if self._config.is_encoder_decoder else AutoModelForCausalLM
-        return from_pretrained(loader, self.name, dtype=self._dtype).to(best_device())
+        return placed(from_pretrained(loader, self.name, dtype=self._dtype), self.name, self._accelerator)
 
     def count(self, text: str) -> int:
         return len(self._ids(text))
@@ -98,33 +100,21 @@ class LocalLLM:
         for place in sorted(range(len(requests)), key=lambda at: len(encoded[at].prompt)):
             request = requests[place]
             alike[self._writes(request), request.writes, request.draw].append(place)
+
+        def replies_to(places: Sequence[int]) -> list[Reply]:
+            return self._reply([requests[place] for place in places], [encoded[place] for place in places])
+
         for (_, _, draw), group in alike.items():
-            while group:
-                places = group[: 1 if draw else self.batch_size]
-                try:
-                    replies = self._reply([requests[place] for place in places], [encoded[place] for place in places])
-                except (MemoryError, RuntimeError) as error:
-                    self._halve_batch(error, len(places))
-                    continue
+            for places, replies in (Batches(1, self.name, TOO_LARGE) if draw else self._batches).map(replies_to, group):
                 for place, reply in zip(places, replies, strict=True):
                     on_reply(place, reply)
-                del group[: len(places)]
 
     def _reply(self, requests: Sequence[Request], batch: Sequence[Encoded]) -> list[Reply]:
         if self._writes(first := requests[0]):
             return self._generate(self._padded(batch), max(map(self._reply_tokens, requests)), first.writes, first.draw)
+        if isinstance(self._score, scoring.PackedCausal):  # fewer contexts are kept, once the batch has been halved
+            self._score.rows_kept = 2 * self._batches.size
         return list(map(likeliest, requests, batch, self._score(self.model, batch)))
-
-    def _halve_batch(self, error: Exception, size: int) -> None:
-        if not is_out_of_memory(error):
-            raise error
-        require(
-            size > 1,
-            f"{self.name} ran out of memory on one prompt. Use fewer --data.shots, a --data.recipe or a smaller LLM.",
-        )
-        self.batch_size = size // 2
-        self.__dict__.pop("_score", None)  # with the contexts that it had cached
-        warn(f"{self.name} ran out of memory, and goes on in batches of {self.batch_size}.")
 
     def _writes(self, request: Request) -> bool:
         return bool(request.writes) or (self.answering == "generate" and not request.scored)
@@ -202,8 +192,9 @@ class LocalLLM:
             found, wanted = (torch.tensor(sum(scorer(self.model, probe), [])) for scorer in (fast, scoring.plain))
             if not slides and torch.allclose(found, wanted, atol=1e-3 if self._dtype == torch.float32 else 0.5, rtol=0):
                 return fast
-        except (RuntimeError, TypeError, ValueError, AttributeError, IndexError):
-            pass
+        except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
+            if is_out_of_memory(error):
+                raise
         warn(f"{self.name} must score each answer separately, which is slow. --data.answering generate is faster.")
         return scoring.plain
 

@@ -44,7 +44,7 @@ class ServerLLM:
         self.identity: dict[str, Any] = {"model": name, "server": self.base_url, "answering": answering}
         self.context_tokens, self.concurrency, self.timeout = context_tokens or _DEFAULT_CONTEXT, concurrency, timeout
         self.answering, self.terms = answering, Terms()
-        self._answered, self._failures = False, 0
+        self._answered, self._failures, self._reported = False, 0, set[str]()
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -145,6 +145,9 @@ class ServerLLM:
                 f"{self._failures} requests in a row failed at {self.base_url}, the last with {fault.detail} Finished "
                 "calls are cached: repeat the command to resume.",
             )
+        if fault.status not in self._reported and fault.status != TOO_LONG:
+            self._reported.add(fault.status)
+            warn(f"A row gets the status {fault.status}, and a fallback answer: {fault.detail}")
         return Reply(fault.detail, error=fault.status)
 
     def _reply_tokens(self, request: Request) -> int:

@@ -12,11 +12,15 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 from textpare.data.formats.images import open_image
 from textpare.data.streaming import chunks
 from textpare.errors import require
-from textpare.in_context.llm.backend import IMAGE, OnReply, Request
+from textpare.in_context.llm.backend import IMAGE, OnReply, Reply, Request
 from textpare.in_context.llm.local import SLOT, LocalLLM, likeliest
 from textpare.in_context.llm.scoring import Encoded, Ids
+from textpare.networks.device import (
+    placed,
+    within_memory,
+)
 from textpare.networks.encoder import pad
-from textpare.networks.pretrained import best_device, from_pretrained, position_limit
+from textpare.networks.pretrained import from_pretrained, position_limit
 
 # These encode each image apart from the others and from the text, so its features can be kept.
 _SEPARABLE = ("idefics3", "smolvlm")
@@ -51,7 +55,9 @@ class VisionLLM(LocalLLM):
 
     @cached_property
     def model(self) -> Any:
-        return from_pretrained(AutoModelForImageTextToText, self.name, dtype=self._dtype).to(best_device())
+        return placed(
+            from_pretrained(AutoModelForImageTextToText, self.name, dtype=self._dtype), self.name, self._accelerator
+        )
 
     def count(self, text: str) -> int:
         return super().count(text.replace(IMAGE, "")) + text.count(IMAGE) * getattr(
@@ -66,13 +72,18 @@ class VisionLLM(LocalLLM):
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request], on_reply: OnReply) -> None:
         for place, request in enumerate(requests):
-            inputs = self._inputs(request)
-            if self._writes(request):
-                (reply,) = self._generate(inputs, self._reply_tokens(request), request.writes, request.draw)
-            else:
-                item = Encoded(tuple(inputs["input_ids"][0].tolist()), 1, self._answers(request, self._turn[0]))
-                reply = likeliest(request, item, self._continue(inputs, item.answers))
+            with within_memory(
+                f"{self.name} ran out of memory on one prompt. Use fewer --data.shots, or a smaller LLM."
+            ):
+                reply = self._reply_to(request)
             on_reply(place, reply)
+
+    def _reply_to(self, request: Request) -> Reply:
+        inputs = self._inputs(request)
+        if self._writes(request):
+            return self._generate(inputs, self._reply_tokens(request), request.writes, request.draw)[0]
+        item = Encoded(tuple(inputs["input_ids"][0].tolist()), 1, self._answers(request, self._turn[0]))
+        return likeliest(request, item, self._continue(inputs, item.answers))
 
     def _continue(self, inputs: dict[str, Any], answers: Sequence[Ids]) -> list[float]:
         """Each whole answer's log-probability, after one pass over the prompt."""
