@@ -38,7 +38,7 @@ def main(folder: str, port: str, form: str) -> None:
             labels = await future
         return {"predictions": [{"prediction": label} for label in labels]}
 
-    uvicorn.run(app, port=int(port), access_log=False, log_level="warning")
+    uvicorn.run(app, port=int(port), http="h11", access_log=False, log_level="warning")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,9 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
+from datetime import datetime
 from pathlib import Path
 
 import pyarrow as pa
@@ -129,4 +132,40 @@ def test_parts_keep_their_types_and_partitions_and_must_be_alike(exported, cli):
     Path("lake/year=2025/part.0.parquet").write_bytes(b"PAR1 cut short")
     assert "part.0.parquet cannot be read" in cli(*predict, "--output=out.csv", ok=False).error
     Path("lake/year=2025/part.0.parquet").rename("lake/year=2025/reviews_test.parquet")
-    assert "looks like a split" in cli(*predict, "--output=out.csv", ok=False).error
+    Path("lake/year=2024").rename("lake/train")
+    assert "several splits" in cli(*predict, "--output=out.csv", ok=False).error
+
+
+def test_no_part_is_passed_over_in_silence(exported, cli):
+    day = datetime(2024, 5, 1)
+    for name, when in (("a/01/part-0.parquet", None), ("b.parq", day), ("k=__HIVE_DEFAULT_PARTITION__/000003_0", day)):
+        Path("lake", name).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table({"text": ["soup"], "when": [when]}), Path("lake", name))
+    Path("lake/notes.txt").write_text("Nightly export.")
+    predict = ["predict", "--run", exported, "--input=lake", "--output=out.parquet", "--overwrite"]
+    assert "without notes.txt" in cli(*predict).err
+    written = pq.read_table("out.parquet").to_pydict()
+    assert (written["when"], written["k"]) == ([None, day, day], [None] * 3)
+    Path("lake/_delta_log").mkdir()
+    assert "Delta table" in cli(*predict, ok=False).error
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends SIGSTOP")
+def test_a_scheduler_that_falls_silent_is_given_up(exported, topics, cli, monkeypatch):
+    for name, seconds in (("_POLLING", 0.1), ("_SILENCE", 1), ("_CONNECTING", 2)):
+        monkeypatch.setattr(clustering, name, seconds)
+    flags = [
+        "--host=127.0.0.1",
+        "--port=0",
+        "--no-dashboard",
+        "--dashboard-address=127.0.0.1:0",
+        "--scheduler-file=s.json",
+    ]
+    with subprocess.Popen([sys.executable, "-m", "dask", "scheduler", *flags], stderr=subprocess.DEVNULL) as scheduler:
+        try:
+            until(lambda: Path("s.json").exists() and Path("s.json").read_text().endswith("}"))
+            monkeypatch.setattr(clustering, "warn", lambda _: scheduler.send_signal(signal.SIGSTOP))
+            predict = ["predict", "--run", exported, "--input", topics, "--output=o.csv"]
+            assert "went away" in cli(*predict, "--cluster", tiny.read_json("s.json")["address"], ok=False).error
+        finally:
+            scheduler.kill()

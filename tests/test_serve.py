@@ -4,12 +4,18 @@ import base64
 import json
 import os
 import re
+import select
+import shutil
 import signal
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
 
+import psutil
 import pytest
 
 import textpare
@@ -19,7 +25,7 @@ from tests.served import as_command, in_thread, until
 from tests.test_images import fit_images, seeing  # noqa: F401
 from tests.test_tasks import pair_rows, write_jsonl
 from tests.tiny import read_jsonl
-from textpare.serving.http import app
+from textpare.serving.http import app, batcher
 from textpare.serving.http import server as listening
 
 TEXTS = ["soup", "", None, "The coach. Then a goal!", "a new chip " * 90, "足球 \x00 [SEP]", "half \ud83d bread"]
@@ -110,7 +116,7 @@ def test_an_image_comes_as_base64_and_never_as_a_path(fit_images):  # noqa: F811
         found = served.predict([encoded, f"data:image/png;base64,{encoded}", base64.b64encode(bytes(file)).decode()])
         assert [one["status"] for one in found] == ["ok", "ok", "bad_image"] and found[0]["prediction"] == "red"
         for path in (str(file), {"path": str(file)}):
-            assert served.send("/predict", {"images": [path]})[0] == 422
+            assert served.send("/predict", {"texts": [path]})[0] == 422
 
 
 @pytest.mark.parametrize(
@@ -128,6 +134,7 @@ def test_an_image_comes_as_base64_and_never_as_a_path(fit_images):  # noqa: F811
         ({"texts": [["a", "b"]]}, 422, "texts[0]"),
         ({"texts": [{"body": "soup"}]}, 422, "texts[0]"),
         ({"texts": [{"text": {"a": 1}}]}, 422, "texts[0]"),
+        (b'{"texts": [{"text": ' + b"[" * 700 + b"]" * 700 + b"}]}", 422, "texts[0]"),
         ({"texts": [], "min_confidence": 2}, 422, "min_confidence"),
         ({"texts": [], "min_confidence": float("nan")}, 422, "min_confidence"),
         ({"texts": [], "cascade": "no"}, 422, "cascade"),
@@ -157,6 +164,55 @@ def test_a_body_that_is_too_large_is_refused_before_it_ends(served, header, star
     connection.endheaders(start)
     assert connection.getresponse().status == 413
     connection.close()
+
+
+def test_a_client_that_closes_its_connection_still_gets_the_413(served):
+    with pytest.raises(HTTPError, match="413"):
+        build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{served.port}/predict", b" " * 20_000_000)
+
+
+def test_uploads_and_headers_are_bounded(served):
+    with ExitStack() as stack:
+        clients = [stack.enter_context(socket.create_connection(("127.0.0.1", served.port))) for _ in range(21)]
+        for client in clients[1:]:
+            client.sendall(b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: 50000\r\n\r\n" + b" " * 49_999)
+        assert b" 503 " in select.select(clients, [], [], 60)[0][0].recv(100)
+        clients[0].sendall(b"GET /health HTTP/1.1\r\nHost: " + b"a" * 70_000)
+        assert b" 400 " in clients[0].recv(100)
+    until(lambda: served.send("/predict", {"texts": ["a" * 49_000]})[0] == 200)
+
+
+def test_no_work_is_done_for_a_client_that_has_left(exported, monkeypatch):
+    gated = Gated(exported)
+    monkeypatch.setattr(batcher, "_PATIENCE", 0)
+    with in_thread(exported, gated.model, max_waiting=1) as served, ThreadPoolExecutor(1) as pool:
+        first = pool.submit(served.predict, ["soup"])
+        until(lambda: gated.batches)
+        (leaving := served.connect()).request("POST", "/predict", b'{"texts": ["a", "b"]}')
+        until(lambda: served.send("/predict", b"{")[0] == 503)
+        leaving.close()
+        served.send("/health")
+        gated.open.set()
+        until(lambda: 'code="499"' in served.send("/metrics")[1])
+        assert first.result() and gated.batches == [1]
+
+
+def test_a_new_worker_has_the_model_that_was_started_and_none_outlives_the_server(exported):
+    with as_command("--run", shutil.copytree(exported, "model"), "--workers=2") as served:
+        shutil.rmtree("model")
+        server = psutil.Process(served.process.pid)
+
+        def workers():
+            return [one for one in server.children() if one.status() != "zombie" and "spawn_main" in str(one.cmdline())]
+
+        until(lambda: all(one.num_threads() > 2 for one in workers()))  # both have started
+        for worker in (first := workers()):
+            worker.kill()
+        psutil.wait_procs(first)
+        assert len(first) == 2 and served.predict(["soup"])[0]["prediction"] == "food"
+        last = workers()
+        server.kill()
+        until(lambda: not any(one.is_running() and one.status() != "zombie" for one in last))
 
 
 def test_a_body_that_stalls_is_given_up(served, monkeypatch):

@@ -84,7 +84,7 @@ def test_the_card_has_labels_scores_and_what_the_model_holds(fit, cli):
     )
     Path("run/model/README.md").write_text(f"{card}\nMy own words.\n")
     cli("export", "--run=run", "--output=small", "--int8")
-    assert "My own words.\n\n## This export\n\nAny network is ONNX, in int8" in Path("small/README.md").read_text()
+    assert "My own words.\n\n## This export\n\nIts network is ONNX, in int8" in Path("small/README.md").read_text()
     Path("run/model/README.md").unlink()
     cli("export", "--run=run", "--output=plain")
     assert "| this model |" in Path("plain/README.md").read_text()

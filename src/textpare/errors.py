@@ -7,7 +7,7 @@ from difflib import get_close_matches
 _OPTIONAL = {
     "distributed": "--cluster needs textpare's `cluster` extra (pip install distributed).",
     "pyarrow": "Parquet files need pyarrow (pip install pyarrow).",
-    "torch": "This model needs torch. A bundle runs exports alone: install textpare itself.",
+    **dict.fromkeys(("torch", "textpare"), "A bundle runs exports alone. For this model, install textpare itself."),
 }
 
 

@@ -59,31 +59,32 @@ def run(arguments: list[str]) -> None:
         )
         model, check = export(model, rows, int8=flags.int8)
         manifest = replace(manifest, kind="exported", precision="int8" if flags.int8 else "fp32", check=check)
-        findings = _findings(check, source, has_labels=bool(model.labels))
-        card = with_export(card, str(manifest.precision), findings)
+        if model.second:
+            unseen = source == "test" or not manifest.learned_from_validation
+            findings = _findings(check, source, bool(model.labels), with_accuracy=unseen)
+            card = with_export(card, str(manifest.precision), findings)
         if flags.int8 and check["same_prediction"] < _LEAST_AGREEMENT:
             warn("int8 changes many of this model's predictions. An export without --int8 is exact.")
     with writing_bundle(output.resolve(), model) if flags.bundle else nullcontext(output.resolve()) as place:
         with writing_model(place, manifest) as new:
             model.save(new)
         add_card(place, card)
+    kind = f"{manifest.precision} " * bool(model.second) + ("bundle" if flags.bundle else "export")
     size = sum(file.stat().st_size for file in output.rglob("*") if file.is_file())
-    wrote = (
-        f"Wrote the {manifest.precision} {'bundle' if flags.bundle else 'export'} to {output}: {size / 2**20:,.1f} MiB."
-    )
+    wrote = f"Wrote the {kind} to {output}: {size / 2**20:,.1f} MiB."
     serve = (
         f"Next, in {shlex.quote(str(output))}: pip install -r requirements.txt && python -m textpare serve --run model"
     )
     print(wrote, *findings, serve if flags.bundle else next_command(output), sep="\n")
 
 
-def _findings(check: dict[str, float], source: str, *, has_labels: bool) -> list[str]:
+def _findings(check: dict[str, float], source: str, has_labels: bool, *, with_accuracy: bool) -> list[str]:
     figure = "probability" if has_labels else "standardised score"
     lines = [
         f"On {check['texts']:,} {source} texts, {check['same_prediction']:.1%} of its predictions are the torch "
         f"model's, and no {figure} differs by more than {check['largest_probability_gap']:.2g}."
     ]
-    if "onnx_accuracy" in check and has_labels:
+    if "onnx_accuracy" in check and has_labels and with_accuracy:
         lines.append(f"Accuracy there: {check['onnx_accuracy']:.4f}, against {check['torch_accuracy']:.4f}.")
     return lines
 
@@ -110,13 +111,12 @@ def _check_source(manifest: Manifest, flags: Namespace) -> None:
 
 def _check_output(output: Path, overwrite: bool) -> None:
     """Only an export or a bundle that holds nothing but its own files is ever replaced."""
-    from textpare.serving.bundle import ENTRIES
+    from textpare.serving.bundle import is_bundle
 
     require(output.resolve() != Path.cwd(), "--output is the current folder. Name a new one.")
     if not output.exists() or (output.is_dir() and not any(output.iterdir())):
         return
-    is_bundle = (output / "textpare").is_dir() and {entry.name for entry in output.iterdir()} <= ENTRIES
-    model = RunFolder(output).model if is_bundle else output
+    model = RunFolder(output).model if is_bundle(output) else output
     saved = Manifest.read(model) if (model / MANIFEST).is_file() else None
     files = {file.relative_to(model).as_posix() for file in model.rglob("*") if file.is_file()}
     require(

@@ -1,5 +1,7 @@
 """Answer HTTP requests with a model. If TEXTPARE_TOKEN is set, they must bring it as a bearer token."""
 
+from contextlib import suppress
+
 from textpare.commands.flags import Parser, locations
 from textpare.errors import require
 from textpare.serving.http.settings import Settings
@@ -45,4 +47,7 @@ def run(arguments: list[str]) -> None:
         print(f"Serving {flags.run} at {url}. POST to /predict; /docs describes it.", flush=True)
 
     defaults, limits = ({name: getattr(flags, name) for name in names} for names in (FLAGS, _LIMITS))
-    serve(Settings(flags.run, defaults, locations(flags), **limits), flags.host, flags.port, flags.workers, announce)
+    with suppress(KeyboardInterrupt):  # which is how a server is meant to end
+        serve(
+            Settings(flags.run, defaults, locations(flags), **limits), flags.host, flags.port, flags.workers, announce
+        )

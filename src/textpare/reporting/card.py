@@ -16,8 +16,8 @@ _JOBS = {
 }
 _BASELINES = {"linear": "TF-IDF and a linear model", "no_llm": "without the LLM", "flat": "a flat prompt"}
 _VOCABULARY = (
-    "The teacher's vocabulary holds words from the training texts. Most are hashed, which hides little: anyone can "
-    "test whether a word, such as a name, was in them."
+    "The teacher's vocabulary holds words from the training texts. Where they are hashed that hides little: "
+    "anyone can test whether a word, such as a name, was in them."
 )
 _VECTORS = "The folder may also hold a vector of each training row, from which its content can be guessed."
 _POOL = "It holds its training rows in full, with their labels, in `pool.parquet`."
@@ -46,7 +46,7 @@ def model_card(manifest: Manifest, labels: Sequence[str], metrics: Mapping[str, 
 
 
 def with_export(card: str, precision: str, findings: Sequence[str]) -> str:
-    about = f"Any network is ONNX, in {precision}. The scores above are from before the export."
+    about = f"Its network is ONNX, in {precision}. The scores above are from before the export."
     return f"{card.rstrip()}\n\n{_EXPORT}\n\n{' '.join([about, *findings])}\n"
 
 

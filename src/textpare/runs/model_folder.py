@@ -1,5 +1,6 @@
 """The saved `model/` folder: its manifest, written last, lists every file with its checksum."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields
@@ -108,6 +109,8 @@ def writing_model(folder: Path, manifest: Manifest) -> Iterator[Path]:
         stated = {name: value for name, value in asdict(manifest).items() if value is not None}
         header = {"format_version": FORMAT_VERSION, "textpare": __version__}
         write_json(scratch / MANIFEST, header | stated | {"files": checksums})
+        for file in files:  # safetensors writes for its owner alone, whatever the umask
+            shutil.copymode(scratch / MANIFEST, file)
         remove(folder)
 
 

@@ -12,9 +12,10 @@ from string import Template
 from textpare.classifier.model import MinimizedClassifier
 from textpare.context.features import LAYERS
 from textpare.runs.run_folder import RunFolder
+from textpare.serving.packing import PIPELINE
 from textpare.storage import atomic, remove, write_json
 
-_PACKAGE, _PIPELINE = Path(__file__).parents[1], "spacy_pipeline"
+_PACKAGE = Path(__file__).parents[1]
 _CODE = (
     *("*.py", "commands/__init__.py", "commands/main.py", "commands/flags.py", "commands/streams.py"),
     *("commands/predict.py", "commands/serve.py", "networks/__init__.py", "networks/device.py"),
@@ -24,10 +25,10 @@ _CODE = (
 _NEEDED = (
     *("numpy", "safetensors", "tokenizers", "regex", "joblib"),
     *("chardet", "filelock", "openpyxl", "platformdirs", "psutil", "pyyaml", "tqdm"),
-    *("fastapi", "httptools", "prometheus-client", "pydantic", "uvicorn"),
+    *("fastapi", "prometheus-client", "pydantic", "uvicorn"),
 )
 _TEMPLATES = ("Dockerfile", "README.md")
-ENTRIES = {"model", "textpare", "requirements.txt", "locations.json", _PIPELINE, *_TEMPLATES}
+_ENTRIES = {"model", "textpare", "requirements.txt", "locations.json", PIPELINE, *_TEMPLATES}
 
 
 @contextmanager
@@ -39,15 +40,15 @@ def writing_bundle(folder: Path, model: MinimizedClassifier) -> Iterator[Path]:
             shutil.copyfile(file, copy)
         features = model.second.minimizer.recipe.features if model.second else set()
         if model.second and {LAYERS.get(feature) for feature in features} & {"tags", "entities"}:
-            shutil.copytree(model.second.minimizer.annotator.folder, scratch / _PIPELINE)
-            write_json(RunFolder(scratch).locations, {_PIPELINE: _PIPELINE})
+            shutil.copytree(model.second.minimizer.annotator.folder, scratch / PIPELINE)
+            write_json(RunFolder(scratch).locations, {PIPELINE: PIPELINE})
         (scratch / "requirements.txt").write_text(_requirements(model), encoding="utf-8")
         values = {
             "python": "{}.{}".format(*sys.version_info),
             "request": json.dumps({"texts": [["A text.", "Another."] if model.columns.pair else "A text."]}),
             "entries": "\n".join(
                 f"COPY --chown=nobody {name} {name}"
-                for name in ("textpare", _PIPELINE, "locations.json", "model")
+                for name in ("textpare", PIPELINE, "locations.json", "model")
                 if name == "model" or (scratch / name).exists()
             ),
         }
@@ -56,6 +57,13 @@ def writing_bundle(folder: Path, model: MinimizedClassifier) -> Iterator[Path]:
             (scratch / name).write_text(template.substitute(values), encoding="utf-8")
         yield RunFolder(scratch).model
         remove(folder)
+
+
+def is_bundle(folder: Path) -> bool:
+    """With nothing of a user's beside it, or among its code."""
+    code = [file for file in (folder / "textpare").rglob("*") if file.is_file()]
+    is_code = bool(code) and all(file.suffix in (".py", ".pyc") for file in code)
+    return is_code and {entry.name for entry in folder.iterdir()} <= _ENTRIES
 
 
 def _requirements(model: MinimizedClassifier) -> str:

@@ -10,7 +10,7 @@ import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -24,12 +24,13 @@ from textpare.notices import at_level, quiet_libraries, warn
 from textpare.resources import Ledger
 from textpare.runs.model_folder import ModelFolder
 from textpare.serving.loading import open_model
+from textpare.serving.packing import pack, unpack
 from textpare.serving.wanted import Cells, Wanted
 from textpare.storage import remove
 from textpare.tasks.predictor import Predictor
 from textpare.version import __version__
 
-_CONNECTING, _POLLING, _WITHOUT_WORKERS = 4, 2, 300  # seconds
+_CONNECTING, _POLLING, _SILENCE, _WITHOUT_WORKERS = 4, 2, 60, 300  # seconds
 _BATCHES_AHEAD = 3  # for each worker
 _SAME_SETUP = "The scheduler and every worker need this version of textpare, with its `cluster` extra."
 
@@ -47,8 +48,11 @@ def connected(address: str) -> Iterator[Client]:
                 f"No Dask scheduler answers at {address} ({first_line(error)}). Start one with `dask scheduler`, and "
                 "give its address, such as tcp://10.0.0.5:8786."
             ) from error
-        with closing(client):
+        try:
             yield client
+        finally:
+            with suppress(TimeoutError):
+                client.close(_CONNECTING)
 
 
 async def _greet(address: str) -> None:
@@ -78,7 +82,7 @@ class Cluster:
             yield cls(client, shipment.name, ledger)
         finally:
             with suppress(Exception):  # the scheduler may be what has failed
-                client.unregister_worker_plugin(shipment.name)
+                client.sync(client.scheduler.unregister_worker_plugin, name=shipment.name, callback_timeout=_CONNECTING)
 
     @cached_property
     def batch_size(self) -> int:
@@ -103,7 +107,7 @@ class Cluster:
         last_seen, warned = time.monotonic(), False
         with _cluster_errors():
             while True:
-                self._workers = len(self._client.nthreads())
+                self._workers = len(self._client.nthreads(callback_timeout=_SILENCE))
                 with suppress(TimeoutError):
                     found, spent = pickle.loads(future.result(_POLLING))
                     break
@@ -139,18 +143,11 @@ class _Shipment(WorkerPlugin):
     def __init__(self, folder: ModelFolder, locations: dict[str, Any]) -> None:
         self.name, self.version = f"textpare-{uuid.uuid4().hex}", __version__
         self.folder, self.locations = folder, locations
-        self.files = {name: (folder.path / name).read_bytes() for name in folder.manifest.checked}
-        if folder.run and folder.run.locations.is_file():  # of use where a worker has the same folders
-            self.files[f"../{folder.run.locations.name}"] = folder.run.locations.read_bytes()
+        self.files = pack(folder)
 
     def setup(self, worker: Any) -> None:
-        self.folder = replace(self.folder, path=Path(worker.local_directory, self.name, "model"))
-        self.lock, self.ledger = threading.Lock(), Ledger()
-        self.folder.path.mkdir(parents=True, exist_ok=True)
-        while self.files:
-            name, content = self.files.popitem()
-            (self.folder.path / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder.path / name).write_bytes(content)
+        self.folder = replace(self.folder, path=unpack(self.files, Path(worker.local_directory, self.name)))
+        self.lock, self.ledger, self.files = threading.Lock(), Ledger(), {}
 
     def teardown(self, worker: Any) -> None:
         remove(self.folder.path.parent)

@@ -44,7 +44,7 @@ def open_model(folder: ModelFolder, ledger: Ledger, locations: dict[str, Any]) -
     use_accelerator(accelerator)
     for name in locations:
         require(name in module.LOCATIONS, f"The model {folder.path} has no use for `{name}`.")
-    locations = {name: path for name, path in _found_beside(folder).items() if name in module.LOCATIONS} | locations
+    locations = {name: path for name, path in found_beside(folder).items() if name in module.LOCATIONS} | locations
     with ledger.phase("loading"), readable(folder.path):
         if folder.shared and "base_url" in module.LOCATIONS and "base_url" not in locations:
             server = module.server_of(folder.path)
@@ -60,7 +60,7 @@ def open_model(folder: ModelFolder, ledger: Ledger, locations: dict[str, Any]) -
     return model
 
 
-def _found_beside(folder: ModelFolder) -> dict[str, str]:
+def found_beside(folder: ModelFolder) -> dict[str, str]:
     """The folders that its run or its bundle knows of. Without them, what is not found is named when it is needed."""
     with suppress(*_UNREADABLE):
         home = RunFolder(folder.path.resolve().parent)

@@ -9,7 +9,7 @@ from textpare.data.formats import samples
 from textpare.data.formats.columns import KNOWN, TEXTS, Hints, plain
 from textpare.data.formats.folders import ABOUT, Listing
 from textpare.data.formats.hub import open_dataset
-from textpare.data.formats.parts import find_parts, open_parts
+from textpare.data.formats.parts import check_parts, find_parts, is_parquet, open_parts
 from textpare.data.formats.table import Table, open_table
 from textpare.errors import require
 
@@ -63,23 +63,31 @@ def _folder_splits(folder: Path, hints: Hints) -> dict[str, Table]:
         if split and not (has_documents and entry in texts):
             found.setdefault(split, []).append(entry)
     tables = [file for file in files if file not in texts]
-    parts = [] if found or has_documents else find_parts(folder)
-    if not found and len(tables) == 1 and set(parts) <= set(tables):
-        return _lone_table(tables[0], Listing.of(folder), hints)
-    if parts:
-        for part in parts:
-            require(
-                not _SPLITS.keys() & re.split(r"[\W_]+", part.name.lower()),
-                f"{part} looks like a split, and not like a part of one table. Name one file, or call them "
-                "train.parquet, validation.parquet and test.parquet.",
-            )
-        return {"train": open_parts(folder, parts)}
+    if not found:
+        return _unsplit(folder, tables, hints)
     for split, paths in found.items():
         require(
             len(paths) == 1 or all(_SHARD.search(_EXTENSION.sub("", path.name)) for path in paths),
             f"{folder} has its {split} rows in several forms ({', '.join(path.name for path in paths)}). Name one.",
         )
-    return {split: _joined([open_table(path, hints) for path in paths]) for split, paths in found.items()}
+    return {split: _joined(folder, paths, hints) for split, paths in found.items()}
+
+
+def _unsplit(folder: Path, tables: list[Path], hints: Hints) -> dict[str, Table]:
+    """The folder's one table, in a file or in Parquet parts. Without any, it is a folder of texts or images."""
+    parts = find_parts(folder, listing := Listing.of(folder))
+    if len(tables) == 1 and (tables[0] not in parts or tables == parts):
+        return _lone_table(tables[0], listing, hints)
+    if not parts or len(parts) <= len({*tables} - {*parts}):
+        return {}
+    words = (word for part in parts for word in re.split(r"[\W_]+", str(part.relative_to(folder)).lower()))
+    require(
+        len({_SPLITS[word] for word in words if word in _SPLITS}) < 2,
+        f"The Parquet files in {folder} look like several splits, and not like parts of one table. Name one of them, "
+        "or call them train.parquet, validation.parquet and test.parquet.",
+    )
+    check_parts(folder, listing, parts)
+    return {"train": open_parts(folder, parts)}
 
 
 def _lone_table(path: Path, beside: Listing, hints: Hints) -> dict[str, Table]:
@@ -91,7 +99,10 @@ def _lone_table(path: Path, beside: Listing, hints: Hints) -> dict[str, Table]:
     return {"train": table} if has_texts or not beside.images else {}
 
 
-def _joined(shards: list[Table]) -> Table:
+def _joined(folder: Path, paths: list[Path], hints: Hints) -> Table:
+    if paths[1:] and all(path.is_file() and is_parquet(path) for path in paths):
+        return open_parts(folder, paths)
+    shards = [open_table(path, hints) for path in paths]
     if len(shards) == 1:
         return shards[0]
     name = f"{shards[0].name} and {len(shards) - 1} more"

@@ -3,16 +3,18 @@
 import asyncio
 import json
 import time
+from contextlib import suppress
 from hmac import compare_digest
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
 from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
 
 from textpare.errors import TextpareError
 from textpare.runs.model_folder import Manifest
-from textpare.serving.http.batcher import Batcher
+from textpare.serving.http.batcher import BUSY, Batcher
 from textpare.serving.http.metrics import Metrics
 from textpare.serving.http.schema import Answers, Problem, Query, Refusal, parse, query_schema, rows_of
 from textpare.serving.http.settings import Settings, bearer_token
@@ -20,37 +22,53 @@ from textpare.serving.wanted import Wanted
 from textpare.tasks.predictor import Predictor
 from textpare.version import __version__
 
-_BODY_SECONDS = 30
-_WAITING_REQUESTS_OF_TEXTS = 4  # how many of the largest requests may wait
+_BODY_SECONDS, _LINGERING = 30, 2
+_WAITING, _ARRIVING = 4, 16  # how many of the largest requests may wait for the model, and be on their way in
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "1"}}
 _PROBLEMS = {
     400: "The body is not JSON.",
     401: "The bearer token is missing or wrong.",
+    408: "The body did not arrive in time.",
+    415: "A web page posted something other than JSON.",
     413: "The request is past the limit of bytes or of texts.",
     422: "A field is wrong, and `detail` names it.",
     503: "The server is busy, or its LLM cannot be used.",
 }
 
 
+class _Early(Response):
+    """A refusal of a body that is still coming. It is sent at once, and the rest is dropped for a moment: a client that
+    reads nothing until it has sent all would otherwise find its connection reset, and never learn why."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        await send({"type": "http.response.body", "body": self.body, "more_body": True})
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LINGERING):
+                while (await receive()).get("more_body"):
+                    pass
+        await send({"type": "http.response.body"})
+
+
 class _Routes:
     def __init__(self, model: Predictor, manifest: Manifest, settings: Settings) -> None:
         self._manifest, self._settings, self._token, self._metrics = manifest, settings, bearer_token(), Metrics()
-        self._usual = Wanted.of(settings.defaults, manifest)
-        most_rows = _WAITING_REQUESTS_OF_TEXTS * settings.max_texts
+        self._usual, self._arriving = Wanted.of(settings.defaults, manifest), 0
+        most_rows = _WAITING * settings.max_texts
         self._batcher = Batcher(model, settings.max_waiting, max(most_rows, settings.max_waiting), self._metrics)
 
     async def predict(self, request: Request) -> Response:
         """Answer each text, in order, as the command `predict` does."""
-        start = time.perf_counter()
+        start, body = time.perf_counter(), None
         try:
             self._admit(request)
-            query = parse(await self._body(request))
+            query = parse(body := await self._body(request))
             if len(query.texts) > self._settings.max_texts:
                 raise Refusal(413, f"texts: past the limit of {self._settings.max_texts:,}. Send several requests.")
             rows, wanted = rows_of(query.texts, self._manifest.columns), self._wanted(query)
-            response = _json(200, {"predictions": await self._batcher.answer(rows, wanted)})
+            response = _json(200, {"predictions": await self._batcher.answer(rows, wanted, request.is_disconnected)})
         except Refusal as refusal:
-            response = _refused(request, refusal)
+            response = _json(refusal.status, {"detail": refusal.detail}, _Early if body is None else Response)
         self._metrics.count_request(response.status_code, time.perf_counter() - start)
         return response
 
@@ -87,9 +105,14 @@ class _Routes:
             async with asyncio.timeout(_BODY_SECONDS):
                 async for piece in request.stream():
                     self._check_size(len(body) + len(piece))
+                    if piece and self._arriving > _ARRIVING * self._settings.max_bytes:
+                        raise Refusal(503, BUSY)
                     body += piece
+                    self._arriving += len(piece)
         except (TimeoutError, ClientDisconnect) as error:
             raise Refusal(408, f"body: it did not arrive whole within {_BODY_SECONDS} seconds.") from error
+        finally:
+            self._arriving -= len(body)
         return bytes(body)
 
     def _wanted(self, query: Query) -> Wanted:
@@ -113,11 +136,12 @@ def make_app(model: Predictor, manifest: Manifest, settings: Settings) -> FastAP
         routes.predict,
         methods=["POST"],
         response_model=Answers,
-        responses={code: {"model": Problem, "description": why} for code, why in _PROBLEMS.items()},
+        responses={code: {"model": Problem, "description": why} for code, why in sorted(_PROBLEMS.items())},
         openapi_extra={"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
         | guarded,
     )
     app.add_api_route("/health", routes.health)
+    app.add_api_route("/health", routes.health, methods=["HEAD"], include_in_schema=False)
     app.add_api_route("/metrics", routes.metrics, response_class=Response, openapi_extra=guarded)
     app.add_route("/", lambda _: RedirectResponse("docs"), include_in_schema=False)
     app.exception_handler(Refusal)(_refused)
@@ -126,9 +150,9 @@ def make_app(model: Predictor, manifest: Manifest, settings: Settings) -> FastAP
     return app
 
 
-def _json(status: int, body: dict[str, Any]) -> Response:
+def _json(status: int, body: dict[str, Any], kind: type[Response] = Response) -> Response:
     """In ASCII, which has a form for half an emoji too."""
-    return Response(json.dumps(body), status, _HEADERS.get(status), "application/json")
+    return kind(json.dumps(body), status, _HEADERS.get(status), "application/json")
 
 
 def _refused(request: Request, refusal: Refusal) -> Response:

@@ -1,11 +1,11 @@
 """The one thread that runs the model. Requests that wait for it meanwhile share its next batch."""
 
 import asyncio
+import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from textpare.data.example import Example
@@ -21,12 +21,17 @@ from textpare.tasks.predictor import Options, Predictor
 
 Outcome = list[Cells] | Refusal
 
+BUSY = "The server is busy. Try again shortly."
+_PATIENCE = 0.1  # seconds, within which no client is taken to have left
+
 
 @dataclass(frozen=True, eq=False)
 class _Job:
     rows: list[Example]
     wanted: Wanted
-    outcome: "asyncio.Future[Outcome]"
+    is_abandoned: Callable[[], Awaitable[bool]]
+    outcome: "asyncio.Future[Outcome]" = field(default_factory=asyncio.Future)
+    since: float = field(default_factory=time.monotonic)
 
     @property
     def way(self) -> Options:
@@ -39,17 +44,19 @@ class Batcher:
 
     def __init__(self, model: Predictor, most_requests: int, most_rows: int, metrics: Metrics) -> None:
         self._model, self._most_requests, self._most_rows, self._metrics = model, most_requests, most_rows, metrics
-        self._thread, self._context = ThreadPoolExecutor(1), copy_context()  # which holds the model's accelerator
+        self._thread = ThreadPoolExecutor(1)
         self._waiting: list[_Job] = []
         self._draining: asyncio.Task[None] | None = None
 
     def check_room(self) -> None:
         if len(self._waiting) >= self._most_requests or sum(len(job.rows) for job in self._waiting) >= self._most_rows:
-            raise Refusal(503, "The server is busy. Try again shortly.")
+            raise Refusal(503, BUSY)
 
-    async def answer(self, rows: list[Example], wanted: Wanted) -> list[Cells]:
+    async def answer(
+        self, rows: list[Example], wanted: Wanted, is_abandoned: Callable[[], Awaitable[bool]]
+    ) -> list[Cells]:
         self.check_room()
-        self._waiting.append(job := _Job(rows, wanted, asyncio.get_running_loop().create_future()))
+        self._waiting.append(job := _Job(rows, wanted, is_abandoned))
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
         if isinstance(outcome := await asyncio.shield(job.outcome), Refusal):
@@ -58,10 +65,17 @@ class Batcher:
 
     async def _drain(self) -> None:
         while self._waiting:
-            jobs = self._next_batch()
-            outcomes = await asyncio.wrap_future(self._thread.submit(self._context.run, self._run, jobs))
+            if not (jobs := [job for job in self._next_batch() if await self._is_awaited(job)]):
+                continue
+            outcomes = await asyncio.wrap_future(self._thread.submit(self._run, jobs))
             for job, outcome in zip(jobs, outcomes, strict=True):
                 job.outcome.set_result(outcome)
+
+    async def _is_awaited(self, job: _Job) -> bool:
+        """A client that has given up gets no work done."""
+        if time.monotonic() - job.since > _PATIENCE and await job.is_abandoned():
+            job.outcome.set_result(Refusal(499, "The client went away."))
+        return not job.outcome.done()
 
     def _next_batch(self) -> list[_Job]:
         """The oldest request, and those that ask in the same way while there is room."""

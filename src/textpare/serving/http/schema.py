@@ -4,7 +4,7 @@ import base64
 import json
 from typing import Any
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from textpare.data.example import Example
 from textpare.data.formats.columns import Columns
@@ -26,7 +26,7 @@ class Query(BaseModel):
 
     model_config = ConfigDict(strict=True, extra="forbid")
 
-    texts: list[Any] = Field(validation_alias=AliasChoices("texts", "images"))
+    texts: list[Any]
     min_confidence: float = Field(0.0, ge=0, le=1, description="Abstain below this confidence.")
     cascade: bool = Field(True, description="false sends every row to the network or the LLM.")
     out_of_scope: bool = Field(False, description="Leave a row unanswered if it is unlike all training rows.")
@@ -83,7 +83,7 @@ def rows_of(items: list[Any], columns: Columns) -> list[Example]:
     for place, item in enumerate(items):
         try:
             rows.append(_image(item) if columns.image else _texts(item, columns))
-        except (ValueError, TypeError, TextpareError) as error:
+        except (ValueError, TypeError, RecursionError, TextpareError) as error:
             raise Refusal(422, f"texts[{place}]: must be {_row_form(columns)}.") from error
     return rows
 

@@ -2,14 +2,20 @@
 
 import ipaddress
 import json
+import multiprocessing
 import os
+import signal
 import socket
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import asdict
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+import psutil
 import uvicorn
 from fastapi import FastAPI
 from joblib import cpu_count
@@ -21,11 +27,18 @@ from textpare.runs.model_folder import ModelFolder
 from textpare.serving.http.app import make_app
 from textpare.serving.http.settings import METRICS_FOLDER, TOKEN, Settings, bearer_token
 from textpare.serving.loading import open_model
+from textpare.serving.packing import pack, unpack
 from textpare.serving.wanted import Wanted
 
 _SETTINGS = "TEXTPARE_SERVE_SETTINGS"
-_LOADING_SECONDS = 120  # for which a worker may be silent, while it imports torch
-UVICORN: dict[str, Any] = {"access_log": False, "log_level": "warning", "ws": "none", "timeout_keep_alive": 75}
+UVICORN: dict[str, Any] = {
+    "http": "h11",  # the faster parser has no limit on headers
+    "ws": "none",
+    "access_log": False,
+    "log_level": "warning",
+    "timeout_keep_alive": 75,  # longer than a load balancer's
+    "timeout_worker_healthcheck": 20,  # a worker is silent while it imports torch
+}
 
 
 def serve(settings: Settings, host: str, port: int, workers: int, announce: Callable[[str], None]) -> None:
@@ -33,35 +46,55 @@ def serve(settings: Settings, host: str, port: int, workers: int, announce: Call
     address, port = _free_address(host, port)
     if not ipaddress.ip_address(address).is_loopback and not bearer_token():
         warn(f"Anyone who can reach {host} can use this model. Set {TOKEN} to ask for a bearer token.")
-    app: FastAPI | str = _load(settings)  # also for several workers, so that what is wrong is said once
-    with tempfile.TemporaryDirectory() as metrics, suppress(KeyboardInterrupt):  # uvicorn raises its signal again
+    folder = ModelFolder.open(settings.run)
+    app: FastAPI | str = _load(folder, settings)  # also for several workers, so that what is wrong is said once
+    url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
+    with tempfile.TemporaryDirectory() as scratch, _once_listening(port, partial(announce, url)):
         if workers > 1:
             app = f"{__name__}:{worker_app.__name__}"
-            os.environ |= {_SETTINGS: json.dumps(asdict(settings)), METRICS_FOLDER: metrics}
+            copy = replace(settings, run=str(unpack(pack(folder), Path(scratch))))  # for a later worker too
+            os.environ |= {_SETTINGS: json.dumps(asdict(copy)), METRICS_FOLDER: scratch}
             os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cpu_count() // workers)))
-        announce(f"http://{f'[{address}]' if ':' in address else address}:{port}")
-        uvicorn.run(
-            app,
-            host=address,
-            port=port,
-            workers=workers,
-            factory=workers > 1,
-            timeout_worker_healthcheck=_LOADING_SECONDS,
-            **UVICORN,
-        )
+        uvicorn.run(app, host=address, port=port, workers=workers, factory=workers > 1, **UVICORN)
 
 
 def worker_app() -> FastAPI:
     quiet_libraries()
-    return _load(Settings(**json.loads(os.environ[_SETTINGS])))
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    settings = Settings(**json.loads(os.environ[_SETTINGS]))
+    return _load(ModelFolder.open(settings.run), settings)
 
 
-def _load(settings: Settings) -> FastAPI:
-    folder = ModelFolder.open(settings.run)
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _load(folder: ModelFolder, settings: Settings) -> FastAPI:
     Wanted.of(settings.defaults, folder.manifest)
     model = open_model(folder, Ledger(), settings.locations)
     model.warm_up()
     return make_app(model, folder.manifest, settings)
+
+
+@contextmanager
+def _once_listening(port: int, act: Callable[[], None]) -> Iterator[None]:
+    def watch() -> None:
+        while not over.wait(0.05):
+            if any(
+                one.status == psutil.CONN_LISTEN and one.laddr.port == port
+                for one in psutil.Process().net_connections("tcp")
+            ):
+                return act()
+        return None
+
+    over = threading.Event()
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
 
 
 def _free_address(host: str, port: int) -> tuple[str, int]:
