@@ -20,7 +20,15 @@ NEWS = "Give the section of the news site that this article is from."
 
 def sets(flags: Namespace) -> None:
     table_header(
-        "Dataset", "Shipped", "Accuracy or MSE", "Embeddings", "No LLM", "Flat prompt", "Minus no LLM", "Minus flat"
+        "Dataset",
+        "Shipped",
+        "Accuracy or MSE",
+        "Embeddings",
+        "No LLM",
+        "Flat prompt",
+        "Minus no LLM",
+        "Minus flat",
+        "Asked",
     )
     for name in flags.only or ["emotion", "sst5", "stsb", "banking77"]:
         task = {"instruction": SIMILARITY} if name == "stsb" else TASKS.get(name, {})
@@ -29,7 +37,14 @@ def sets(flags: Namespace) -> None:
         (shipped,) = (key.split("/")[1] for key, value in found.items() if key.endswith("/shipped") and value)
         baselines = (f"{found[f'baseline/{part}/{metric}']:.3f}" for part in ("embedding", "no_llm", "flat"))
         differences = (run.figure(f"difference/{part}/{metric}", "+") for part in ("no_llm", "flat"))
-        table_row(name, f"`{shipped}`", run.figure(f"test/{metric}"), *baselines, *differences)
+        table_row(
+            name,
+            f"`{shipped}`",
+            run.figure(f"test/{metric}"),
+            *baselines,
+            *differences,
+            f"{found['cascade/llm_share']:.0%}",
+        )
 
 
 def cascade(flags: Namespace) -> None:

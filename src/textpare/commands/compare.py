@@ -92,7 +92,8 @@ def _check_flags(grid: Grid) -> None:
             return error
         return None
 
-    for step in (step for key, steps in grid.axes.items() if key != SEED for step in steps) if any(trials) else [{}]:
+    steps = [step for key, steps in grid.axes.items() if key != SEED for step in steps]
+    for step in steps or [{}]:
         having = [own for own in dict.fromkeys(trials) if own >= set(step.items())][:_CHECKED_TRIALS]
         if having and all(map(refusal, having)):
             raise TextpareError(str(refusal(having[0])))

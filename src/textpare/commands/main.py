@@ -32,9 +32,8 @@ _ALL_VERBS = {
     "corpus": "build a labelled set from article URLs or saved pages",
     "config": "list the presets, or copy one out to edit",
 }
-VERBS = {
-    verb: summary for verb, summary in _ALL_VERBS.items() if find_spec(f"textpare.commands.{verb}")
-}  # a bundle has two
+# A bundle has the code of only two.
+VERBS = {verb: summary for verb, summary in _ALL_VERBS.items() if find_spec(f"textpare.commands.{verb}")}
 _HELP = "\n".join(
     [
         "usage: textpare VERB [flags]\n\nMake text tasks cheaper by making them smaller.\n",
