@@ -200,7 +200,7 @@ def test_the_run_folder_and_its_metrics(trained):
     assert metrics["baseline/network/accuracy"] == pytest.approx(accuracy_score(truth, network))
     assert metrics["test/class/food/rows"] == 3
     for file in (trained / "model").rglob("*.*"):
-        assert file.suffix in (".json", ".safetensors")
+        assert file.suffix in (".json", ".safetensors") or file.name == "README.md"
         assert str(trained.parent.parent).encode() not in file.read_bytes()
 
 

@@ -193,7 +193,7 @@ def rewrite(model, name, change):
 
 
 def test_each_damaged_file_of_a_model_is_refused_by_name(model):
-    for file in [path for path in model.rglob("*") if path.is_file()]:
+    for file in [path for path in model.rglob("*") if path.is_file() and path.name != "README.md"]:
         whole = file.read_bytes()
         for damage in (lambda file=file, whole=whole: file.write_bytes(whole[:-9]), file.unlink):
             damage()

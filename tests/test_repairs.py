@@ -248,15 +248,21 @@ def test_a_cpu_that_computes_in_bf16_uses_it(trained, backbone, llms, monkeypatc
     assert read_json("export/manifest.json")["check"]["largest_probability_gap"] < 1e-4
 
 
-def test_compare_checks_its_flags_before_the_first_trial(cli, topics):
+def test_compare_checks_its_flags_before_the_first_trial(cli, topics, caplog):
     assert (
         "--data.shots"
         in cli("compare", "--seeds=1,2", "--config=icl", "--data.train", topics, "--data.shotz=2", ok=False).error
     )
-    for grid, cause in (("data.shotz=1,2", "--data.shots"), ("data.groups=summed,sumed", "--data.groups takes")):
-        assert cause in cli("compare", "--grid", grid, "--config=icl", "--data.train", topics, ok=False).error
+    assert (
+        "--data.shots"
+        in cli("compare", "--grid=data.shotz=1,2", "--config=icl", "--data.train", topics, ok=False).error
+    )
     assert not list(Path().glob("runs/*/trials"))
     _check_flags(Grid.read(None, ["sicl_driven"], ["data.policy=free"], None, ["--data.one_prompt=true"]))
+    _check_flags(Grid.read(None, ["icl"], ["data.groups=summed,sumed"], None, []))
+    assert [record.getMessage()[:43] for record in caplog.records if record.name == "textpare"] == [
+        "The trials with data.groups=sumed will fail"
+    ]
 
 
 def test_flags_that_meet_the_presets_repairs(fit_icl, server):

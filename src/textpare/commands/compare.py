@@ -1,12 +1,13 @@
 """Fit every combination of some settings and seeds, each in a process of its own."""
 
+import random
 import shlex
 from functools import cache
 from pathlib import Path
 
 from textpare.commands.flags import Parser, check_study_flags, study_parser
 from textpare.errors import TextpareError, require
-from textpare.notices import inform
+from textpare.notices import inform, warn
 from textpare.reporting.summary import program
 from textpare.reporting.tables import Table
 from textpare.runs.claiming import data_name
@@ -78,7 +79,7 @@ def run(arguments: list[str]) -> None:
 
 
 def _check_flags(grid: Grid) -> None:
-    """A flag, or a value of an axis, that is refused in every trial which has it stops the study before it starts."""
+    """What every trial would refuse stops the study. A value that only its own trials would is named at once."""
     from textpare.training.lightning_cli import TextpareCLI
 
     trials = [frozenset((flag, value) for flag, value in own.items() if flag != SEED) for own in grid]
@@ -93,7 +94,8 @@ def _check_flags(grid: Grid) -> None:
         return None
 
     steps = [step for key, steps in grid.axes.items() if key != SEED for step in steps]
-    for step in steps or [{}]:
-        having = [own for own in dict.fromkeys(trials) if own >= set(step.items())][:_CHECKED_TRIALS]
-        if having and all(map(refusal, having)):
-            raise TextpareError(str(refusal(having[0])))
+    for step in [{}, *steps]:
+        having = [own for own in dict.fromkeys(trials) if own >= set(step.items())]
+        if having and all(map(refusal, random.Random(0).sample(having, min(len(having), _CHECKED_TRIALS)))):
+            require(step, str(refusal(having[0])))
+            warn(f"The trials with {' '.join(map('='.join, step.items()))} will fail: {refusal(having[0])}")
