@@ -1,19 +1,19 @@
 """The presets that ship in the wheel, and reading them or a user's configs."""
 
 from collections.abc import Sequence
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from textpare import configs
 from textpare.errors import TextpareError, require, suggestion
 
 
 def presets() -> dict[str, Path]:
-    folder = Path(configs.__file__).parent
-    files = sorted(folder.rglob("*.yaml"), key=lambda file: (len(file.parts), file))
-    return {file.relative_to(folder).with_suffix("").as_posix(): file for file in files}
+    folder = Path(str(files("textpare.configs")))
+    found = sorted(folder.rglob("*.yaml"), key=lambda file: (len(file.parts), file))
+    return {file.relative_to(folder).with_suffix("").as_posix(): file for file in found}
 
 
 def find_config(name: str) -> Path:
