@@ -98,7 +98,6 @@ def test_a_scheduler_that_is_not_there_is_one_message(exported, topics, cli, mon
 
 def test_a_cluster_without_workers_is_waited_for_and_a_lost_scheduler_is_named(exported, topics, cli, monkeypatch):
     monkeypatch.setattr(clustering, "_POLLING", 0.1)
-    monkeypatch.setattr(clustering, "_CONNECTING", 1)
     with LocalCluster(n_workers=0, **LOOPBACK) as empty:
         predict = [
             "predict",
@@ -152,8 +151,12 @@ def test_no_part_is_passed_over_in_silence(exported, cli):
 
 @pytest.mark.skipif(os.name == "nt", reason="sends SIGSTOP")
 def test_a_scheduler_that_falls_silent_is_given_up(exported, topics, cli, monkeypatch):
-    for name, seconds in (("_POLLING", 0.1), ("_SILENCE", 1), ("_CONNECTING", 2)):
-        monkeypatch.setattr(clustering, name, seconds)
+    def fall_silent(_):
+        scheduler.send_signal(signal.SIGSTOP)
+        for name in ("_SILENCE", "_CONNECTING"):
+            monkeypatch.setattr(clustering, name, 0.5)
+
+    monkeypatch.setattr(clustering, "_POLLING", 0.1)
     flags = [
         "--host=127.0.0.1",
         "--port=0",
@@ -164,7 +167,7 @@ def test_a_scheduler_that_falls_silent_is_given_up(exported, topics, cli, monkey
     with subprocess.Popen([sys.executable, "-m", "dask", "scheduler", *flags], stderr=subprocess.DEVNULL) as scheduler:
         try:
             until(lambda: Path("s.json").exists() and Path("s.json").read_text().endswith("}"))
-            monkeypatch.setattr(clustering, "warn", lambda _: scheduler.send_signal(signal.SIGSTOP))
+            monkeypatch.setattr(clustering, "warn", fall_silent)
             predict = ["predict", "--run", exported, "--input", topics, "--output=o.csv"]
             assert "went away" in cli(*predict, "--cluster", tiny.read_json("s.json")["address"], ok=False).error
         finally:

@@ -4,8 +4,12 @@ import pkgutil
 from importlib import import_module
 from pathlib import Path
 
+from distributed import LocalCluster
+
 import textpare
 from tests import tiny
+from tests.served import as_command
+from tests.test_cluster import LOOPBACK
 
 
 def test_every_module_and_extra_imports():
@@ -19,13 +23,19 @@ def test_every_module_and_extra_imports():
     assert import_module("optuna").exceptions.UpdateFinishedTrialError
 
 
-def test_fit_export_predict_and_report(fit, cli, topics):
+def test_fit_export_predict_serve_and_report(fit, cli, topics):
     Path("rows.csv").write_bytes(topics.read_text().replace("good", "très").encode("cp1252"))
     fit("--data.train=rows.csv", "--data.recipe=first+rake:3+evidence", "--model.lora_rank=2", "--trainer.logger=true")
     cli("export", "--run=run", "--output=small", "--int8")
     for output in ("out.xlsx", "out.parquet"):
         cli("predict", "--run=small", "--input=rows.csv", "--output", output, "--cascade=false")
         cli("test", "--run=run", "--input", output)
+    with as_command("--run=small", "--workers=2") as served:
+        assert served.predict(["bread and soup"])[0]["prediction"] == "food"
+        assert "/predict" in served.send("/openapi.json")[1]["paths"] and "textpare_" in served.send("/metrics")[1]
+    with LocalCluster(n_workers=1, **LOOPBACK) as cluster:
+        predict = ["predict", "--run=small", "--input=rows.csv", "--output=out.csv"]
+        assert "90 ok" in cli(*predict, "--cluster", cluster.scheduler_address).out
     cli("report", "run", "--output=page.html")
     assert tiny.read_json("run/evals/test-2/metrics.json")["test/accuracy"] == 1
 
