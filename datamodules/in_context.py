@@ -50,7 +50,8 @@ class InContextData(LabelledData):
         grouping: K-means on the `centroids` of the classes' texts; the same with `balanced` sizes; or balanced groups
             of the labels that the LLM has `confused`.
         within: Draw a later step's demonstrations from within the chosen group.
-        calibrate: Take out the LLM's liking for some answers, as measured on 48 training rows. `auto` fits its own.
+        calibrate: Take out the LLM's liking for some answers, as measured on 48 to 480 training rows. `auto` fits
+            its own.
         cautious: `driven` splits only if that clearly gained on its validation texts.
         chat_template: False for a base model whose tokenizer has a chat template all the same. Servers and
             models for images always use theirs.
@@ -70,7 +71,7 @@ class InContextData(LabelledData):
         selection_calls: The LLM calls that `auto` may spend on choosing.
         shortlist: With over twice this many labels, `auto` asks only about this many, the cheap side's likeliest.
         ask_below: With `auto`, ask the LLM only about rows where the cheap side's confidence is below this. Default:
-            where that is expected to lose at most half a point.
+            where that is expected to lose 0.3 points.
         max_calls: Stop before more LLM calls than this. The same command then resumes.
         context_tokens: The LLM's context window. Default: a local model's own, or 4096 for a server.
         concurrency: Requests at once to a server, or rows in a local batch.

@@ -82,7 +82,7 @@ def _check_flags(grid: Grid) -> None:
     """What every trial would refuse stops the study. A value that only its own trials would is named at once."""
     from textpare.training.lightning_cli import TextpareCLI
 
-    trials = [frozenset((flag, value) for flag, value in own.items() if flag != SEED) for own in grid]
+    trials = dict.fromkeys(frozenset((flag, value) for flag, value in own.items() if flag != SEED) for own in grid)
 
     @cache
     def refusal(own: frozenset[tuple[str, str]]) -> TextpareError | None:
@@ -95,7 +95,7 @@ def _check_flags(grid: Grid) -> None:
 
     steps = [step for key, steps in grid.axes.items() if key != SEED for step in steps]
     for step in [{}, *steps]:
-        having = [own for own in dict.fromkeys(trials) if own >= set(step.items())]
+        having = [own for own in trials if own >= set(step.items())]
         if having and all(map(refusal, random.Random(0).sample(having, min(len(having), _CHECKED_TRIALS)))):
             require(step, str(refusal(having[0])))
             warn(f"The trials with {' '.join(map('='.join, step.items()))} will fail: {refusal(having[0])}")

@@ -56,6 +56,11 @@ class Minimizer:
     each_label: bool = False
     counts: Counter[str] = field(default_factory=Counter)
 
+    @property
+    def needs_pipeline(self) -> bool:
+        """Whether the recipe takes a trained spaCy pipeline. Sentences are found without one."""
+        return any(LAYERS.get(feature) in ("tags", "entities") for feature in self.recipe.features)
+
     def fit(self, texts: Sequence[str]) -> None:
         """Learn what the recipe needs from the training texts. `evidence` needs `fit_evidence` as well."""
         english_only = self.recipe.features & ENGLISH_ONLY
@@ -179,14 +184,13 @@ class Minimizer:
     def save(self, folder: Path) -> None:
         """Write everything but the teacher, which a model keeps once for all its users."""
         folder.mkdir()
-        needs_pipeline = {LAYERS.get(feature) for feature in self.recipe.features} & {"tags", "entities"}
         settings = {
             "recipe": str(self.recipe),
             "max_tokens": self.budget.max_tokens,
             "share_budget": self.share_budget,
             "evidence_mode": self.evidence_mode,
             "each_label": self.each_label,
-            "spacy_pipeline": pipeline_identity(self.annotator.folder) if needs_pipeline else None,
+            "spacy_pipeline": pipeline_identity(self.annotator.folder) if self.needs_pipeline else None,
             "idf": asdict(self.idf) if self.idf else None,
         }
         write_json(folder / "minimizer.json", settings)

@@ -61,7 +61,8 @@ def fit_classes(
     """
     labels, classes = task.targets([row.label for row in pool.examples]), task.width
     names, folds = ("embedding", "linear", "teacher") if teacher else ("embedding",), _folds(pool)
-    fit, members = (_centres, names[:1]) if len(pool) <= _FEW_ROWS else (_logistic, names[::2])
+    few = len(pool) <= _FEW_ROWS
+    fit, members = _centres if few else _logistic, ["embedding", "teacher"] if teacher and not few else ["embedding"]
     held_out = {name: np.zeros((len(pool), classes), np.float32) for name in names}
     for fold in range(FOLDS):
         held, seen = folds == fold, folds != fold

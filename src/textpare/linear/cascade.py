@@ -7,16 +7,14 @@ from textpare.tasks.task import Task
 NONE_STAY = 1e30  # a margin that no row has, and that JSON can hold
 
 
-def fit_threshold(
-    first: np.ndarray, full: np.ndarray, task: Task, points: float, margins: np.ndarray | None = None
-) -> float:
+def fit_threshold(first: np.ndarray, full: np.ndarray, task: Task, points: float) -> float:
     """The lowest margin from which rows can stay with the first stage, at an expected loss of `points` against the
-    full blend. `first` and `full` are their scores of held-out rows, and `margins` stand in for the task's.
+    full blend. `first` and `full` are their scores of held-out rows.
 
     What the blend expects to lose by a row's staying needs no label, and so is steadier than a score on few rows. Since
     few rows may also happen to show no loss, one more is imagined, on which the network mends every mistake.
     """
-    margins = task.margins(first) if margins is None else margins
+    margins = task.margins(first)
     order = np.argsort(-margins, kind="stable")
     regrets = task.regrets(first, full)
     losses = (regrets + task.doubts(first) / max(1, len(first)))[order]

@@ -72,7 +72,7 @@ def within_memory(message: str) -> Iterator[None]:
         raise TextpareError(message) from error
 
 
-def placed(model: Any, name: str, accelerator: str | None = None) -> Any:
+def placed(model: Any, name: str, accelerator: str) -> Any:
     with within_memory(f"{name} does not fit in memory. Choose a smaller model, or another --trainer.accelerator."):
         return model.to(best_device(accelerator))
 

@@ -38,7 +38,7 @@ class Local:
         return self.model.batch_size
 
     def answered(self, batches: Iterable[Sequence[Example]], wanted: Wanted) -> Iterator[list[Cells]]:
-        return (wanted.shown(self.model.answer(rows, wanted.options)) for rows in batches)
+        return (wanted.answer(self.model, rows) for rows in batches)
 
 
 def predict_table(answerer: Answerer, table: Table, columns: Columns, output: Path, wanted: Wanted) -> Counter[str]:

@@ -10,7 +10,6 @@ from pathlib import Path
 from string import Template
 
 from textpare.classifier.model import MinimizedClassifier
-from textpare.context.features import LAYERS
 from textpare.runs.run_folder import RunFolder
 from textpare.serving.packing import PIPELINE
 from textpare.storage import atomic, remove, write_json
@@ -38,8 +37,7 @@ def writing_bundle(folder: Path, model: MinimizedClassifier) -> Iterator[Path]:
         for file in (file for pattern in _CODE for file in _PACKAGE.glob(pattern)):
             (copy := scratch / "textpare" / file.relative_to(_PACKAGE)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
-        features = model.second.minimizer.recipe.features if model.second else set()
-        if model.second and {LAYERS.get(feature) for feature in features} & {"tags", "entities"}:
+        if model.second and model.second.minimizer.needs_pipeline:
             shutil.copytree(model.second.minimizer.annotator.folder, scratch / PIPELINE)
             write_json(RunFolder(scratch).locations, {PIPELINE: PIPELINE})
         (scratch / "requirements.txt").write_text(_requirements(model), encoding="utf-8")

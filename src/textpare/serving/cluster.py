@@ -92,7 +92,7 @@ class Cluster:
     def answered(self, batches: Iterable[Sequence[Example]], wanted: Wanted) -> Iterator[list[Cells]]:
         running: deque[Future] = deque()
         for rows in batches:
-            running.append(self._submit(_answers, rows, wanted))
+            running.append(self._submit(wanted.answer, rows))
             while len(running) > _BATCHES_AHEAD * max(1, self._workers):
                 yield self._result(running.popleft())
         while running:
@@ -173,7 +173,3 @@ def _on_worker(name: str, packed: bytes) -> bytes:
 
 def _batch_size(model: Predictor) -> int:
     return model.batch_size
-
-
-def _answers(model: Predictor, rows: Sequence[Example], wanted: Wanted) -> list[Cells]:
-    return wanted.shown(model.answer(rows, wanted.options))

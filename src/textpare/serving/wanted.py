@@ -1,14 +1,15 @@
 """What `predict` and `serve` are asked for: how to answer, and which columns to give."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+from textpare.data.example import Example
 from textpare.data.prediction import Prediction, abstain
 from textpare.errors import require
 from textpare.runs.model_folder import SCOPE, Manifest
 from textpare.tasks.kinds import TASKS
-from textpare.tasks.predictor import NO_EXPLANATION, NO_SCOPE, Options
+from textpare.tasks.predictor import NO_EXPLANATION, NO_SCOPE, Options, Predictor
 
 Cells = dict[str, Any]
 
@@ -39,6 +40,9 @@ class Wanted:
         require(not options.explain or (manifest.kind != "in_context" and not manifest.columns.pair), NO_EXPLANATION)
         extras = {column: str for flag, column in _COLUMN_OF.items() if flags[flag]}
         return cls(options, {"prediction": task.answer_type, "confidence": float, "status": str} | extras)
+
+    def answer(self, model: Predictor, rows: Sequence[Example]) -> list[Cells]:
+        return self.shown(model.answer(rows, self.options))
 
     def shown(self, answers: list[Prediction]) -> list[Cells]:
         return [cells(found, self.types) for found in abstain(answers, self.options.min_confidence)]

@@ -56,11 +56,12 @@ def resample(measures: Mapping[str, Measure], rows: int, groups: Sequence[bytes]
         else np.arange(rows)
     )
     order, sizes = np.argsort(numbers, kind="stable"), np.bincount(numbers)
+    firsts = np.cumsum(sizes) - sizes
 
     def measured(drawn: np.ndarray) -> np.ndarray:
         places = drawn = drawn.astype(int)
         if len(sizes) < rows:
-            places = order[ranges((np.cumsum(sizes) - sizes)[drawn], sizes[drawn])[0]]
+            places = order[ranges(firsts[drawn], sizes[drawn])[0]]
         return np.array([measure(places) for measure in measures.values()])
 
     found = bootstrap(
