@@ -7,7 +7,8 @@ from torch.utils.data import DataLoader
 
 from textpare.context.pipeline import DEFAULT_PIPELINE
 from textpare.context.recipe import Recipe
-from textpare.data.dataset import Dataset, read_unlabelled
+from textpare.data.dataset import Dataset
+from textpare.data.unlabelled import read_unlabelled
 from textpare.datamodules.labelled import LabelledData
 from textpare.datamodules.score_tuples import tuple_loader
 from textpare.errors import require

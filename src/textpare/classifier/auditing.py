@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from textpare.data.dataset import settle_task
 from textpare.data.example import TaskName
 from textpare.data.formats.columns import ColumnChoice
 from textpare.data.formats.writer import kept_names, open_writer
+from textpare.data.label_sets import settle_task
 from textpare.data.near_copies import grouped
 from textpare.data.reader import Labelled
 from textpare.data.streaming import chunks
