@@ -1,9 +1,10 @@
 """On which device and in which precision a model runs, and what happens when it does not fit. Imports torch late."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from textpare.errors import TextpareError, require
@@ -83,8 +84,20 @@ class Batches:
     def __init__(self, size: int, name: str, too_large: str = "one row. Choose a smaller model.") -> None:
         self.size, self._name, self._too_large = size, name, too_large
 
-    def map(self, work: Callable[[Sequence[Any]], Any], items: Sequence[Any]) -> Iterator[tuple[Sequence[Any], Any]]:
-        """Each batch, with what `work` made of it."""
+    def map(
+        self, work: Callable[[Sequence[Any]], Any], items: Sequence[Any], shape: Callable[[Any], Hashable] | None = None
+    ) -> Iterator[tuple[Sequence[Any], Any]]:
+        """Each batch, in order, with what `work` made of it.
+
+        With `shape`, a batch holds items of one shape. bf16 rounds a row differently for each width that it is padded
+        to, by enough to turn a near tie, and on a CPU nothing else about a batch touches it.
+        """
+        for alike in [list(group) for _, group in groupby(items, shape)] if shape else [items]:
+            yield from self._halving(work, alike)
+
+    def _halving(
+        self, work: Callable[[Sequence[Any]], Any], items: Sequence[Any]
+    ) -> Iterator[tuple[Sequence[Any], Any]]:
         start = 0
         while len(batch := items[start : start + self.size]):
             try:

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -15,14 +15,9 @@ from transformers.utils import cached_file
 from textpare.cache import Store
 from textpare.data.example import Example
 from textpare.data.formats.images import open_image
+from textpare.data.streaming import chunks
 from textpare.errors import require
-from textpare.networks.device import (
-    Batches,
-    best_device,
-    chosen_accelerator,
-    is_bf16_cpu,
-    placed,
-)
+from textpare.networks.device import Batches, best_device, chosen_accelerator, is_bf16_cpu, placed
 from textpare.networks.encoder import pad
 from textpare.networks.pretrained import from_pretrained, load_tokenizer, model_version, position_limit
 from textpare.notices import progress
@@ -93,17 +88,17 @@ class Embedder:
         keys = [digest(self.version, self._identity(one), *way) for one in prepared]
         store = Store("embeddings") if cached else None
         found = store.get(keys) if store else {}
-        places = {key: place for place, key in enumerate(keys) if key not in found}
-        missing = sorted(places.items(), key=lambda item: len(inputs[item[1]]))
+        missing = {key: one for key, one in zip(keys, prepared, strict=True) if key not in found}
+        lengths = dict(zip(missing, self._lengths(missing.values()), strict=True))
+        order = sorted(lengths, key=lengths.__getitem__)
 
-        def vectors_of(chunk: Sequence[tuple[str, int]]) -> np.ndarray:
-            with torch.no_grad(), torch.autocast("cpu", enabled=bf16):
-                return self.forward([prepared[place] for _, place in chunk]).cpu().numpy()
+        def vectors_of(chunk: Sequence[str]) -> np.ndarray:
+            return self.forward([missing[key] for key in chunk]).cpu().numpy()
 
-        with progress(None, "Embedding", len(missing)) as bar:
-            for chunk, vectors in self._batches.map(vectors_of, missing):
+        with progress(None, "Embedding", len(missing)) as bar, torch.no_grad(), torch.autocast("cpu", enabled=bf16):
+            for chunk, vectors in self._batches.map(vectors_of, order, lengths.get if bf16 else None):
                 encoded = (base64.b64encode(vector.tobytes()).decode() for vector in vectors)
-                fresh = dict(zip((key for key, _ in chunk), encoded, strict=True))
+                fresh = dict(zip(chunk, encoded, strict=True))
                 if store:
                     store.put(fresh)
                 found |= fresh
@@ -117,10 +112,15 @@ class Embedder:
     def _identity(self, text: Any) -> str:
         return text
 
-    def forward(self, inputs: list[Any]) -> torch.Tensor:
+    def _lengths(self, inputs: Collection[Any]) -> list[int]:
+        return [len(ids) for texts in chunks(inputs, 1024) for ids in self._ids(texts)]
+
+    def _ids(self, texts: Sequence[str]) -> list[list[int]]:
         limit = min(_MAX_TOKENS, position_limit(self.model.config) or _MAX_TOKENS)
-        ids = self.tokenizer([self.prefix + text for text in inputs], truncation=True, max_length=limit)["input_ids"]
-        batch = pad(ids, self.tokenizer.pad_token_id or 0, device=self.model.device)
+        return self.tokenizer([self.prefix + text for text in texts], truncation=True, max_length=limit)["input_ids"]
+
+    def forward(self, inputs: list[Any]) -> torch.Tensor:
+        batch = pad(self._ids(inputs), self.tokenizer.pad_token_id or 0, device=self.model.device)
         hidden, mask = self.model(**batch).last_hidden_state, batch["attention_mask"]
         if self.pooling.endswith("mean"):  # the weighted one counts each token by its place
             pooled = (hidden * (mask if self.pooling == "mean" else mask * mask.cumsum(dim=1))[..., None]).sum(dim=1)
@@ -147,6 +147,10 @@ class ImageEmbedder(Embedder):
 
     def _identity(self, image: Any) -> str:
         return hashlib.sha256(image).hexdigest()
+
+    def _lengths(self, inputs: Collection[Any]) -> list[int]:
+        """The processor gives every image the same size."""
+        return [1] * len(inputs)
 
     def forward(self, inputs: list[Any]) -> torch.Tensor:
         from PIL import Image

@@ -109,6 +109,10 @@ class Encoder(nn.Module):
             return hidden[torch.arange(hidden.shape[0]), attention_mask.sum(dim=1) - 1]
         return hidden[:, 0]
 
+    def shape(self, ids: Sequence[int]) -> tuple[int, ...]:
+        """Rows of one shape are read together without padding."""
+        return (len(ids), ids.index(self.separator)) if self.apart and self.separator in ids else (len(ids),)
+
     def read_pairs(self, separator: int | None, *, apart: bool = False) -> None:
         """From now on the ids are those of two texts, the first of which ends in this token."""
         self.separator, self.apart = separator, apart

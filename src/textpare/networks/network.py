@@ -1,6 +1,6 @@
 """The classifier's network: an encoder and a linear head."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +8,7 @@ import torch
 from safetensors.torch import load, save_model
 from torch import nn
 
-from textpare.networks.device import (
-    Batches,
-    best_device,
-    is_bf16_cpu,
-    placed,
-)
+from textpare.networks.device import Batches, best_device, is_bf16_cpu, placed
 from textpare.networks.encoder import Encoder, pad
 
 
@@ -33,8 +28,9 @@ class Network(nn.Module):
         return batched_logits(self, list(rows), self.encoder.pad_id)
 
     def outputs(self, rows: Iterable[Sequence[int]]) -> tuple[np.ndarray, np.ndarray | None]:
+        encoder = self.eval().encoder
         with torch.autocast("cpu", enabled=self.bf16):
-            vectors = batched_logits(self.eval().encoder, list(rows), self.encoder.pad_id)
+            vectors = batched_logits(encoder, list(rows), encoder.pad_id, encoder.shape if self.bf16 else None)
         weight, bias = (tensor.detach().cpu().numpy() for tensor in (self.head.weight, self.head.bias))
         return vectors @ weight.T + bias, vectors
 
@@ -62,16 +58,22 @@ class WithVectors(nn.Module):
 
 
 @torch.inference_mode()
-def batched_logits(network: nn.Module, rows: Sequence[Sequence[int]], pad_id: int) -> np.ndarray:
-    """Score rows of token ids, batching rows of like length."""
+def batched_logits(
+    network: nn.Module,
+    rows: Sequence[Sequence[int]],
+    pad_id: int,
+    shape: Callable[[Sequence[int]], tuple[int, ...]] | None = None,
+) -> np.ndarray:
+    """Score rows of token ids, batching rows of like length or, with `shape`, only those of the same one."""
     network.eval()
-    device, order = next(network.parameters()).device, np.argsort(list(map(len, rows)), kind="stable")
+    device = next(network.parameters()).device
+    order = sorted(range(len(rows)), key=lambda row: shape(rows[row]) if shape else len(rows[row]))
     ordered = [rows[row] for row in order] or [[pad_id]]  # no rows have a width too
     batches = Batches(32, "The network").map(
-        lambda batch: network(*pad(batch, pad_id, device=device).values()), ordered
+        lambda batch: network(*pad(batch, pad_id, device=device).values()), ordered, shape
     )
     found = torch.cat([logits for _, logits in batches])
-    return found.float().cpu().numpy()[np.argsort(order)]
+    return found.float().cpu().numpy()[np.argsort(order).astype(int)]
 
 
 def save_network(network: nn.Module, encoder: Encoder, folder: Path) -> None:

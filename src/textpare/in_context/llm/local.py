@@ -18,6 +18,7 @@ from textpare.networks.device import (
     Batches,
     best_device,
     chosen_accelerator,
+    is_bf16_cpu,
     is_out_of_memory,
     native_half,
     placed,
@@ -96,8 +97,9 @@ class LocalLLM:
     @torch.inference_mode()
     def answer(self, requests: Sequence[Request], on_reply: OnReply) -> None:
         encoded = [self.encode(request) for request in requests]
-        alike = defaultdict(list)
-        for place in sorted(range(len(requests)), key=lambda at: len(encoded[at].prompt)):
+        shapes, alike = list(map(self._shape, requests, encoded)), defaultdict(list)
+        shape = shapes.__getitem__ if is_bf16_cpu(best_device(self._accelerator)) else None
+        for place in sorted(range(len(requests)), key=shapes.__getitem__):
             request = requests[place]
             alike[self._writes(request), request.writes, request.draw].append(place)
 
@@ -105,16 +107,25 @@ class LocalLLM:
             return self._reply([requests[place] for place in places], [encoded[place] for place in places])
 
         for (_, _, draw), group in alike.items():
-            for places, replies in (Batches(1, self.name, TOO_LARGE) if draw else self._batches).map(replies_to, group):
+            batches = Batches(1, self.name, TOO_LARGE) if draw else self._batches
+            for places, replies in batches.map(replies_to, group, shape):
                 for place, reply in zip(places, replies, strict=True):
                     on_reply(place, reply)
 
     def _reply(self, requests: Sequence[Request], batch: Sequence[Encoded]) -> list[Reply]:
         if self._writes(first := requests[0]):
-            return self._generate(self._padded(batch), max(map(self._reply_tokens, requests)), first.writes, first.draw)
+            width, tokens = map(max, zip(*map(self._shape, requests, batch), strict=True))
+            return self._generate(self._padded(batch, width), tokens, first.writes, first.draw)
         if isinstance(self._score, scoring.PackedCausal):  # fewer contexts are kept, once the batch has been halved
             self._score.rows_kept = 2 * self._batches.size
         return list(map(likeliest, requests, batch, self._score(self.model, batch)))
+
+    def _shape(self, request: Request, item: Encoded) -> tuple[int, int]:
+        """The widths that a request has alone. A prompt is not padded past the window, where it is to be continued."""
+        if self._writes(request):
+            spare = max(0, self.room(request))
+            return min(scoring.widened(len(item.prompt)), len(item.prompt) + spare), self._reply_tokens(request)
+        return (scoring.seq2seq_shape if self._config.is_encoder_decoder else scoring.causal_shape)(item)
 
     def _writes(self, request: Request) -> bool:
         return bool(request.writes) or (self.answering == "generate" and not request.scored)
@@ -198,8 +209,7 @@ class LocalLLM:
         warn(f"{self.name} must score each answer separately, which is slow. --data.answering generate is faster.")
         return scoring.plain
 
-    def _padded(self, batch: Sequence[Encoded]) -> dict[str, Any]:
-        width = max(len(item.prompt) for item in batch)
+    def _padded(self, batch: Sequence[Encoded], width: int) -> dict[str, Any]:
         ids, mask = (
             torch.full((len(batch), width), self._frame[2][-1]),
             torch.zeros(len(batch), width, dtype=torch.long),

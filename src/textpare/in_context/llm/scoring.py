@@ -14,6 +14,7 @@ from transformers import DynamicCache
 from textpare.networks.encoder import pad
 
 Ids = tuple[int, ...]
+_STEP = 8
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,21 @@ class Encoded:
     prompt: Ids
     shared: int
     answers: tuple[Ids, ...]
+
+
+def widened(length: int) -> int:
+    """Rows are padded to a few widths, so that several have the same one and can share a batch in bf16."""
+    return -(-length // _STEP) * _STEP
+
+
+def seq2seq_shape(item: Encoded) -> tuple[int, int]:
+    """The widths of the prompt and of the answers."""
+    return widened(len(item.prompt)), widened(sum(map(len, item.answers)))
+
+
+def causal_shape(item: Encoded) -> tuple[int, int]:
+    """The widths of the context, and of the question with the answers."""
+    return widened(item.shared), widened(len(item.prompt) - item.shared + len(_tree(item)) - 1)
 
 
 def plain(model: Any, batch: Sequence[Encoded]) -> list[list[float]]:
@@ -41,11 +57,13 @@ def packed_seq2seq(model: Any, batch: Sequence[Encoded]) -> list[list[float]]:
     """Each answer is its own segment of the decoder's input, which is exact under relative positions such as T5's."""
     start = model.generation_config.decoder_start_token_id
     rows = [[token for answer in item.answers for token in (start, *answer[:-1])] for item in batch]
-    segments = pad([[n for n, answer in enumerate(item.answers, 1) for _ in answer] for item in batch], 0)["input_ids"]
+    read, written = map(max, zip(*map(seq2seq_shape, batch), strict=True))
+    numbers = [[n for n, answer in enumerate(item.answers, 1) for _ in answer] for item in batch]
+    segments = pad(numbers, 0, written)["input_ids"]
     visible = (segments[:, :, None] == segments[:, None, :]).tril()
     logits = model(
-        **pad([item.prompt for item in batch], 0, device=model.device),
-        decoder_input_ids=pad(rows, 0)["input_ids"].to(model.device),
+        **pad([item.prompt for item in batch], 0, read, model.device),
+        decoder_input_ids=pad(rows, 0, written)["input_ids"].to(model.device),
         decoder_attention_mask=_additive(visible, model),
         use_cache=False,
     ).logits
@@ -65,9 +83,9 @@ class PackedCausal:
         self.contexts: dict[Ids, list[tuple[torch.Tensor, torch.Tensor]]] = {}
 
     def __call__(self, model: Any, batch: Sequence[Encoded]) -> list[list[float]]:
-        cache, past = self._cache(model, [item.prompt[: item.shared] for item in batch])
+        past, width = map(max, zip(*map(causal_shape, batch), strict=True))
+        cache = self._cache(model, [item.prompt[: item.shared] for item in batch], past)
         trees = [_tree(item) for item in batch]
-        width = max(len(item.prompt) - item.shared + len(tree) - 1 for item, tree in zip(batch, trees, strict=True))
         ids, positions = torch.zeros(2, len(batch), width, dtype=torch.long)
         visible = torch.zeros(len(batch), width, past + width, dtype=torch.bool)
         visible[:, :, past:] = torch.eye(width, dtype=torch.bool)
@@ -100,22 +118,17 @@ class PackedCausal:
             )
         return scores
 
-    def _cache(self, model: Any, contexts: list[Ids]) -> tuple[DynamicCache, int]:
-        """The contexts' keys and values, padded on the right, and their padded length."""
+    def _cache(self, model: Any, contexts: list[Ids], width: int) -> DynamicCache:
+        """The contexts' keys and values, padded on the right."""
         if new := [context for context in dict.fromkeys(contexts) if context not in self.contexts]:
-            inputs = pad(new, 0)["input_ids"].to(model.device)  # no mask: nothing attends to what comes after it
+            inputs = pad(new, 0, width, model.device)["input_ids"]  # no mask: nothing attends to what comes after it
             layers = model.base_model(input_ids=inputs, use_cache=True).cache.layers
             for row, context in enumerate(new):
-                self.contexts[context] = [
-                    (
-                        layer.keys[row, :, : len(context)].transpose(0, 1),
-                        layer.values[row, :, : len(context)].transpose(0, 1),
-                    )
-                    for layer in layers
-                ]
+                own = slice(len(context))
+                self.contexts[context] = [(layer.keys[row, :, own], layer.values[row, :, own]) for layer in layers]
         stacked = [
             tuple(
-                torch.nn.utils.rnn.pad_sequence(list(side), batch_first=True).transpose(1, 2)
+                torch.stack([torch.nn.functional.pad(one, (0, 0, 0, width - one.shape[1])) for one in side])
                 for side in zip(*layer, strict=True)
             )
             for layer in zip(*(self.contexts[context] for context in contexts), strict=True)
@@ -124,7 +137,7 @@ class PackedCausal:
             self.contexts[context] = self.contexts.pop(context)
         for context in list(self.contexts)[: -self.rows_kept]:
             del self.contexts[context]
-        return DynamicCache(stacked), max(map(len, contexts))
+        return DynamicCache(stacked)
 
 
 def _tree(item: Encoded) -> dict[Ids, int]:
