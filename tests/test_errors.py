@@ -11,6 +11,7 @@ from sklearn.metrics import f1_score
 
 import textpare
 from tests import tiny
+from tests.scripted import ScriptedServer
 from tests.test_tasks import pair_rows, write_jsonl
 from tests.tiny import TOPICS, read_csv, read_json, read_jsonl
 from textpare.linear.explanation import contributions
@@ -123,6 +124,17 @@ def test_two_models_on_the_same_rows_and_a_report_of_an_export(cli, fit, trained
         "--data.task=regression",
     )
     assert "cannot be compared" in cli("test", "--run=run", "--against=scores", ok=False).error
+
+
+def test_a_server_that_has_moved_is_named_for_whichever_model_asks_it(cli, fit_icl, trained, server):
+    fit_icl()
+    tiny.write_csv("fresh.csv", tiny.topic_rows(12, seed=5))
+    with ScriptedServer() as moved:
+        flags = ["--input=fresh.csv", f"--base_url={moved.url}", "--accelerator=cpu"]
+        assert cli("test", "--run", trained, "--against=run", *flags, "--max_calls=1", ok=False).status == 3
+        before = len(server.asked)
+        cli("test", "--run=run", "--against", trained, *flags, "--max_calls=100")
+        assert len(moved.asked) >= 12 and len(server.asked) == before
 
 
 def test_the_page_shows_the_errors_and_what_would_help(cli, fit):

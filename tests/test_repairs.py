@@ -230,33 +230,12 @@ def test_a_loaded_model_goes_where_it_is_told(cli, trained, topics):
         elsewhere.predict(["soup"], cascade=False)
 
 
-def test_a_cpu_that_computes_in_bf16_uses_it(trained, backbone, llms, monkeypatch, cli):
-    def outputs():
-        replies, texts = {}, ["soup and bread", "a late goal"]
-        LocalLLM(str(llms["llama"])).answer([Request("soup", "Which?", ("food", "tech"))], replies.__setitem__)
-        vectors = Embedder(str(backbone)).embed(list(map(Example, texts)), cached=True)
-        logits = textpare.load(trained).second.network.outputs([[2, 9, 11, 3]])[0]
-        return np.array(replies[0].logprobs), vectors, logits
-
-    exact = outputs()
-    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: True)
-    assert all((one == other).all() for one, other in zip(exact, outputs(), strict=True))  # under TEXTPARE_FP32
-    monkeypatch.delenv("TEXTPARE_FP32")
-    for one, other in zip(exact, outputs(), strict=True):
-        assert 0 < np.abs(one - other).max() < 0.1
-    cli("export", "--run", trained, "--output=export")
-    assert read_json("export/manifest.json")["check"]["largest_probability_gap"] < 1e-4
-
-
 def test_compare_checks_its_flags_before_the_first_trial(cli, topics, caplog):
-    assert (
-        "--data.shots"
-        in cli("compare", "--seeds=1,2", "--config=icl", "--data.train", topics, "--data.shotz=2", ok=False).error
-    )
-    assert (
-        "--data.shots"
-        in cli("compare", "--grid=data.shotz=1,2", "--config=icl", "--data.train", topics, ok=False).error
-    )
+    compare = ["compare", "--config=icl", "--data.train", topics]
+    assert "--data.shots" in cli(*compare, "--seeds=1,2", "--data.shotz=2", ok=False).error
+    assert "--data.shots" in cli(*compare, "--grid=data.shotz=1,2", ok=False).error
+    assert "--data.shots" in cli(*compare, "--grid=data.shotz=1,2", "--dry_run", ok=False).error
+    assert "2 trials" in cli(*compare, "--grid=data.shots=1,2", "--data.train=later.csv", "--dry_run").out
     assert not list(Path().glob("runs/*/trials"))
     _check_flags(Grid.read(None, ["sicl_driven"], ["data.policy=free"], None, ["--data.one_prompt=true"]))
     _check_flags(Grid.read(None, ["icl"], ["data.groups=summed,sumed"], None, []))

@@ -50,6 +50,7 @@ def run(arguments: list[str]) -> None:
     same_splits = {} if _SPLIT_SEED in stated else {_SPLIT_SEED: "42"}
     seed = {} if SEED in stated else {SEED: "42"}
     cells = [shared.cell(folder, own or seed, same_splits | seed) for own in grid]
+    _check_flags(grid)
     if flags.dry_run:
         print("\n".join([*(cell.title for cell in cells), f"{len(cells):,} trials."]))
         if (server := shared.settings.get("data.base_url", "null")) != "null":
@@ -61,7 +62,6 @@ def run(arguments: list[str]) -> None:
     from textpare.studies.claims import Claims
     from textpare.studies.study import Study
 
-    _check_flags(grid)
     inform(f"{len(cells):,} trials in {folder}")
     claims = Claims(folder.resolve().name if flags.storage else "compare", flags.storage or folder / JOURNAL)
     outcomes = Study(claims, folder.resolve().name, flags.workers).run(cells)

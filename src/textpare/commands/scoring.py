@@ -47,16 +47,16 @@ def score_command(parser: Parser, arguments: list[str], split: str) -> None:
     rows = [] if labelled else _stored_rows(folder, split)
     rival = _open_rival(flags, folder, rows, split) if flags.against else None
 
-    from textpare.serving.loading import open_model
+    from textpare.serving.loading import open_both, open_model
     from textpare.training.scoring import score_model
 
-    model = open_model(folder, ledger, locations(flags))
+    given = locations(flags)
+    model, other = open_both(folder, rival, ledger, given) if rival else (open_model(folder, ledger, given), None)
     require(
         not labelled or not labelled.is_withheld(model.labels),
         f"{flags.input} has no labels: they are all -1. Use `predict`.",
     )
     rows = labelled.for_task(model.task.name, model.labels) if labelled else rows
-    other = open_model(rival, Ledger(), {"max_calls": flags.max_calls}) if rival else None
     results, metrics = score_model(model, folder, rows, Path(flags.input or split).name, split, ledger, other)
     print(summary(metrics, ledger, flags.run if folder.shared else Path(flags.run).expanduser(), results.path))
 

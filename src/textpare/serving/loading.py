@@ -3,6 +3,7 @@
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from textpare.errors import require
@@ -18,6 +19,7 @@ _KINDS = {
     "exported": "textpare.classifier.model",
     "in_context": "textpare.in_context.saving",
 }
+_FOR_BOTH = ("max_calls", "accelerator")
 _UNREADABLE = (OSError, ValueError, AttributeError, TypeError)
 
 
@@ -34,9 +36,7 @@ def load(path: str | Path, **locations: Any) -> Predictor:
 
 
 def open_model(folder: ModelFolder, ledger: Ledger, locations: dict[str, Any]) -> Predictor:
-    if folder.manifest.kind not in _KINDS:
-        raise damaged(folder.path, f"its kind {folder.manifest.kind!r} is unknown")
-    module = import_module(_KINDS[folder.manifest.kind])
+    module = _module(folder)
     locations = {name: value for name, value in locations.items() if value is not None}
     accelerator = locations.pop("accelerator", "auto")
     require(accelerator in ACCELERATORS, "The accelerator is auto, cpu, cuda or mps.")
@@ -58,6 +58,24 @@ def open_model(folder: ModelFolder, ledger: Ledger, locations: dict[str, Any]) -
     with suppress(*_UNREADABLE):
         model.metrics = read_json(folder.run.metrics) if folder.run else {}
     return model
+
+
+def open_both(
+    first: ModelFolder, second: ModelFolder, ledger: Ledger, locations: dict[str, Any]
+) -> tuple[Predictor, Predictor]:
+    """A location is the first model's or, if that has no use for it, the second's. A cap or a device is for both."""
+    ours, theirs = (
+        {*_module(one).LOCATIONS, *["accelerator"] * (one.manifest.kind != "exported")} for one in (first, second)
+    )
+    own = {name: value for name, value in locations.items() if name in ours or name not in theirs}
+    other = {name: locations[name] for name in theirs & locations.keys() if name not in own or name in _FOR_BOTH}
+    return open_model(first, ledger, own), open_model(second, Ledger(), other)
+
+
+def _module(folder: ModelFolder) -> ModuleType:
+    if folder.manifest.kind not in _KINDS:
+        raise damaged(folder.path, f"its kind {folder.manifest.kind!r} is unknown")
+    return import_module(_KINDS[folder.manifest.kind])
 
 
 def found_beside(folder: ModelFolder) -> dict[str, str]:
