@@ -313,3 +313,15 @@ def test_the_command_counts_across_workers_and_finishes_what_it_accepted(exporte
             assert b'"sport"' in replies.read()
         out, err = served.process.communicate(timeout=60)
     assert served.process.returncode == 0 and out + err == ""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends SIGINT")
+def test_a_second_ctrl_c_does_not_wait_and_leaves_no_traceback(exported):
+    with as_command("--run", exported) as served, socket.create_connection(("127.0.0.1", served.port)) as stalled:
+        stalled.sendall(b"POST /predict HTTP/1.1\r\nHost: here\r\nContent-Length: 99\r\n\r\n{")
+        assert served.is_up()
+        served.process.send_signal(signal.SIGINT)
+        until(lambda: not served.is_up())
+        served.process.send_signal(signal.SIGINT)
+        assert "Traceback" not in served.process.communicate(timeout=20)[1]
+        assert served.process.returncode == 0 and stalled.recv(99).startswith(b"HTTP/1.1 503")

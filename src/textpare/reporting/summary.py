@@ -118,7 +118,8 @@ def _policy_faults(metrics: Mapping[str, float], split: str) -> list[str]:
     if (share := metrics[f"{split}/one_answer_share"]) >= _NEARLY_ALWAYS:
         faults.append(f"gives much the same answer for {share:.0%} of the rows")
     advice = (
-        "Try --data.groups summed --data.calibrate true --data.grouping balanced --data.within true, or --config icl."
+        "Try --data.groups summed --data.calibrate true --data.grouping balanced --data.within true. If those are on, "
+        "use --data.policy flat, or --config icl."
     )
     return [f"This policy {'; it '.join(faults)}. {advice}"] if faults else []
 

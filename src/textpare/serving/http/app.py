@@ -69,6 +69,8 @@ class _Routes:
             response = _json(200, {"predictions": await self._batcher.answer(rows, wanted, request.is_disconnected)})
         except Refusal as refusal:
             response = _json(refusal.status, {"detail": refusal.detail}, _Early if body is None else Response)
+        except asyncio.CancelledError:  # by a second Ctrl-C, where uvicorn would log a traceback for each request
+            response = _json(503, {"detail": "The server was stopped."})
         self._metrics.count_request(response.status_code, time.perf_counter() - start)
         return response
 

@@ -34,6 +34,7 @@ _SETTINGS = "TEXTPARE_SERVE_SETTINGS"
 UVICORN: dict[str, Any] = {
     "http": "h11",  # the faster parser has no limit on headers
     "ws": "none",
+    "lifespan": "off",
     "access_log": False,
     "log_level": "warning",
     "timeout_keep_alive": 75,  # longer than a load balancer's
