@@ -15,6 +15,7 @@ from tests.scripted import Failure, truthful
 from tests.tiny import read_json, read_jsonl, topic_of
 from textpare.commands.compare import _check_flags
 from textpare.data.example import Example
+from textpare.in_context.cascade import sure_from
 from textpare.in_context.cheap import fit_classes
 from textpare.in_context.decomposition.asking import Answer, Query
 from textpare.in_context.decomposition.method import Method
@@ -25,7 +26,7 @@ from textpare.in_context.labels.space import Interval
 from textpare.in_context.llm.backend import Request
 from textpare.in_context.llm.local import LocalLLM
 from textpare.in_context.retrieval.retriever import Rows
-from textpare.in_context.selection import Trial, _sure_from, _ties
+from textpare.in_context.selection import Trial, _ties
 from textpare.linear.vectors import unit
 from textpare.networks.embedder import Embedder
 from textpare.studies.grid import Grid
@@ -158,7 +159,7 @@ def test_a_large_gap_on_few_rows_is_no_tie():
 def test_one_sure_mistake_does_not_send_every_row_to_the_llm():
     cheap = np.column_stack([np.linspace(0.1, 6, 40), np.zeros(40)])
     full = np.where(np.isin(np.arange(40), [0, 1, 3, 5, 39])[:, None], [0, 2.0], cheap)
-    assert 0.75 < _sure_from(cheap, full, Classification(["a", "b"])) < 0.99
+    assert 0.75 < sure_from(cheap, full, Classification(["a", "b"])) < 0.99
 
 
 def test_with_few_rows_the_cheap_side_is_the_classes_centres():

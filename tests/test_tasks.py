@@ -4,6 +4,7 @@ import json
 import random
 import re
 import shlex
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -225,6 +226,28 @@ def test_names_alone_give_a_model_and_no_score(fit_icl, cli, server):
         )
         cli("test", f"--run={number}", "--input=topics.csv")
         assert read_json(f"{number}/evals/test-1/metrics.json")["test/accuracy"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("filler", "texts", "flags", "share"),
+    [(0, 150, [], 0), (60, 150, [], 1), (0, 30, [], 1), (0, 150, ["--data.ask_below=1"], 1)],
+)
+def test_with_names_alone_enough_texts_tell_whether_to_ask(filler, texts, flags, share, fit_icl, server):
+    """The texts are the descriptions' words, which even a random embedder matches unless filler drowns them."""
+    chance, words = random.Random(0), {name: TOPICS[name] for name in ("food", "sport", "tech")}
+    rows = [
+        {"text": " ".join(chance.choices(FILLER, k=filler) + list(order)), "label": name}
+        for name, own in words.items()
+        for order in permutations(own)
+    ]
+    chance.shuffle(rows)
+    tiny.write_csv("raw.csv", [{"text": row["text"]} for row in rows[:texts]])
+    data = ["--data.train=raw.csv", "--data.test", tiny.write_csv("test.csv", rows[-60:])]
+    descriptions = json.dumps({name: " ".join(own) for name, own in words.items()})
+    fit_icl("--data.labels=[food, sport, tech]", f"--data.descriptions={descriptions}", *data, *flags, config="icl")
+    metrics = read_json("run/metrics.json")
+    assert metrics["cascade/llm_share"] == pytest.approx(share, abs=0.2) and metrics["test/accuracy"] > 0.9
+    assert share or metrics["difference/full/accuracy"] > -0.05
 
 
 def test_unlabelled_texts_draw_the_names_towards_their_clusters():

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from textpare.context.minimizer import Minimizer
 from textpare.data.example import Example
 from textpare.data.prediction import OK, Prediction
 from textpare.data.streaming import chunks
 from textpare.errors import require
+from textpare.in_context.cascade import is_asked
 from textpare.in_context.cheap import NO_LLM, CheapModel, joined
 from textpare.in_context.decomposition.asking import Asker, OnePromptAsker, Query
 from textpare.in_context.decomposition.candidates import Proposer, pick
@@ -116,13 +116,13 @@ class InContextModel(Predictor):
                 queries = self.queries(embedded, self.cheap.flat, self.cheap.model.scores(embedded)[NO_LLM])
                 for found, one in zip(predictions, self.walk(queries, FLAT), strict=True):
                     found.baselines["flat"] = one.best_guess()
-                if self.method.ask_below is not None:
-                    for found, full in zip(
-                        predictions, self._answer(embedded, replace(self.method, ask_below=None)), strict=True
-                    ):
-                        found.baselines["full"] = full.prediction
         elif not self.cheap and not self.proposes:
             self._add_plain_baselines(embedded, predictions)
+        if self.method.policy != "none" and self.method.ask_below is not None:
+            with self.ledger.phase("baseline"):
+                full = self._answer(embedded, replace(self.method, ask_below=None))
+            for found, one in zip(predictions, full, strict=True):
+                found.baselines["full"] = one.prediction
         return predictions
 
     def _add_plain_baselines(self, rows: Rows, predictions: list[Prediction]) -> None:
@@ -255,13 +255,6 @@ def make_asker(llm: CachedLLM, wording: Wording, scheme: Scheme, pool: Rows) -> 
     kind = OnePromptAsker if wording.one_prompt else SummingAsker if wording.groups == "summed" else Asker
     kind = Proposer if isinstance(root, Texts) else kind
     return kind(llm, wording, root, root.typical([row.label for row in pool.examples]))
-
-
-def is_asked(method: Method, cheap: np.ndarray) -> np.ndarray:
-    """Which rows go to the LLM."""
-    if method.policy != "none" and method.ask_below is not None:
-        return softmax(cheap.astype(np.float64), axis=1).max(axis=1) < method.ask_below
-    return np.full(len(cheap), method.policy != "none")
 
 
 def shown(

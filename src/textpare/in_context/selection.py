@@ -8,18 +8,17 @@ import numpy as np
 from textpare.data.example import Example
 from textpare.data.prediction import OK, Prediction
 from textpare.data.streaming import chunks
+from textpare.in_context.cascade import is_asked, sure_from
 from textpare.in_context.cheap import NO_LLM, Scores
 from textpare.in_context.decomposition.method import Method
 from textpare.in_context.decomposition.walker import Walk
 from textpare.in_context.fusion import fuser_for
-from textpare.in_context.model import InContextModel, is_asked
+from textpare.in_context.model import InContextModel
 from textpare.notices import progress, warn
 from textpare.tasks.task import Task
 
 _SCREENING_SHARE = 0.3
 _FOLDS = 5
-_CASCADE_LOSS = 0.3  # points of accuracy
-_TRUST = 400  # the rows at which their own gains count as much as the spread ones
 _NOISE = 1.65  # standard errors. The best is the best of several, and so is flattered.
 _WIDEST_TIE = 0.2  # of the best loss
 FEWEST_ROWS = 10
@@ -100,23 +99,10 @@ def select(model: InContextModel, scores: Scores, order: Sequence[int], budget: 
 
 def _pared(trial: Trial, cheap: np.ndarray, task: Task) -> Trial:
     """The method without the rows that the cheap side is sure of."""
-    if (threshold := _sure_from(cheap, trial.outputs, task)) is None:
+    if (threshold := sure_from(cheap, trial.outputs, task)) is None:
         return trial
     method = replace(trial.method, ask_below=threshold)
     return replace(trial, method=method, outputs=np.where(is_asked(method, cheap)[:, None], trial.outputs, cheap))
-
-
-def _sure_from(cheap: np.ndarray, full: np.ndarray, task: Task) -> float | None:
-    """The confidence from which rows can go unasked, within `_CASCADE_LOSS` of what asking expects to gain.
-
-    The LLM has seen few rows, and one sure mistake among them would set the threshold alone. So part of the gain is
-    spread over them all, by the square of the cheap side's doubt: its sure mistakes are often the LLM's too.
-    """
-    doubts, regrets, trust = task.doubts(cheap), task.regrets(cheap, full), len(cheap) / (len(cheap) + _TRUST)
-    losses = trust * regrets + (1 - trust) * regrets.sum() * doubts**2 / max(1e-12, np.square(doubts).sum())
-    order = np.argsort(doubts, kind="stable")
-    staying = int((100 * np.cumsum(losses[order]) / len(cheap) <= _CASCADE_LOSS).sum())
-    return 1 - float(doubts[order[staying - 1 : staying + 1]].mean()) if staying else None
 
 
 def _race(model: InContextModel, order: Sequence[int], cheap: np.ndarray, budget: int) -> dict[Method, list[Walk]]:

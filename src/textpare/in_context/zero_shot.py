@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from textpare.data.example import Example
 from textpare.data.streaming import chunks
+from textpare.in_context.cascade import sure_from
 from textpare.in_context.cheap import SHARPNESS, CheapModel
 from textpare.in_context.decomposition.method import Method
 from textpare.in_context.decomposition.policies import FLAT
@@ -20,6 +21,7 @@ from textpare.notices import progress
 
 MOST_TEXTS = 20_000
 _MOST_LABELS_TO_ASK = 10  # a small LLM chooses among more of them worse than the embedder does
+_FEWEST_FOR_CASCADE = 100  # fewer texts are drawn to the vectors that they shaped, and look too sure
 _ROUNDS = 6
 _NAME_WEIGHT = 0.4
 
@@ -36,20 +38,21 @@ def from_names(model: InContextModel, texts: Sequence[Example], budget: int) -> 
     )
     method, fusion = Method("none"), None
     if asks_llm(model, budget):
-        method, fusion = (
-            Method("flat", fused=True, ask_below=model.method.ask_below),
-            Fusion({"llm": 1.0, "cheap": 1.0}),
-        )
+        method = Method("flat", fused=True, ask_below=model.method.ask_below)
+        fusion = Fusion({"llm": 1.0, "cheap": 1.0})
     weights = np.vstack([SHARPNESS * names.T, np.zeros(len(names))])
     if texts:
         with model.ledger.phase("embedding"):
             vectors = model.demonstrations.embedder.embed(texts, cached=True)
-        advice = np.zeros((len(texts), len(names)))
+        advice, first = np.zeros((len(texts), len(names))), min(budget, len(texts)) if fusion else len(texts)
         if fusion:
-            said = _ask(model, method, Rows(texts, vectors, texts).take(range(min(budget, len(texts)))))
+            said = _ask(model, method, Rows(texts, vectors, texts).take(range(first)))
             liking = np.log(softmax(said, axis=1).mean(axis=0) + 0.1 / len(names))
-            advice[: len(said)], fusion = said - liking, replace(fusion, offset=(-liking).tolist())
-        weights = _settled(names, vectors, advice, min(budget, len(texts)) if fusion else len(texts))
+            advice[:first], fusion = said - liking, replace(fusion, offset=(-liking).tolist())
+        weights = _settled(names, vectors, advice, first)
+        if fusion and method.ask_below is None and first >= _FEWEST_FOR_CASCADE:
+            scores = vectors[:first] @ weights[:-1] + weights[-1]
+            method = replace(method, ask_below=sure_from(scores, scores + advice[:first], model.task))
     cheap = CheapModel(weights.astype(np.float32), None, Blend({"embedding": 1.0}))
     return replace(model, method=method, cheap=CheapSide(cheap, fusion))
 
