@@ -121,8 +121,8 @@ class InContextModel(Predictor):
         if self.method.policy != "none" and self.method.ask_below is not None:
             with self.ledger.phase("baseline"):
                 full = self._answer(embedded, replace(self.method, ask_below=None))
-            for found, one in zip(predictions, full, strict=True):
-                found.baselines["full"] = one.prediction
+            for found, asked in zip(predictions, full, strict=True):
+                found.baselines["full"] = asked.prediction
         return predictions
 
     def _add_plain_baselines(self, rows: Rows, predictions: list[Prediction]) -> None:
