@@ -28,7 +28,7 @@ def sets(flags: Namespace) -> None:
     """Macro-F1 on each set's own 80/10/10."""
     gains = []
     table_header(
-        "Dataset", "Test rows", "Linear", "Teacher", "Network", "Blend", "Blend minus linear", "Blend minus teacher"
+        "Dataset", "Test rows", "Linear", "Teacher", "Network", "textpare", "Minus linear", "Minus teacher", "Sent"
     )
     for name in flags.only or SETS:
         run = default_run(flags, name)
@@ -41,6 +41,7 @@ def sets(flags: Namespace) -> None:
             run.figure("baseline/network/macro_f1"),
             run.figure("test/macro_f1"),
             *differences,
+            f"{run.metrics['cascade/network_share']:.0%}",
         )
         gains.append(run.metrics["difference/linear/macro_f1"])
     print(f"\nMean gain over the linear baseline: {np.mean(gains):+.4f}")
@@ -55,14 +56,14 @@ def blanks(flags: Namespace) -> None:
     table_header("Method", f"Macro-F1 with {len(labels)} blank rows added")
     for part in ("linear", "teacher", "network", "prediction"):
         answers = run.column(part) + [guess.baselines.get(part, guess.prediction)] * len(labels)
-        table_row("blend" if part == "prediction" else part, paired("macro_f1", run.column("label") + labels, answers))
+        table_row("textpare" if part == "prediction" else part, paired("macro_f1", run.column("label") + labels, answers))
 
 
 def recipes(flags: Namespace) -> None:
     """The network alone on 2,000 IMDB rows."""
     sizes = {"max_train_rows": 2000, "max_validation_rows": 250, "max_test_rows": 1500}
     runs = {}
-    table_header("Recipe", "Network alone", "`evidence` minus this", "Blend")
+    table_header("Recipe", "Network alone", "`evidence` minus this", "textpare")
     for recipe in ("evidence", "head", PAPER_IMDB):
         folder = flags.runs / f"imdb2000-{recipe.partition('+')[0]}"
         run = runs[recipe] = Run.fit(
@@ -108,7 +109,7 @@ def shuffled(flags: Namespace) -> None:
                 cross_fit = minimizer.fit_evidence(trainer, trainer.teacher(), mode)
                 pared = minimizer.pare(texts, cross_fit=cross_fit if crossed else None)
                 features = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(pared)
-                scores.append(cross_val_score(LinearSVC(), features, trainer.labels).mean())
+                scores.append(cross_val_score(LinearSVC(), features, trainer.targets).mean())
             figures.append(f"{np.mean(scores):.3f}" + f" ({min(scores):.3f} to {max(scores):.3f})" * (shuffles > 1))
         table_row(name, f"{1 / len(classes):.3f}", *figures)
 
