@@ -41,7 +41,7 @@ def sets(flags: Namespace) -> None:
             run.figure("baseline/network/macro_f1"),
             run.figure("test/macro_f1"),
             *differences,
-            f"{run.metrics['cascade/network_share']:.0%}",
+            f"{run.metrics['cascade/network_share']:.1%}",
         )
         gains.append(run.metrics["difference/linear/macro_f1"])
     print(f"\nMean gain over the linear baseline: {np.mean(gains):+.4f}")
@@ -56,18 +56,20 @@ def blanks(flags: Namespace) -> None:
     table_header("Method", f"Macro-F1 with {len(labels)} blank rows added")
     for part in ("linear", "teacher", "network", "prediction"):
         answers = run.column(part) + [guess.baselines.get(part, guess.prediction)] * len(labels)
-        table_row("textpare" if part == "prediction" else part, paired("macro_f1", run.column("label") + labels, answers))
+        figure = paired("macro_f1", run.column("label") + labels, answers)
+        table_row("textpare" if part == "prediction" else part, figure)
 
 
 def recipes(flags: Namespace) -> None:
-    """The network alone on 2,000 IMDB rows."""
+    """The network alone on 2,000 IMDB rows, trained to the end whatever it adds to the teacher."""
     sizes = {"max_train_rows": 2000, "max_validation_rows": 250, "max_test_rows": 1500}
+    whole = {"refit": False, "stop_early": False}
     runs = {}
     table_header("Recipe", "Network alone", "`evidence` minus this", "textpare")
     for recipe in ("evidence", "head", PAPER_IMDB):
         folder = flags.runs / f"imdb2000-{recipe.partition('+')[0]}"
         run = runs[recipe] = Run.fit(
-            folder, "classifier", train=flags.data / "imdb", resplit=True, recipe=recipe, refit=False, **sizes
+            folder, "classifier", train=flags.data / "imdb", resplit=True, recipe=recipe, **whole, **sizes
         )
         gain = paired("macro_f1", run.column("label"), runs["evidence"].column("network"), run.column("network"))
         table_row(
