@@ -179,7 +179,7 @@ def overview(flags: Namespace) -> None:
 def _mean_gain(first: dict[str, Any], second: dict[str, Any]) -> str:
     """Each dataset's rows are resampled by themselves."""
     from benchmarks.runs import spread
-    from textpare.tasks.scores import resample
+    from textpare.tasks.metrics import resample
 
     gains = []
     for seed, (name, one) in enumerate(first.items()):

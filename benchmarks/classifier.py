@@ -81,14 +81,14 @@ def recipes(flags: Namespace) -> None:
 
 
 def shuffled(flags: Namespace) -> None:
-    """Whether a linear model can read shuffled labels back from the texts that they were used to pare."""
+    """Whether a linear model can read shuffled labels back from the texts that they were used to minimize."""
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.model_selection import cross_val_score
     from sklearn.svm import LinearSVC
 
     from textpare.context.minimizer import Minimizer
     from textpare.context.recipe import Recipe
-    from textpare.linear.trainer import TeacherTrainer
+    from textpare.linear.trainer import LinearTrainer
     from textpare.networks.pretrained import DEFAULT_BACKBONE, load_tokenizer
     from textpare.tasks.classes import Classification
     from textpare.text.budget import Budget
@@ -105,12 +105,10 @@ def shuffled(flags: Namespace) -> None:
         for mode, crossed, shuffles in ((None, True, 5), ("words", True, 1), ("words", False, 1)):
             scores = []
             for seed in range(shuffles):
-                trainer = TeacherTrainer(
-                    texts, np.random.default_rng(seed).permutation(labels), Classification(classes)
-                )
+                trainer = LinearTrainer(texts, np.random.default_rng(seed).permutation(labels), Classification(classes))
                 cross_fit = minimizer.fit_evidence(trainer, trainer.teacher(), mode)
-                pared = minimizer.pare(texts, cross_fit=cross_fit if crossed else None)
-                features = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(pared)
+                minimized = minimizer.minimize(texts, cross_fit=cross_fit if crossed else None)
+                features = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(minimized)
                 scores.append(cross_val_score(LinearSVC(), features, trainer.targets).mean())
             figures.append(f"{np.mean(scores):.3f}" + f" ({min(scores):.3f} to {max(scores):.3f})" * (shuffles > 1))
         table_row(name, f"{1 / len(classes):.3f}", *figures)

@@ -1,4 +1,4 @@
-"""The icl preset against its baselines, pared prompts, and an LLM's labels as training data."""
+"""The icl preset against its baselines, minimized prompts, and an LLM's labels as training data."""
 
 from argparse import Namespace
 from typing import Any
@@ -60,19 +60,19 @@ def cascade(flags: Namespace) -> None:
             pq.write_table(table.take(np.random.default_rng(seed).permutation(len(table))[:rows]), train)
             test = {"test": flags.data / name / "test.parquet", "max_test_rows": 500}
             run = Run.fit(flags.runs / f"asked-{name}-{seed}", "icl", train=train, **test, **task)
-            found, pares = run.metrics, "baseline/full/accuracy" in run.metrics
+            found, minimizes = run.metrics, "baseline/full/accuracy" in run.metrics
             table_row(
                 name,
                 seed,
                 f"{found['baseline/no_llm/accuracy']:.3f}",
-                f"{found['baseline/full/accuracy' if pares else 'test/accuracy']:.3f}",
+                f"{found['baseline/full/accuracy' if minimizes else 'test/accuracy']:.3f}",
                 f"{found['cascade/llm_share']:.0%}",
-                run.figure("difference/full/accuracy", "+") if pares else "0",
+                run.figure("difference/full/accuracy", "+") if minimizes else "0",
             )
 
 
-def pared(flags: Namespace) -> None:
-    """Flat 5-shot prompts on BBC articles, pared and cut to the same length. The whole prompts are only counted."""
+def minimized(flags: Namespace) -> None:
+    """Flat 5-shot prompts on BBC articles, minimized and cut to the same length. The whole prompts are only counted."""
     data: dict[str, Any] = {
         "train": flags.data / "bbc",
         "policy": "flat",
@@ -119,6 +119,6 @@ def distil(flags: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    STUDIES = {"sets": sets, "cascade": cascade, "pared": pared, "distil": distil}
+    STUDIES = {"sets": sets, "cascade": cascade, "minimized": minimized, "distil": distil}
     FLAGS = parse_flags(__doc__, STUDIES)
     STUDIES[FLAGS.study](FLAGS)

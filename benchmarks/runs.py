@@ -14,8 +14,8 @@ import numpy as np
 from textpare.commands.main import main
 from textpare.storage import read_json
 from textpare.tasks.classes import Classification
+from textpare.tasks.metrics import resample
 from textpare.tasks.regression import Regression
-from textpare.tasks.scores import resample
 
 
 def parse_flags(description: str | None, studies: Iterable[str]) -> argparse.Namespace:

@@ -35,7 +35,7 @@ def time_steps(data: Path, backbone: str, recipe: str, steps: int) -> tuple[int,
     budget = Budget(load_tokenizer(backbone).backend_tokenizer, parsed.default_tokens(None))
     texts = pq.read_table(data / "bbc")["text"].to_pylist()[::279]
     network = Network(Encoder.pretrained(backbone, "cls"), 5, 0.1).to(device)
-    batch = pad(budget.encode(Minimizer(parsed, budget).pare(texts)), network.encoder.pad_id, device=device)
+    batch = pad(budget.encode(Minimizer(parsed, budget).minimize(texts)), network.encoder.pad_id, device=device)
     optimizer, seconds = torch.optim.AdamW(network.parameters(), 2e-5, fused=True), []
     for _ in range(1 + steps):
         start = time.perf_counter()
@@ -173,7 +173,7 @@ def evidence(flags: Namespace) -> None:
     """Milliseconds a BBC article, in one process, by a teacher of 600 others. The first pass has empty word caches."""
     from textpare.context.minimizer import Minimizer
     from textpare.context.recipe import Recipe
-    from textpare.linear.trainer import TeacherTrainer
+    from textpare.linear.trainer import LinearTrainer
     from textpare.networks.pretrained import load_tokenizer
     from textpare.tasks.classes import Classification
     from textpare.text.budget import Budget
@@ -182,15 +182,15 @@ def evidence(flags: Namespace) -> None:
     random.Random(0).shuffle(rows)
     texts, labels = ([row[name] for row in rows] for name in ("text", "label"))
     task = Classification(sorted(set(labels)))
-    teacher = TeacherTrainer(texts[:600], task.targets(labels[:600]), task).teacher()
+    teacher = LinearTrainer(texts[:600], task.targets(labels[:600]), task).teacher()
     table_header("Mode", "ms a document, in three passes")
     for mode in ("words", "windows"):
         budget = Budget(load_tokenizer(BACKBONE).backend_tokenizer, 64)
         minimizer, seconds = Minimizer(Recipe.parse("evidence"), budget, teacher=teacher, evidence_mode=mode), []
         for _ in range(3):
             start = time.perf_counter()
-            pared = minimizer.pare(texts[600:])
-            seconds.append((time.perf_counter() - start) / len(pared))
+            minimized = minimizer.minimize(texts[600:])
+            seconds.append((time.perf_counter() - start) / len(minimized))
         table_row(mode, ", ".join(f"{1000 * one:.2f}" for one in seconds))
 
 

@@ -49,7 +49,7 @@ def scope(flags: Namespace) -> None:
 
     import textpare
     from textpare.linear.features import Batch
-    from textpare.tasks.scores import resample
+    from textpare.tasks.metrics import resample
 
     table_header("Dataset", "Preset", "Test rows", "AUROC", "By confidence alone", "Flagged: of no class", "Of a class")
     for preset in flags.only or ("classifier", "fast"):

@@ -10,7 +10,7 @@ _SHARES = (1 / 27, 1 / 9, 1 / 3)
 _FEWEST_STEPS = 24  # before these, a loss says little about the recipe
 
 
-class Rungs(Callback):
+class PruningCallback(Callback):
     """After each share of the steps, reports the loss on the same share of the validation rows."""
 
     def __init__(self) -> None:

@@ -4,46 +4,46 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
-from textpare.resources import Ledger
+from textpare.resources import ResourceTracker
 
 
 class PhaseTimer(Callback):
-    """Adds Lightning's loops to the ledger, which waits for CUDA at each boundary, and logs `time/<phase>_s`.
+    """Adds Lightning's loops to the tracker, which waits for CUDA at each boundary, and logs `time/<phase>_s`.
 
-    The phases before a trainer starts, such as extraction, are in the same ledger and are logged with the rest.
+    The phases before a trainer starts, such as extraction, are in the same tracker and are logged with the rest.
     """
 
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
+    def __init__(self, ledger: ResourceTracker) -> None:
+        self.tracker = ledger
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.ledger.start("training")
+        self.tracker.start("training")
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._stop("training", trainer)
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.ledger.start("validation")
+        self.tracker.start("validation")
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._stop("validation", trainer)
 
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.ledger.start("test")
+        self.tracker.start("test")
 
     def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._stop("test", trainer)
 
     def state_dict(self) -> dict[str, Any]:
         """A resumed run counts the training that it resumes from. It does the other phases again."""
-        phases = self.ledger.report()["phases"]
+        phases = self.tracker.report()["phases"]
         return {name: phases[name] for name in ("training", "validation") if name in phases}
 
     def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
         if trainer.state.fn == "fit":
-            self.ledger.carry_over(checkpoint["callbacks"].get(self.state_key, {}))
+            self.tracker.carry_over(checkpoint["callbacks"].get(self.state_key, {}))
 
     def _stop(self, phase: str, trainer: Trainer) -> None:
-        self.ledger.stop(phase)
+        self.tracker.stop(phase)
         for logger in trainer.loggers:
-            logger.log_metrics(self.ledger.metrics(), step=trainer.global_step)
+            logger.log_metrics(self.tracker.metrics(), step=trainer.global_step)

@@ -51,7 +51,7 @@ class InContextData(LabelledData):
         grouping: K-means on the `centroids` of the classes' texts; the same with `balanced` sizes; or balanced groups
             of the labels that the LLM has `confused`.
         within: Draw a later step's demonstrations from within the chosen group.
-        calibrate: Take out the LLM's liking for some answers, as measured on 48 to 480 training rows. `auto` fits
+        calibrate: Take out the LLM's label_bias for some answers, as measured on 48 to 480 training rows. `auto` fits
             its own.
         cautious: `driven` splits only if that clearly gained on its validation texts.
         chat_template: False for a base model whose tokenizer has a chat template all the same. Servers and
@@ -62,7 +62,7 @@ class InContextData(LabelledData):
         metric: What a candidate is picked for; rouge1 is recall. Default: rouge1, or rouge1_f1 with `auto`.
         reply_tokens: The most tokens in a written text. Default: half as many again as a long target has.
         answering: `score` compares the allowed answers' probabilities; `generate` parses a free reply.
-        recipe: Pare the demonstrations and the query with this recipe, so that long documents fit a prompt.
+        recipe: Minimize the demonstrations and the query with this recipe, so that long documents fit a prompt.
         max_tokens: The recipe's budget, in the embedder's tokens.
         spacy_pipeline: The name or folder of the recipe's spaCy pipeline.
         width: The most parts in a `driven` split.
@@ -186,7 +186,7 @@ class InContextData(LabelledData):
     @cached_property
     def draft(self) -> Draft:
         dataset = self.dataset  # reading it settles the options
-        return make_draft(self.options, self._scheme, self._llm, dataset, self.ledger, self.seed)
+        return make_draft(self.options, self._scheme, self._llm, dataset, self.tracker, self.seed)
 
     def plan(self, backbone: str) -> str:
         return plan_fit(self.draft, len(self.dataset.test))

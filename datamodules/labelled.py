@@ -11,7 +11,7 @@ from textpare.data.example import TaskName
 from textpare.data.formats.columns import ColumnChoice
 from textpare.data.formats.table import Table
 from textpare.errors import require
-from textpare.resources import Ledger
+from textpare.resources import ResourceTracker
 
 
 class LabelledData(LightningDataModule):
@@ -77,7 +77,7 @@ class LabelledData(LightningDataModule):
         self.resplit, self.fold = resplit, validation_fold
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0))
         self.split_seed = self.seed if split_seed is None else split_seed
-        self.ledger = Ledger()
+        self.tracker = ResourceTracker()
         require(
             min(self.shares.values()) >= 0 and sum(self.shares.values()) < 1,
             "--data.validation_share and --data.test_share must be 0 or more, and add up to less than 1.",
@@ -89,7 +89,7 @@ class LabelledData(LightningDataModule):
     @cached_property
     def dataset(self) -> Dataset:
         """Reading loads no model, so that a problem with the data is reported at once."""
-        with self.ledger.phase("reading"):
+        with self.tracker.phase("reading"):
             dataset = self.read()
         self.check(dataset)
         return dataset

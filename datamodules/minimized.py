@@ -1,4 +1,4 @@
-"""Documents pared to a token budget."""
+"""Documents minimized to a token budget."""
 
 from typing import Any, Literal
 
@@ -104,7 +104,7 @@ class MinimizedData(LabelledData):
 
     def prepare(self, backbone: str) -> bool:
         if not hasattr(self, "prepared"):
-            self.prepared = preparing.prepare(self.dataset, self.settings, backbone, self.ledger)
+            self.prepared = preparing.prepare(self.dataset, self.settings, backbone, self.tracker)
         return self.settings.network
 
     def train_dataloader(self) -> DataLoader:
@@ -114,7 +114,7 @@ class MinimizedData(LabelledData):
         return self._loader("validation", None) if self.dataset.validation else []
 
     def test_dataloader(self) -> DataLoader:
-        self.prepared.pare("test")
+        self.prepared.minimize("test")
         return self._loader("test", None)
 
     def _loader(self, split: str, seed: int | None) -> DataLoader:

@@ -10,11 +10,11 @@ from torchmetrics import CatMetric
 
 from textpare.callbacks.early_stop import StopIfNeedless
 from textpare.callbacks.seen_rows import KeepVectors
-from textpare.classifier import fitting, interim
+from textpare.classifier import early_evaluation, fitting
 from textpare.classifier.export import NotExportable, to_onnx
 from textpare.classifier.onnx_network import OnnxNetwork
 from textpare.classifier.probe import start_head
-from textpare.classifier.stored_network import Logits
+from textpare.classifier.stored_network import NetworkBackend
 from textpare.data.dataset import Dataset
 from textpare.datamodules.minimized import MinimizedData
 from textpare.errors import TextpareError, require
@@ -22,7 +22,7 @@ from textpare.lightning_modules.optimizer import linear_adamw
 from textpare.networks.encoder import Encoder
 from textpare.networks.network import Network, batched_logits
 from textpare.networks.pretrained import DEFAULT_BACKBONE
-from textpare.runs.finished import Finished
+from textpare.runs.fit_result import FitResult
 
 __all__ = ["TextClassifier"]
 
@@ -94,7 +94,7 @@ class TextClassifier(LightningModule):
             return
         settings, task = self.hparams, self.data.prepared.task
         require(task.labels or not settings["class_weights"], "--model.class_weights has no meaning for scores.")
-        with self.data.ledger.phase("loading"):
+        with self.data.tracker.phase("loading"):
             encoder = Encoder.pretrained(self.backbone, settings["pooling"], dropout=settings["dropout"])
         if self.data.dataset.columns.pair:
             encoder.read_pairs(self.data.prepared.minimizer.budget.separator, apart=not task.labels)
@@ -105,7 +105,7 @@ class TextClassifier(LightningModule):
         self.network = Network(encoder, task.width, 0.1 if settings["dropout"] else 0.0)
         self.data.pad_id, prepared = encoder.pad_id, self.data.prepared
         if stage == "fit" and (prepared.settings.blend if settings["probe"] is None else settings["probe"]):
-            with self.data.ledger.phase("probe"):
+            with self.data.tracker.phase("probe"):
                 self.network.to(self.trainer.strategy.root_device)
                 self.head_share = start_head(self.network, prepared)
         self.class_weights: torch.Tensor | None
@@ -174,13 +174,13 @@ class TextClassifier(LightningModule):
             metric.reset()
 
     def held_out_loss(self, share: float) -> float:
-        return interim.held_out_loss(self.data.prepared, self._logits, share)
+        return early_evaluation.held_out_loss(self.data.prepared, self._logits, share)
 
     def is_needless(self) -> bool:
-        return interim.is_needless(self.data.prepared, self._logits)
+        return early_evaluation.is_needless(self.data.prepared, self._logits)
 
-    def finish(self, data: MinimizedData) -> Finished:
-        network: Logits | None = None
+    def finish(self, data: MinimizedData) -> FitResult:
+        network: NetworkBackend | None = None
         if data.settings.network:
             self.to(self.trainer.strategy.root_device, torch.float32)
             network = self._traced() if self._is_customised() else self.network

@@ -14,7 +14,7 @@ from textpare.in_context.model import InContextModel
 from textpare.lightning_modules.optimizer import linear_adamw
 from textpare.networks.encoder import Encoder
 from textpare.networks.pretrained import DEFAULT_BACKBONE, load_tokenizer, position_limit
-from textpare.runs.finished import Finished
+from textpare.runs.fit_result import FitResult
 from textpare.text.budget import Budget
 
 __all__ = ["ScorePredictor"]
@@ -89,6 +89,6 @@ class ScorePredictor(LightningModule):
         self.log("val/loss", self.loss.compute())
         self.loss.reset()
 
-    def finish(self, data: InContextData) -> Finished[InContextModel]:
+    def finish(self, data: InContextData) -> FitResult[InContextModel]:
         scorer = self.network.to(self.trainer.strategy.root_device, torch.float32) if data.tuples else None
         return finish(data.draft, data.selection, data.tuples, scorer)

@@ -19,7 +19,7 @@ from textpare.runs.model_folder import ModelFolder
 from textpare.serving.http.app import make_app
 from textpare.serving.http.server import UVICORN
 from textpare.serving.http.settings import Settings
-from textpare.serving.wanted import FLAGS
+from textpare.serving.output_spec import FLAGS
 
 
 def until(condition, seconds=120):

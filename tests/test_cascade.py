@@ -25,7 +25,7 @@ from textpare.context.minimizer import Minimizer
 from textpare.linear.cascade import fit_threshold
 from textpare.linear.ngrams import Vocabulary
 from textpare.linear.static import StaticVectors
-from textpare.linear.trainer import TeacherTrainer
+from textpare.linear.trainer import LinearTrainer
 from textpare.tasks.classes import Classification
 from textpare.text.cleaning import clean
 from textpare.text.splitting import SplitTexts
@@ -118,7 +118,7 @@ def test_static_vectors_carry_a_class_to_words_that_training_never_saw():
         if not {"soup", "goal"} & set(row["text"][:-1].split())
     ]
     texts, targets = [row["text"] for row in rows], task.targets([row["label"] for row in rows])
-    teacher = TeacherTrainer(texts, targets, task, StaticVectors.of_table(table, tokenizer)).teacher()
+    teacher = LinearTrainer(texts, targets, task, StaticVectors.of_table(table, tokenizer)).teacher()
     assert softmax(teacher.scores(["soup", "goal"])["teacher"], axis=1).diagonal().min() > 0.9
 
 
@@ -161,13 +161,15 @@ def cascade(fit):
         return fit("--data.train", tiny.write_csv("unsure.csv", unsure_rows(150)), "--data.test_share=0.3")
 
 
-def test_only_unsure_rows_are_pared_and_sent(cascade, cli, monkeypatch):
+def test_only_unsure_rows_are_minimized_and_sent(cascade, cli, monkeypatch):
     metrics, rows = read_json("run/metrics.json"), read_jsonl("run/predictions.jsonl")
-    texts, model, pared, pare = [row["text"] for row in rows], textpare.load("run"), [], Minimizer.pare
-    monkeypatch.setattr(Minimizer, "pare", lambda self, some, **more: pared.extend(some) or pare(self, some, **more))
+    texts, model, minimized, minimize = [row["text"] for row in rows], textpare.load("run"), [], Minimizer.minimize
+    monkeypatch.setattr(
+        Minimizer, "minimize", lambda self, some, **more: minimized.extend(some) or minimize(self, some, **more)
+    )
     found = model.predict(texts, min_confidence=1)
     sent = [one.stage == "network" for one in found]
-    assert pared == [text for text, asked in zip(texts, sent, strict=True) if asked]
+    assert minimized == [text for text, asked in zip(texts, sent, strict=True) if asked]
     assert 0.1 < metrics["cascade/network_share"] == np.mean(sent) < 0.6
     assert f"sends {np.mean(sent):.1%}" in cascade.out and "difference/full/macro_f1_low" in metrics
     assert [one.confidence for one in found] == pytest.approx([row["confidence"] for row in rows], abs=1e-5)
@@ -199,7 +201,7 @@ def test_a_rows_answer_does_not_depend_on_its_neighbours(cascade, cli):
     assert together == [model.predict([text])[0] for text in texts] == model.predict(texts[::-1])[::-1]
 
 
-def test_a_text_that_was_not_pared_yet_is_there_in_every_form(cascade):
+def test_a_text_that_was_not_minimized_yet_is_there_in_every_form(cascade):
     def sure():
         return textpare.load("run").predict(["bread soup cheese"])[0]
 

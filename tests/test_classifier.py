@@ -322,9 +322,9 @@ def test_minimize_with_a_recipe_or_a_run(trained, backbone, cli):
     result = cli(
         "minimize", "--input=long.csv", "--recipe=head", "--max_tokens=7", "--backbone", backbone, "--output=head.csv"
     )
-    source, pared = read_csv("long.csv"), read_csv("head.csv")
-    assert pared == [row | {"text": " ".join(row["text"].split()[:5])} for row in source]
-    before, after = (sum(len(row["text"]) for row in rows) for rows in (source, pared))
+    source, minimized = read_csv("long.csv"), read_csv("head.csv")
+    assert minimized == [row | {"text": " ".join(row["text"].split()[:5])} for row in source]
+    before, after = (sum(len(row["text"]) for row in rows) for rows in (source, minimized))
     assert f"{1 - after / before:.1%} saved" in result.out
     cli("minimize", "--input=long.csv", "--run", trained, "--output=run.csv")
     assert [row["text"] for row in read_csv("run.csv")] == [

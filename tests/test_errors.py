@@ -158,7 +158,7 @@ def test_the_page_shows_the_errors_and_what_would_help(cli, fit):
     assert "bold " not in Path("bare.html").read_text()
 
 
-def test_without_test_rows_or_paring_the_page_marks_the_words_for_the_answer(cli, fit):
+def test_without_test_rows_or_minimizing_the_page_marks_the_words_for_the_answer(cli, fit):
     rows = [row | {"label": "food" if at % 7 == 0 else row["label"]} for at, row in enumerate(tiny.topic_rows(300))]
     fit("--config=fast", "--data.train", tiny.write_csv("noisy.csv", rows), "--data.test_share=0")
     cli("report", "run", "--output=page.html")

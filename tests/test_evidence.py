@@ -16,7 +16,7 @@ from textpare.context.minimizer import Minimizer
 from textpare.context.recipe import Recipe
 from textpare.linear import solvers as linear
 from textpare.linear.blend import Blend
-from textpare.linear.trainer import TeacherTrainer
+from textpare.linear.trainer import LinearTrainer
 from textpare.tasks.classes import Classification
 from textpare.text.budget import Budget
 from textpare.text.splitting import SplitTexts
@@ -27,7 +27,7 @@ TEXTS, LABELS = [row["text"] for row in ROWS], np.arange(120) % 3
 
 
 def trainer_of(texts, labels):
-    return TeacherTrainer(texts, np.array(labels), Classification("abcdefgh"[: max(labels) + 1]))
+    return LinearTrainer(texts, np.array(labels), Classification("abcdefgh"[: max(labels) + 1]))
 
 
 def fitted(texts, labels, mode, tokens=18, recipe="evidence", tokenizer=None):
@@ -65,8 +65,8 @@ def test_the_words_evidence_adds_up_to_the_teachers_scores():
 def test_the_telling_word_is_kept_in_document_order(mode):
     minimizer, _ = fitted(TEXTS, LABELS, mode)
     text = " ".join(tiny.FILLER * 3 + ["robot"] + tiny.FILLER * 2 + ["laptop"] + tiny.FILLER)
-    pared, short = minimizer.pare([text, "A short, good day!"])
-    assert [word for word in pared.split() if word in ("robot", "laptop")] == ["robot", "laptop"]
+    minimized, short = minimizer.minimize([text, "A short, good day!"])
+    assert [word for word in minimized.split() if word in ("robot", "laptop")] == ["robot", "laptop"]
     assert short == "A short, good day!"
 
 
@@ -74,35 +74,35 @@ def test_the_telling_word_is_kept_in_document_order(mode):
 def test_a_rows_label_does_not_shape_its_text(mode):
     def first_row(label):
         minimizer, cross_fit = fitted([*TEXTS, TEXTS[0]], [label, *LABELS[1:], label], mode)
-        return minimizer.pare(TEXTS[:1], cross_fit=cross_fit)
+        return minimizer.minimize(TEXTS[:1], cross_fit=cross_fit)
 
     assert first_row(0) == first_row(1) == first_row(2)
 
 
-def test_shuffled_labels_leave_no_signal_in_the_pared_texts():
+def test_shuffled_labels_leave_no_signal_in_the_minimized_texts():
     chance = random.Random(0)
     words = [f"w{number}" for number in range(400)]
     texts = [" ".join(chance.choices(words, k=80)) for _ in range(400)]
     labels = [chance.randrange(2) for _ in texts]
     minimizer, cross_fit = fitted(texts, labels, "windows", tokens=64)
 
-    def accuracy(pared):
-        return cross_val_score(LinearSVC(), TfidfVectorizer().fit_transform(pared), labels).mean()
+    def accuracy(minimized):
+        return cross_val_score(LinearSVC(), TfidfVectorizer().fit_transform(minimized), labels).mean()
 
-    assert accuracy(minimizer.pare(texts, cross_fit=cross_fit)) == pytest.approx(0.5, abs=0.06)
-    assert accuracy(minimizer.pare(texts)) > 0.6  # the leak that cross-fitting stops
+    assert accuracy(minimizer.minimize(texts, cross_fit=cross_fit)) == pytest.approx(0.5, abs=0.06)
+    assert accuracy(minimizer.minimize(texts)) > 0.6  # the leak that cross-fitting stops
 
 
-def test_workers_pare_as_one_process_does(monkeypatch):
+def test_workers_minimize_as_one_process_does(monkeypatch):
     minimizer, cross_fit = fitted(TEXTS, LABELS, "words")
-    alone = minimizer.pare([*TEXTS, ""], cross_fit=cross_fit)
+    alone = minimizer.minimize([*TEXTS, ""], cross_fit=cross_fit)
     monkeypatch.setattr("textpare.context.minimizer._ROWS_A_TASK", 25)
-    assert minimizer.pare([*TEXTS, ""], cross_fit=cross_fit) == alone and minimizer.counts["fallbacks"] == 2
+    assert minimizer.minimize([*TEXTS, ""], cross_fit=cross_fit) == alone and minimizer.counts["fallbacks"] == 2
 
 
 def test_a_teacher_at_chance_selects_nothing():
     minimizer, cross_fit = fitted(TEXTS, random.Random(0).sample(LABELS.tolist(), len(LABELS)), None)
-    assert minimizer.pare(TEXTS, cross_fit=cross_fit) == [minimizer.budget.head(text, 16) for text in TEXTS]
+    assert minimizer.minimize(TEXTS, cross_fit=cross_fit) == [minimizer.budget.head(text, 16) for text in TEXTS]
 
 
 def test_both_ways_of_finding_words_agree():
@@ -131,7 +131,7 @@ def test_evidence_needs_no_spaces(filler, keys):
     minimizer, cross_fit = fitted(texts, [n % 2 for n in range(60)], None, tokens=40, tokenizer=tiny.byte_level())
     assert all(
         keys[n % 2][:2] in text or keys[n % 2][-2:] in text
-        for n, text in enumerate(minimizer.pare(texts, cross_fit=cross_fit))
+        for n, text in enumerate(minimizer.minimize(texts, cross_fit=cross_fit))
     )
 
 
@@ -144,7 +144,7 @@ MINIMIZERS = [
 
 @given(st.text(st.characters(), max_size=200), st.sampled_from(MINIMIZERS))
 def test_any_text_stays_within_the_budget(text, minimizer):
-    assert len(minimizer.budget.encode(minimizer.pare([text]))[0]) <= 12
+    assert len(minimizer.budget.encode(minimizer.minimize([text]))[0]) <= 12
 
 
 def test_the_blend_finds_the_true_scale_and_drops_noise():

@@ -25,7 +25,7 @@ from textpare.cache import Store, cache_folder
 from textpare.callbacks.resume_point import ResumePoint
 from textpare.data.formats import samples
 from textpare.downloads import cached_download
-from textpare.linear.teacher import Teacher
+from textpare.linear.ensemble import LinearEnsemble
 from textpare.storage import file_sha256
 from textpare.training import evaluation
 
@@ -94,7 +94,7 @@ def test_after_kill_9_in_any_phase_the_same_command_finishes(fit, cli, backbone,
         "textpare.lightning_modules.classifier:TextClassifier:training_step",
         "lightning:Trainer:save_checkpoint",
         "textpare.callbacks.resume_point:ResumePoint:on_train_epoch_end",
-        "textpare.linear.teacher:Teacher:save",
+        "textpare.linear.ensemble:LinearEnsemble:save",
         "textpare.lightning_modules.inference:Inference:test_step",
     ]
     flags = ["--trainer.max_epochs=2", "--data.recipe=first+evidence"]
@@ -116,7 +116,7 @@ def test_after_kill_9_in_any_phase_the_same_command_finishes(fit, cli, backbone,
         assert not list(run.rglob("*.partial"))
 
 
-@pytest.mark.parametrize(("owner", "name"), [(Teacher, "save"), (evaluation, "write_json")])
+@pytest.mark.parametrize(("owner", "name"), [(LinearEnsemble, "save"), (evaluation, "write_json")])
 def test_a_full_disk_leaves_nothing_that_looks_complete(owner, name, fit):
     def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

@@ -22,12 +22,12 @@ STORY = (
 TOKENIZERS = [tiny.wordpiece(), tiny.byte_level()]
 
 
-def pare(recipe, texts, pipeline="en_core_web_sm", tokens=400, tokenizer=TOKENIZERS[0], **options):
+def minimize(recipe, texts, pipeline="en_core_web_sm", tokens=400, tokenizer=TOKENIZERS[0], **options):
     minimizer = Minimizer(
         Recipe.parse(recipe), Budget(tokenizer, tokens), annotator=Annotator(str(pipeline)), **options
     )
     minimizer.fit(texts)
-    return minimizer.pare(texts, cached=True)
+    return minimizer.minimize(texts, cached=True)
 
 
 @pytest.mark.parametrize(
@@ -49,24 +49,24 @@ def pare(recipe, texts, pipeline="en_core_web_sm", tokens=400, tokenizer=TOKENIZ
     ],
 )
 def test_each_feature(recipe, kept, pipeline):
-    assert pare(recipe, [STORY], pipeline) == [kept]
+    assert minimize(recipe, [STORY], pipeline) == [kept]
 
 
 def test_controls_keep_the_ends():
     text = "bread cheese soup salad butter goal match coach team score"
-    assert pare("head", [text], tokens=6) == ["bread cheese soup salad"]
-    assert pare("head+tail", [text], tokens=6) == ["bread cheese team score"]
-    assert pare("head+tail", [text], tokens=12) == [text]
+    assert minimize("head", [text], tokens=6) == ["bread cheese soup salad"]
+    assert minimize("head+tail", [text], tokens=6) == ["bread cheese team score"]
+    assert minimize("head+tail", [text], tokens=12) == [text]
 
 
 def test_a_lone_sentence_is_not_repeated():
-    assert pare("first+second+last", ["The team was good."]) == ["The team was good."]
+    assert minimize("first+second+last", ["The team was good."]) == ["The team was good."]
 
 
 def test_sharing_the_budget_keeps_every_part_and_the_plain_cut_does_not():
     text = "The " + "very " * 30 + "good day. It was soup."
-    assert pare("first+last", [text], tokens=12) == ["The very very very very very It was soup."]
-    assert pare("first+last", [text], tokens=12, share_budget=False) == ["The" + " very" * 9]
+    assert minimize("first+last", [text], tokens=12) == ["The very very very very very It was soup."]
+    assert minimize("first+last", [text], tokens=12, share_budget=False) == ["The" + " very" * 9]
     assert share([50, 2, 50], 20) == [9, 2, 9]
 
 
@@ -91,9 +91,9 @@ def test_only_the_needed_components_run(pipeline):
 
 
 def test_a_second_recipe_does_not_tag_again(pipeline, monkeypatch):
-    pare("nouns:2", [STORY], pipeline)
+    minimize("nouns:2", [STORY], pipeline)
     monkeypatch.setattr(annotation, "load_pipeline", None)
-    assert pare("verbs:1", [STORY], pipeline) == ["chased"]
+    assert minimize("verbs:1", [STORY], pipeline) == ["chased"]
 
 
 def test_workers_give_the_same_annotations(monkeypatch):
@@ -141,5 +141,5 @@ def test_any_recipe_round_trips(parts):
     st.integers(4, 40),
 )
 def test_any_text_stays_within_the_budget(text, recipe, tokenizer, tokens):
-    (pared,) = pare(recipe, [text], tokens=tokens, tokenizer=tokenizer)
-    assert len(tokenizer.encode(pared)) <= tokens
+    (minimized,) = minimize(recipe, [text], tokens=tokens, tokenizer=tokenizer)
+    assert len(tokenizer.encode(minimized)) <= tokens

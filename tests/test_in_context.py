@@ -262,7 +262,7 @@ def test_with_many_labels_the_llm_is_asked_about_a_shortlist(fit_icl, server):
     assert read_json("run/metrics.json")["baseline/flat/accuracy"] == 1
 
 
-def test_a_recipe_pares_the_demonstrations_and_the_query(fit_icl, server, cli):
+def test_a_recipe_minimizes_the_demonstrations_and_the_query(fit_icl, server, cli):
     tiny.write_csv("long.csv", tiny.topic_rows(60, filler=300))
     fit_icl("--data.train=long.csv", "--data.recipe=evidence", "--data.max_tokens=14")
     assert read_json("run/metrics.json")["test/accuracy"] == 1
@@ -286,11 +286,11 @@ def test_icl_says_when_the_llm_failed_or_was_not_tried(fit_icl, server):
     assert not server.asked and "not tried" in result.out and "adds nothing" not in result.out
 
 
-def test_a_pairs_label_shapes_neither_of_its_pared_texts(backbone):
+def test_a_pairs_label_shapes_neither_of_its_minimized_texts(backbone):
     rows = tiny.topic_rows(60, filler=30)
     rows = [row | {"text_pair": f"{other['text']} {row['text']}"} for row, other in zip(rows, rows[::-1], strict=True)]
 
-    def pared():
+    def minimized():
         train = str(tiny.write_csv("pairs.csv", rows))
         options = {"llm": "none", "base_url": "http://127.0.0.1/v1", "policy": "flat", "test_share": 0}
         data = InContextData(train=train, embedder=str(backbone), recipe="evidence", max_tokens=10, **options)
@@ -299,9 +299,9 @@ def test_a_pairs_label_shapes_neither_of_its_pared_texts(backbone):
             [row.text for row in pool.examples].index(rows[0]["text"])
         ].input
 
-    before = pared()
+    before = minimized()
     rows[0]["label"] = "tech"
-    assert pared() == before
+    assert minimized() == before
 
 
 def test_a_score_predictors_checkpoint_is_validated_and_not_tested(fit_icl, cli):

@@ -49,14 +49,14 @@ def test_wandb_is_offline_for_a_user_who_is_not_logged_in(tmp_path, monkeypatch)
 def test_an_inner_phase_is_not_counted_twice(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(resources, "time", SimpleNamespace(perf_counter=lambda: now[0], process_time=time.process_time))
-    ledger = resources.Ledger()
-    with ledger.phase("training"):
+    tracker = resources.ResourceTracker()
+    with tracker.phase("training"):
         now[0] += 3
-        with ledger.phase("validation"):
+        with tracker.phase("validation"):
             now[0] += 2
         now[0] += 1
     now[0] += 50
-    report = ledger.report()
+    report = tracker.report()
     assert (report["seconds"], report["phases"]["training"]["seconds"], report["phases"]["validation"]["seconds"]) == (
         6,
         4,
@@ -70,10 +70,10 @@ def test_gpu_memory_is_read_by_uuid_and_phases_wait_for_cuda(process_is_listed, 
     monkeypatch.setattr(resources, "sys", fake_gpu.sys)
     if not process_is_listed:
         fake_gpu.process.usedGpuMemory = None
-    ledger = resources.Ledger()
-    with ledger.phase("training"):
+    tracker = resources.ResourceTracker()
+    with tracker.phase("training"):
         pass
-    peaks = {name: value for name, value in ledger.report().items() if "gpu" in name}
+    peaks = {name: value for name, value in tracker.report().items() if "gpu" in name}
     wanted = {"peak_gpu_allocated_mb": 5, "peak_gpu_reserved_mb": 8, "peak_gpu_nvml_device_mb": 20}
     assert peaks == wanted | ({"peak_gpu_nvml_process_mb": 9} if process_is_listed else {})
     assert len(fake_gpu.waits) == 2

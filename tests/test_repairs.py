@@ -44,14 +44,14 @@ def with_logprobs(scores):
     return {"message": {"content": tops[0]["token"]}, "logprobs": {"content": [tops[0] | {"top_logprobs": tops}]}}
 
 
-def biased(liking=0.0):
+def biased(label_bias=0.0):
     """It knows each text's topic, likes `food`, and always takes the first lettered group."""
 
     def script(asked):
         if not asked.is_final:
             return with_logprobs({name: -3.0 * at for at, name in enumerate(asked.options)})
         return with_logprobs(
-            {name: 2.0 * (name == topic_of(asked.text)) + liking * (name == "food") for name in asked.options}
+            {name: 2.0 * (name == topic_of(asked.text)) + label_bias * (name == "food") for name in asked.options}
         )
 
     return script
@@ -83,7 +83,7 @@ def test_a_losing_policy_is_called_so_and_summed_groups_mend_it(four, server):
 
 
 @pytest.mark.parametrize("flags", [["--data.policy=flat"], ["--data.groups=summed"]])
-def test_calibration_is_fixed_at_fit_and_takes_out_a_liking(four, server, flags):
+def test_calibration_is_fixed_at_fit_and_takes_out_a_label_bias(four, server, flags):
     server.script = biased(4.0)
     assert "much the same answer for 100%" in four(*flags).out
     four(*flags, "--data.calibrate=true", "--run=calibrated")

@@ -49,15 +49,15 @@ def variant(trained):
 
 
 def test_medians_spreads_and_changes_from_full_length(cli, variant):
-    for seed, (pared, full) in enumerate([(0.80, 0.90), (0.82, 0.90), (0.90, 0.93)]):
-        variant("nouns:5", seed, pared, 10 + 10 * seed, cached=7)
+    for seed, (minimized, full) in enumerate([(0.80, 0.90), (0.82, 0.90), (0.90, 0.93)]):
+        variant("nouns:5", seed, minimized, 10 + 10 * seed, cached=7)
         variant("full", seed, full, 80)
     variant("nouns:5", 0, 0.5, 10, "org/large")
     printed = cli("report", "runs", "--output=report.html").out
     assert re.search(r"nouns:5 +small +3 +9 +0.8200 ±0.0529 \(-0.0800\) .* 20.0 ±10.0 \(-75%\)", printed)
-    full, pared, large = tiny.read_csv("report.csv")
+    full, minimized, large = tiny.read_csv("report.csv")
     wanted = {"score": 0.82, "score_change": -0.08, "memory_mb_change": -0.75, "total_s": 30, "data_mb_change": -0.75}
-    assert {name: float(pared[name]) for name in wanted} == pytest.approx(wanted)
+    assert {name: float(minimized[name]) for name in wanted} == pytest.approx(wanted)
     assert (full["data.recipe"], full["data_mb"], large["score_change"], large["score_sd"]) == ("full", "4.0", "", "")
     page = Page("report.html")
     assert re.search(r"nouns:5\s*0.5000\s*0.8200\s*0.6600", page.text)  # by backbone, with the mean

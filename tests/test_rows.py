@@ -45,8 +45,8 @@ def test_missing_texts_and_labels(fit, cli):
 
 @pytest.mark.parametrize("recipe", ["nouns:5", "rake:5", "tfidf:5"])
 def test_a_text_without_features_falls_back_to_its_leading_tokens(recipe, minimize):
-    pared, notices = minimize(["", "the of and", "!!!", "the dog"], recipe)
-    assert pared == ["", "the of and", "!!!", "dog"]
+    minimized, notices = minimize(["", "the of and", "!!!", "the dog"], recipe)
+    assert minimized == ["", "the of and", "!!!", "dog"]
     assert "3 texts had none of the recipe's features" in notices
 
 
@@ -122,10 +122,10 @@ def test_huge_and_degenerate_texts_are_analysed_within_bounds(recipe, minimize, 
         "😀" * 50_000,
         " ".join(f"w{n}x" for n in range(20_000)),
     ]
-    pared, _ = minimize(texts, recipe)
-    assert all(0 < len(tiny.wordpiece().encode(text)) <= 64 for text in pared)
+    minimized, _ = minimize(texts, recipe)
+    assert all(0 < len(tiny.wordpiece().encode(text)) <= 64 for text in minimized)
     assert max(lengths, default=0) <= 60  # spaCy saw no long run, and no text of much over 20,000 characters
-    assert recipe == "evidence" or ("Soup first" in pared[0] and "Bread last" in pared[0])
+    assert recipe == "evidence" or ("Soup first" in minimized[0] and "Bread last" in minimized[0])
 
 
 def test_odd_characters_and_markup(minimize, trained):

@@ -21,8 +21,8 @@ from textpare.studies.proxy import Proxy
 from textpare.studies.study import Outcome
 from textpare.studies.trials import SharedSettings
 from textpare.tasks.classes import Classification
+from textpare.tasks.metrics import score
 from textpare.tasks.predictor import Predictor
-from textpare.tasks.scores import score
 from textpare.text.budget import Budget
 from textpare.training import search as searching
 from textpare.training.evaluation import write_answers
@@ -46,8 +46,8 @@ def test_the_proxy_reads_what_the_minimizer_keeps_and_ranks_the_telling_recipe_f
     assert ranking["last"] > 0.9 > 0.4 > ranking["head"]
     minimizer = Minimizer(Recipe.parse("first+last+tfidf:3"), budget)
     minimizer.fit([row.text for row in rows[:45]])
-    pared = budget.encode(minimizer.pare([row.text for row in rows]))
-    assert proxy.tokens(minimizer.recipe) == [ids[1:-1] for ids in pared]
+    minimized = budget.encode(minimizer.minimize([row.text for row in rows]))
+    assert proxy.tokens(minimizer.recipe) == [ids[1:-1] for ids in minimized]
     assert list(
         Proxy(rows[:45], rows[45:], task, budget, embeddings, proxy.annotator).rank(["nouns:3", "head"], 0)
     ) == ["head"]

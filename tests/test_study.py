@@ -11,10 +11,10 @@ import pytest
 from tests.tiny import CLI, read_json
 from textpare.storage import remove
 from textpare.studies import process
-from textpare.studies.claims import Claims, covers_cell
-from textpare.studies.growing import FAMILIES, grow
+from textpare.studies.greedy_search import FAMILIES, grow
 from textpare.studies.recipe_lists import LISTS, parse_recipes
 from textpare.studies.study import Cell, Study
+from textpare.studies.trial_queue import TrialQueue, covers_cell
 
 TRIAL = """
 import json, os, pathlib, sys, time
@@ -36,7 +36,7 @@ seen = {"pid": os.getpid(), "parent": os.getppid(), "gpu": os.environ.get("CUDA_
 
 def run(names, storage=Path("study.log"), workers=1, **options):
     cells = [Cell(name, name, Path(name), [sys.executable, "-c", TRIAL, name, name]) for name in names.split()]
-    return Study(Claims("study", storage), "the group", workers, **options).run(cells)
+    return Study(TrialQueue("study", storage), "the group", workers, **options).run(cells)
 
 
 def started():
@@ -79,7 +79,7 @@ def test_two_workers_share_a_study_and_run_each_trial_once(storage):
 
 
 def test_a_cell_has_one_claim_until_its_worker_is_gone():
-    claims = Claims("study", Path("study.log"))
+    claims = TrialQueue("study", Path("study.log"))
     first = claims.claim("a", {})
     assert claims.claim("a", {}) is None
     first.set_user_attr("host", "another machine")

@@ -12,10 +12,10 @@ from textpare.data.near_copies import grouped
 from textpare.data.prediction import Outcomes, Prediction
 from textpare.datamodules.minimized import MinimizedData
 from textpare.linear.features import Batch
-from textpare.linear.trainer import TeacherTrainer
+from textpare.linear.trainer import LinearTrainer
 from textpare.tasks.acceptance import choose_thresholds, shortfalls
 from textpare.tasks.classes import Classification
-from textpare.tasks.scores import score
+from textpare.tasks.metrics import score
 
 
 def outcomes(rows, generator):
@@ -67,7 +67,7 @@ def test_near_copies_do_not_flatter_the_scores(backbone, words):
 def test_near_copies_share_the_teachers_fold():
     rows = grouped([Example(**row) for row in tripled(noise_rows(40, 12))])
     task = Classification(list("abcd"))
-    trainer = TeacherTrainer(Batch.of(rows), task.targets([row.label for row in rows]), task)
+    trainer = LinearTrainer(Batch.of(rows), task.targets([row.label for row in rows]), task)
     assert (trainer.folds.reshape(3, -1) == trainer.folds[:40]).all() and len(set(trainer.folds)) == 5
     assert [trainer.cross_fit().fold(row.text) for row in rows] == trainer.folds.tolist()
 

@@ -57,7 +57,7 @@ def _clocks() -> dict[str, float]:
     return {"seconds": time.perf_counter(), "cpu_seconds": time.process_time()}
 
 
-class Ledger:
+class ResourceTracker:
     """Phases nest, and the time of an inner one is not counted in the outer one, so the seconds add up."""
 
     def __init__(self) -> None:
@@ -68,7 +68,7 @@ class Ledger:
         self._stop = threading.Event()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Ledger, ()  # what a model's copy spends is its own process's
+        return ResourceTracker, ()  # what a model's copy spends is its own process's
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:

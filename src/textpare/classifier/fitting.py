@@ -8,27 +8,27 @@ from textpare.classifier.held_out import HeldOut, held_out, neighbours_of
 from textpare.classifier.model import MinimizedClassifier, SecondStage
 from textpare.classifier.preparing import Prepared
 from textpare.classifier.reliability import outcomes
-from textpare.classifier.scope import Scope, cosines
-from textpare.classifier.stored_network import Logits
+from textpare.classifier.scope import OutOfScopeDetector, cosines
+from textpare.classifier.stored_network import NetworkBackend
 from textpare.data.example import Example
 from textpare.data.prediction import Outcomes, Prediction
 from textpare.data.splits import subsample
 from textpare.errors import require
 from textpare.linear.blend import Blend
 from textpare.linear.cascade import fit_threshold
+from textpare.linear.ensemble import FOLDS
 from textpare.linear.features import Batch
-from textpare.linear.teacher import FOLDS
-from textpare.linear.trainer import TeacherTrainer
-from textpare.runs.finished import Finished
+from textpare.linear.trainer import LinearTrainer
+from textpare.runs.fit_result import FitResult
 
 _CROSSED_ROWS = 2_000
 _KNOWN_ROWS = 3_000  # the most that the scope keeps
 _BY_FOLDS = "With so few labels no rows were set aside. These scores are cross-validated"
 
 
-def finish(prepared: Prepared, network: Logits | None, *, calibrate: bool) -> Finished[MinimizedClassifier]:
+def finish(prepared: Prepared, network: NetworkBackend | None, *, calibrate: bool) -> FitResult[MinimizedClassifier]:
     """The teacher may learn from the validation rows only once all else has been fitted on them."""
-    with prepared.ledger.phase("calibration"):
+    with prepared.tracker.phase("calibration"):
         held = held_out(prepared, network)
         model = _model(prepared, held, network, calibrate=calibrate)
         if prepared.task.several_a_row and FOLDS <= len(held.rows) <= _CROSSED_ROWS:
@@ -42,18 +42,20 @@ def finish(prepared: Prepared, network: Logits | None, *, calibrate: bool) -> Fi
     ]
     if refitted := bool(prepared.settings.blend and prepared.settings.refit and known):
         rows = prepared.rows("train") + known
-        with prepared.ledger.phase("teacher"):
+        with prepared.tracker.phase("teacher"):
             targets = prepared.task.targets([row.label for row in rows])
-            trainer = TeacherTrainer(Batch.of(rows), targets, prepared.task, model.teacher.static)
+            trainer = LinearTrainer(Batch.of(rows), targets, prepared.task, model.teacher.static)
             model.teacher = prepared.minimizer.teacher = trainer.teacher(model.teacher.mix)
         if model.second and model.second.neighbours and held.reading and held.places is None:
             model.second = replace(model.second, neighbours=neighbours_of(prepared, held.reading.vectors))
     weights = {f"blend/{name}": weight for name, weight in model.second.blend.weights.items()} if model.second else {}
     notes = [] if held.places is None else [f"{_BY_FOLDS}{', with the encoder frozen' if network else ''}."]
-    return Finished("classifier", model, held.rows, predictions, refitted, weights | prepared.metrics, notes, evidence)
+    return FitResult("classifier", model, held.rows, predictions, refitted, weights | prepared.metrics, notes, evidence)
 
 
-def _model(prepared: Prepared, held: HeldOut, network: Logits | None, *, calibrate: bool) -> MinimizedClassifier:
+def _model(
+    prepared: Prepared, held: HeldOut, network: NetworkBackend | None, *, calibrate: bool
+) -> MinimizedClassifier:
     task, settings, labels = prepared.task, prepared.settings, [row.label for row in held.rows]
     known = task.knows(labels)
     targets, scores = task.targets(labels)[known], {name: one[known] for name, one in held.scores.items()}
@@ -88,7 +90,7 @@ def _model(prepared: Prepared, held: HeldOut, network: Logits | None, *, calibra
     return model
 
 
-def _crossed(prepared: Prepared, held: HeldOut, network: Logits | None, *, calibrate: bool) -> list[Prediction]:
+def _crossed(prepared: Prepared, held: HeldOut, network: NetworkBackend | None, *, calibrate: bool) -> list[Prediction]:
     """A threshold for each tag can learn a few rows by heart, so each fold is answered with those of the others."""
     folds, found = np.arange(len(held.rows)) % FOLDS, dict[int, Prediction]()
     for fold in range(FOLDS):
@@ -116,12 +118,12 @@ def _outcomes(prepared: Prepared, model: MinimizedClassifier, held: HeldOut) -> 
 def _are_first(rows: list[Example]) -> np.ndarray:
     """Of their group, whose other rows are no new evidence."""
     firsts: dict[bytes, int] = {}
-    return np.array([firsts.setdefault(row.kin, at) == at for at, row in enumerate(rows)], bool)
+    return np.array([firsts.setdefault(row.group_key, at) == at for at, row in enumerate(rows)], bool)
 
 
 def _scope(
     prepared: Prepared, model: MinimizedClassifier, held: HeldOut, predictions: list[Prediction]
-) -> Scope | None:
+) -> OutOfScopeDetector | None:
     if not held.rows:
         return None
     train = prepared.rows("train")
@@ -138,7 +140,9 @@ def _scope(
     for name, vectors in seen_by.items():
         found = cosines(own[name][rows], vectors)
         if held.places is not None:  # a training row is not near itself, or its copies
-            keys, others = (np.array([train[at].kin for at in some]) for some in (held.places[rows], places[name]))
+            keys, others = (
+                np.array([train[at].group_key for at in some]) for some in (held.places[rows], places[name])
+            )
             found[keys[:, None] == others] = -1
         nearness[name] = found.max(axis=1)
-    return Scope.fit(known, np.array([predictions[at].confidence for at in rows]), nearness)
+    return OutOfScopeDetector.fit(known, np.array([predictions[at].confidence for at in rows]), nearness)

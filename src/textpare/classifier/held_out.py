@@ -7,7 +7,7 @@ import numpy as np
 from textpare.classifier.model import Reading, Scores
 from textpare.classifier.neighbours import Neighbours
 from textpare.classifier.preparing import Prepared
-from textpare.classifier.stored_network import Logits
+from textpare.classifier.stored_network import NetworkBackend
 from textpare.data.example import Example
 from textpare.linear import solvers
 from textpare.linear.features import Batch, linear_scores
@@ -36,7 +36,7 @@ class HeldOut:
         )
 
 
-def held_out(prepared: Prepared, network: Logits | None) -> HeldOut:
+def held_out(prepared: Prepared, network: NetworkBackend | None) -> HeldOut:
     return _by_folds(prepared, network) or _validation(prepared, network)
 
 
@@ -52,13 +52,15 @@ def neighbours_of(prepared: Prepared, validation: np.ndarray | None = None) -> N
     return Neighbours.of(vectors, targets, prepared.task.width)
 
 
-def _validation(prepared: Prepared, network: Logits | None) -> HeldOut:
+def _validation(prepared: Prepared, network: NetworkBackend | None) -> HeldOut:
     batch = Batch.of(rows := prepared.dataset.validation)
-    reading = Reading(prepared.pared["validation"], *network.outputs(prepared.ids["validation"])) if network else None
+    reading = (
+        Reading(prepared.minimized["validation"], *network.outputs(prepared.ids["validation"])) if network else None
+    )
     return HeldOut(rows, batch, prepared.teacher.scores(batch), reading and reading.among(neighbours_of(prepared)))
 
 
-def _by_folds(prepared: Prepared, network: Logits | None) -> HeldOut | None:
+def _by_folds(prepared: Prepared, network: NetworkBackend | None) -> HeldOut | None:
     """The frozen encoder stands in for the network, which cannot be trained again for each fold."""
     folded, frozen, reading = prepared.folded, prepared.frozen, None
     if not prepared.dataset.few_labels or folded is None or (network and frozen is None):
@@ -73,6 +75,6 @@ def _by_folds(prepared: Prepared, network: Logits | None) -> HeldOut | None:
             if voting:
                 others = Neighbours.of(frozen[folds != fold], targets[folds != fold], prepared.task.width)
                 votes[folds == fold] = others.scores(frozen[folds == fold])
-        reading = Reading(prepared.pared["train"], logits, frozen, votes if voting else None).take(folded.places)
+        reading = Reading(prepared.minimized["train"], logits, frozen, votes if voting else None).take(folded.places)
     rows = [prepared.dataset.train[at] for at in folded.places]
     return HeldOut(rows, Batch.of(rows), folded.scores, reading, folded.places)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from textpare.classifier.neighbours import Neighbours
-from textpare.classifier.scope import Scope
-from textpare.classifier.stored_network import Logits, StoredNetwork
+from textpare.classifier.scope import OutOfScopeDetector
+from textpare.classifier.stored_network import NetworkBackend, StoredNetwork
 from textpare.context.annotation import import_spacy_alone
 from textpare.context.minimizer import Minimizer
 from textpare.data.example import Example
@@ -18,10 +18,10 @@ from textpare.data.prediction import OK, Prediction, changed, withheld
 from textpare.data.streaming import chunks
 from textpare.errors import require
 from textpare.linear.blend import Blend
+from textpare.linear.ensemble import LinearEnsemble
 from textpare.linear.explanation import explanations
 from textpare.linear.features import LIKENESS, Batch
-from textpare.linear.teacher import Teacher
-from textpare.resources import Ledger
+from textpare.resources import ResourceTracker
 from textpare.runs.model_folder import MINIMIZER, NETWORK, TEACHER
 from textpare.storage import read_json, write_json
 from textpare.tasks.kinds import TASKS
@@ -30,7 +30,7 @@ from textpare.tasks.task import Task
 from textpare.text.cleaning import clean, one_line
 
 LOCATIONS = ("spacy_pipeline",)
-_PARED_AT_ONCE = 32
+_MINIMIZED_AT_ONCE = 32
 
 Scores = dict[str, np.ndarray]
 
@@ -39,7 +39,7 @@ Scores = dict[str, np.ndarray]
 class Reading:
     """What the network made of some rows."""
 
-    pared: list[str]
+    minimized: list[str]
     logits: np.ndarray
     vectors: np.ndarray | None = None
     votes: np.ndarray | None = None
@@ -55,47 +55,49 @@ class Reading:
 
     def take(self, rows: np.ndarray) -> "Reading":
         arrays = (None if one is None else one[rows] for one in (self.vectors, self.votes))
-        return Reading([self.pared[at] for at in rows], self.logits[rows], *arrays)
+        return Reading([self.minimized[at] for at in rows], self.logits[rows], *arrays)
 
 
 @dataclass(frozen=True)
 class SecondStage:
-    """The network, what pares texts for it, and its blend with the teacher and the neighbours' vote. Rows whose
+    """The network, what minimizes texts for it, and its blend with the teacher and the neighbours' vote. Rows whose
     first-stage margin is below `threshold` come here; without one, all do."""
 
     minimizer: Minimizer
-    network: Logits
+    network: NetworkBackend
     blend: Blend
     threshold: float | None = None
     neighbours: Neighbours | None = None
 
     def read(self, batch: Batch) -> Reading:
-        pared: list[str] = []
+        minimized: list[str] = []
 
         def ids() -> Iterator[list[int]]:
-            """An export scores the first rows on the other cores while this one pares the rest."""
-            for rows in chunks(range(len(batch)), len(batch) if self.minimizer.recipe.annotated else _PARED_AT_ONCE):
-                pared.extend(map(shown, some := self.minimizer.pare_rows(batch.take(rows))))
+            """An export scores the first rows on the other cores while this one minimizes the rest."""
+            for rows in chunks(
+                range(len(batch)), len(batch) if self.minimizer.recipe.annotated else _MINIMIZED_AT_ONCE
+            ):
+                minimized.extend(map(shown, some := self.minimizer.minimize_rows(batch.take(rows))))
                 yield from self.minimizer.budget.encode(some)
 
-        return Reading(pared, *self.network.outputs(ids())).among(self.neighbours)
+        return Reading(minimized, *self.network.outputs(ids())).among(self.neighbours)
 
 
 @dataclass
 class _TextsOnDemand:
-    """What the network would have read of each row. Asking for one pares a few, since that costs little more."""
+    """What the network would have read of each row. Asking for one minimizes a few, since that costs little more."""
 
     batch: Batch
     minimizer: Minimizer | None
-    pared: dict[int, str] = field(default_factory=dict)
+    minimized: dict[int, str] = field(default_factory=dict)
 
     def __call__(self, row: int) -> str:
         if self.minimizer is None:
             return shown([clean(text) for text in self.batch.take([row]).texts])
-        if row not in self.pared:
-            rows = range(row, min(row + 2 * _PARED_AT_ONCE, len(self.batch)))
-            self.pared |= zip(rows, map(shown, self.minimizer.pare_rows(self.batch.take(rows))), strict=True)
-        return self.pared[row]
+        if row not in self.minimized:
+            rows = range(row, min(row + 2 * _MINIMIZED_AT_ONCE, len(self.batch)))
+            self.minimized |= zip(rows, map(shown, self.minimizer.minimize_rows(self.batch.take(rows))), strict=True)
+        return self.minimized[row]
 
 
 @dataclass(eq=False, repr=False)
@@ -104,10 +106,10 @@ class MinimizedClassifier(Predictor):
     it as fitted to those of `linear`, `network` and `full`, the blend."""
 
     task: Task
-    teacher: Teacher
+    teacher: LinearEnsemble
     second: SecondStage | None = None
     deciders: dict[str, Task] = field(default_factory=dict)
-    scope: Scope | None = None
+    scope: OutOfScopeDetector | None = None
 
     def answer(self, rows: Sequence[Example], options: Options = DEFAULTS) -> list[Prediction]:
         require(self._explains or not options.explain, NO_EXPLANATION)
@@ -150,7 +152,7 @@ class MinimizedClassifier(Predictor):
         others = {"network": reading.logits}
         if self.second.threshold is not None:
             others["full"] = self.second.blend.scores(scores | reading.scores)
-        return self._predictions(batch, scores | others, sent, reading.take(np.flatnonzero(sent)), reading.pared)
+        return self._predictions(batch, scores | others, sent, reading.take(np.flatnonzero(sent)), reading.minimized)
 
     def familiarity(self, batch: Batch, *, cascade: bool = True) -> tuple[list[Prediction], np.ndarray]:
         """The answers, and how like the training rows each row is. That takes the network's vector of every row."""
@@ -178,13 +180,13 @@ class MinimizedClassifier(Predictor):
         return self.task.margins(scores) < self.second.threshold
 
     def _predictions(
-        self, batch: Batch, scores: Scores, sent: np.ndarray, reading: Reading | None, pared: Sequence[str] = ()
+        self, batch: Batch, scores: Scores, sent: np.ndarray, reading: Reading | None, minimized: Sequence[str] = ()
     ) -> list[Prediction]:
         """`reading` is of the rows that were `sent`."""
         found = self.task.predictions(scores.get("teacher", scores["linear"]))
         alone = zip(*(self._decider(name).answers(one) for name, one in scores.items()), strict=True)
         on_demand = _TextsOnDemand(batch, self.second.minimizer if self.second else None)
-        texts: Sequence[Any] = pared or [partial(on_demand, row) for row in range(len(batch))]
+        texts: Sequence[Any] = minimized or [partial(on_demand, row) for row in range(len(batch))]
         for one, answers, text, blank in zip(found, alone, texts, _blank(batch).tolist(), strict=True):
             one.update(
                 status="empty_text" if blank else OK,
@@ -199,7 +201,7 @@ class MinimizedClassifier(Predictor):
             blended = self.second.blend.scores({name: one[sent] for name, one in scores.items()} | reading.scores)
             own = zip(
                 self._decider("full").predictions(blended),
-                reading.pared,
+                reading.minimized,
                 self._decider("network").answers(reading.logits),
                 strict=True,
             )
@@ -232,16 +234,16 @@ class MinimizedClassifier(Predictor):
         write_json(folder / "classifier.json", settings)
 
 
-def load(folder: Path, ledger: Ledger, spacy_pipeline: str | None = None) -> MinimizedClassifier:
+def load(folder: Path, tracker: ResourceTracker, spacy_pipeline: str | None = None) -> MinimizedClassifier:
     first_format: dict[str, Any] = {
         "task": "classification",
         "deciders": {"teacher": {}},
         "offsets": (0.0,),
         "threshold": None,
     }
-    saved, teacher = first_format | read_json(folder / "classifier.json"), Teacher.load(folder / TEACHER)
+    saved, teacher = first_format | read_json(folder / "classifier.json"), LinearEnsemble.load(folder / TEACHER)
     deciders = {name: TASKS[saved["task"]](saved["labels"], **one) for name, one in saved["deciders"].items()}
-    model = MinimizedClassifier(deciders.pop("teacher"), teacher, None, deciders, Scope.load(folder))
+    model = MinimizedClassifier(deciders.pop("teacher"), teacher, None, deciders, OutOfScopeDetector.load(folder))
     if "blend" in saved:
         minimizer = Minimizer.load(folder / MINIMIZER, teacher, spacy_pipeline)
         network = StoredNetwork(folder / NETWORK, model.task.width)

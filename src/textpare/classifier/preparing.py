@@ -1,4 +1,4 @@
-"""What comes before the network's training: the teacher, and the pared rows."""
+"""What comes before the network's training: the teacher, and the minimized rows."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,15 +15,15 @@ from textpare.data.dataset import Dataset
 from textpare.data.example import Example
 from textpare.data.label_values import label_texts, named_label
 from textpare.errors import require
+from textpare.linear.ensemble import CrossFit, LinearEnsemble
 from textpare.linear.features import Batch
 from textpare.linear.learning_curve import learning_curve
 from textpare.linear.static import StaticVectors
-from textpare.linear.teacher import CrossFit, Teacher
-from textpare.linear.trainer import TeacherTrainer
+from textpare.linear.trainer import LinearTrainer
 from textpare.networks.encoder import embedding_table
 from textpare.networks.pretrained import from_pretrained, load_tokenizer, position_limit, warn_of_unknown_tokens
 from textpare.notices import inform, warn
-from textpare.resources import Ledger
+from textpare.resources import ResourceTracker
 from textpare.tasks.kinds import task_of
 from textpare.tasks.task import Task
 from textpare.text.budget import Budget
@@ -78,25 +78,30 @@ class Prepared:
     dataset: Dataset
     task: Task
     settings: Settings
-    ledger: Ledger
+    tracker: ResourceTracker
     minimizer: Minimizer
-    teacher: Teacher
+    teacher: LinearEnsemble
     names: list[Example]
     folded: Folded | None
     frozen: np.ndarray | None = None
     seen: tuple[np.ndarray, np.ndarray] | None = None
-    pared: dict[str, list[str]] = field(default_factory=dict)
+    minimized: dict[str, list[str]] = field(default_factory=dict)
     ids: dict[str, list[list[int]]] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
 
     def rows(self, split: str) -> list[Example]:
         return [*getattr(self.dataset, split), *(self.names if split == "train" else ())]
 
-    def pare(self, split: str, batch: Batch | None = None, cross_fit: CrossFit | None = None) -> None:
-        with self.ledger.phase("extraction"):
-            pared = self.minimizer.pare_rows(batch or Batch.of(self.rows(split)), cached=True, cross_fit=cross_fit)
-        with self.ledger.phase("tokenization"):
-            self.pared[split], self.ids[split] = list(map(shown, pared)), self.minimizer.budget.encode(pared)
+    def minimize(self, split: str, batch: Batch | None = None, cross_fit: CrossFit | None = None) -> None:
+        with self.tracker.phase("extraction"):
+            minimized = self.minimizer.minimize_rows(
+                batch or Batch.of(self.rows(split)), cached=True, cross_fit=cross_fit
+            )
+        with self.tracker.phase("tokenization"):
+            self.minimized[split], self.ids[split] = (
+                list(map(shown, minimized)),
+                self.minimizer.budget.encode(minimized),
+            )
 
     def targets(self, split: str) -> tuple[np.ndarray, np.ndarray]:
         """Each row's target, and whether training saw its label."""
@@ -137,29 +142,29 @@ def token_budget(backbone: str, recipe: Recipe, max_tokens: int | None, dataset:
     return budget
 
 
-def prepare(dataset: Dataset, settings: Settings, backbone: str, ledger: Ledger) -> Prepared:
+def prepare(dataset: Dataset, settings: Settings, backbone: str, tracker: ResourceTracker) -> Prepared:
     task, selects = task_of(dataset), settings.network and EVIDENCE in settings.recipe.features
-    with ledger.phase("loading"):
+    with tracker.phase("loading"):
         budget = token_budget(backbone, settings.recipe, settings.max_tokens, dataset)
         table = embedding_table(backbone) if settings.blend and settings.static_vectors else None
     minimizer = Minimizer(settings.recipe, budget, settings.share_budget, Annotator(settings.spacy_pipeline))
-    with ledger.phase("teacher"):
+    with tracker.phase("teacher"):
         inform("Fitting the linear baseline.")
         rows = dataset.train + (names := _name_rows(dataset, task, settings))
         static = None if table is None else StaticVectors.of_table(table, budget.tokenizer)
-        trainer = TeacherTrainer(Batch.of(rows), task.targets([row.label for row in rows]), task, static, len(names))
+        trainer = LinearTrainer(Batch.of(rows), task.targets([row.label for row in rows]), task, static, len(names))
         teacher = trainer.teacher() if selects or settings.blend else trainer.baseline()
         cross_fit = minimizer.fit_evidence(trainer, teacher, settings.evidence_mode) if selects else None
         folded = Folded(trainer.held_rows, trainer.folds, trainer.held_out_scores(teacher)) if settings.blend else None
         curve = learning_curve(trainer, teacher) if settings.blend else {}
-    prepared = Prepared(dataset, task, settings, ledger, minimizer, teacher, names, folded)
+    prepared = Prepared(dataset, task, settings, tracker, minimizer, teacher, names, folded)
     prepared.metrics = {f"teacher/{name}": weight for name, weight in teacher.mix.weights.items()} | curve
     if settings.network:
-        with ledger.phase("extraction"):
+        with tracker.phase("extraction"):
             minimizer.fit(trainer.batch.texts.raw)
-        prepared.pare("train", trainer.batch, cross_fit)
-        prepared.pare("validation")
-        prepared.metrics |= _report_paring(prepared, trainer.batch.whole)
+        prepared.minimize("train", trainer.batch, cross_fit)
+        prepared.minimize("validation")
+        prepared.metrics |= _report_minimizing(prepared, trainer.batch.whole)
     return prepared
 
 
@@ -172,14 +177,14 @@ def _name_rows(dataset: Dataset, task: Task, settings: Settings) -> list[Example
     return [Example(text, task.label_for(name)) for name, text in label_texts(task.labels if few else (), described)]
 
 
-def _report_paring(prepared: Prepared, texts: list[str]) -> dict[str, float]:
+def _report_minimizing(prepared: Prepared, texts: list[str]) -> dict[str, float]:
     minimizer = prepared.minimizer
     before, after = (
-        sum(len(text.encode(errors="replace")) for text in rows) for rows in (texts, prepared.pared["train"])
+        sum(len(text.encode(errors="replace")) for text in rows) for rows in (texts, prepared.minimized["train"])
     )
     tokens, fallbacks = sum(map(len, prepared.ids["train"])) / len(texts), minimizer.counts["fallbacks"]
     mode = f" ({minimizer.evidence_mode})" if EVIDENCE in minimizer.recipe.features else ""
-    inform(f"Pared with {minimizer.recipe}{mode}: {tokens:.0f} tokens a row, {after / before:.0%} of the size.")
+    inform(f"Minimized with {minimizer.recipe}{mode}: {tokens:.0f} tokens a row, {after / before:.0%} of the size.")
     if fallbacks:
         warn(f"{fallbacks:,} texts had none of the recipe's features, and fell back to their leading tokens.")
     return {

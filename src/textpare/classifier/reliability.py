@@ -7,7 +7,7 @@ import numpy as np
 from textpare.classifier.model import MinimizedClassifier, Scores
 from textpare.data.prediction import Outcomes
 from textpare.linear.blend import Blend
-from textpare.linear.teacher import FOLDS
+from textpare.linear.ensemble import FOLDS
 from textpare.tasks.task import Task
 
 

@@ -18,7 +18,7 @@ Vectors = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Scope:
+class OutOfScopeDetector:
     """A row's familiarity adds up its confidence and its cosine to the nearest of the `known` training rows, under each
     kind of vector. Each of those is divided by its spread on held-out rows, which `weights` has in it."""
 
@@ -27,7 +27,7 @@ class Scope:
     threshold: float
 
     @classmethod
-    def fit(cls, known: Vectors, confidence: np.ndarray, nearness: Vectors) -> "Scope | None":
+    def fit(cls, known: Vectors, confidence: np.ndarray, nearness: Vectors) -> "OutOfScopeDetector | None":
         """From held-out rows, of which the threshold then loses about `LOST`."""
         if len(confidence) < _FEWEST_ROWS or not known:
             return None
@@ -48,7 +48,7 @@ class Scope:
         save_file(self.known | {name: np.array([value]) for name, value in numbers.items()}, folder / SCOPE)
 
     @classmethod
-    def load(cls, folder: Path) -> "Scope | None":
+    def load(cls, folder: Path) -> "OutOfScopeDetector | None":
         if not (folder / SCOPE).is_file():
             return None
         arrays = load_file(folder / SCOPE)

@@ -11,7 +11,7 @@ from textpare.networks.device import chosen_accelerator
 from textpare.runs.model_folder import readable
 
 
-class Logits(Protocol):
+class NetworkBackend(Protocol):
     """The torch network, or its export."""
 
     def logits(self, rows: Iterable[Sequence[int]]) -> np.ndarray: ...
@@ -28,11 +28,11 @@ class StoredNetwork:
     def __init__(self, folder: Path, width: int) -> None:
         self.folder, self.width, self.is_onnx = folder, width, (folder / FILE).is_file()
         self._accelerator = chosen_accelerator()
-        self._content: dict[str, bytes] | Logits = {
+        self._content: dict[str, bytes] | NetworkBackend = {
             file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()
         }
 
-    def built(self) -> Logits:
+    def built(self) -> NetworkBackend:
         if isinstance(content := self._content, dict):
             with readable(self.folder.parent):
                 if self.is_onnx:

@@ -10,8 +10,8 @@ from textpare.errors import TextpareError, require
 from textpare.notices import inform, warn
 from textpare.reporting.summary import program
 from textpare.reporting.tables import Table
-from textpare.runs.claiming import data_name
 from textpare.runs.run_folder import RunFolder
+from textpare.runs.run_lock import data_name
 from textpare.studies.grid import SEED, Grid
 from textpare.studies.trials import JOURNAL
 
@@ -59,11 +59,11 @@ def run(arguments: list[str]) -> None:
 
     from textpare.reporting.comparison import Comparison
     from textpare.reporting.runs import Run
-    from textpare.studies.claims import Claims
     from textpare.studies.study import Study
+    from textpare.studies.trial_queue import TrialQueue
 
     inform(f"{len(cells):,} trials in {folder}")
-    claims = Claims(folder.resolve().name if flags.storage else "compare", flags.storage or folder / JOURNAL)
+    claims = TrialQueue(folder.resolve().name if flags.storage else "compare", flags.storage or folder / JOURNAL)
     outcomes = Study(claims, folder.resolve().name, flags.workers).run(cells)
     failed = [outcome for outcome in outcomes if outcome.state != "finished"]
     require(len(failed) < len(cells), f"Every trial failed, the first with: {outcomes[0].note}")

@@ -14,7 +14,7 @@ from textpare.errors import require
 from textpare.notices import inform, warn
 from textpare.reporting.card import model_card, with_export
 from textpare.reporting.summary import next_command
-from textpare.resources import Ledger
+from textpare.resources import ResourceTracker
 from textpare.runs.model_folder import MANIFEST, Manifest, ModelFolder, add_card, writing_model
 from textpare.runs.run_folder import RunFolder
 
@@ -45,7 +45,7 @@ def run(arguments: list[str]) -> None:
     from textpare.serving.bundle import writing_bundle
     from textpare.serving.loading import open_model
 
-    model, manifest = open_model(folder, Ledger(), {"spacy_pipeline": flags.spacy_pipeline}), folder.manifest
+    model, manifest = open_model(folder, ResourceTracker(), {"spacy_pipeline": flags.spacy_pipeline}), folder.manifest
     assert isinstance(model, MinimizedClassifier)
     card, findings = folder.card or model_card(manifest, model.labels, model.metrics), []
     if manifest.kind != "exported":

@@ -61,7 +61,7 @@ def run(arguments: list[str]) -> None:
         cli.resolved()
         print(cli.datamodule.plan(cli.model.backbone))
     elif fitted := run_fit(cli, flags.run, flags.ckpt_path):
-        print(summary(fitted.model.metrics, cli.datamodule.ledger, fitted.run.path, fitted.run.path, fitted.notes))
+        print(summary(fitted.model.metrics, cli.datamodule.tracker, fitted.run.path, fitted.run.path, fitted.notes))
 
 
 def checkpoint_config(checkpoint: str | None) -> list[str]:

@@ -23,7 +23,7 @@ _ALL_VERBS = {
     "test": "score a run on its test rows, or on another labelled file",
     "predict": "add predictions to a file of raw texts",
     "audit": "find wrong labels in a file",
-    "minimize": "pare a file's texts, and report the size saved",
+    "minimize": "minimize a file's texts, and report the size saved",
     "export": "write a classifier as ONNX, or as a bundle that runs by itself",
     "serve": "answer HTTP requests with a model",
     "search": "find the best recipe, and leave it as a run folder",

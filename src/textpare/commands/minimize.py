@@ -1,4 +1,4 @@
-"""Pare a file's texts, and report the size saved."""
+"""Minimize a file's texts, and report the size saved."""
 
 import random
 from argparse import Namespace
@@ -22,7 +22,7 @@ from textpare.runs.model_folder import MINIMIZER, TEACHER, ModelFolder
 
 if TYPE_CHECKING:
     from textpare.context.minimizer import Minimizer
-    from textpare.linear.teacher import CrossFit
+    from textpare.linear.ensemble import CrossFit
 
 _FIT_ROWS = 20_000  # fitting on a sample keeps memory flat on a file of any length
 _CHUNK = 2048
@@ -68,11 +68,11 @@ def run(arguments: list[str]) -> None:
     types = {name: None if any(name in group for group in groups) else table.types.get(name) for name in table.columns}
     with open_writer(output, types) as write:
         for rows in chunks((dict(row) for _, row in progress(table, "Minimizing", table.length)), _CHUNK):
-            for group in groups:  # joined columns are pared as one text, which goes into the first
+            for group in groups:  # joined columns are minimized as one text, which goes into the first
                 texts = [row_input(row, Columns(group)).text for row in rows]
-                pared = minimizer.pare(texts, cached=True, cross_fit=cross_fit)
-                before, after = before + _size(texts), after + _size(pared)
-                for row, text in zip(rows, pared, strict=True):
+                minimized = minimizer.minimize(texts, cached=True, cross_fit=cross_fit)
+                before, after = before + _size(texts), after + _size(minimized)
+                for row, text in zip(rows, minimized, strict=True):
                     row |= dict.fromkeys(group, "") | {group[0]: text}
             write(rows)
     if fallbacks := minimizer.counts["fallbacks"]:
@@ -89,10 +89,10 @@ def _size(texts: list[str]) -> int:
 
 def _load(folder: Path, spacy_pipeline: str | None) -> "Minimizer":
     from textpare.context.minimizer import Minimizer
-    from textpare.linear.teacher import Teacher
+    from textpare.linear.ensemble import LinearEnsemble
 
-    require((folder / MINIMIZER).is_dir(), f"The model {folder} pares nothing. Give a --recipe instead.")
-    teacher = Teacher.load(folder / TEACHER) if (folder / TEACHER).is_dir() else None
+    require((folder / MINIMIZER).is_dir(), f"The model {folder} minimizes nothing. Give a --recipe instead.")
+    teacher = LinearEnsemble.load(folder / TEACHER) if (folder / TEACHER).is_dir() else None
     return Minimizer.load(folder / MINIMIZER, teacher, spacy_pipeline)
 
 
@@ -112,7 +112,7 @@ def _fit(recipe: Recipe, table: Table, columns: Columns, flags: Namespace) -> tu
     from textpare.context.annotation import Annotator
     from textpare.context.minimizer import Minimizer
     from textpare.context.pipeline import DEFAULT_PIPELINE
-    from textpare.linear.trainer import TeacherTrainer
+    from textpare.linear.trainer import LinearTrainer
     from textpare.networks.pretrained import DEFAULT_BACKBONE, load_tokenizer
     from textpare.tasks.classes import Classification
     from textpare.text.budget import Budget
@@ -125,5 +125,5 @@ def _fit(recipe: Recipe, table: Table, columns: Columns, flags: Namespace) -> tu
         return minimizer, None
     texts, names = zip(*((text, name) for text, name in rows if name), strict=True)
     task = Classification(classes)
-    trainer = TeacherTrainer(texts, task.targets(names), task)
+    trainer = LinearTrainer(texts, task.targets(names), task)
     return minimizer, minimizer.fit_evidence(trainer, trainer.selector())

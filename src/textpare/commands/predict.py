@@ -15,7 +15,7 @@ from textpare.data.reader import row_input
 from textpare.errors import require
 from textpare.notices import counted, inform
 from textpare.reporting.summary import resource_lines
-from textpare.resources import Ledger
+from textpare.resources import ResourceTracker
 from textpare.runs.model_folder import ModelFolder
 
 _PLANNED_ROWS = 2_000  # by which the share that a cascade sends on is judged
@@ -38,10 +38,10 @@ def run(arguments: list[str]) -> None:
 
     from textpare.serving.batch import Answerer, Local, predict_table
     from textpare.serving.loading import open_model
-    from textpare.serving.wanted import Wanted
+    from textpare.serving.output_spec import OutputSpec
 
-    output, folder, ledger = Path(flags.output).expanduser(), ModelFolder.open(flags.run), Ledger()
-    wanted = Wanted.of(vars(flags), folder.manifest)
+    output, folder, tracker = Path(flags.output).expanduser(), ModelFolder.open(flags.run), ResourceTracker()
+    wanted = OutputSpec.of(vars(flags), folder.manifest)
     with ExitStack() as stack:
         answerer: Answerer
         if flags.cluster is not None and not flags.dry_run:
@@ -50,18 +50,18 @@ def run(arguments: list[str]) -> None:
 
             client = stack.enter_context(connected(flags.cluster))  # before a large file is read
             table, columns = open_input(flags, folder)
-            answerer = stack.enter_context(Cluster.holding(client, folder, locations(flags), ledger))
+            answerer = stack.enter_context(Cluster.holding(client, folder, locations(flags), tracker))
         else:
             table, columns = open_input(flags, folder)
-            answerer = Local(model := open_model(folder, ledger, locations(flags)))
+            answerer = Local(model := open_model(folder, tracker, locations(flags)))
             if flags.dry_run:
                 sample = [row_input(row, columns, table.name) for _, row in islice(table, _PLANNED_ROWS)]
                 print(model.plan(sample, table.length, wanted.options))
                 return
-        with ledger.phase("prediction"):
+        with tracker.phase("prediction"):
             statuses = predict_table(answerer, table, columns, output, wanted)
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
-    print("\n".join([f"Wrote {counted(table.length, 'row')} to {output}: {counts}.", *resource_lines(ledger)]))
+    print("\n".join([f"Wrote {counted(table.length, 'row')} to {output}: {counts}.", *resource_lines(tracker)]))
 
 
 def open_input(flags: Namespace, folder: ModelFolder | None) -> tuple[Table, Columns]:

@@ -14,7 +14,7 @@ from textpare.data.reader import Labelled
 from textpare.errors import require
 from textpare.notices import is_first_process, warn
 from textpare.reporting.summary import summary
-from textpare.resources import Ledger
+from textpare.resources import ResourceTracker
 from textpare.runs.model_folder import ModelFolder
 from textpare.runs.run_folder import RunFolder
 
@@ -42,7 +42,7 @@ def score_command(parser: Parser, arguments: list[str], split: str) -> None:
     if flags.run is None and len(flags.config) == 1 and RunFolder(Path(flags.config[0]).parent).model.is_dir():
         flags.run = Path(flags.config[0]).parent
     require(flags.run, "Name the trained model with --run DIR or --ckpt_path F: a config alone has no trained weights.")
-    folder, ledger = ModelFolder.open(flags.run), Ledger()
+    folder, tracker = ModelFolder.open(flags.run), ResourceTracker()
     labelled = _read_input(flags, folder, split) if flags.input else None
     rows = [] if labelled else _stored_rows(folder, split)
     rival = _open_rival(flags, folder, rows, split) if flags.against else None
@@ -51,14 +51,14 @@ def score_command(parser: Parser, arguments: list[str], split: str) -> None:
     from textpare.training.scoring import score_model
 
     given = locations(flags)
-    model, other = open_both(folder, rival, ledger, given) if rival else (open_model(folder, ledger, given), None)
+    model, other = open_both(folder, rival, tracker, given) if rival else (open_model(folder, tracker, given), None)
     require(
         not labelled or not labelled.is_withheld(model.labels),
         f"{flags.input} has no labels: they are all -1. Use `predict`.",
     )
     rows = labelled.for_task(model.task.name, model.labels) if labelled else rows
-    results, metrics = score_model(model, folder, rows, Path(flags.input or split).name, split, ledger, other)
-    print(summary(metrics, ledger, flags.run if folder.shared else Path(flags.run).expanduser(), results.path))
+    results, metrics = score_model(model, folder, rows, Path(flags.input or split).name, split, tracker, other)
+    print(summary(metrics, tracker, flags.run if folder.shared else Path(flags.run).expanduser(), results.path))
 
 
 def _open_rival(flags: Namespace, folder: ModelFolder, stored: list[Example], split: str) -> ModelFolder:

@@ -41,7 +41,7 @@ def run(arguments: list[str]) -> None:
     )
 
     from textpare.serving.http.server import serve
-    from textpare.serving.wanted import FLAGS
+    from textpare.serving.output_spec import FLAGS
 
     def announce(url: str) -> None:
         print(f"Serving {flags.run} at {url}. POST to /predict; /docs describes it.", flush=True)

@@ -46,7 +46,7 @@ class Idf:
         return cls(len(texts), dict(zip(vectorizer.get_feature_names_out(), vectorizer.idf_.tolist(), strict=True)))
 
     def top_words(self, text: str, count: int) -> list[str]:
-        # A new word weighs as one that a single training row had, so that new rows are pared as training rows were.
+        # A new word weighs as one that a single training row had, so that new rows are minimized as training rows were.
         rarest = math.log((1 + self.documents) / 2) + 1
         counts = Counter(content_words(text))
         return sorted(counts, key=lambda word: -counts[word] * self.weights.get(word, rarest))[:count]

@@ -19,8 +19,8 @@ from textpare.context.keywords import Idf
 from textpare.context.pipeline import DEFAULT_PIPELINE, pipeline_identity
 from textpare.context.recipe import EVIDENCE, Recipe
 from textpare.data.streaming import chunks
+from textpare.linear.ensemble import FOLDS, CrossFit, LinearEnsemble
 from textpare.linear.features import Batch
-from textpare.linear.teacher import FOLDS, CrossFit, Teacher
 from textpare.notices import progress, warn
 from textpare.storage import read_json, write_json
 from textpare.text.budget import Budget, share
@@ -28,7 +28,7 @@ from textpare.text.cleaning import clean, looks_english, one_line
 from textpare.text.splitting import SplitTexts
 
 if TYPE_CHECKING:
-    from textpare.linear.trainer import TeacherTrainer
+    from textpare.linear.trainer import LinearTrainer
 
 _ROWS_A_TASK = 5_000  # a worker needs some seconds to start, and is sent the teacher with each task
 _UNWATCHED = 100
@@ -40,7 +40,7 @@ _Row = tuple[str, dict[str, Any], int, int]
 
 @dataclass
 class Minimizer:
-    """Pares raw texts to a token budget.
+    """Minimizes raw texts to a token budget.
 
     With `share_budget` every part of the recipe gets some tokens; without it the joined parts are cut at the end, as
     in the paper. `counts` tells how many texts had no features and fell back to their leading tokens.
@@ -51,7 +51,7 @@ class Minimizer:
     share_budget: bool = True
     annotator: Annotator = field(default_factory=lambda: Annotator(DEFAULT_PIPELINE))
     idf: Idf | None = None
-    teacher: Teacher | None = None
+    teacher: LinearEnsemble | None = None
     evidence_mode: evidence.Mode = "words"
     each_label: bool = False
     counts: Counter[str] = field(default_factory=Counter)
@@ -74,8 +74,10 @@ class Minimizer:
         if "tfidf" in self.recipe.features:
             self.idf = Idf.fit([clean(text) for text in texts])
 
-    def fit_evidence(self, trainer: "TeacherTrainer", teacher: Teacher, mode: evidence.Mode | None = None) -> CrossFit:
-        """Select by this teacher from now on. Its own training rows must be pared with the returned `CrossFit`."""
+    def fit_evidence(
+        self, trainer: "LinearTrainer", teacher: LinearEnsemble, mode: evidence.Mode | None = None
+    ) -> CrossFit:
+        """Select by this teacher from now on. Its own training rows must be minimized with the returned `CrossFit`."""
         folds, texts, sides = set(range(FOLDS)), trainer.batch.texts, trainer.batch.sides
         self.each_label = trainer.task.several_a_row
         if self.recipe.features == {EVIDENCE}:  # short texts are left alone, and need neither a mode nor weights
@@ -93,7 +95,7 @@ class Minimizer:
             warn("A linear model is no better than chance on these rows, so `evidence` keeps the start of each text.")
         return trainer.cross_fit(() if self.evidence_mode == "head" else folds)
 
-    def pare(
+    def minimize(
         self,
         texts: Sequence[str],
         *,
@@ -102,7 +104,7 @@ class Minimizer:
         whole: Sequence[str] = (),
         rooms: Sequence[int] = (),
     ) -> list[str]:
-        """Pare each text. `cached` keeps spaCy's annotations. `cross_fit` is for the teacher's own training rows, and
+        """Minimize each text. `cached` keeps spaCy's annotations. `cross_fit` is for the teacher's training rows, and
         `whole` has those as the teacher read them, where the texts are only a part. `rooms` are their tokens, where
         they share a budget."""
         split, layers = SplitTexts.of(texts), sorted({LAYERS[feature] for feature in self.recipe.annotated})
@@ -120,30 +122,30 @@ class Minimizer:
         weights = cross_fit.weights if cross_fit else {}
         if (workers := min(cpu_count(), len(rows) // (2 * _ROWS_A_TASK))) > 1:
             batches = zip(split.batches(_ROWS_A_TASK), chunks(rows, _ROWS_A_TASK), strict=True)
-            tasks = (delayed(_listed)(self._pare_all, *batch, weights) for batch in batches)
+            tasks = (delayed(_listed)(self._minimize_all, *batch, weights) for batch in batches)
             found: Iterator[tuple[str, bool]] = chain.from_iterable(Parallel(workers, return_as="generator")(tasks))
         else:
-            found = self._pare_all(split, rows, weights)
-        pared = list(progress(found, "Paring", len(rows)) if len(rows) > _UNWATCHED else found)
-        self.counts["fallbacks"] += sum(fell_back for _, fell_back in pared)
-        return [text for text, _ in pared]
+            found = self._minimize_all(split, rows, weights)
+        minimized = list(progress(found, "Minimizing", len(rows)) if len(rows) > _UNWATCHED else found)
+        self.counts["fallbacks"] += sum(fell_back for _, fell_back in minimized)
+        return [text for text, _ in minimized]
 
-    def pare_rows(
+    def minimize_rows(
         self, batch: Batch, *, cached: bool = False, cross_fit: CrossFit | None = None
     ) -> list[tuple[str, ...]]:
         """The two texts of a pair share the budget: what a short one leaves goes to the other."""
         if batch.sides == 1:
-            return batch.by_row(self.pare(batch.texts, cached=cached, cross_fit=cross_fit))
+            return batch.by_row(self.minimize(batch.texts, cached=cached, cross_fit=cross_fit))
         room = self.budget.room_for(batch.sides)
         wanted = batch.by_row([self.budget.cut(one_line(text), room)[1] for text in batch.texts.unmarked])
         rooms = [max(1, tokens) for demands in wanted for tokens in share(demands, room)]
         whole = [text for text in batch.whole for _ in range(batch.sides)]
-        return batch.by_row(self.pare(batch.texts, cached=cached, cross_fit=cross_fit, whole=whole, rooms=rooms))
+        return batch.by_row(self.minimize(batch.texts, cached=cached, cross_fit=cross_fit, whole=whole, rooms=rooms))
 
-    def _pare_all(
+    def _minimize_all(
         self, split: SplitTexts, rows: list[_Row], weights: dict[int, np.ndarray]
     ) -> Iterator[tuple[str, bool]]:
-        """Each pared text, and whether it fell back to its leading tokens."""
+        """Each minimized text, and whether it fell back to its leading tokens."""
         teacher = self.teacher if EVIDENCE in self.recipe.features else None
         all_words = evidence.words_of(split, teacher.vocabulary) if teacher else repeat(None)
         for (text, annotations, fold, room), words in zip(rows, all_words, strict=False):
@@ -153,10 +155,10 @@ class Minimizer:
                 select = partial(
                     evidence.select, text, words, own, self.evidence_mode, self.budget, each_label=self.each_label
                 )
-            kept = self._pare(text, annotations, select, room)
+            kept = self._minimize(text, annotations, select, room)
             yield kept or self.budget.head(text, room), not kept
 
-    def _pare(self, text: str, annotations: dict[str, Any], select: Callable[[int], str] | None, room: int) -> str:
+    def _minimize(self, text: str, annotations: dict[str, Any], select: Callable[[int], str] | None, room: int) -> str:
         budget = self.budget
         if self.recipe.control == "head+tail" and not budget.fits(text, room):
             return budget.head(f"{budget.head(text, room // 2)} {budget.tail(text, room - room // 2)}", room)
@@ -197,7 +199,7 @@ class Minimizer:
         self.budget.tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
 
     @classmethod
-    def load(cls, folder: Path, teacher: Teacher | None, spacy_pipeline: str | None = None) -> "Minimizer":
+    def load(cls, folder: Path, teacher: LinearEnsemble | None, spacy_pipeline: str | None = None) -> "Minimizer":
         settings = read_json(folder / "minimizer.json")
         trained_with = settings["spacy_pipeline"]
         annotator = Annotator(spacy_pipeline or (trained_with["name"] if trained_with else DEFAULT_PIPELINE))

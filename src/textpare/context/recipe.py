@@ -23,7 +23,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Features in the order that the pared text has them, or one control."""
+    """Features in the order that the minimized text has them, or one control."""
 
     parts: tuple[Part, ...]
 

@@ -85,7 +85,7 @@ def read_dataset(
         inform("With so few rows a label, all are kept for training. --data.few_labels false draws the usual splits.")
         missing = {name: 0.0 if share == DEFAULT_SHARE else share for name, share in missing.items()}
     splits |= draw(splits["train"], missing, seed, stratified=stratified)
-    if any(row.group for row in splits["train"]) and len({row.kin for row in splits["train"]}) < 5 < len(
+    if any(row.group for row in splits["train"]) and len({row.group_key for row in splits["train"]}) < 5 < len(
         splits["train"]
     ):
         raise TextpareError("The groups of rows, or of near-copies, are too few or too large: a fit needs five.")

@@ -31,7 +31,7 @@ class Example:
         return self.text if self.text_pair is None else f"{self.text} {self.text_pair}"
 
     @property
-    def kin(self) -> bytes:
+    def group_key(self) -> bytes:
         """Equal for the rows of a group, and for copies."""
         return self.group or self.key
 

@@ -19,7 +19,7 @@ class Prediction:
         confidence: From 0 to 1; for a label, its probability.
         status: `ok`, or why the answer is not to be trusted.
         probabilities: By label, where the model has them.
-        text: The pared text that the network or the LLM read or, where the cascade spared it, would have read.
+        text: The minimized text that the network or the LLM read or, where the cascade spared it, would have read.
         baselines: What other methods answer for this row, by name.
         trace: The questions that an LLM was asked, with its replies and their tokens.
         stage: Who answered: `linear`, `network` or `llm`.
@@ -47,7 +47,7 @@ class Prediction:
 
 
 def _text(prediction: Any) -> str:
-    """A model may give a function for the text, since paring costs more than the first stage's whole answer."""
+    """A model may give a function for the text, since minimizing costs more than the first stage's whole answer."""
     if callable(prediction._text):
         _set_text(prediction, prediction._text())
     return str(prediction._text)

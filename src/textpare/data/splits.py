@@ -17,7 +17,7 @@ def draw(
     `train`."""
     copies: dict[bytes, list[Example]] = defaultdict(list)
     for example in examples:
-        copies[example.kin].append(example)
+        copies[example.group_key].append(example)
     splits: dict[str, list[Example]] = {name: [] for name in ["train", *shares]}
     owed = dict.fromkeys(shares, 0.0)  # carried from class to class, so that small classes' fractions add up
     for stratum in _strata(list(copies.values()), seed, stratified):

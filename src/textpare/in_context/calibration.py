@@ -1,4 +1,4 @@
-"""What is learned of the LLM itself, from its answers about a few training rows: its likings, and its confusions."""
+"""What is learned of the LLM itself, from its answers about a few training rows: its biases and confusions."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ from textpare.notices import progress, warn
 
 _FEWEST_ROWS, _ROWS_A_LABEL, _MOST_ROWS = 48, 8, 480
 _ROUNDS = 10
-_TRUST = 5  # the rows at which a question's own likings count as much as the flat question's
+_TRUST = 5  # the rows at which a question's own label_biases count as much as the flat question's
 
 
 def calls(model: InContextModel, *, calibrate: bool) -> int:
@@ -31,7 +31,7 @@ def _rows_wanted(model: InContextModel) -> int:
 
 
 def study_llm(model: InContextModel, places: Sequence[int], *, calibrate: bool) -> InContextModel:
-    """The flat question's likings serve for any other question that was not tried here."""
+    """The flat question's label_biases serve for any other question that was not tried here."""
     rows, root, scheme = model.pool.take(places[: _rows_wanted(model)]), model.asker.root, model.scheme
     labelled = list(zip(model.queries(rows, model.method), (row.label for row in rows.examples), strict=True))
     logs, truths = _answers(model, labelled, (root,))
@@ -47,14 +47,16 @@ def study_llm(model: InContextModel, places: Sequence[int], *, calibrate: bool) 
         scheme = replace(scheme, profiles=dict(zip(scheme.labels, profiles.round(4).tolist(), strict=True)))
     asker = make_asker(model.asker.llm, model.asker.wording, scheme, model.pool)
     if calibrate:
-        asker.likings = {"": dict(zip(asker.names((root,)), _liking(logs, truths).tolist(), strict=True))}
+        asker.label_biases = {"": dict(zip(asker.names((root,)), _label_bias(logs, truths).tolist(), strict=True))}
     if calibrate and model.method.policy != "flat" and len(halves := asker.root.split(2)) > 1:
         questions = [(part,) for part in halves if part.answers[1:]] + [halves] * (asker.wording.groups != "summed")
         for parts in questions:
             logs, truths = _answers(model, [one for one in labelled if any(one[1] in part for part in parts)], parts)
             if trust := len(logs) / (len(logs) + _TRUST):
-                liking = trust * _liking(logs, truths) + (1 - trust) * asker.liking(parts)
-                asker.likings[question_key(parts)] = dict(zip(asker.names(parts), liking.tolist(), strict=True))
+                label_bias = trust * _label_bias(logs, truths) + (1 - trust) * asker.label_bias(parts)
+                asker.label_biases[question_key(parts)] = dict(
+                    zip(asker.names(parts), label_bias.tolist(), strict=True)
+                )
     return replace(model, scheme=scheme, asker=asker)
 
 
@@ -78,10 +80,10 @@ def _answers(
     return np.array(logs), np.array(truths, int)
 
 
-def _liking(logs: np.ndarray, truths: np.ndarray) -> np.ndarray:
+def _label_bias(logs: np.ndarray, truths: np.ndarray) -> np.ndarray:
     """What to take away for each option to be given about as often as it is right. Taking away its mean log-probability
     instead would hand every row to the options that vary most, such as a scale's ends."""
-    wanted, liking = np.bincount(truths, minlength=logs.shape[1]) + 1, np.zeros(logs.shape[1])
+    wanted, label_bias = np.bincount(truths, minlength=logs.shape[1]) + 1, np.zeros(logs.shape[1])
     for _ in range(_ROUNDS):
-        liking += np.log((softmax(logs - liking, axis=1).sum(axis=0) + 1) / wanted)
-    return liking
+        label_bias += np.log((softmax(logs - label_bias, axis=1).sum(axis=0) + 1) / wanted)
+    return label_bias

@@ -11,9 +11,9 @@ from safetensors.numpy import load_file, save_file
 from textpare.data.example import Example
 from textpare.in_context.retrieval.retriever import Rows
 from textpare.linear.blend import Blend
+from textpare.linear.ensemble import FOLDS, LinearEnsemble, fold_of
 from textpare.linear.features import NGRAMS, overlap
-from textpare.linear.teacher import FOLDS, Teacher, fold_of
-from textpare.linear.trainer import TeacherTrainer
+from textpare.linear.trainer import LinearTrainer
 from textpare.linear.vectors import unit
 from textpare.storage import read_json, write_json
 from textpare.tasks.task import Task
@@ -29,7 +29,7 @@ class CheapModel:
     """Gives `embedding`, `no_llm` (the best mix) and, with a teacher, `linear`: rows by classes, or a score a row."""
 
     weights: np.ndarray
-    teacher: Teacher | None = None
+    teacher: LinearEnsemble | None = None
     mix: Blend | None = None
 
     def scores(self, rows: Rows) -> Scores:
@@ -43,7 +43,7 @@ class CheapModel:
         write_json(folder / "embedding.json", {"mix": self.mix.weights if self.mix else None})
 
     @classmethod
-    def load(cls, folder: Path, teacher: Teacher | None) -> "CheapModel":
+    def load(cls, folder: Path, teacher: LinearEnsemble | None) -> "CheapModel":
         mix = read_json(folder / "embedding.json")["mix"]
         return cls(load_file(folder / "embedding.safetensors")["weights"], teacher, Blend(mix) if mix else None)
 
@@ -53,7 +53,7 @@ def joined(examples: Sequence[Example]) -> list[str]:
 
 
 def fit_classes(
-    pool: Rows, task: Task, trainer: TeacherTrainer | None, teacher: Teacher | None
+    pool: Rows, task: Task, trainer: LinearTrainer | None, teacher: LinearEnsemble | None
 ) -> tuple[CheapModel, Scores]:
     """The model, and each pool row's scores from models that did not see it. Images have no teacher.
 
@@ -68,7 +68,7 @@ def fit_classes(
         held, seen = folds == fold, folds != fold
         held_out["embedding"][held] = _apply(fit(pool.vectors[seen], labels[seen], classes), pool.vectors[held])
         if trainer and teacher:
-            unseen = Teacher(trainer.vocabulary, trainer.fit(list(teacher.members), seen), teacher.mix)
+            unseen = LinearEnsemble(trainer.vocabulary, trainer.fit(list(teacher.members), seen), teacher.mix)
             for name, scores in unseen.scores_of({NGRAMS: trainer.rows[held]}).items():
                 held_out[name][held] = scores
     mix = Blend.fit({name: held_out[name] for name in members}, labels, task)

@@ -16,7 +16,7 @@ from textpare.in_context.fitting import Draft
 from textpare.in_context.model import InContextModel
 from textpare.in_context.selection import Selection
 from textpare.in_context.tuples import ScoreTuples
-from textpare.runs.finished import Finished
+from textpare.runs.fit_result import FitResult
 
 _KIND = "in_context"
 _MARGINS = np.array([0, 0.1, 0.3])  # times the flat question's loss
@@ -26,12 +26,12 @@ _FEWEST_TEXTS = 10
 
 def finish(
     draft: Draft, selection: Selection | None, tuples: ScoreTuples | None, scorer: ScoreNetwork | None
-) -> Finished:
+) -> FitResult:
     if selection:
-        return _with_trials(selection) if selection.trials else Finished(_KIND, selection.model)
+        return _with_trials(selection) if selection.trials else FitResult(_KIND, selection.model)
     model = replace(draft.model, scorer=scorer)
     if tuples is None or scorer is None:
-        return Finished(_KIND, model)
+        return FitResult(_KIND, model)
     if model.proposes:
         return _with_candidates(model, scorer, tuples, draft.options.auto)
     return _with_policies(_cautious(model, tuples) if draft.options.cautious else model, tuples)
@@ -59,7 +59,7 @@ def _tuple_counts(tuples: ScoreTuples) -> tuple[dict[str, float], str]:
 
 def _with_candidates(
     model: InContextModel, scorer: ScoreNetwork, tuples: ScoreTuples, only_if_better: bool
-) -> Finished:
+) -> FitResult:
     """On the tuples' validation texts. `icl` keeps the predictor only if it gains over a standard error there."""
     texts = [text for text in tuples.validation if isinstance(text, Proposed)]
     firsts, picks = [text.walk for text in texts], [replace(text.walk) for text in texts]
@@ -77,7 +77,7 @@ def _with_candidates(
         method = replace(model.method, policy="flat", candidates=wanted)
         model, picks = replace(model, scorer=None, method=method), firsts
         note += " That is no clear gain, so the model answers with the first candidate."
-    return Finished(
+    return FitResult(
         _KIND,
         model,
         held_out=[replace(text.query.row, label=text.truth) for text in texts],
@@ -87,7 +87,7 @@ def _with_candidates(
     )
 
 
-def _with_trials(selection: Selection) -> Finished:
+def _with_trials(selection: Selection) -> FitResult:
     model, metrics = selection.model, dict[str, float]()
     name, title, loss = ("accuracy", "accuracy", "Brier score") if model.labels else ("mse", "MSE", "")
     notes = ["Methods on held-out training rows:", f"  {'':<26}{'rows':>6}{title:>10}{loss:>13}{'tokens a row':>14}"]
@@ -102,12 +102,12 @@ def _with_trials(selection: Selection) -> Finished:
         mark = "  <- shipped" if found["shipped"] else ""
         notes.append(f"  {trial.method.name:<26}{len(right):>6}{value:>10.4f}{brier:>13}{trial.tokens:>14.0f}{mark}")
     held_out, predictions = selection.held_out, selection.predictions
-    return Finished(
+    return FitResult(
         _KIND, model, held_out, predictions, learned_from_validation=True, metrics=metrics, notes=[*notes, ""]
     )
 
 
-def _with_policies(model: InContextModel, tuples: ScoreTuples) -> Finished:
+def _with_policies(model: InContextModel, tuples: ScoreTuples) -> FitResult:
     """On the tuples' validation texts, where every policy's answer is known: the best fixed one there, and the oracle,
     which takes the best policy for each row."""
     texts = [text for text in tuples.validation if isinstance(text, Explored)]
@@ -131,4 +131,4 @@ def _with_policies(model: InContextModel, tuples: ScoreTuples) -> Finished:
     if model.method.margin == NEVER:
         note += " No gain from splitting was clear of the noise, so it asks one flat question (--data.cautious)."
     held_out = [replace(text.query.row, label=text.truth) for text in texts]
-    return Finished(_KIND, model, held_out, predictions, metrics=metrics, notes=[note])
+    return FitResult(_KIND, model, held_out, predictions, metrics=metrics, notes=[note])

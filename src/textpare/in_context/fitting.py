@@ -22,10 +22,10 @@ from textpare.in_context.selection import Selection, select
 from textpare.in_context.tuples import ScoreTuples, build_tuples
 from textpare.in_context.zero_shot import MOST_TEXTS, from_names
 from textpare.linear.features import Batch
-from textpare.linear.trainer import TeacherTrainer
+from textpare.linear.trainer import LinearTrainer
 from textpare.networks.embedder import Embedder, ImageEmbedder
 from textpare.networks.pretrained import warn_of_unknown_tokens
-from textpare.resources import Ledger
+from textpare.resources import ResourceTracker
 from textpare.text.budget import Budget
 
 _LONGEST_REPLY = 1024
@@ -41,7 +41,9 @@ class Draft:
     unlabelled: Sequence[Example] = ()
 
 
-def make_draft(options: Options, scheme: Scheme, llm: LLM, dataset: Dataset, ledger: Ledger, seed: int) -> Draft:
+def make_draft(
+    options: Options, scheme: Scheme, llm: LLM, dataset: Dataset, tracker: ResourceTracker, seed: int
+) -> Draft:
     """Where methods are to be tried, the validation rows join the pool."""
     examples, task, images = dataset.train, scheme.task(), options.settings.images
     if options.from_names:
@@ -53,7 +55,7 @@ def make_draft(options: Options, scheme: Scheme, llm: LLM, dataset: Dataset, led
         examples = [row for row, kept in zip(dataset.validation, known, strict=True) if kept] + examples
         random.Random(seed).shuffle(examples)  # methods are tried on the first rows, and a file may be sorted by label
     texts, embedder = cheap.joined(examples), (ImageEmbedder if images else Embedder.as_published)(options.embedder)
-    with ledger.phase("loading"):
+    with tracker.phase("loading"):
         targets = [str(row.label) for row in examples[:1000]] if scheme.metric else []
         if not images:
             warn_of_unknown_tokens(embedder.tokenizer, texts, embedder.name)
@@ -61,23 +63,23 @@ def make_draft(options: Options, scheme: Scheme, llm: LLM, dataset: Dataset, led
                 warn_of_unknown_tokens(llm.tokenizer, texts[:1000] + targets, llm.name)
         if targets:
             scheme = replace(scheme, reply_tokens=options.reply_tokens or _reply_tokens(targets, llm))
-    with ledger.phase("embedding"):
+    with tracker.phase("embedding"):
         pool = Rows(examples, embedder.embed(examples, cached=True), examples)
     trainer = teacher = side = minimizer = None
     scores: cheap.Scores = {}
-    with ledger.phase("teacher"):
-        if task.labels and not images and (options.tries_methods or options.pares_by_evidence):
-            trainer = TeacherTrainer(Batch.joined(examples), task.targets([row.label for row in examples]), task)
+    with tracker.phase("teacher"):
+        if task.labels and not images and (options.tries_methods or options.minimizes_by_evidence):
+            trainer = LinearTrainer(Batch.joined(examples), task.targets([row.label for row in examples]), task)
             teacher = trainer.teacher()
         if options.tries_methods:
             side, scores = cheap.fit_classes(pool, task, trainer, teacher) if task.labels else cheap.fit_scores(pool)
     if options.recipe:
-        with ledger.phase("extraction"):
+        with tracker.phase("extraction"):
             budget = Budget(embedder.tokenizer.backend_tokenizer, options.max_tokens)
             minimizer = Minimizer(options.recipe, budget, annotator=Annotator(options.spacy_pipeline))
             minimizer.fit(texts)
             cross_fit = None
-            if options.pares_by_evidence and trainer and teacher:
+            if options.minimizes_by_evidence and trainer and teacher:
                 cross_fit = minimizer.fit_evidence(trainer, teacher)
             pool = replace(pool, shown=shown(examples, minimizer, cross_fit, cached=True))
     wording = replace(options.wording, descriptions=scheme.descriptions)
@@ -85,10 +87,10 @@ def make_draft(options: Options, scheme: Scheme, llm: LLM, dataset: Dataset, led
         scheme=scheme,
         demonstrations=Demonstrations(pool, embedder, options.retriever, minimizer, seed),
         settings=options.settings,
-        asker=make_asker(CachedLLM(llm, ledger.llm, options.max_calls), wording, scheme, pool),
+        asker=make_asker(CachedLLM(llm, tracker.llm, options.max_calls), wording, scheme, pool),
         method=options.method,
         cheap=CheapSide(side) if side else None,
-        ledger=ledger,
+        tracker=tracker,
     )
     return Draft(options, model, scores, dataset.unlabelled[:MOST_TEXTS])
 
@@ -106,14 +108,14 @@ def consult_llm(draft: Draft) -> tuple[Draft, Selection | None, ScoreTuples | No
         return draft, Selection(from_names(model, draft.unlabelled, options.selection_calls), [], [], []), None
     tried = _fit_retriever(draft)
     if options.studies_llm:
-        with model.ledger.phase("selection"):
+        with model.tracker.phase("selection"):
             places = random.Random(model.demonstrations.seed).sample(tried, len(tried))
             draft = replace(draft, model=(model := study_llm(model, places, calibrate=options.calibrate)))
     if options.tries_methods:
-        with model.ledger.phase("selection"):
+        with model.tracker.phase("selection"):
             return draft, select(model, draft.held_out_scores, tried, options.selection_calls), None
     if model.method.policy == "driven":
-        with model.ledger.phase("tuples"):
+        with model.tracker.phase("tuples"):
             return draft, None, build_tuples(model, options.max_texts)
     return draft, None, None
 
@@ -127,6 +129,6 @@ def _fit_retriever(draft: Draft) -> Sequence[int]:
         tried, rest = pool.held_out(model.demonstrations.seed)
         pool = pool.take(rest)
     if shots:
-        with model.ledger.phase("retrieval"):
+        with model.tracker.phase("retrieval"):
             retriever.fit(pool, shots)
     return tried

@@ -21,7 +21,7 @@ _UNSCORED = 0.9  # stands in for the probability of a reply that came without on
 class Fusion:
     """A weighted sum of the `llm`'s outputs and, unless it answers alone, the `cheap` side's.
 
-    For classes the `offset` takes out the LLM's liking for some labels; for scores it is the intercept. `near` is how
+    For classes the `offset` takes out the LLM's bias for some labels; for scores it is the intercept. `near` is how
     often a held-out score came within a tenth of the scale.
     """
 
@@ -48,10 +48,10 @@ class ClassFuser:
         return logs - logs.max(axis=1, keepdims=True)
 
     def fit(self, llm: np.ndarray, cheap: np.ndarray | None, truth: np.ndarray) -> Fusion:
-        liking = np.log(softmax(llm, axis=1).mean(axis=0) + 0.1 / llm.shape[1])
-        others = ({} if cheap is None else {"cheap": cheap}) | {"offset": np.broadcast_to(-liking, llm.shape)}
+        label_bias = np.log(softmax(llm, axis=1).mean(axis=0) + 0.1 / llm.shape[1])
+        others = ({} if cheap is None else {"cheap": cheap}) | {"offset": np.broadcast_to(-label_bias, llm.shape)}
         weights = Blend.fit({"llm": llm} | others, truth, self.task).weights
-        offset = weights.pop("offset", 0.0) * -liking
+        offset = weights.pop("offset", 0.0) * -label_bias
         return Fusion(weights, offset.tolist())
 
     def share_near(self, scores: np.ndarray, truth: np.ndarray) -> float:

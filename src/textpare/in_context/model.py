@@ -37,9 +37,9 @@ from textpare.in_context.llm.prompts import Wording
 from textpare.in_context.llm.settings import LLMSettings
 from textpare.in_context.retrieval.retriever import Rows
 from textpare.in_context.retrieval.selector import Selector, Tools
-from textpare.linear.teacher import CrossFit
+from textpare.linear.ensemble import CrossFit
 from textpare.networks.embedder import Embedder
-from textpare.resources import Ledger
+from textpare.resources import ResourceTracker
 from textpare.tasks.predictor import DEFAULTS, NO_EXPLANATION, NO_SCOPE, Options, Predictor
 
 PLANNED_ROWS = 24
@@ -48,7 +48,7 @@ _SPARES = 200
 
 @dataclass(frozen=True)
 class Demonstrations:
-    """The labelled rows that prompts draw on, with what embeds, pares and selects them."""
+    """The labelled rows that prompts draw on, with what embeds, minimizes and selects them."""
 
     pool: Rows
     embedder: Embedder
@@ -83,7 +83,7 @@ class InContextModel(Predictor):
     settings: LLMSettings
     asker: Asker
     method: Method
-    ledger: Ledger
+    tracker: ResourceTracker
     scorer: ScoreNetwork | None = None
     cheap: CheapSide | None = None
 
@@ -112,14 +112,14 @@ class InContextModel(Predictor):
         embedded = self.demonstrations.rows(rows)
         predictions = self._answer(embedded, self.method)
         if self.cheap and self.cheap.flat:
-            with self.ledger.phase("baseline"):
+            with self.tracker.phase("baseline"):
                 queries = self.queries(embedded, self.cheap.flat, self.cheap.model.scores(embedded)[NO_LLM])
                 for found, one in zip(predictions, self.walk(queries, FLAT), strict=True):
                     found.baselines["flat"] = one.best_guess()
         elif not self.cheap and not self.proposes:
             self._add_plain_baselines(embedded, predictions)
         if self.method.policy != "none" and self.method.ask_below is not None:
-            with self.ledger.phase("baseline"):
+            with self.tracker.phase("baseline"):
                 full = self._answer(embedded, replace(self.method, ask_below=None))
             for found, asked in zip(predictions, full, strict=True):
                 found.baselines["full"] = asked.prediction
@@ -130,7 +130,7 @@ class InContextModel(Predictor):
         for found in predictions:
             found.baselines["constant"] = constant
         if self.method.policy != "flat":
-            with self.ledger.phase("baseline"):
+            with self.tracker.phase("baseline"):
                 for found, flat in zip(
                     predictions, self._answer(rows, replace(self.method, policy="flat")), strict=True
                 ):
@@ -182,7 +182,7 @@ class InContextModel(Predictor):
         if dry:
             chosen = pool.nearest(rows, method.shots)
         elif method.shots and len(rows):
-            with self.ledger.phase("retrieval"):
+            with self.tracker.phase("retrieval"):
                 chosen = self.demonstrations.retriever.select(pool, rows.unlabelled(), method.shots)
         spares: list[list[int]] = [[]] * len(rows)
         if method.within and method.shots and method.policy != "flat":
@@ -263,9 +263,9 @@ def shown(
     """The rows as a prompt shows them."""
     if minimizer is None:
         return examples
-    pare = partial(minimizer.pare, cached=cached, cross_fit=cross_fit, whole=joined(examples))
-    texts = pare([row.text for row in examples])
+    minimize = partial(minimizer.minimize, cached=cached, cross_fit=cross_fit, whole=joined(examples))
+    texts = minimize([row.text for row in examples])
     if examples[0].text_pair is None:
         return [Example(text, row.label) for row, text in zip(examples, texts, strict=True)]
-    pairs = pare([row.text_pair or "" for row in examples])
+    pairs = minimize([row.text_pair or "" for row in examples])
     return [Example(text, row.label, pair) for row, text, pair in zip(examples, texts, pairs, strict=True)]

@@ -90,7 +90,7 @@ class Options:
         return self.auto and self.method.policy != "driven" and not self.from_names
 
     @property
-    def pares_by_evidence(self) -> bool:
+    def minimizes_by_evidence(self) -> bool:
         return self.recipe is not None and EVIDENCE in self.recipe.features
 
 
@@ -109,7 +109,7 @@ def settle(options: Options, dataset: Dataset) -> tuple[Options, Scheme, LLM]:
         f"The retriever {retriever.name} is for {retriever.only_for}, and these rows are {kind}.",
     )
     retriever.check(on_server=llm.on_server, generation=generation)
-    require(not (images and options.recipe), "--data.recipe pares texts, and these rows are images.")
+    require(not (images and options.recipe), "--data.recipe minimizes texts, and these rows are images.")
     require(
         generation or not (options.candidates or options.metric or options.reply_tokens),
         "--data.candidates, metric and reply_tokens are for texts to be written. Pass --data.task generation.",
@@ -117,7 +117,8 @@ def settle(options: Options, dataset: Dataset) -> tuple[Options, Scheme, LLM]:
     options, scheme = _BY_TASK[dataset.task](options, dataset)
     if not dataset.train:
         require(
-            not options.pares_by_evidence, "The recipe evidence learns from labels. With --data.labels, use another."
+            not options.minimizes_by_evidence,
+            "The recipe evidence learns from labels. With --data.labels, use another.",
         )
         options = replace(options, from_names=True, method=replace(options.method, shots=0))
     shortlist = options.method.shortlist
@@ -163,7 +164,7 @@ def _refuse_class_options(options: Options, labels: str) -> None:
         or options.method.ask_below is not None
     )
     require(
-        not given and not options.pares_by_evidence,
+        not given and not options.minimizes_by_evidence,
         f"These labels are {labels}. --data.order, hierarchy, descriptions, grouping, ask_below and the recipe "
         "evidence are for "
         "classes.",

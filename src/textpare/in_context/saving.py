@@ -21,12 +21,12 @@ from textpare.in_context.llm.settings import LLMSettings
 from textpare.in_context.model import CheapSide, Demonstrations, InContextModel, make_asker
 from textpare.in_context.retrieval.naming import saved_name, saved_retriever
 from textpare.in_context.retrieval.retriever import Rows
-from textpare.linear.teacher import Teacher
+from textpare.linear.ensemble import LinearEnsemble
 from textpare.networks.device import best_device
 from textpare.networks.embedder import Embedder, ImageEmbedder
 from textpare.networks.pretrained import model_version
 from textpare.notices import warn
-from textpare.resources import Ledger
+from textpare.resources import ResourceTracker
 from textpare.runs.model_folder import public_name
 from textpare.storage import read_json, write_json
 
@@ -51,7 +51,7 @@ def save(model: InContextModel, folder: Path) -> None:
             "llm_version": model_version(model.settings.name) if local else None,
             "embedder": public_name(embedder.name),
             "embedding": {"pooling": embedder.pooling, "prefix": embedder.prefix},
-            "likings": model.asker.likings,
+            "likings": model.asker.label_biases,
             "embedder_version": embedder.version,
         },
     )
@@ -72,7 +72,7 @@ def save(model: InContextModel, folder: Path) -> None:
 
 def load(
     folder: Path,
-    ledger: Ledger,
+    tracker: ResourceTracker,
     llm: str | None = None,
     embedder: str | None = None,
     base_url: str | None = None,
@@ -95,12 +95,12 @@ def load(
     if not backend.on_server and method.policy != "none" and model_version(settings.name) != saved["llm_version"]:
         warn(f"The LLM {settings.name} is not the version that this model was fitted with.")
     require(max_calls is None or max_calls >= 0, "--max_calls cannot be negative.")
-    teacher = Teacher.load(folder / "teacher") if (folder / "teacher").is_dir() else None
-    examples, pares = read_examples(folder / "pool.parquet"), (folder / "minimizer").is_dir()
-    shown = read_examples(folder / "pared_pool.parquet") if pares else examples
+    teacher = LinearEnsemble.load(folder / "teacher") if (folder / "teacher").is_dir() else None
+    examples, minimizes = read_examples(folder / "pool.parquet"), (folder / "minimizer").is_dir()
+    shown = read_examples(folder / "pared_pool.parquet") if minimizes else examples
     pool, scheme = Rows(examples, load_file(folder / "pool.safetensors")["vectors"], shown), Scheme(**saved["scheme"])
     selector, cheap = saved_retriever(saved, retriever), None
-    minimizer = Minimizer.load(folder / "minimizer", teacher, spacy_pipeline) if pares else None
+    minimizer = Minimizer.load(folder / "minimizer", teacher, spacy_pipeline) if minimizes else None
     if (folder / "embedding.json").is_file():
         fusion = Fusion(**saved["fusion"]) if saved["fusion"] else None
         flat = Method(**saved["flat"]) if saved["flat"] else None
@@ -109,13 +109,13 @@ def load(
         scheme=scheme,
         demonstrations=Demonstrations(pool, embeds, selector, minimizer, saved.get("seed", 0)),
         settings=settings,
-        asker=make_asker(CachedLLM(backend, ledger.llm, max_calls), Wording(**saved["wording"]), scheme, pool),
+        asker=make_asker(CachedLLM(backend, tracker.llm, max_calls), Wording(**saved["wording"]), scheme, pool),
         method=method,
-        ledger=ledger,
+        tracker=tracker,
         scorer=ScoreNetwork.load(folder / "scorer").to(best_device()) if method.policy == "driven" else None,
         cheap=cheap,
     )
-    model.asker.likings = saved.get("likings", {})
+    model.asker.label_biases = saved.get("likings", {})
     if _selects(model):
         selector.load(folder, pool)
     return model

@@ -79,7 +79,7 @@ def select(model: InContextModel, scores: Scores, order: Sequence[int], budget: 
     )
 
     if task.labels and winner.method.policy != "none" and winner.method.ask_below is None:
-        winner = _pared(winner, cheap[:rows].astype(np.float64), task)
+        winner = _minimized(winner, cheap[:rows].astype(np.float64), task)
     flats = [trial for trial in finalists if trial.method.policy == "flat" and not trial.method.fused]
     flat = min(flats, key=lambda trial: trial.losses.mean()).method.questions if flats else None
     fusion, near = None, fuser.share_near(cheap, truth)
@@ -97,7 +97,7 @@ def select(model: InContextModel, scores: Scores, order: Sequence[int], budget: 
     return Selection(shipped, trials, held_out[:rows], predictions)
 
 
-def _pared(trial: Trial, cheap: np.ndarray, task: Task) -> Trial:
+def _minimized(trial: Trial, cheap: np.ndarray, task: Task) -> Trial:
     """The method without the rows that the cheap side is sure of."""
     if (threshold := sure_from(cheap, trial.outputs, task)) is None:
         return trial

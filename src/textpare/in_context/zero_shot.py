@@ -42,13 +42,13 @@ def from_names(model: InContextModel, texts: Sequence[Example], budget: int) -> 
         fusion = Fusion({"llm": 1.0, "cheap": 1.0})
     weights = np.vstack([SHARPNESS * names.T, np.zeros(len(names))])
     if texts:
-        with model.ledger.phase("embedding"):
+        with model.tracker.phase("embedding"):
             vectors = model.demonstrations.embedder.embed(texts, cached=True)
         advice, first = np.zeros((len(texts), len(names))), min(budget, len(texts)) if fusion else len(texts)
         if fusion:
             said = _ask(model, method, Rows(texts, vectors, texts).take(range(first)))
-            liking = np.log(softmax(said, axis=1).mean(axis=0) + 0.1 / len(names))
-            advice[:first], fusion = said - liking, replace(fusion, offset=(-liking).tolist())
+            label_bias = np.log(softmax(said, axis=1).mean(axis=0) + 0.1 / len(names))
+            advice[:first], fusion = said - label_bias, replace(fusion, offset=(-label_bias).tolist())
         weights = _settled(names, vectors, advice, first)
         if fusion and method.ask_below is None and first >= _FEWEST_FOR_CASCADE:
             scores = vectors[:first] @ weights[:-1] + weights[-1]
@@ -58,7 +58,7 @@ def from_names(model: InContextModel, texts: Sequence[Example], budget: int) -> 
 
 
 def _ask(model: InContextModel, method: Method, rows: Rows) -> np.ndarray:
-    with model.ledger.phase("selection"):
+    with model.tracker.phase("selection"):
         batches = chunks(progress(model.queries(rows, method), "Asking about unlabelled texts"), model.batch_size)
         return ClassFuser(model.task).outputs([one for batch in batches for one in model.walk(batch, FLAT)])
 

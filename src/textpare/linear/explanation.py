@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from textpare.linear.ensemble import LinearEnsemble
 from textpare.linear.features import STATIC
-from textpare.linear.teacher import Teacher
 from textpare.text.splitting import SplitTexts
 
 _SHOWN = 5
 
 
-def contributions(teacher: Teacher, texts: SplitTexts, directions: np.ndarray) -> Iterator[np.ndarray]:
+def contributions(teacher: LinearEnsemble, texts: SplitTexts, directions: np.ndarray) -> Iterator[np.ndarray]:
     """For each text, each word's part of the teacher's scores along that text's direction. With the biases they add
     up to it. A bigram's part is halved between its words."""
     columns, shares = teacher.vocabulary.occurrences(texts)
@@ -31,7 +31,7 @@ def contributions(teacher: Teacher, texts: SplitTexts, directions: np.ndarray) -
         yield words
 
 
-def explanations(teacher: Teacher, texts: SplitTexts, directions: np.ndarray) -> Iterator[dict[str, Any]]:
+def explanations(teacher: LinearEnsemble, texts: SplitTexts, directions: np.ndarray) -> Iterator[dict[str, Any]]:
     """A word's occurrences count together, under its first spelling."""
     for start, parts in zip(texts.starts.tolist(), contributions(teacher, texts, directions), strict=False):
         words = texts.words[start : start + len(parts)]

@@ -11,10 +11,10 @@ from scipy.special import expit
 from textpare.data.example import Example
 from textpare.errors import require
 from textpare.linear.blend import Blend
+from textpare.linear.ensemble import FOLDS
 from textpare.linear.features import FROZEN, NGRAMS, Batch, linear_scores
 from textpare.linear.static import StaticVectors
-from textpare.linear.teacher import FOLDS
-from textpare.linear.trainer import TeacherTrainer
+from textpare.linear.trainer import LinearTrainer
 from textpare.notices import progress
 from textpare.tasks.task import Task
 
@@ -35,7 +35,7 @@ class Audit:
         """The places of copies and near-copies that have different labels."""
         copies = defaultdict(list)
         for place, row in enumerate(self.rows):
-            copies[row.key if row.text_pair else row.kin].append(place)
+            copies[row.key if row.text_pair else row.group_key].append(place)
         return [places for places in copies.values() if len({self.rows[at].label for at in places}) > 1]
 
     def confused(self) -> list[tuple[str, str, int, int]]:
@@ -56,7 +56,7 @@ class Audit:
 def audit(rows: Sequence[Example], task: Task, static: StaticVectors, embeddings: np.ndarray | None) -> Audit:
     """The teacher's members, and one on the `embeddings`, are cross-validated twice: the second time the rows that the
     first found doubtful are not learned from."""
-    trainer = TeacherTrainer(Batch.of(rows), targets := task.targets([row.label for row in rows]), task, static)
+    trainer = LinearTrainer(Batch.of(rows), targets := task.targets([row.label for row in rows]), task, static)
     require(len(set(trainer.folds)) > 1, "The rows are copies, or in groups, too few to be judged by each other.")
     if embeddings is not None:
         trainer.features[FROZEN] = embeddings

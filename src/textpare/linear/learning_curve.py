@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from textpare.linear.ensemble import LinearEnsemble
 from textpare.linear.features import linear_scores
-from textpare.linear.teacher import Teacher
-from textpare.linear.trainer import TeacherTrainer
-from textpare.tasks.scores import resample, with_interval
+from textpare.linear.trainer import LinearTrainer
+from textpare.tasks.metrics import resample, with_interval
 
 _SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
 _FEWEST_ROWS, _MOST_SCORES = 20, 2_000_000
 
 
-def learning_curve(trainer: TeacherTrainer, teacher: Teacher) -> dict[str, float]:
+def learning_curve(trainer: LinearTrainer, teacher: LinearEnsemble) -> dict[str, float]:
     """The teacher's main metric on one fold, from an eighth of the other rows to all; and the last doubling's gain."""
     task, fold = trainer.task, trainer.folds[trainer.held_rows[0]]
     inside = trainer.folds[trainer.held_rows] == fold

@@ -9,10 +9,10 @@ import numpy as np
 
 from textpare.linear import solvers
 from textpare.linear.blend import Blend, blended_loss
+from textpare.linear.ensemble import FOLDS, CrossFit, LinearEnsemble, fold_of
 from textpare.linear.features import FROZEN, LIKENESS, NGRAMS, STATIC, Batch, features_of, linear_scores
 from textpare.linear.ngrams import Vocabulary
 from textpare.linear.static import StaticVectors
-from textpare.linear.teacher import FOLDS, CrossFit, Teacher, fold_of
 from textpare.notices import progress
 from textpare.tasks.task import Task
 
@@ -23,7 +23,7 @@ _MIX_ROWS, _FEWEST_MIX_ROWS, _MIX_SCORES = 4_000, 600, 400_000
 _ABOVE_CHANCE = 3.0  # standard errors
 
 
-class TeacherTrainer:
+class LinearTrainer:
     """Fits teachers on training rows, whose features it holds. The last `given` rows are in no fold: they are the
     labels' own names, which every fit may see and none is judged on."""
 
@@ -59,14 +59,14 @@ class TeacherTrainer:
     def read_by(self, member: str) -> Any:
         return self.features.get(member, self.rows)
 
-    def baseline(self) -> Teacher:
-        return Teacher(self.vocabulary, self.fit(self.task.members[:1]), Blend({self.task.members[0]: 1.0}))
+    def baseline(self) -> LinearEnsemble:
+        return LinearEnsemble(self.vocabulary, self.fit(self.task.members[:1]), Blend({self.task.members[0]: 1.0}))
 
-    def selector(self) -> Teacher:
+    def selector(self) -> LinearEnsemble:
         """Only the member whose weights are evidence."""
         return self.teacher(Blend({self.task.evidence_member: 1.0}))
 
-    def teacher(self, mix: Blend | None = None) -> Teacher:
+    def teacher(self, mix: Blend | None = None) -> LinearEnsemble:
         """All the members, mixed as given or by how they score rows that they did not see. Static vectors that get no
         weight are left out."""
         if mix is None:
@@ -76,9 +76,9 @@ class TeacherTrainer:
             mix = replace(
                 mix, weights={name: weight for name, weight in mix.weights.items() if weight or name != STATIC}
             )
-        return Teacher(self.vocabulary, self.fit(list(mix.weights)), mix, self.static)
+        return LinearEnsemble(self.vocabulary, self.fit(list(mix.weights)), mix, self.static)
 
-    def held_out_scores(self, teacher: Teacher) -> dict[str, np.ndarray]:
+    def held_out_scores(self, teacher: LinearEnsemble) -> dict[str, np.ndarray]:
         """What `teacher.scores` would give for `held_rows`, had it not seen them."""
         members = {name: self.held_out(name) for name in teacher.members}
         return {"linear": members[self.task.members[0]]} | (

@@ -49,12 +49,12 @@ def samples(rows: Rows, each: int = 2) -> list[Mapping[str, Any]]:
     return right[:each] + [row for row in rows if row["prediction"] != row["label"]][: 2 * each - len(right[:each])]
 
 
-def marked(text: str, pared: str) -> list[tuple[str, bool]]:
+def marked(text: str, minimized: str) -> list[tuple[str, bool]]:
     """The text in pieces, each with whether it was kept. A kept run of words is looked for in the whole text, since a
-    pared text need not be in document order."""
+    minimized text need not be in document order."""
     text = clean(text)
     spans = [match.span() for match in WORD.finditer(text)]
-    words, wanted = [text[start:end].lower() for start, end in spans], WORD.findall(pared.lower())
+    words, wanted = [text[start:end].lower() for start, end in spans], WORD.findall(minimized.lower())
     places = defaultdict(list)
     for place, word in enumerate(words):
         places[word].append(place)

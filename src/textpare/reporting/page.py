@@ -57,10 +57,10 @@ def _details(group: Group, texts: bool) -> dict[str, Any]:
 
     def shown(row: Mapping[str, Any]) -> dict[str, Any]:
         whole = " | ".join(filter(None, (row["text"], row["text_pair"])))
-        pared = row["pared_text"] if "data.recipe" in run.settings else ""
-        if row.get("explanation") and len(pared) >= _UNPARED * len(clean(whole)):
-            pared = " ".join(row["explanation"]["for"])
-        pieces = answers.marked(whole, pared)
+        minimized = row["pared_text"] if "data.recipe" in run.settings else ""
+        if row.get("explanation") and len(minimized) >= _UNPARED * len(clean(whole)):
+            minimized = " ".join(row["explanation"]["for"])
+        pieces = answers.marked(whole, minimized)
         return {**row, "pieces": pieces} | {name: errors.as_text(row[name]) for name in ("label", "prediction")}
 
     return {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from textpare.reporting.runs import TITLES, by_label
 from textpare.reporting.tables import Table
-from textpare.resources import Ledger
+from textpare.resources import ResourceTracker
 
 _MOST_TAGS, _MOST_CHANGES = 30, 12
 _NEARLY_ALWAYS = 0.9
@@ -29,10 +29,10 @@ _METHODS = {
 
 
 def summary(
-    metrics: Mapping[str, float], ledger: Ledger, run: Path | str, folder: Path, notes: Sequence[str] = ()
+    metrics: Mapping[str, float], tracker: ResourceTracker, run: Path | str, folder: Path, notes: Sequence[str] = ()
 ) -> str:
     where = f"{'Run folder' if folder == run else 'Results'}: {folder}"
-    return "\n".join([*notes, *score_lines(metrics), "", *resource_lines(ledger), where, next_command(run)])
+    return "\n".join([*notes, *score_lines(metrics), "", *resource_lines(tracker), where, next_command(run)])
 
 
 def program() -> str:
@@ -60,16 +60,16 @@ def score_lines(metrics: Mapping[str, float]) -> list[str]:
     return lines + _against(metrics, shown[0]) + _acceptance(metrics)
 
 
-def resource_lines(ledger: Ledger) -> list[str]:
-    report = ledger.report()
+def resource_lines(tracker: ResourceTracker) -> list[str]:
+    report = tracker.report()
     phases = ", ".join(f"{name} {phase['seconds']:.1f}" for name, phase in report["phases"].items())
     memory = f"Peak memory: {report['peak_rss_mb']:,.0f} MiB"
     if "peak_gpu_reserved_mb" in report:
         allocated, reserved = report["peak_gpu_allocated_mb"], report["peak_gpu_reserved_mb"]
         memory += f"; GPU {allocated:,.0f} MiB allocated, {reserved:,.0f} reserved"
     lines = [f"Time: {report['seconds']:.1f} s ({phases})", memory]
-    if ledger.llm:
-        lines.append("LLM: " + ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in ledger.llm.items()))
+    if tracker.llm:
+        lines.append("LLM: " + ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in tracker.llm.items()))
     return lines
 
 

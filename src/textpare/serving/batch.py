@@ -15,7 +15,7 @@ from textpare.data.reader import row_input
 from textpare.data.streaming import chunks
 from textpare.errors import require
 from textpare.notices import progress
-from textpare.serving.wanted import Cells, Wanted
+from textpare.serving.output_spec import Cells, OutputSpec
 from textpare.tasks.predictor import Predictor
 
 
@@ -25,7 +25,7 @@ class Answerer(Protocol):
     @property
     def batch_size(self) -> int: ...
 
-    def answered(self, batches: Iterable[Sequence[Example]], wanted: Wanted) -> Iterator[list[Cells]]:
+    def answered(self, batches: Iterable[Sequence[Example]], wanted: OutputSpec) -> Iterator[list[Cells]]:
         """Each batch's answers, in order. It may take a few batches ahead."""
 
 
@@ -37,11 +37,11 @@ class Local:
     def batch_size(self) -> int:
         return self.model.batch_size
 
-    def answered(self, batches: Iterable[Sequence[Example]], wanted: Wanted) -> Iterator[list[Cells]]:
+    def answered(self, batches: Iterable[Sequence[Example]], wanted: OutputSpec) -> Iterator[list[Cells]]:
         return (wanted.answer(self.model, rows) for rows in batches)
 
 
-def predict_table(answerer: Answerer, table: Table, columns: Columns, output: Path, wanted: Wanted) -> Counter[str]:
+def predict_table(answerer: Answerer, table: Table, columns: Columns, output: Path, wanted: OutputSpec) -> Counter[str]:
     """Write each row with its answer, and count the statuses."""
     names, statuses, unanswered = kept_names(table.columns, wanted.types), Counter[str](), deque[list[Any]]()
 

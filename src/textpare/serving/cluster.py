@@ -21,11 +21,11 @@ from distributed import Client, Future, KilledWorker, Security, WorkerPlugin, ge
 from textpare.data.example import Example
 from textpare.errors import TextpareError, first_line, require
 from textpare.notices import at_level, quiet_libraries, warn
-from textpare.resources import Ledger
+from textpare.resources import ResourceTracker
 from textpare.runs.model_folder import ModelFolder
 from textpare.serving.loading import open_model
+from textpare.serving.output_spec import Cells, OutputSpec
 from textpare.serving.packing import pack, unpack
-from textpare.serving.wanted import Cells, Wanted
 from textpare.storage import remove
 from textpare.tasks.predictor import Predictor
 from textpare.version import __version__
@@ -65,21 +65,21 @@ async def _greet(address: str) -> None:
 class Cluster:
     """An `Answerer`. The scheduler keeps each batch until its answers are here, so a dead worker's are done again."""
 
-    def __init__(self, client: Client, name: str, ledger: Ledger) -> None:
-        self._client, self._name, self._ledger = client, name, ledger
+    def __init__(self, client: Client, name: str, tracker: ResourceTracker) -> None:
+        self._client, self._name, self._ledger = client, name, tracker
         self._workers = 0
 
     @classmethod
     @contextmanager
     def holding(
-        cls, client: Client, folder: ModelFolder, locations: dict[str, Any], ledger: Ledger
+        cls, client: Client, folder: ModelFolder, locations: dict[str, Any], tracker: ResourceTracker
     ) -> Iterator["Cluster"]:
         """Meanwhile every worker has the model, also one that joins late."""
         shipment = _Shipment(folder, locations)
         try:
             with _cluster_errors():
                 client.register_plugin(shipment)
-            yield cls(client, shipment.name, ledger)
+            yield cls(client, shipment.name, tracker)
         finally:
             with suppress(Exception):  # the scheduler may be what has failed
                 client.sync(client.scheduler.unregister_worker_plugin, name=shipment.name, callback_timeout=_CONNECTING)
@@ -89,7 +89,7 @@ class Cluster:
         """The model's own, so that the rows are batched, and their sums rounded, as on one machine."""
         return int(self._result(self._submit(_batch_size)))
 
-    def answered(self, batches: Iterable[Sequence[Example]], wanted: Wanted) -> Iterator[list[Cells]]:
+    def answered(self, batches: Iterable[Sequence[Example]], wanted: OutputSpec) -> Iterator[list[Cells]]:
         running: deque[Future] = deque()
         for rows in batches:
             running.append(self._submit(wanted.answer, rows))
@@ -147,7 +147,7 @@ class _Shipment(WorkerPlugin):
 
     def setup(self, worker: Any) -> None:
         self.folder = replace(self.folder, path=unpack(self.files, Path(worker.local_directory, self.name)))
-        self.lock, self.ledger, self.files = threading.Lock(), Ledger(), {}
+        self.lock, self.tracker, self.files = threading.Lock(), ResourceTracker(), {}
 
     def teardown(self, worker: Any) -> None:
         remove(self.folder.path.parent)
@@ -156,19 +156,19 @@ class _Shipment(WorkerPlugin):
     def model(self) -> Predictor:
         require(self.version == __version__, f"A worker has textpare {__version__}. {_SAME_SETUP}")
         quiet_libraries()
-        return open_model(self.folder, self.ledger, self.locations)
+        return open_model(self.folder, self.tracker, self.locations)
 
 
 def _on_worker(name: str, packed: bytes) -> bytes:
     """The work's result or its error, and the LLM calls that it took. A model serves one thread at a time."""
     shipment, (work, arguments) = cast(_Shipment, get_worker().plugins[name]), pickle.loads(packed)
     with shipment.lock:
-        before = Counter(shipment.ledger.llm)
+        before = Counter(shipment.tracker.llm)
         try:
             found = work(shipment.model, *arguments)
         except TextpareError as error:
             found = TextpareError(f"On a worker: {error}")
-        return pickle.dumps((found, shipment.ledger.llm - before))
+        return pickle.dumps((found, shipment.tracker.llm - before))
 
 
 def _batch_size(model: Predictor) -> int:

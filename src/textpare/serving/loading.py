@@ -8,7 +8,7 @@ from typing import Any
 
 from textpare.errors import require
 from textpare.networks.device import ACCELERATORS, use_accelerator
-from textpare.resources import Ledger
+from textpare.resources import ResourceTracker
 from textpare.runs.model_folder import ModelFolder, damaged, readable
 from textpare.runs.run_folder import RunFolder
 from textpare.storage import read_json
@@ -32,10 +32,10 @@ def load(path: str | Path, **locations: Any) -> Predictor:
             `spacy_pipeline` and, for an in-context model, `llm`, `embedder`, `base_url` and your own
             `retriever`. `max_calls` caps its LLM calls, and `accelerator` is `cpu`, `cuda` or `mps`.
     """
-    return open_model(ModelFolder.open(path), Ledger(), locations)
+    return open_model(ModelFolder.open(path), ResourceTracker(), locations)
 
 
-def open_model(folder: ModelFolder, ledger: Ledger, locations: dict[str, Any]) -> Predictor:
+def open_model(folder: ModelFolder, tracker: ResourceTracker, locations: dict[str, Any]) -> Predictor:
     module = _module(folder)
     locations = {name: value for name, value in locations.items() if value is not None}
     accelerator = locations.pop("accelerator", "auto")
@@ -45,7 +45,7 @@ def open_model(folder: ModelFolder, ledger: Ledger, locations: dict[str, Any]) -
     for name in locations:
         require(name in module.LOCATIONS, f"The model {folder.path} has no use for `{name}`.")
     locations = {name: path for name, path in found_beside(folder).items() if name in module.LOCATIONS} | locations
-    with ledger.phase("loading"), readable(folder.path):
+    with tracker.phase("loading"), readable(folder.path):
         if folder.shared and "base_url" in module.LOCATIONS and "base_url" not in locations:
             server = module.server_of(folder.path)
             require(
@@ -53,7 +53,7 @@ def open_model(folder: ModelFolder, ledger: Ledger, locations: dict[str, Any]) -
                 f"This model would send your texts and your OPENAI_API_KEY to {server!r}. To allow that, or to use "
                 "another server, name it as --base_url.",
             )
-        model: Predictor = module.load(folder.path, ledger, **locations)
+        model: Predictor = module.load(folder.path, tracker, **locations)
     model.columns = folder.manifest.columns
     with suppress(*_UNREADABLE):
         model.metrics = read_json(folder.run.metrics) if folder.run else {}
@@ -61,7 +61,7 @@ def open_model(folder: ModelFolder, ledger: Ledger, locations: dict[str, Any]) -
 
 
 def open_both(
-    first: ModelFolder, second: ModelFolder, ledger: Ledger, locations: dict[str, Any]
+    first: ModelFolder, second: ModelFolder, tracker: ResourceTracker, locations: dict[str, Any]
 ) -> tuple[Predictor, Predictor]:
     """A location is the first model's or, if that has no use for it, the second's. A cap or a device is for both."""
     ours, theirs = (
@@ -69,7 +69,7 @@ def open_both(
     )
     own = {name: value for name, value in locations.items() if name in ours or name not in theirs}
     other = {name: locations[name] for name in theirs & locations.keys() if name not in own or name in _FOR_BOTH}
-    return open_model(first, ledger, own), open_model(second, Ledger(), other)
+    return open_model(first, tracker, own), open_model(second, ResourceTracker(), other)
 
 
 def _module(folder: ModelFolder) -> ModuleType:

@@ -18,7 +18,7 @@ from textpare.context.minimizer import Minimizer
 from textpare.context.recipe import EVIDENCE, Part, Recipe
 from textpare.data.example import Example
 from textpare.linear.features import Batch
-from textpare.linear.trainer import TeacherTrainer
+from textpare.linear.trainer import LinearTrainer
 from textpare.notices import progress, warn
 from textpare.tasks.task import Task
 from textpare.text.budget import Budget, share
@@ -58,9 +58,9 @@ class Proxy:
         return dict(sorted(scores.items(), key=lambda item: item[1], reverse=self.task.more_is_better))
 
     def tokens(self, recipe: Recipe) -> list[list[int]]:
-        """Each row's pared text, without special tokens."""
+        """Each row's minimized text, without special tokens."""
         if recipe.control or EVIDENCE in recipe.features:
-            return self._encode(self._pare(recipe))
+            return self._encode(self._minimize(recipe))
         room, rows = self.budget.room, []
         for row, pieces in enumerate(zip(*map(self._part_tokens, recipe.parts), strict=True)):
             kept = [
@@ -88,14 +88,14 @@ class Proxy:
         self.annotator.annotate(sample, layer, cached=True)
         return (time.monotonic() - start) * sum(map(len, self._texts)) / max(1, sum(map(len, sample)))
 
-    def _pare(self, recipe: Recipe) -> list[str]:
+    def _minimize(self, recipe: Recipe) -> list[str]:
         train, validation = ([row.whole for row in rows] for rows in (self.train, self.validation))
         minimizer, cross_fit = Minimizer(recipe, self.budget, self.share_budget, self.annotator), None
         minimizer.fit(train)
         if EVIDENCE in recipe.features:
-            trainer = TeacherTrainer(Batch.joined(self.train), self._targets, self.task)
+            trainer = LinearTrainer(Batch.joined(self.train), self._targets, self.task)
             cross_fit = minimizer.fit_evidence(trainer, trainer.teacher())
-        return minimizer.pare(train, cached=True, cross_fit=cross_fit) + minimizer.pare(validation, cached=True)
+        return minimizer.minimize(train, cached=True, cross_fit=cross_fit) + minimizer.minimize(validation, cached=True)
 
     def _part_tokens(self, part: Part) -> list[list[int]]:
         if part.feature not in self._items:

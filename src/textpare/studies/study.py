@@ -14,8 +14,8 @@ from optuna.trial import FrozenTrial, TrialState
 from textpare.notices import inform
 from textpare.runs.run_folder import RunFolder
 from textpare.storage import read_json, remove
-from textpare.studies.claims import BEAT_SECONDS, ETA, Claims, beat, covers_cell
 from textpare.studies.process import LOG, RUNGS, TrialProcess, worker_environments
+from textpare.studies.trial_queue import BEAT_SECONDS, ETA, TrialQueue, beat, covers_cell
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,13 @@ class Study:
     clock, a trial starts only if one as long as the longest so far would end in time, or if there is no result yet."""
 
     def __init__(
-        self, claims: Claims, group: str, workers: int | None, *, halving: bool = False, deadline: float | None = None
+        self,
+        claims: TrialQueue,
+        group: str,
+        workers: int | None,
+        *,
+        halving: bool = False,
+        deadline: float | None = None,
     ) -> None:
         self.claims, self.deadline = claims, deadline
         shared = {"WANDB_RUN_GROUP": group, "WANDB_JOB_TYPE": "trial", RUNGS: "1" if halving else ""}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from textpare.runs.run_folder import RunFolder
-from textpare.tasks.scores import resample
+from textpare.tasks.metrics import resample
 from textpare.tasks.task import Task
 
 _RISK = 0.05

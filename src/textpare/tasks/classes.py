@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from textpare.data.prediction import Prediction
+from textpare.tasks.activations import log_softmax, softmax
 from textpare.tasks.counts import Counts, calibration_error
-from textpare.tasks.odds import log_softmax, softmax
 from textpare.tasks.task import MISTAKES, Measure, Task
 
 if TYPE_CHECKING:

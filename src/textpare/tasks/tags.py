@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from textpare.data.prediction import Prediction
+from textpare.tasks.activations import expit, log_expit
 from textpare.tasks.counts import Counts, calibration_error
-from textpare.tasks.odds import expit, log_expit
 from textpare.tasks.task import MISTAKES, Measure, Task
 
 if TYPE_CHECKING:

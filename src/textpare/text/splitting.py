@@ -27,7 +27,7 @@ _AT_ONCE = 4096  # texts
 
 @dataclass(frozen=True, eq=False)
 class SplitTexts(Sequence[str]):
-    """Raw texts that know their words, so that the teacher and the paring share one cleaning and one split.
+    """Raw texts that know their words, so that the teacher and the minimizing share one cleaning and one split.
 
     `unmarked` are the texts without markup. `spellings` has the words that occur, and `hashes` a case-blind hash of
     each; `touching` marks one that follows the word before with nothing between. `words` are places in those, text
@@ -54,6 +54,18 @@ class SplitTexts(Sequence[str]):
         ]
         joined = map(np.concatenate, (spellings, hashes, touching, shifted))
         return cls(texts, unmarked, *joined, np.append(0, np.cumsum(np.concatenate(lengths))))  # type: ignore[call-arg]
+
+    def followed_by(self, other: "SplitTexts") -> "SplitTexts":
+        """Return these texts and then the others, without splitting either again."""
+        return SplitTexts(
+            raw=[*self.raw, *other.raw],
+            unmarked=[*self.unmarked, *other.unmarked],
+            spellings=np.concatenate([self.spellings, other.spellings]),
+            hashes=np.concatenate([self.hashes, other.hashes]),
+            touching=np.concatenate([self.touching, other.touching]),
+            words=np.concatenate([self.words, other.words + np.int32(len(self.hashes))]),
+            starts=np.concatenate([self.starts, other.starts[1:] + self.starts[-1]]),
+        )
 
     def __len__(self) -> int:
         return len(self.raw)

@@ -13,8 +13,8 @@ from textpare.data.streaming import chunks
 from textpare.notices import progress
 from textpare.runs.run_folder import RunFolder
 from textpare.tasks.counts import f1_by_label
+from textpare.tasks.metrics import resample, with_interval
 from textpare.tasks.predictor import Predictor
-from textpare.tasks.scores import resample, with_interval
 from textpare.tasks.task import Task
 
 AGAINST = "against"
@@ -70,9 +70,9 @@ class Rival:
         }
         if task.labels:
             ours, theirs = (f1_by_label(task.labels, labels, answers) for answers in (own, self.answers))
-            gains = resample({"": lambda places: ours(places) - theirs(places)}, len(rows), [row.kin for row in rows])[
-                ""
-            ]
+            gains = resample(
+                {"": lambda places: ours(places) - theirs(places)}, len(rows), [row.group_key for row in rows]
+            )[""]
             for name, gain, resampled in zip(
                 task.labels, (ours(every := np.arange(len(rows))) - theirs(every)).tolist(), gains, strict=True
             ):

@@ -17,13 +17,13 @@ from textpare.data.prediction import SERVER_FAULTS, Prediction, changed
 from textpare.datamodules.queries import Queries
 from textpare.errors import TextpareError
 from textpare.lightning_modules.inference import Inference
-from textpare.resources import Ledger
+from textpare.resources import ResourceTracker
 from textpare.runs.run_folder import RunFolder
-from textpare.serving.wanted import cells
+from textpare.serving.output_spec import cells
 from textpare.storage import write_json
 from textpare.tasks.acceptance import accepted, outcomes_of
+from textpare.tasks.metrics import score
 from textpare.tasks.predictor import Predictor
-from textpare.tasks.scores import score
 from textpare.training.against import AGAINST, Rival
 from textpare.training.trainer import interruptible, quiet_lightning
 
@@ -38,12 +38,12 @@ def evaluate(
     split: str,
     thresholds: Mapping[str, float | None],
     folder: RunFolder,
-    ledger: Ledger,
+    tracker: ResourceTracker,
     loggers: list[Logger],
     rival: Rival | None = None,
 ) -> dict[str, float]:
     """Return the metrics, and leave every row's answers in the folder."""
-    predictions = _compare(model, rows, ledger, loggers)
+    predictions = _compare(model, rows, tracker, loggers)
     _check_answered(predictions)
     task, metrics = model.task, dict[str, float]()
     if rival:
@@ -79,21 +79,25 @@ def _check_answered(predictions: list[Prediction]) -> None:
         )
 
 
-def write_results(folder: RunFolder, metrics: dict[str, float], ledger: Ledger, loggers: list[Logger]) -> None:
+def write_results(
+    folder: RunFolder, metrics: dict[str, float], tracker: ResourceTracker, loggers: list[Logger]
+) -> None:
     for logger in loggers:
-        logger.log_metrics(metrics | ledger.metrics())
-    write_json(folder.resources, ledger.report())
+        logger.log_metrics(metrics | tracker.metrics())
+    write_json(folder.resources, tracker.report())
     write_json(folder.metrics, dict(sorted(metrics.items())))
 
 
 @quiet_lightning()
-def _compare(model: Predictor, rows: list[Example], ledger: Ledger, loggers: list[Logger]) -> list[Prediction]:
+def _compare(
+    model: Predictor, rows: list[Example], tracker: ResourceTracker, loggers: list[Logger]
+) -> list[Prediction]:
     trainer = Trainer(
         accelerator="cpu",  # the model places its own networks
         devices=1,
         plugins=[LightningEnvironment()],
         logger=loggers,
-        callbacks=[PhaseTimer(ledger), MemoryMonitor(ledger), Progress()],
+        callbacks=[PhaseTimer(tracker), MemoryMonitor(tracker), Progress()],
         enable_progress_bar=False,
         enable_checkpointing=False,
     )

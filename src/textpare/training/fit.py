@@ -12,7 +12,7 @@ from lightning.pytorch.loggers import Logger
 from textpare.callbacks.best_weights import BestWeights
 from textpare.callbacks.memory import MemoryMonitor
 from textpare.callbacks.resume_point import ResumePoint
-from textpare.callbacks.rungs import Rungs
+from textpare.callbacks.rungs import PruningCallback
 from textpare.callbacks.timing import PhaseTimer
 from textpare.data.example_files import write_examples
 from textpare.data.formats.table import Table
@@ -20,15 +20,15 @@ from textpare.data.prediction import Outcomes
 from textpare.data.reader import write_used_columns
 from textpare.notices import inform, is_first_process, warn
 from textpare.reporting.card import model_card
-from textpare.runs.claiming import claim_run, workers_run
-from textpare.runs.finished import Finished
+from textpare.runs.fit_result import FitResult
 from textpare.runs.model_folder import Manifest, add_card, writing_model
 from textpare.runs.run_folder import RunFolder
+from textpare.runs.run_lock import claim_run, workers_run
 from textpare.storage import write_json
 from textpare.studies.process import RUNGS
 from textpare.tasks.acceptance import accepted, choose_thresholds, outcomes_of, shortfalls
+from textpare.tasks.metrics import score
 from textpare.tasks.predictor import Predictor
-from textpare.tasks.scores import score
 from textpare.training import checkpoints
 from textpare.training.evaluation import evaluate, write_answers, write_results
 from textpare.training.launcher import check_tasks
@@ -83,7 +83,7 @@ def run_fit(cli: TextpareCLI, named: str | Path | None, checkpoint: str | None =
             manifest = _save(finished, data, config, run)
             finished.model.metrics = metrics = _measure(finished, data, manifest, run, loggers)
             add_card(run.model, model_card(Manifest.read(run.model), finished.model.labels, metrics))
-            write_results(run, metrics, data.ledger, loggers)
+            write_results(run, metrics, data.tracker, loggers)
     unscored = [] if finished.held_out or data.dataset.test else [_UNSCORED]
     return Fitted(run, finished.model, finished.notes + unscored)
 
@@ -92,11 +92,11 @@ def _train(
     cli: TextpareCLI, run: RunFolder, loggers: list[Logger], identity: dict[str, Any], resume: Path | None
 ) -> None:
     data = cli.datamodule
-    callbacks: list[Callback] = [PhaseTimer(data.ledger), MemoryMonitor(data.ledger), BestWeights()]
+    callbacks: list[Callback] = [PhaseTimer(data.tracker), MemoryMonitor(data.tracker), BestWeights()]
     if cli.trainer_settings["enable_checkpointing"] is not False:
         callbacks.append(ResumePoint(run.checkpoint, identity))
     if os.environ.get(RUNGS):
-        callbacks.append(Rungs())
+        callbacks.append(PruningCallback())
     trainer = build_trainer(cli.trainer_settings, run.path, loggers, callbacks)
     if data.prepare(cli.model.backbone):
         if not data.val_dataloader() and not data.dataset.few_labels:
@@ -108,7 +108,7 @@ def _train(
         torch.distributed.destroy_process_group()  # the first process goes on alone, so each test row counts once
 
 
-def _outcomes(finished: Finished[Predictor]) -> Outcomes | None:
+def _outcomes(finished: FitResult[Predictor]) -> Outcomes | None:
     """What thresholds are chosen on, where the answers are classes or tags and have a confidence."""
     task, predictions = finished.model.task, finished.predictions
     if not task.labels or not predictions or any(row.confidence is None for row in predictions):
@@ -116,11 +116,11 @@ def _outcomes(finished: Finished[Predictor]) -> Outcomes | None:
     return finished.outcomes or outcomes_of(finished.held_out, predictions, task)
 
 
-def _save(finished: Finished[Predictor], data: Any, config: dict[str, Any], run: RunFolder) -> Manifest:
+def _save(finished: FitResult[Predictor], data: Any, config: dict[str, Any], run: RunFolder) -> Manifest:
     dataset, named = data.dataset, config["data"]["init_args"]
     thresholds = choose_thresholds(outcomes) if (outcomes := _outcomes(finished)) else {}
     manifest = Manifest(finished.kind, dataset.task, dataset.columns, thresholds, finished.learned_from_validation)
-    with data.ledger.phase("saving"):
+    with data.tracker.phase("saving"):
         with writing_model(run.model, manifest) as folder:
             finished.model.save(folder)
         if local := {name: named[name] for name in _FOLDERS if Path(named.get(name) or "").is_absolute()}:
@@ -133,7 +133,7 @@ def _save(finished: Finished[Predictor], data: Any, config: dict[str, Any], run:
 
 
 def _measure(
-    finished: Finished[Predictor], data: Any, manifest: Manifest, run: RunFolder, loggers: list[Logger]
+    finished: FitResult[Predictor], data: Any, manifest: Manifest, run: RunFolder, loggers: list[Logger]
 ) -> dict[str, float]:
     """With no test split, the comparisons are those on the validation rows."""
     held_out = score(finished.held_out, finished.predictions, "val", finished.model.task)
@@ -141,5 +141,5 @@ def _measure(
     if outcomes := _outcomes(finished):
         metrics |= shortfalls(outcomes, manifest.thresholds)
     if rows := data.dataset.test:
-        return metrics | evaluate(finished.model, rows, "test", manifest.thresholds, run, data.ledger, loggers)
+        return metrics | evaluate(finished.model, rows, "test", manifest.thresholds, run, data.tracker, loggers)
     return metrics | held_out | (accepted(outcomes, manifest.thresholds) if outcomes else {})

@@ -8,7 +8,7 @@ from textpare.callbacks.timing import PhaseTimer
 from textpare.data.example import Example
 from textpare.data.near_copies import grouped
 from textpare.notices import is_first_process, some, warn
-from textpare.resources import Ledger
+from textpare.resources import ResourceTracker
 from textpare.runs.model_folder import ModelFolder
 from textpare.runs.run_folder import RunFolder
 from textpare.storage import write_json
@@ -29,7 +29,7 @@ def score_model(
     rows: list[Example],
     source: str,
     split: str,
-    ledger: Ledger,
+    tracker: ResourceTracker,
     other: Predictor | None,
 ) -> tuple[RunFolder, dict[str, float]]:
     """Returns the evaluation's folder, and its metrics. `source` names the rows, and `other` is a rival."""
@@ -41,9 +41,9 @@ def score_model(
     results = (folder.run or _WITHOUT_A_RUN).new_evaluation(split)
     with open_loggers(results, f"{(folder.run or RunFolder(folder.path)).name}-{results.name}") as loggers:
         prefix = "test" if split == "test" else "val"
-        metrics = evaluate(model, rows, prefix, folder.manifest.thresholds, results, ledger, loggers, rival)
+        metrics = evaluate(model, rows, prefix, folder.manifest.thresholds, results, tracker, loggers, rival)
         write_json(results.evaluated, {"model": (folder.run or RunFolder(folder.path)).name, "rows": source})
-        write_results(results, metrics, ledger, loggers)
+        write_results(results, metrics, tracker, loggers)
     return results, metrics
 
 
@@ -55,7 +55,7 @@ def score_checkpoint(cli: TextpareCLI, path: Path, split: str) -> Any:
     run = RunFolder.around(path) or _WITHOUT_A_RUN
     results = run.new_evaluation(split) if is_first_process() else run
     with open_loggers(results, f"{run.name}-{results.name}", cli.trainer_settings["logger"]) as loggers:
-        callbacks = [PhaseTimer(data.ledger), MemoryMonitor(data.ledger)]
+        callbacks = [PhaseTimer(data.tracker), MemoryMonitor(data.tracker)]
         trainer = build_trainer(cli.trainer_settings, results.path, loggers, callbacks)
         with interruptible():
             loop = trainer.test if split == "test" else trainer.validate

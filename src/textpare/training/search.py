@@ -22,13 +22,13 @@ from textpare.networks.encoder import embedding_table
 from textpare.notices import inform, warn
 from textpare.reporting.summary import next_command, score_lines
 from textpare.reporting.tables import Table
-from textpare.runs.claiming import check_unfinished, data_name, numbered_runs
 from textpare.runs.run_folder import RunFolder
+from textpare.runs.run_lock import check_unfinished, data_name, numbered_runs
 from textpare.storage import atomic, read_json, remove, write_json
-from textpare.studies.claims import Claims
-from textpare.studies.growing import grow
+from textpare.studies.greedy_search import grow
 from textpare.studies.proxy import MAX_ROWS, Proxy
 from textpare.studies.study import Outcome, Study
+from textpare.studies.trial_queue import TrialQueue
 from textpare.studies.trials import JOURNAL, SharedSettings
 from textpare.studies.verdict import Verdict
 from textpare.tasks.kinds import task_of
@@ -67,7 +67,7 @@ class Search:
             check_unfinished(RunFolder(self.folder))
         require(not RunFolder(self.folder).checkpoints.exists(), f"{self.folder} holds a `fit`. Name another --run.")
         # The pruner compares a trial with all the others in its study, so other settings get another one.
-        claims = Claims(f"{self.strategy}-{self.key}", self.folder / JOURNAL)
+        claims = TrialQueue(f"{self.strategy}-{self.key}", self.folder / JOURNAL)
         halving = self.strategy == "halving"
         self.study = Study(claims, self.folder.resolve().name, flags.workers, halving=halving, deadline=deadline)
         self.default = str(self.data.settings.recipe)

@@ -67,14 +67,14 @@ Question = tuple[Query, Partition]
 class Asker:
     """Asks until a reply is an allowed answer. Failing that it goes by the demonstrations, or the `typical` labels.
 
-    `likings` are taken away from the log-probabilities: those under a question's key or else, by label, under "".
+    `label_biases` are taken away from the log-probabilities: those under a question's key or else, by label, under "".
     """
 
     llm: CachedLLM
     wording: Wording
     root: LabelSpace
     typical: Sequence[Label]
-    likings: dict[str, dict[str, float]] = field(default_factory=dict)
+    label_biases: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def ask(self, questions: Sequence[Question]) -> list[Answer]:
         requests: dict[int, Request] = {}
@@ -95,7 +95,7 @@ class Asker:
     @property
     def expects(self) -> bool:
         """Whether a score is the expected value, and not the likeliest answer as in the paper."""
-        return bool(self.likings) or self.wording.groups == "summed"
+        return bool(self.label_biases) or self.wording.groups == "summed"
 
     def request(self, question: Question) -> Request:
         return self._fit(question, [], None)[0]
@@ -103,8 +103,8 @@ class Asker:
     def names(self, parts: Partition) -> list[str]:
         return list(map(str, parts)) if parts[1:] else list(map(written, parts[0].answers))
 
-    def liking(self, parts: Partition) -> np.ndarray:
-        known = self.likings.get(question_key(parts), {} if parts[1:] else self.likings[""])
+    def label_bias(self, parts: Partition) -> np.ndarray:
+        known = self.label_biases.get(question_key(parts), {} if parts[1:] else self.label_biases[""])
         usual = float(np.mean(list(known.values()) or [0]))
         return np.array([known.get(name, usual) for name in self.names(parts)])
 
@@ -162,8 +162,8 @@ class Asker:
         parts, reply = question[1], history[-1]
         status = OK if choice is not None else reply.error or "bad_reply"
         probabilities = softmax(np.array(reply.logprobs)) if reply.logprobs and choice is not None else None
-        if probabilities is not None and self.likings:
-            probabilities = softmax(np.array(reply.logprobs) - self.liking(parts))
+        if probabilities is not None and self.label_biases:
+            probabilities = softmax(np.array(reply.logprobs) - self.label_bias(parts))
             choice = (parts if parts[1:] else parts[0].answers)[int(probabilities.argmax())]
         answer = self._settle(question, choice, probabilities, status)
         self.llm.usage.update({"shortened_prompts": 1} if cuts else {})

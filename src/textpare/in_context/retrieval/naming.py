@@ -10,7 +10,7 @@ import yaml
 
 from textpare.cache import Store
 from textpare.errors import TextpareError, first_line, require, suggestion
-from textpare.in_context.retrieval import judged, plain, tuned
+from textpare.in_context.retrieval import llm_scored, plain, tuned
 from textpare.in_context.retrieval.retriever import Rows
 from textpare.in_context.retrieval.selector import Selector
 from textpare.notices import warn
@@ -20,7 +20,7 @@ SELECTORS: dict[str, type[Selector]] = {
     kind.name: kind
     for kind in (
         *(plain.Kate, plain.Random, plain.BM25, plain.ClusterDiversity, plain.ClusteringRetrieval),
-        *(judged.DeltaKNN, judged.ICCL, judged.PPL, judged.Rerank, tuned.TTF),
+        *(llm_scored.DeltaKNN, llm_scored.ICCL, llm_scored.PPL, llm_scored.Rerank, tuned.TTF),
     )
 }
 _PAPERS_NAMES = {"cd": "cluster_diversity", "cr": "clustering_retrieval", "dknn": "delta_knn"}

@@ -17,7 +17,7 @@ _HELD_OUT_SHARE = 0.2
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Rows with their vectors, and as a prompt shows them, which is pared if there is a recipe."""
+    """Rows with their vectors, and as a prompt shows them, which is minimized if there is a recipe."""
 
     examples: Sequence[Example]
     vectors: np.ndarray

@@ -1,9 +1,10 @@
 """What textpare's own selectors have beyond `Retriever`: needs, costs, training and saved state."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from textpare.errors import require
 from textpare.in_context.decomposition.asking import Asker
@@ -37,6 +38,12 @@ class Selector:
         for option in fields(self):
             value = getattr(self, option.name)
             require(type(value) is int and value > 0, f"{self.name}'s {option.name} must be a whole number, 1 or more.")
+
+    def using(self, tools: Tools) -> Self:
+        """Return a copy that works with this LLM, embedder and seed."""
+        bound = copy.copy(self)
+        bound.tools = tools
+        return bound
 
     def check(self, *, on_server: bool, generation: bool) -> None:
         """Refuse what is known not to work, before any model loads."""

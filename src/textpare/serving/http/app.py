@@ -18,7 +18,7 @@ from textpare.serving.http.batcher import BUSY, Batcher
 from textpare.serving.http.metrics import Metrics
 from textpare.serving.http.schema import Answers, Problem, Query, Refusal, parse, query_schema, rows_of
 from textpare.serving.http.settings import Settings, bearer_token
-from textpare.serving.wanted import Wanted
+from textpare.serving.output_spec import OutputSpec
 from textpare.tasks.predictor import Predictor
 from textpare.version import __version__
 
@@ -53,7 +53,7 @@ class _Early(Response):
 class _Routes:
     def __init__(self, model: Predictor, manifest: Manifest, settings: Settings) -> None:
         self._manifest, self._settings, self._token, self._metrics = manifest, settings, bearer_token(), Metrics()
-        self._usual, self._arriving = Wanted.of(settings.defaults, manifest), 0
+        self._usual, self._arriving = OutputSpec.of(settings.defaults, manifest), 0
         most_rows = _WAITING * settings.max_texts
         self._batcher = Batcher(model, settings.max_waiting, max(most_rows, settings.max_waiting), self._metrics)
 
@@ -117,13 +117,13 @@ class _Routes:
             self._arriving -= len(body)
         return bytes(body)
 
-    def _wanted(self, query: Query) -> Wanted:
+    def _wanted(self, query: Query) -> OutputSpec:
         """The options are added one at a time, so that the one which this model cannot take is named."""
         flags, wanted = dict(self._settings.defaults), self._usual
         for name in sorted(query.model_fields_set - {"texts"}):
             flags[name] = getattr(query, name)
             try:
-                wanted = Wanted.of(flags, self._manifest)
+                wanted = OutputSpec.of(flags, self._manifest)
             except TextpareError as error:
                 raise Refusal(422, f"{name}: {error}") from error
         return wanted

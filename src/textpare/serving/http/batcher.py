@@ -16,7 +16,7 @@ from textpare.errors import TextpareError
 from textpare.notices import logger, muted
 from textpare.serving.http.metrics import Metrics
 from textpare.serving.http.schema import Refusal
-from textpare.serving.wanted import Cells, Wanted
+from textpare.serving.output_spec import Cells, OutputSpec
 from textpare.tasks.predictor import Options, Predictor
 
 Outcome = list[Cells] | Refusal
@@ -28,7 +28,7 @@ _PATIENCE = 0.1  # seconds, within which no client is taken to have left
 @dataclass(frozen=True, eq=False)
 class _Job:
     rows: list[Example]
-    wanted: Wanted
+    wanted: OutputSpec
     is_abandoned: Callable[[], Awaitable[bool]]
     outcome: "asyncio.Future[Outcome]" = field(default_factory=asyncio.Future)
     since: float = field(default_factory=time.monotonic)
@@ -53,7 +53,7 @@ class Batcher:
             raise Refusal(503, BUSY)
 
     async def answer(
-        self, rows: list[Example], wanted: Wanted, is_abandoned: Callable[[], Awaitable[bool]]
+        self, rows: list[Example], wanted: OutputSpec, is_abandoned: Callable[[], Awaitable[bool]]
     ) -> list[Cells]:
         self.check_room()
         self._waiting.append(job := _Job(rows, wanted, is_abandoned))
@@ -98,7 +98,7 @@ class Batcher:
         except Exception as error:  # the server outlives whatever a model raises
             return [self._run([job])[0] for job in jobs] if jobs[1:] else [_failure(error)]
 
-    def _shown(self, answers: list[Prediction], wanted: Wanted) -> Outcome:
+    def _shown(self, answers: list[Prediction], wanted: OutputSpec) -> Outcome:
         try:
             shown = wanted.shown(answers)
         except TextpareError as error:

@@ -9,7 +9,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 
 from textpare.data.prediction import Prediction
 from textpare.serving.http.settings import METRICS_FOLDER
-from textpare.serving.wanted import Cells
+from textpare.serving.output_spec import Cells
 
 _SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 

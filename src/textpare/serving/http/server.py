@@ -22,13 +22,13 @@ from joblib import cpu_count
 
 from textpare.errors import TextpareError, first_line
 from textpare.notices import quiet_libraries, warn
-from textpare.resources import Ledger
+from textpare.resources import ResourceTracker
 from textpare.runs.model_folder import ModelFolder
 from textpare.serving.http.app import make_app
 from textpare.serving.http.settings import METRICS_FOLDER, TOKEN, Settings, bearer_token
 from textpare.serving.loading import open_model
+from textpare.serving.output_spec import OutputSpec
 from textpare.serving.packing import pack, unpack
-from textpare.serving.wanted import Wanted
 
 _SETTINGS = "TEXTPARE_SERVE_SETTINGS"
 UVICORN: dict[str, Any] = {
@@ -73,8 +73,8 @@ def _end_with_parent() -> None:
 
 
 def _load(folder: ModelFolder, settings: Settings) -> FastAPI:
-    Wanted.of(settings.defaults, folder.manifest)
-    model = open_model(folder, Ledger(), settings.locations)
+    OutputSpec.of(settings.defaults, folder.manifest)
+    model = open_model(folder, ResourceTracker(), settings.locations)
     model.warm_up()
     return make_app(model, folder.manifest, settings)
 

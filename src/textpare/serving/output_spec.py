@@ -25,14 +25,14 @@ FLAGS = list(dict.fromkeys([*_OPTIONS, *_COLUMN_OF]))
 
 
 @dataclass(frozen=True)
-class Wanted:
+class OutputSpec:
     """`types` has the columns of an answer, as a writer takes them."""
 
     options: Options
     types: dict[str, type]
 
     @classmethod
-    def of(cls, flags: Mapping[str, Any], manifest: Manifest) -> "Wanted":
+    def of(cls, flags: Mapping[str, Any], manifest: Manifest) -> "OutputSpec":
         """Refuses what this model cannot do, before it is loaded."""
         task, options = TASKS[manifest.task], Options(*(flags[name] for name in _OPTIONS))
         options.check(task)

@@ -20,7 +20,7 @@ _SILENT_SECONDS = 600
 ETA = 3
 
 
-class Claims:
+class TrialQueue:
     """A cell belongs to the lowest-numbered trial that still stands for it, so claiming needs no lock of ours."""
 
     def __init__(self, name: str, storage: str | Path) -> None:

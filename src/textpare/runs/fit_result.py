@@ -10,7 +10,7 @@ Model = TypeVar("Model", covariant=True)
 
 
 @dataclass(frozen=True)
-class Finished(Generic[Model]):
+class FitResult(Generic[Model]):
     """The model, and its predictions for held-out rows, made before any part of it learned from them.
 
     `metrics` and `notes` are the method's own additions to metrics.json and the summary. It gives `outcomes`

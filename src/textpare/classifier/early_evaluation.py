@@ -31,7 +31,7 @@ def is_needless(prepared: Prepared, logits: Scorer) -> bool:
 def _sampled(prepared: Prepared, logits: Scorer, share: float) -> tuple[Scores, np.ndarray]:
     targets, known = prepared.targets("validation")
     rows = np.random.default_rng(0).permutation(np.flatnonzero(known))[: max(_FEWEST_ROWS, round(share * known.sum()))]
-    with prepared.ledger.phase("validation"):
+    with prepared.tracker.phase("validation"):
         scores = {"network": logits([prepared.ids["validation"][row] for row in rows])}
         if prepared.settings.blend:
             batch = Batch.of([prepared.dataset.validation[row] for row in rows])

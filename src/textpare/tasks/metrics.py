@@ -22,7 +22,7 @@ def score(examples: Sequence[Example], predictions: Sequence[Prediction], split:
     for name in predictions[0].baselines:
         if all(name in row.baselines for row in predictions):
             answers[name] = [row.baselines[name] for row in predictions]
-    labels, groups = [example.label for example in examples], [example.kin for example in examples]
+    labels, groups = [example.label for example in examples], [example.group_key for example in examples]
     own = {"rows": len(examples), "flagged_rows": sum(row.status != OK for row in predictions)}
     report = {f"{split}/{name}": value for name, value in (own | task.details(labels, predictions)).items()}
     if "full" in answers or ("no_llm" in answers and predictions[0].stage):

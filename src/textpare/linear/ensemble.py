@@ -25,7 +25,7 @@ def fold_of(text: str, group: bytes | None = None) -> int:
 
 @dataclass(frozen=True)
 class CrossFit:
-    """For each fold, the evidence weights of a teacher that never saw it. A fold with nothing to pare has none.
+    """For each fold, the evidence weights of a teacher that never saw it. A fold with nothing to minimize has none.
     `groups` has those of the texts that are in one."""
 
     weights: dict[int, np.ndarray]
@@ -36,7 +36,7 @@ class CrossFit:
 
 
 @dataclass(frozen=True)
-class Teacher:
+class LinearEnsemble:
     """A mix of linear members. Those named `static` and `likeness` read the features of that name, and the rest
     n-grams. The member `svm` or `ridge` alone is the linear baseline."""
 
@@ -71,7 +71,7 @@ class Teacher:
             self.static.save(folder)
 
     @classmethod
-    def load(cls, folder: Path) -> "Teacher":
+    def load(cls, folder: Path) -> "LinearEnsemble":
         arrays = load_file(folder / "teacher.safetensors")
         vocabulary = Vocabulary(arrays.pop("keys"), arrays.pop("idf"))
         saved = read_json(folder / "teacher.json")
