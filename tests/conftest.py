@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests import tiny
+from tests.scripted import COLOURS, ScriptedServer
 from textpare.cache import cache_folder
 from textpare.commands.main import main
 
@@ -106,7 +107,6 @@ def exported(trained):
 
 @pytest.fixture
 def server(monkeypatch):
-    from tests.scripted import ScriptedServer
     from textpare.in_context.llm.server import ServerLLM
 
     monkeypatch.setattr(ServerLLM, "backoff", 0.01)
@@ -147,3 +147,19 @@ def fake_gpu(monkeypatch):
     monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeRunningProcesses", lambda _: [process])
     modules = {"torch": SimpleNamespace(cuda=cuda)}
     return SimpleNamespace(sys=SimpleNamespace(modules=modules), process=process, waits=waits)
+
+
+@pytest.fixture(scope="session")
+def vision_models(tmp_path_factory):
+    """The folders of a tiny image encoder and a tiny vision-language model."""
+    folder = tmp_path_factory.mktemp("vision")
+    return tiny.image_encoder(folder / "encoder"), tiny.vision_llm(folder / "llm")
+
+
+@pytest.fixture
+def fit_images(fit_icl, server, vision_models):
+    """Fit on coloured squares, against a scripted server that names each square's colour."""
+    tiny.write_images("squares", 40)
+    server.script = lambda asked: asked.answer_for(COLOURS[asked.images[-1].getpixel((5, 5))])
+    flags = ["--data.train=squares", f"--data.embedder={vision_models[0]}", "--data.shots=2"]
+    return lambda *more, **options: fit_icl(*flags, *more, **options)

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import pickle
+import random
 import re
 import threading
 from contextlib import suppress
@@ -12,8 +13,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from PIL import Image
 
-from tests.tiny import topic_of
+from tests.tiny import FILLER, topic_of, write_csv
 
+COLOURS = {Image.new("RGB", (1, 1), name).getpixel((0, 0)): name for name in ("red", "green", "blue", "yellow")}
 DROP = object()
 
 
@@ -124,3 +126,11 @@ class Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def keyed_rows(count, labels=("food", "sport", "tech")):
+    """Rows that only the scripted LLM can label: it knows them by heart."""
+    chance = random.Random(0)
+    truth = {" ".join(chance.choices(FILLER, k=8)): chance.choice(labels) for _ in range(count)}
+    write_csv("keyed.csv", [{"text": text, "label": label} for text, label in truth.items()])
+    return truth

@@ -21,6 +21,8 @@ from textpare.serving.http.server import UVICORN
 from textpare.serving.http.settings import Settings
 from textpare.serving.output_spec import FLAGS
 
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+
 
 def until(condition, seconds=120):
     end = time.monotonic() + seconds

@@ -1,3 +1,5 @@
+"""A real model behind llama.cpp's server on loopback."""
+
 import numpy as np
 import pytest
 

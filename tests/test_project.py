@@ -1,73 +1,49 @@
-"""The layout's rules, the presets, and the README."""
+"""The presets, and the README's and the docs' links and commands."""
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests import released, tiny
+from tests import tiny
 from tests.conftest import DOWNLOADS
 from tests.served import as_command
-from textpare.commands.main import VERBS
+from tests.tiny import TAG_ROWS, pair_rows, read_csv, score_rows
 from textpare.presets import presets
 from textpare.training.lightning_cli import TextpareCLI
 
 ROOT = tiny.CLI.parent
 
 
-@pytest.mark.parametrize("verb", ["", *VERBS])
-def test_help_imports_nothing_heavy(verb):
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", tiny.CLI, *verb.split(), "--help"],
-        capture_output=True,
-        text=True,
-        check=True,
+def test_the_docs_examples_run(cli, backbone, server):
+    tiny.write_csv("tags.csv", [row | {"label": ";".join(row["label"])} for row in TAG_ROWS])
+    files = {
+        "stars": score_rows(90),
+        "pairs": pair_rows(90),
+        "tickets": tiny.topic_rows(150),
+        "few": tiny.topic_rows(15),
+    }
+    for name, rows in (files | {"new": [{"text": row["text"]} for row in tiny.topic_rows(9, seed=1)]}).items():
+        tiny.write_csv(f"{name}.csv", rows)
+    commands = re.findall(r"^textpare (.*)", (tiny.CLI.parent / "docs/tasks.md").read_text("utf-8"), re.MULTILINE)
+    llm = ["--data.llm=scripted", f"--data.base_url={server.url}", f"--data.embedder={backbone}"]
+    for words in map(shlex.split, commands):
+        small = [f"--model.backbone={backbone}", "--trainer.logger=false", *(llm if "icl" in words else ())]
+        cli(*words, *(small if words[0] == "fit" else ()))
+    assert (
+        len(list(Path("runs").glob("*/metrics.json"))) == 6
+        and len(read_csv("tagged.csv")) == len(read_csv("checked.csv")) == 9
     )
-    assert done.stdout.startswith("usage: textpare")
-    assert not re.search(r"\| +(torch|lightning|transformers|spacy|sklearn|scipy|pyarrow)$", done.stderr, re.MULTILINE)
 
 
 @pytest.mark.parametrize("name", [name for name in presets() if not name.startswith(("grids/", "sweep"))])
 def test_each_preset_parses_and_opens_with_its_command(name):
     assert presets()[name].read_text().startswith(f"# textpare fit --config {name}")
     assert TextpareCLI("fit", [name], []).model.backbone
-
-
-@pytest.mark.parametrize(
-    ("preset", "own"), [("classifier", "--data.recipe evidence"), ("sicl_free", "--data.policy free")]
-)
-def test_a_presets_help_has_its_own_flags_first_as_users_type_them(preset, own, cli):
-    text = cli("fit", "--config", preset, "--help").out
-    parsed = TextpareCLI("fit", [preset], [])
-    for part, owner in (("data", parsed.datamodule), ("model", parsed.model)):
-        listed = f"{type(owner).__module__}.{type(owner).__name__}"
-        names = re.findall(rf"^{listed}\((\w+)\)$", released.SNAPSHOT.read_text(), re.MULTILINE)
-        assert len(names) > 5
-        for name in names:
-            assert re.search(rf"\n  --{part}\.{name} .*\n      \S", text), name
-    assert text.index(own) < text.index("--model.backbone") < text.index("--trainer.max_epochs")
-    assert ".init_args." not in text and len(text.splitlines()) < 220
-
-
-def test_a_preset_that_extends_another_has_its_settings_when_copied_out(cli):
-    cli("config", "paper/imdb", "--output=mine.yaml")
-    parsed = TextpareCLI("fit", ["mine.yaml"], [])
-    data = parsed.datamodule
-    assert (data.sources["train"], str(data.settings.recipe)) == (
-        "stanfordnlp/imdb",
-        "first+last+adjectives:10+adverbs:5",
-    )
-    assert (parsed.model.backbone, data.settings.blend, data.resplit) == ("google-bert/bert-base-uncased", False, True)
-
-
-def test_config_lists_and_copies_presets(cli):
-    assert [line.split()[0] for line in cli("config").out.splitlines()] == list(presets())
-    cli("config", "icl", "--output=mine.yaml")
-    assert Path("mine.yaml").read_text() == cli("config", "icl").out == presets()["icl"].read_text()
-    assert "already there" in cli("config", "classifier", "--output=mine.yaml", ok=False).error
 
 
 def test_the_docs_link_to_what_exists():

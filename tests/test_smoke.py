@@ -8,8 +8,7 @@ from distributed import LocalCluster
 
 import textpare
 from tests import tiny
-from tests.served import as_command
-from tests.test_cluster import LOOPBACK
+from tests.served import LOOPBACK, as_command
 
 
 def test_every_module_and_extra_imports():

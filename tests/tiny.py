@@ -248,3 +248,39 @@ def write_images(folder, count, colours=("red", "green", "blue", "yellow")):
         Path(folder, colour).mkdir(parents=True, exist_ok=True)
         image.save(Path(folder, colour, f"{number}.png"))
     return Path(folder)
+
+
+def shipped_method(run="run"):
+    return next(
+        key.split("/")[1]
+        for key, value in read_json(f"{run}/metrics.json").items()
+        if key.endswith("/shipped") and value
+    )
+
+
+def write_jsonl(path, rows):
+    Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def pair_rows(count, filler=3):
+    chance, rows = random.Random(0), []
+    for number in range(count):
+        first, second = chance.sample(sum(TOPICS.values(), []), 2)
+        texts = [
+            " ".join([word, *chance.choices(FILLER, k=filler)]) for word in (first, first if number % 2 else second)
+        ]
+        rows.append({"text": texts[0], "text_pair": texts[1], "label": "same" if number % 2 else "other"})
+    return rows
+
+
+def noise_rows(count, words):
+    chance = random.Random(0)
+    vocabulary = ["".join(chance.choices("abcdefghijklmnop", k=6)) for _ in range(3000)]
+    return [{"text": " ".join(chance.choices(vocabulary, k=words)), "label": "abcd"[at % 4]} for at in range(count)]
+
+
+FOUR_TOPICS = tuple(TOPICS)
+TOPIC_ORDER_FLAG = "--data.order=[food, sport, tech, travel]"
+TAG_ROWS = tag_rows(120)
+TAG_NAMES = ["food", "sport", "tech"]

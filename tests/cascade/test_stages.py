@@ -1,0 +1,165 @@
+"""Which rows go on to the next stage, and what is loaded or asked for them."""
+
+import json
+import pickle
+import random
+import shutil
+import subprocess
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import textpare
+from tests import released, tiny
+from tests.scripted import keyed_rows, truthful
+from tests.tiny import read_csv, read_json, read_jsonl, shipped_method
+from textpare.context.minimizer import Minimizer
+
+
+def unsure_rows(count, seed=0):
+    """A third of the rows say nothing of their label."""
+    rows, chance = tiny.topic_rows(count, filler=80, seed=seed), random.Random(seed)
+    for row in chance.sample(rows, count // 3):
+        row["text"] = " ".join(chance.choices(tiny.FILLER, k=80))
+    return rows
+
+
+@pytest.fixture
+def cascade(fit):
+    """A run whose threshold lies between the sure rows and the rest, however little its tiny network knows."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("textpare.classifier.fitting.fit_threshold", lambda *_: 2.0)
+        patch.setattr(
+            "textpare.linear.blend.Blend.fit",
+            lambda members, *_, **__: textpare.linear.blend.Blend(dict.fromkeys(members, 1.0)),
+        )
+        return fit("--data.train", tiny.write_csv("unsure.csv", unsure_rows(150)), "--data.test_share=0.3")
+
+
+def test_only_unsure_rows_are_minimized_and_sent(cascade, cli, monkeypatch):
+    metrics, rows = read_json("run/metrics.json"), read_jsonl("run/predictions.jsonl")
+    texts, model, minimized, minimize = [row["text"] for row in rows], textpare.load("run"), [], Minimizer.minimize
+    monkeypatch.setattr(
+        Minimizer, "minimize", lambda self, some, **more: minimized.extend(some) or minimize(self, some, **more)
+    )
+    found = model.predict(texts, min_confidence=1)
+    sent = [one.stage == "network" for one in found]
+    assert minimized == [text for text, asked in zip(texts, sent, strict=True) if asked]
+    assert 0.1 < metrics["cascade/network_share"] == np.mean(sent) < 0.6
+    assert f"sends {np.mean(sent):.1%}" in cascade.out and "difference/full/macro_f1_low" in metrics
+    assert [one.confidence for one in found] == pytest.approx([row["confidence"] for row in rows], abs=1e-5)
+    full = model.predict(texts, cascade=False)
+    assert [one.prediction for one in full] == [row["baselines"]["full"] for row in rows]
+    assert [one.text for one in found] == [one.text for one in full] == [row["pared_text"] for row in rows]
+    tiny.write_csv("new.csv", [{"text": text} for text in texts])
+    for flags, stages in (([], [one.stage for one in found]), (["--cascade", "false"], ["network"] * len(texts))):
+        cli(
+            "predict",
+            "--run=run",
+            "--input=new.csv",
+            "--output=out.csv",
+            "--overwrite",
+            "--show_stage",
+            "--show_text",
+            *flags,
+        )
+        assert [(row["stage"], row["pared_text"]) for row in read_csv("out.csv")] == list(
+            zip(stages, (one.text for one in full), strict=True)
+        )
+
+
+def test_a_rows_answer_does_not_depend_on_its_neighbours(cascade, cli):
+    cli("export", "--run=run", "--output=small", "--int8")
+    model, texts = textpare.load("small"), [row["text"] + f" new{at}" for at, row in enumerate(unsure_rows(40, seed=1))]
+    together = model.predict(texts)
+    assert {one.stage for one in together} == {"linear", "network"}
+    assert together == [model.predict([text])[0] for text in texts] == model.predict(texts[::-1])[::-1]
+
+
+def test_a_text_that_was_not_minimized_yet_is_there_in_every_form(cascade):
+    def sure():
+        return textpare.load("run").predict(["bread soup cheese"])[0]
+
+    assert sure().stage == "linear"
+    for found in (vars(sure()), asdict(sure()), vars(pickle.loads(pickle.dumps(sure())))):
+        assert json.loads(json.dumps(found))["text"] == "bread soup cheese"
+
+
+def test_the_network_loads_only_when_a_row_needs_it_and_fast_has_none(cascade, fit, cli):
+    summary = fit("--config=fast", "--run=fast").out
+    assert "linear baseline" in summary and "network" not in summary
+    assert {file.name for file in Path("fast/model").iterdir()} == {
+        "README.md",
+        "classifier.json",
+        "manifest.json",
+        "teacher",
+    }
+    cli("export", "--run=fast", "--output=copy", "--int8")
+    script = """
+import shutil, sys, textpare
+from textpare.commands.main import main
+assert main(["predict", "--run=fast", "--input=topics.csv", "--output=out.csv", "--show_text"]) == 0
+models = [textpare.load(name) for name in ("run", "copy")]
+shutil.rmtree("run")
+for model in models:
+    assert [one.status for one in model.predict(["bread soup cheese", " "])] == ["ok", "empty_text"]
+assert not {"torch", "lightning", "transformers", "onnxruntime", "sklearn"} & set(sys.modules)
+assert models[0].predict(["the"], cascade=False)[0].stage == "network"
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert all(row["prediction"] == row["label"] for row in read_csv("out.csv"))
+    assert "--config classifier" in cli("search", "--config=fast", "--data.train=topics.csv", ok=False).error
+
+
+def test_the_first_format_and_the_papers_presets_have_no_cascade(fit):
+    fit("--config=paper/minimization")
+    fit("--data.cascade_loss=null", "--run=all")
+    stored = shutil.copytree(released.FIXTURES / "format_1/classifier", "stored")
+    for folder in ("run", "all", stored):
+        assert textpare.load(folder).predict(["bread soup cheese"])[0].stage == "network"
+        assert "cascade/network_share" not in read_json(f"{folder}/metrics.json")
+    assert not Path("run/model/teacher/static.safetensors").exists()
+    assert "probe" not in read_json("run/resources.json")["phases"]
+
+
+def test_fusion_beats_both_sides_and_only_unsure_rows_need_the_llm(fit_icl, server):
+    """The cheap side can tell food from the rest. The LLM can tell the rest apart, and calls food sport."""
+    truth = {(f"soup {text}" if label == "food" else text): label for text, label in keyed_rows(240).items()}
+    tiny.write_csv("halves.csv", [{"text": text, "label": label} for text, label in truth.items()])
+    server.script = lambda asked: asked.answer_for(truth[asked.text].replace("food", "sport"))
+    fit_icl(
+        "--data.train=halves.csv",
+        "--data.shots=0",
+        "--data.selection_calls=150",
+        "--data.ask_below=0.8",
+        "--data.test_share=0.2",
+        config="icl",
+    )
+    metrics, rows = read_json("run/metrics.json"), read_jsonl("run/predictions.jsonl")
+    assert (
+        metrics["test/accuracy"]
+        > 0.9
+        > 0.8
+        > max(metrics["baseline/flat/accuracy"], metrics["baseline/no_llm/accuracy"])
+    )
+    assert not any(row["trace"] for row in rows if row["label"] == "food")
+    fit_icl("--data.train=halves.csv", "--data.shots=0", "--data.selection_calls=150", "--run=all", config="icl")
+    assert shipped_method("all") == "fused_flat_0_shot" and read_json("all/metrics.json")["test/accuracy"] > 0.9
+
+
+def test_icl_asks_only_about_the_rows_that_it_doubts(fit_icl, server, cli):
+    """Half of the texts say their topic only in a way that the cheap side cannot learn."""
+    rows = tiny.topic_rows(300)
+    hidden = {f"{' '.join(tiny.FILLER[:6])} {at}": row["label"] for at, row in enumerate(tiny.topic_rows(150))}
+    rows += [{"text": text, "label": label} for text, label in hidden.items()]
+    server.script = lambda asked: asked.answer_for(hidden[asked.text]) if asked.text in hidden else truthful(asked)
+    assert "of these rows to the LLM" in fit_icl("--data.train", tiny.write_csv("rows.csv", rows), config="icl").out
+    metrics = read_json("run/metrics.json")
+    assert 0.2 < metrics["cascade/llm_share"] < 0.6 and metrics["difference/full/accuracy"] > -0.05
+    tiny.write_csv("new.csv", tiny.topic_rows(40, seed=3))
+    plan = ["predict", "--run=run", "--input=new.csv", "--output=out.csv", "--dry_run"]
+    calls = [int(cli(*plan, *more).out.split("about ")[1].split()[0]) for more in ([], ["--cascade=false"])]
+    assert calls[0] < 15 and calls[1] == 40

@@ -1,0 +1,79 @@
+"""`serve` as a command: its start, its workers and its end."""
+
+import os
+import shutil
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from tests.served import as_command, until
+from textpare.serving.http import server as listening
+
+
+def test_a_new_worker_has_the_model_that_was_started_and_none_outlives_the_server(exported):
+    with as_command("--run", shutil.copytree(exported, "model"), "--workers=2") as served:
+        shutil.rmtree("model")
+        server = psutil.Process(served.process.pid)
+
+        def workers():
+            return [one for one in server.children() if one.status() != "zombie" and "spawn_main" in str(one.cmdline())]
+
+        until(lambda: all(one.num_threads() > 2 for one in workers()))  # both have started
+        for worker in (first := workers()):
+            worker.kill()
+        psutil.wait_procs(first)
+        assert len(first) == 2 and served.predict(["soup"])[0]["prediction"] == "food"
+        last = workers()
+        server.kill()
+        until(lambda: not any(one.is_running() and one.status() != "zombie" for one in last))
+
+
+def test_mistakes_at_the_start_and_the_warning_beyond_loopback(exported, cli, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "Cannot listen" in cli("serve", "--run", exported, "--port", taken.getsockname()[1], ok=False).error
+    for flag in ("--workers=0", "--port=70000", "--max_texts=0", "--min_confidence=2"):
+        assert flag[2:].partition("=")[0] in cli("serve", "--run", exported, "--port=0", flag, ok=False).error
+    monkeypatch.setattr(listening.uvicorn, "run", lambda *_, **__: None)
+    monkeypatch.setattr(listening, "_free_address", lambda host, port: (host, port))  # so that nothing listens there
+    assert "TEXTPARE_TOKEN" not in cli("serve", "--run", exported).err
+    assert "TEXTPARE_TOKEN" in cli("serve", "--run", exported, "--host=0.0.0.0").err
+    monkeypatch.setenv("TEXTPARE_TOKEN", "s3cret")
+    assert "TEXTPARE_TOKEN" not in cli("serve", "--run", exported, "--host=0.0.0.0").err
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends SIGTERM")
+@pytest.mark.parametrize("workers", [1, 2])
+def test_the_command_counts_across_workers_and_finishes_what_it_accepted(exported, workers):
+    with as_command("--run", exported, "--workers", workers, "--show_stage") as served:
+        with ThreadPoolExecutor(8) as pool:
+            assert all("stage" in found for (found,) in pool.map(served.predict, [["private soup"]] * 40))
+        assert "stage" not in served.predict(["soup"], show_stage=False)[0]
+        assert 'textpare_requests_total{code="200"} 41.0' in served.send("/metrics")[1]
+        body = b'{"texts": ["private goal"]}'
+        with socket.create_connection(("127.0.0.1", served.port)) as client, client.makefile("rb") as replies:
+            client.sendall(b"POST /predict HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 27\r\n\r\n")
+            assert b"100" in replies.readline()
+            served.process.send_signal(signal.SIGTERM)
+            with pytest.raises(TimeoutError):
+                client.settimeout(1.5)
+                client.recv(1)
+            client.settimeout(60)
+            client.sendall(body)
+            assert b'"sport"' in replies.read()
+        out, err = served.process.communicate(timeout=60)
+    assert served.process.returncode == 0 and out + err == ""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends SIGINT")
+def test_a_second_ctrl_c_does_not_wait_and_leaves_no_traceback(exported):
+    with as_command("--run", exported) as served, socket.create_connection(("127.0.0.1", served.port)) as stalled:
+        stalled.sendall(b"POST /predict HTTP/1.1\r\nHost: here\r\nContent-Length: 99\r\n\r\n{")
+        assert served.is_up()
+        served.process.send_signal(signal.SIGINT)
+        until(lambda: not served.is_up())
+        served.process.send_signal(signal.SIGINT)
+        assert "Traceback" not in served.process.communicate(timeout=20)[1]
+        assert served.process.returncode == 0 and stalled.recv(99).startswith(b"HTTP/1.1 503")

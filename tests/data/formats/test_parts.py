@@ -1,0 +1,42 @@
+"""One table in a folder of Parquet parts."""
+
+from datetime import datetime
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tests.data.files import write_parts
+
+
+def test_parts_keep_their_types_and_partitions_and_must_be_alike(exported, cli):
+    rows = [{"id": pa.scalar(number, pa.int16()), "text": "soup"} for number in range(24)]
+    write_parts("lake/year=2024", rows[:22], 2)
+    write_parts("lake/year=2025", rows[22:], 2)
+    predict = ["predict", "--run", exported, "--input=lake", "--overwrite"]
+    cli(*predict, "--output=lake/out.parquet")
+    written = pq.read_table("lake/out.parquet")
+    assert written["id"].to_pylist() == list(range(24)) and written["id"].type == pa.int16()
+    assert written["year"].to_pylist() == ["2024"] * 22 + ["2025"] * 2
+    assert "out.parquet" in cli(*predict, "--output=out.csv", ok=False).error
+    Path("lake/out.parquet").unlink()
+    assert "also the input" in cli(*predict, "--output=lake/year=2025/part.0.parquet", ok=False).error
+    Path("lake/year=2025/part.0.parquet").write_bytes(b"PAR1 cut short")
+    assert "part.0.parquet cannot be read" in cli(*predict, "--output=out.csv", ok=False).error
+    Path("lake/year=2025/part.0.parquet").rename("lake/year=2025/reviews_test.parquet")
+    Path("lake/year=2024").rename("lake/train")
+    assert "several splits" in cli(*predict, "--output=out.csv", ok=False).error
+
+
+def test_no_part_is_passed_over_in_silence(exported, cli):
+    day = datetime(2024, 5, 1)
+    for name, when in (("a/01/part-0.parquet", None), ("b.parq", day), ("k=__HIVE_DEFAULT_PARTITION__/000003_0", day)):
+        Path("lake", name).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table({"text": ["soup"], "when": [when]}), Path("lake", name))
+    Path("lake/notes.txt").write_text("Nightly export.")
+    predict = ["predict", "--run", exported, "--input=lake", "--output=out.parquet", "--overwrite"]
+    assert "without notes.txt" in cli(*predict).err
+    written = pq.read_table("out.parquet").to_pydict()
+    assert (written["when"], written["k"]) == ([None, day, day], [None] * 3)
+    Path("lake/_delta_log").mkdir()
+    assert "Delta table" in cli(*predict, ok=False).error

@@ -1,0 +1,18 @@
+"""A report's HTML page, parsed into its tags, addresses and text."""
+
+from html.parser import HTMLParser
+from pathlib import Path
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.addresses, self.text = [], [], ""
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.addresses += [value for name, value in attributes if name.endswith(("src", "href"))]
+
+    def handle_data(self, data):
+        self.text += data

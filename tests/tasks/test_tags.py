@@ -1,0 +1,57 @@
+"""Tags' thresholds, and tags through every verb."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from scipy.special import expit
+from sklearn.metrics import f1_score
+from sklearn.preprocessing import MultiLabelBinarizer
+
+import textpare
+from tests import tiny
+from tests.tiny import FILLER, TAG_NAMES, TOPICS, read_csv, read_json, read_jsonl, tag_rows, write_jsonl
+from textpare.tasks.tags import Tagging
+
+
+def test_a_rare_tags_threshold_is_steady():
+    generator, thresholds = np.random.default_rng(0), []
+    for _ in range(20):
+        scores = generator.normal(size=(400, 6)) * 2 + [-3, -3, -3, -3, -3, -7]
+        thresholds.append(
+            Tagging(list("abcdef")).fitted(scores, (generator.random(scores.shape) < expit(scores)) * 1.0).thresholds
+        )
+    assert np.std(thresholds, axis=0)[-1] < 0.5 and -1.5 < np.mean(thresholds) < 0
+
+
+def test_tags_through_every_verb(fit, cli):
+    summary = fit("--data.train", write_jsonl("tags.jsonl", tag_rows(300, filler=100)), "--data.max_tokens=20").out
+    metrics, rows = read_json("run/metrics.json"), read_jsonl("run/predictions.jsonl")
+    truth, found = (
+        MultiLabelBinarizer(classes=TAG_NAMES).fit_transform([row[name] for row in rows])
+        for name in ("label", "prediction")
+    )
+    for average in ("micro", "macro"):
+        assert 0.8 < metrics[f"test/{average}_f1"] == pytest.approx(f1_score(truth, found, average=average))
+        assert f"difference/linear/{average}_f1_low" in metrics
+    assert re.search(r"tag +rows +precision", summary) and "cascade/network_share" in metrics
+    text = " ".join(TOPICS["food"] * 4 + FILLER * 5 + ["robot", "chip"] + FILLER)
+    assert {"food", "tech"} == {
+        tiny.topic_of(word) for word in textpare.load("run").predict([text])[0].text.split() if word not in FILLER
+    }
+    cli("export", "--run=run", "--output=made")
+    for output in ("out.csv", "out.parquet", "out.xlsx"):
+        cli("predict", "--run=made", "--input=run/splits/test.parquet", "--output", output)
+        cli("test", "--run=run", "--input", output, "--label_column=prediction")
+    wanted = [row["prediction"] for row in rows]
+    assert (
+        [json.loads(row["prediction"]) for row in read_csv("out.csv")]
+        == pq.read_table("out.parquet")["prediction"].to_pylist()
+        == wanted
+    )
+    assert [read_json(path)["test/micro_f1"] for path in Path("run/evals").glob("*/metrics.json")] == [1, 1, 1]
+    cli("report", "run", "--output=page.html")
+    assert "By tag" in Path("page.html").read_text()

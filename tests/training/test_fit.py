@@ -1,0 +1,88 @@
+"""What a fit leaves in its run folder, when it finishes and when it cannot."""
+
+import errno
+import os
+import re
+from pathlib import Path
+
+import pytest
+from sklearn.metrics import accuracy_score, f1_score
+
+from tests import tiny
+from tests.tiny import TAG_ROWS, read_json, read_jsonl, write_jsonl
+from textpare.linear.ensemble import LinearEnsemble
+from textpare.training import evaluation
+
+
+def test_the_run_folder_and_its_metrics(trained):
+    assert {"config.yaml", "metrics.json", "resources.json", "checkpoints", "model"} <= {
+        path.name for path in trained.iterdir()
+    }
+    metrics = read_json(trained / "metrics.json")
+    for part in ("linear", "network", "teacher"):
+        key = f"difference/{part}/macro_f1"
+        assert metrics[key] == pytest.approx(metrics["test/macro_f1"] - metrics[f"baseline/{part}/macro_f1"])
+        assert metrics[f"{key}_low"] - 1e-6 <= metrics[key] <= metrics[f"{key}_high"] + 1e-6
+    rows = read_jsonl(trained / "predictions.jsonl")
+    truth, network = [row["label"] for row in rows], [row["baselines"]["network"] for row in rows]
+    assert metrics["baseline/network/macro_f1"] == pytest.approx(f1_score(truth, network, average="macro"))
+    assert metrics["baseline/network/accuracy"] == pytest.approx(accuracy_score(truth, network))
+    assert metrics["test/class/food/rows"] == 3
+    for file in (trained / "model").rglob("*.*"):
+        assert file.suffix in (".json", ".safetensors") or file.name == "README.md"
+        assert str(trained.parent.parent).encode() not in file.read_bytes()
+
+
+@pytest.mark.parametrize(("owner", "name"), [(LinearEnsemble, "save"), (evaluation, "write_json")])
+def test_a_full_disk_leaves_nothing_that_looks_complete(owner, name, fit):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(owner, name, full)
+        assert "No space left" in fit(ok=False).error
+    assert not Path("run/metrics.json").exists() and Path("run/model").exists() == (owner is evaluation)
+    assert "Resuming" in fit().err
+
+
+def test_a_network_that_diverged_is_not_shipped(fit):
+    assert "diverged" in fit("--model.learning_rate=1e30", "--data.batch_size=4", ok=False).error
+    assert not Path("run/model").exists()
+
+
+def test_a_disk_that_fills_while_the_model_is_saved_is_one_message(fit, monkeypatch):
+    import resource
+
+    from textpare.classifier.model import MinimizedClassifier
+
+    save, limits = MinimizedClassifier.save, resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def cramped(model, folder):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+        try:
+            save(model, folder)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    monkeypatch.setattr(MinimizedClassifier, "save", cramped)
+    assert "too large" in fit(ok=False).error and not Path("run/model").exists()
+
+
+def test_a_shape_that_cannot_be_served_names_what_can(fit, fit_icl, cli):
+    write_jsonl("tags.jsonl", TAG_ROWS)
+    missing = "--model.backbone=never/loaded"
+    assert "--config classifier" in fit_icl("--data.train=tags.jsonl", missing, ok=False).error
+    assert "--config icl" in fit("--data.labels=[a, b]", missing, ok=False).error
+    assert re.search(
+        r"line \d+: .*--data.task multi_label",
+        fit("--data.train=tags.jsonl", "--data.task=regression", missing, ok=False).error,
+    )
+    tiny.write_csv("marks.csv", [{"text": "a", "x": 1, "y": 0}, {"text": "b", "x": "maybe", "y": 1}])
+    assert (
+        "line 3: 'x' has 'maybe'" in fit("--data.train=marks.csv", "--data.label_column=x,y", missing, ok=False).error
+    )
+    fit_icl()
+    assert (
+        "--config classifier"
+        in cli("predict", "--run=run", "--input=topics.csv", "--output=o.csv", "--out_of_scope", ok=False).error
+    )
