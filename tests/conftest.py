@@ -130,7 +130,8 @@ def fake_gpu(monkeypatch):
     """A stand-in for the driver, and `sys`, through which a module that is given it finds a torch that uses it."""
     import pynvml
 
-    waits, process = [], SimpleNamespace(pid=os.getpid(), usedGpuMemory=9 * 2**20)
+    waits = []
+    process = SimpleNamespace(pid=os.getpid(), usedGpuMemory=9 * 2**20)
     cuda = SimpleNamespace(
         is_initialized=lambda: True,
         memory_allocated=lambda: 2**20,

@@ -35,11 +35,10 @@ def convert():
 
     if (path := TOOLS / "smollm2.gguf").exists():
         return path
-    model, tokenizer = (
-        AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32),
-        AutoTokenizer.from_pretrained(MODEL),
-    )
-    config, bpe = model.config, json.loads(tokenizer.backend_tokenizer.to_str())["model"]
+    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+    tokenizer = AutoTokenizer.from_pretrained(MODEL)
+    config = model.config
+    bpe = json.loads(tokenizer.backend_tokenizer.to_str())["model"]
     with atomic(path) as scratch:
         writer = gguf.GGUFWriter(scratch, "llama")
         writer.add_context_length(config.max_position_embeddings)

@@ -63,7 +63,9 @@ def public_surface():
         lines += [f"textpare {verb} {flag}" for action in actions for flag in action.option_strings or [action.dest]]
     packages = tomllib.loads((tiny.CLI.parent / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     modules = [
-        found.name for name in packages for found in pkgutil.iter_modules(import_module(name).__path__, f"{name}.")
+        module_info.name
+        for name in packages
+        for module_info in pkgutil.iter_modules(import_module(name).__path__, f"{name}.")
     ]
     for name in packages + modules:
         module = import_module(name)
@@ -78,13 +80,15 @@ def public_surface():
 def _parameters(name, value):
     if not callable(value) or (isinstance(value, type) and issubclass(value, Exception)):
         return []
-    found = list(inspect.signature(value).parameters.values())
-    if isinstance(value, type) and found[-1].kind is inspect.Parameter.VAR_KEYWORD:
-        found += inspect.signature(value.__base__).parameters.values()
+    signature_parameters = list(inspect.signature(value).parameters.values())
+    if isinstance(value, type) and signature_parameters[-1].kind is inspect.Parameter.VAR_KEYWORD:
+        signature_parameters += inspect.signature(value.__base__).parameters.values()
     return [
-        f"{name}({place}: {one.name})" if one.kind is one.POSITIONAL_OR_KEYWORD else f"{name}({one.name})"
-        for place, one in enumerate(found)
-        if one.kind is not one.VAR_KEYWORD
+        f"{name}({index}: {parameter.name})"
+        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+        else f"{name}({parameter.name})"
+        for index, parameter in enumerate(signature_parameters)
+        if parameter.kind is not parameter.VAR_KEYWORD
     ]
 
 
@@ -97,7 +101,7 @@ def answers(folder, kind):
     model = textpare.load(folder / kind, **locations(folder, kind))
     rows = [(text, TEXTS[2]) for text in TEXTS] if model.columns.pair else TEXTS
     flat = " ".join if model.task.several_a_row else lambda answer: answer
-    return [[flat(found.prediction), found.confidence, found.status, found.text] for found in model.predict(rows)]
+    return [[flat(row.prediction), row.confidence, row.status, row.text] for row in model.predict(rows)]
 
 
 @patch("textpare.in_context.selection._ties", lambda trial, best: trial.method.fused)  # a fused model has every file
@@ -108,14 +112,15 @@ def write_models(folder):
         tiny.llm(folder / "llm", "t5")
         tiny.write_csv(
             folder / "rows.csv",
-            [row | {"other": "a new goal", "stars": at % 3} for at, row in enumerate(tiny.topic_rows(30))],
+            [row | {"other": "a new goal", "stars": index % 3} for index, row in enumerate(tiny.topic_rows(30))],
         )
     for kind, flags in KINDS.items():
         if (folder / kind).exists():
             continue
         named = [f"--data.{name}={path}" for name, path in locations(folder, kind).items()]
         with tempfile.TemporaryDirectory() as scratch:
-            os.environ["TEXTPARE_CACHE"], run = scratch, Path(scratch, "run")
+            os.environ["TEXTPARE_CACHE"] = scratch
+            run = Path(scratch, "run")
             common = [f"--model.backbone={folder / 'encoder'}", f"--data.train={folder / 'rows.csv'}", f"--run={run}"]
             assert main(["fit", *flags, *named, *common, "--trainer.logger=false"]) == 0
             for part in ("model", "splits"):

@@ -89,7 +89,8 @@ class ScriptedServer(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.script, self.asked = truthful, []
+        self.script = truthful
+        self.asked = []
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
 
     def __enter__(self):
@@ -109,14 +110,19 @@ class Handler(BaseHTTPRequestHandler):
         if reply is DROP:
             return
         if isinstance(reply, Failure):
-            status, headers, body = reply.status, reply.headers, {"error": {"message": reply.message}}
+            status = reply.status
+            headers = reply.headers
+            body = {"error": {"message": reply.message}}
         else:
             texts = reply if isinstance(reply, list) else [reply]
             choices = [
-                one if isinstance(one, dict) else {"message": {"role": "assistant", "content": one}} for one in texts
+                choice if isinstance(choice, dict) else {"message": {"role": "assistant", "content": choice}}
+                for choice in texts
             ]
             usage = {"prompt_tokens": len(asked.prompt.split()), "completion_tokens": 1}
-            status, headers, body = 200, {}, {"choices": choices, "usage": usage}
+            status = 200
+            headers = {}
+            body = {"choices": choices, "usage": usage}
         with suppress(ConnectionError):
             self.send_response(status)
             for name, value in {"Content-Type": "application/json", **headers}.items():

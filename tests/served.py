@@ -26,10 +26,10 @@ LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": 
 
 def until(condition, seconds=120):
     end = time.monotonic() + seconds
-    while not (found := condition()):
+    while not (result := condition()):
         assert time.monotonic() < end, "It never came true."
         time.sleep(0.02)
-    return found
+    return result
 
 
 @dataclass

@@ -24,9 +24,9 @@ def test_the_real_models_replies_are_read_rightly(answering, url):
     replies = {}
     requests = [Request("", f"What is the capital of {country}?", CITIES) for country in ("Germany", "France", "Italy")]
     ServerLLM("smollm2", url, answering).answer(requests, replies.__setitem__)
-    assert tuple(parse_choice(replies[place].text, CITIES) for place in range(3)) == CITIES
+    assert tuple(parse_choice(replies[index].text, CITIES) for index in range(3)) == CITIES
     if answering == "score":
-        assert [int(np.argmax(replies[place].logprobs)) for place in range(3)] == [0, 1, 2]
+        assert [int(np.argmax(replies[index].logprobs)) for index in range(3)] == [0, 1, 2]
 
 
 @pytest.mark.parametrize("answering", ["score", "generate"])

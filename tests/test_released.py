@@ -13,7 +13,8 @@ STORED = [(version, kind) for version in VERSIONS for kind in released.KINDS if 
 
 
 def test_the_public_names_and_flags_are_those_of_the_snapshot():
-    promised, offered = set(released.SNAPSHOT.read_text().splitlines()), released.public_surface()
+    promised = set(released.SNAPSHOT.read_text().splitlines())
+    offered = released.public_surface()
     assert not promised - offered, "These were released, and must stay."
     assert not offered - promised, "These are new. If they are meant to be public, run: python -m tests.released"
 
@@ -30,12 +31,16 @@ def test_a_stored_run_is_tested_again_and_its_config_parses(cli, monkeypatch, tm
     monkeypatch.chdir(folder := shutil.copytree(released.FIXTURES / f"format_{version}", tmp_path / "stored"))
     flags = [f"--{name}={path}" for name, path in released.locations(folder, kind).items()]
     cli("test", "--run", kind, *flags)
-    then, now = (tiny.read_json(folder / kind / place / "metrics.json") for place in ("", "evals/test-1"))
+    then, now = (tiny.read_json(folder / kind / subfolder / "metrics.json") for subfolder in ("", "evals/test-1"))
     scores = [name for name in then if name.startswith(("test/", "baseline/")) and "flagged" not in name]
     assert {name: now[name] for name in scores} == pytest.approx({name: then[name] for name in scores}, abs=1e-4)
     if kind == "generation":  # whose stored scores are all 0, so score it against what it is known to write
         written = [answer[0] for answer in tiny.read_json(folder / kind / "answers.json")]
-        rows = [{"text": text, "label": own} for text, own in zip(released.TEXTS, written, strict=True) if text and own]
+        rows = [
+            {"text": text, "label": target}
+            for text, target in zip(released.TEXTS, written, strict=True)
+            if text and target
+        ]
         cli("test", "--run", kind, "--input", tiny.write_csv("own.csv", rows), *flags)
         assert tiny.read_json(folder / kind / "evals/test-2/metrics.json")["test/rouge1_f1"] == pytest.approx(1)
     assert TextpareCLI("fit", [f"{kind}/config.yaml"], []).model.backbone == "encoder"

@@ -39,18 +39,20 @@ CHAT = (
 
 def topic_rows(count, labels=("food", "sport", "tech"), filler=12, seed=0):
     """Each text has three words of its topic among the filler. Any label names stand for the topics in turn."""
-    chance, rows = random.Random(seed), []
+    chance = random.Random(seed)
+    rows = []
     for number in range(count):
-        place = number % len(labels)
-        words = chance.choices(FILLER, k=filler) + chance.choices(list(TOPICS.values())[place % 4], k=3)
+        index = number % len(labels)
+        words = chance.choices(FILLER, k=filler) + chance.choices(list(TOPICS.values())[index % 4], k=3)
         chance.shuffle(words)
-        rows.append({"text": " ".join(words) + ".", "label": labels[place]})
+        rows.append({"text": " ".join(words) + ".", "label": labels[index]})
     return rows
 
 
 def tag_rows(count, filler=8):
     """Each text has two words of each of its tags, of which it has from none to three."""
-    chance, rows = random.Random(0), []
+    chance = random.Random(0)
+    rows = []
     for _ in range(count):
         tags = [topic for topic in list(TOPICS)[:3] if chance.random() < 0.4]
         words = chance.choices(FILLER, k=filler) + [word for tag in tags for word in chance.sample(TOPICS[tag], 2)]
@@ -60,7 +62,8 @@ def tag_rows(count, filler=8):
 
 def score_rows(count):
     """From 1 to 5, by how many of a text's four telling words are about food and not sport."""
-    chance, rows = random.Random(0), []
+    chance = random.Random(0)
+    rows = []
     for number in range(count):
         words = chance.choices(TOPICS["food"], k=number % 5) + chance.choices(TOPICS["sport"], k=4 - number % 5)
         rows.append({"text": " ".join(words + chance.choices(FILLER, k=6)), "label": 1 + number % 5})
@@ -109,7 +112,8 @@ def wordpiece():
     words = [*FILLER, *TOPICS, *(word for words in TOPICS.values() for word in words), "or"]
     pieces = dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", *characters, *(f"##{c}" for c in characters), *words])
     tokenizer = Tokenizer(models.WordPiece({piece: n for n, piece in enumerate(pieces)}, unk_token="[UNK]"))
-    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
+    tokenizer.normalizer = normalizers.BertNormalizer()
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
     return tokenizer
 
@@ -118,8 +122,10 @@ def byte_level():
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
     tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-    special, alphabet = ["<pad>", "<|end|>", "<|start|>"], pre_tokenizers.ByteLevel.alphabet()
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    special = ["<pad>", "<|end|>", "<|start|>"]
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(
         vocab_size=400, special_tokens=special, initial_alphabet=alphabet, show_progress=False
     )
@@ -264,7 +270,8 @@ def write_jsonl(path, rows):
 
 
 def pair_rows(count, filler=3):
-    chance, rows = random.Random(0), []
+    chance = random.Random(0)
+    rows = []
     for number in range(count):
         first, second = chance.sample(sum(TOPICS.values(), []), 2)
         texts = [
@@ -277,7 +284,9 @@ def pair_rows(count, filler=3):
 def noise_rows(count, words):
     chance = random.Random(0)
     vocabulary = ["".join(chance.choices("abcdefghijklmnop", k=6)) for _ in range(3000)]
-    return [{"text": " ".join(chance.choices(vocabulary, k=words)), "label": "abcd"[at % 4]} for at in range(count)]
+    return [
+        {"text": " ".join(chance.choices(vocabulary, k=words)), "label": "abcd"[index % 4]} for index in range(count)
+    ]
 
 
 FOUR_TOPICS = tuple(TOPICS)

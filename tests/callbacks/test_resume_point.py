@@ -18,11 +18,11 @@ LONGER = ["--trainer.max_epochs=3", "--data.batch_size=8", "--model.freeze=null"
 
 
 class Interrupter(Callback):
-    at = None
+    stop_step = None
     steps = []
 
     def on_train_batch_start(self, trainer, *_):
-        if trainer.global_step == self.at:
+        if trainer.global_step == self.stop_step:
             raise KeyboardInterrupt
         self.steps.append(trainer.global_step)
 
@@ -34,18 +34,18 @@ def weights(run):
     return load_file(f"{run}/model/network/weights.safetensors")
 
 
-@pytest.mark.parametrize("at", [4, 9, 13])
-def test_a_resumed_run_ends_as_an_uninterrupted_one(at, fit, monkeypatch):
+@pytest.mark.parametrize("stop_step", [4, 9, 13])
+def test_a_resumed_run_ends_as_an_uninterrupted_one(stop_step, fit, monkeypatch):
     flags = [*LONGER, f"--trainer.callbacks={__name__}.Interrupter"]
     monkeypatch.setattr(ResumePoint, "seconds", 0)
     monkeypatch.setattr(Interrupter, "steps", whole := [])
     fit(*flags, "--run=whole")
     monkeypatch.setattr(Interrupter, "steps", resumed := [])
-    monkeypatch.setattr(Interrupter, "at", at)
+    monkeypatch.setattr(Interrupter, "stop_step", stop_step)
     stopped = fit(*flags, ok=False)
     assert stopped.status == 130 and "Repeat the same command" in stopped.err
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    monkeypatch.setattr(Interrupter, "at", None)
+    monkeypatch.setattr(Interrupter, "stop_step", None)
     checkpoint = torch.load("run/checkpoints/last.ckpt")
     checkpoint["callbacks"]["PhaseTimer"]["training"]["seconds"] += 1000
     torch.save(checkpoint, "run/checkpoints/last.ckpt")

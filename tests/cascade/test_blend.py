@@ -22,12 +22,11 @@ def test_the_blend_finds_the_true_scale_and_drops_noise():
 
 
 def test_fused_weights_are_drawn_together_only_where_the_rows_cannot_tell():
-    chance, fuser = np.random.default_rng(0), ScoreFuser(Regression(low=0, high=5))
+    chance = np.random.default_rng(0)
+    fuser = ScoreFuser(Regression(low=0, high=5))
     signal = chance.uniform(0, 5, 80)
-    truth, twin, noise = (
-        signal + chance.normal(0, 0.6, 80),
-        signal + chance.normal(0, 0.05, 80),
-        chance.uniform(0, 5, 80),
-    )
+    truth = signal + chance.normal(0, 0.6, 80)
+    twin = signal + chance.normal(0, 0.05, 80)
+    noise = chance.uniform(0, 5, 80)
     assert fuser.fit(twin, signal, truth).weights == pytest.approx({"llm": 0.5, "cheap": 0.5}, abs=0.06)
     assert fuser.fit(noise, signal, truth).weights == pytest.approx({"llm": 0, "cheap": 1}, abs=0.12)

@@ -21,7 +21,8 @@ from textpare.context.minimizer import Minimizer
 
 def unsure_rows(count, seed=0):
     """A third of the rows say nothing of their label."""
-    rows, chance = tiny.topic_rows(count, filler=80, seed=seed), random.Random(seed)
+    rows = tiny.topic_rows(count, filler=80, seed=seed)
+    chance = random.Random(seed)
     for row in chance.sample(rows, count // 3):
         row["text"] = " ".join(chance.choices(tiny.FILLER, k=80))
     return rows
@@ -40,22 +41,31 @@ def cascade(fit):
 
 
 def test_only_unsure_rows_are_minimized_and_sent(cascade, cli, monkeypatch):
-    metrics, rows = read_json("run/metrics.json"), read_jsonl("run/predictions.jsonl")
-    texts, model, minimized, minimize = [row["text"] for row in rows], textpare.load("run"), [], Minimizer.minimize
+    metrics = read_json("run/metrics.json")
+    rows = read_jsonl("run/predictions.jsonl")
+    texts = [row["text"] for row in rows]
+    model = textpare.load("run")
+    minimized = []
+    minimize = Minimizer.minimize
     monkeypatch.setattr(
-        Minimizer, "minimize", lambda self, some, **more: minimized.extend(some) or minimize(self, some, **more)
+        Minimizer, "minimize", lambda self, batch, **more: minimized.extend(batch) or minimize(self, batch, **more)
     )
-    found = model.predict(texts, min_confidence=1)
-    sent = [one.stage == "network" for one in found]
+    answers = model.predict(texts, min_confidence=1)
+    sent = [answer.stage == "network" for answer in answers]
     assert minimized == [text for text, asked in zip(texts, sent, strict=True) if asked]
     assert 0.1 < metrics["cascade/network_share"] == np.mean(sent) < 0.6
     assert f"sends {np.mean(sent):.1%}" in cascade.out and "difference/full/macro_f1_low" in metrics
-    assert [one.confidence for one in found] == pytest.approx([row["confidence"] for row in rows], abs=1e-5)
+    assert [answer.confidence for answer in answers] == pytest.approx([row["confidence"] for row in rows], abs=1e-5)
     full = model.predict(texts, cascade=False)
-    assert [one.prediction for one in full] == [row["baselines"]["full"] for row in rows]
-    assert [one.text for one in found] == [one.text for one in full] == [row["pared_text"] for row in rows]
+    assert [answer.prediction for answer in full] == [row["baselines"]["full"] for row in rows]
+    assert (
+        [answer.text for answer in answers] == [answer.text for answer in full] == [row["pared_text"] for row in rows]
+    )
     tiny.write_csv("new.csv", [{"text": text} for text in texts])
-    for flags, stages in (([], [one.stage for one in found]), (["--cascade", "false"], ["network"] * len(texts))):
+    for flags, stages in (
+        ([], [answer.stage for answer in answers]),
+        (["--cascade", "false"], ["network"] * len(texts)),
+    ):
         cli(
             "predict",
             "--run=run",
@@ -67,15 +77,16 @@ def test_only_unsure_rows_are_minimized_and_sent(cascade, cli, monkeypatch):
             *flags,
         )
         assert [(row["stage"], row["pared_text"]) for row in read_csv("out.csv")] == list(
-            zip(stages, (one.text for one in full), strict=True)
+            zip(stages, (answer.text for answer in full), strict=True)
         )
 
 
 def test_a_rows_answer_does_not_depend_on_its_neighbours(cascade, cli):
     cli("export", "--run=run", "--output=small", "--int8")
-    model, texts = textpare.load("small"), [row["text"] + f" new{at}" for at, row in enumerate(unsure_rows(40, seed=1))]
+    model = textpare.load("small")
+    texts = [row["text"] + f" new{index}" for index, row in enumerate(unsure_rows(40, seed=1))]
     together = model.predict(texts)
-    assert {one.stage for one in together} == {"linear", "network"}
+    assert {answer.stage for answer in together} == {"linear", "network"}
     assert together == [model.predict([text])[0] for text in texts] == model.predict(texts[::-1])[::-1]
 
 
@@ -84,8 +95,8 @@ def test_a_text_that_was_not_minimized_yet_is_there_in_every_form(cascade):
         return textpare.load("run").predict(["bread soup cheese"])[0]
 
     assert sure().stage == "linear"
-    for found in (vars(sure()), asdict(sure()), vars(pickle.loads(pickle.dumps(sure())))):
-        assert json.loads(json.dumps(found))["text"] == "bread soup cheese"
+    for fields in (vars(sure()), asdict(sure()), vars(pickle.loads(pickle.dumps(sure())))):
+        assert json.loads(json.dumps(fields))["text"] == "bread soup cheese"
 
 
 def test_the_network_loads_only_when_a_row_needs_it_and_fast_has_none(cascade, fit, cli):
@@ -105,7 +116,7 @@ assert main(["predict", "--run=fast", "--input=topics.csv", "--output=out.csv", 
 models = [textpare.load(name) for name in ("run", "copy")]
 shutil.rmtree("run")
 for model in models:
-    assert [one.status for one in model.predict(["bread soup cheese", " "])] == ["ok", "empty_text"]
+    assert [answer.status for answer in model.predict(["bread soup cheese", " "])] == ["ok", "empty_text"]
 assert not {"torch", "lightning", "transformers", "onnxruntime", "sklearn"} & set(sys.modules)
 assert models[0].predict(["the"], cascade=False)[0].stage == "network"
 """
@@ -138,7 +149,8 @@ def test_fusion_beats_both_sides_and_only_unsure_rows_need_the_llm(fit_icl, serv
         "--data.test_share=0.2",
         config="icl",
     )
-    metrics, rows = read_json("run/metrics.json"), read_jsonl("run/predictions.jsonl")
+    metrics = read_json("run/metrics.json")
+    rows = read_jsonl("run/predictions.jsonl")
     assert (
         metrics["test/accuracy"]
         > 0.9
@@ -153,7 +165,7 @@ def test_fusion_beats_both_sides_and_only_unsure_rows_need_the_llm(fit_icl, serv
 def test_icl_asks_only_about_the_rows_that_it_doubts(fit_icl, server, cli):
     """Half of the texts say their topic only in a way that the cheap side cannot learn."""
     rows = tiny.topic_rows(300)
-    hidden = {f"{' '.join(tiny.FILLER[:6])} {at}": row["label"] for at, row in enumerate(tiny.topic_rows(150))}
+    hidden = {f"{' '.join(tiny.FILLER[:6])} {index}": row["label"] for index, row in enumerate(tiny.topic_rows(150))}
     rows += [{"text": text, "label": label} for text, label in hidden.items()]
     server.script = lambda asked: asked.answer_for(hidden[asked.text]) if asked.text in hidden else truthful(asked)
     assert "of these rows to the LLM" in fit_icl("--data.train", tiny.write_csv("rows.csv", rows), config="icl").out

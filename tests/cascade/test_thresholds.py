@@ -11,13 +11,16 @@ from textpare.tasks.classes import Classification
 
 @pytest.mark.parametrize("points", [0.3, 2])
 def test_the_threshold_keeps_its_budget_on_new_rows(points):
-    task, generator = Classification(list("abc")), np.random.default_rng(0)
+    task = Classification(list("abc"))
+    generator = np.random.default_rng(0)
 
     def rows(count):
         first = 3 * generator.normal(size=(count, 3))
         return first, first + generator.normal(size=(count, 3))
 
-    (first, full), losses, shares = rows(50_000), [], []
+    (first, full) = rows(50_000)
+    losses = []
+    shares = []
     for _ in range(100):
         stays = task.margins(first) >= fit_threshold(*rows(200), task, points)
         chances = softmax(full, axis=1)

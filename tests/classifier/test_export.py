@@ -14,11 +14,11 @@ KINDS = ["bert", "distilbert", "roberta", "albert", "xlnet", "xlm-roberta", "ele
 
 
 def assert_same(run, export, tolerance=1e-4):
-    for one, other in zip(
+    for original, exported in zip(
         *(textpare.load(model).predict(TEXTS, cascade=False) for model in (run, export)), strict=True
     ):
-        assert other.probabilities == pytest.approx(one.probabilities, abs=tolerance)
-        assert (other.text, other.status) == (one.text, one.status)
+        assert exported.probabilities == pytest.approx(original.probabilities, abs=tolerance)
+        assert (exported.text, exported.status) == (original.text, original.status)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -41,7 +41,8 @@ def test_an_int8_answer_does_not_depend_on_the_other_rows(cli, trained):
 
 
 def test_a_trace_that_is_wrong_gives_way_to_the_other_exporter_and_then_to_an_error(cli, trained, monkeypatch):
-    write, wrong = exporting._write, {False}
+    write = exporting._write
+    wrong = {False}
 
     def spoiled(network, example, file, dynamo):
         network.head.bias.data += float(dynamo in wrong)
@@ -68,8 +69,16 @@ def test_pairs_share_the_budget_and_export(kind, fit, cli):
     assert read_json("run/metrics.json")["test/accuracy"] > 0.85
     cli("export", "--run=run", "--output=made")
     pairs = [("soup", "the goal " * 50), ("the goal " * 50, "a chip " * 50), ("soup", None)]
-    found, exported = (textpare.load(folder).predict(pairs, cascade=False) for folder in ("run", "made"))
-    assert [one.confidence for one in exported] == pytest.approx([one.confidence for one in found], abs=1e-4)
+    answers, exported = (textpare.load(folder).predict(pairs, cascade=False) for folder in ("run", "made"))
+    assert [answer.confidence for answer in exported] == pytest.approx(
+        [answer.confidence for answer in answers], abs=1e-4
+    )
     budget = textpare.load("run").second.minimizer.budget
-    assert all(22 <= len(ids) <= 24 for ids in budget.encode([tuple(one.text.split(" | ")) for one in found[:2]]))
-    assert found[0].text.startswith("soup | the goal") and "a chip" in found[1].text and found[2].status == "empty_text"
+    assert all(
+        22 <= len(ids) <= 24 for ids in budget.encode([tuple(answer.text.split(" | ")) for answer in answers[:2]])
+    )
+    assert (
+        answers[0].text.startswith("soup | the goal")
+        and "a chip" in answers[1].text
+        and answers[2].status == "empty_text"
+    )

@@ -30,14 +30,14 @@ def test_a_moved_model_gives_the_same_probabilities_in_a_new_process(fit, tmp_pa
     texts = [row["text"] for row in rows]
     code = (
         "import json, textpare; models = map(textpare.load, ['moved-plain', 'moved-lora']); "
-        f"print(json.dumps([[vars(found) for found in model.predict({texts})] for model in models]))"
+        f"print(json.dumps([[vars(answer) for answer in model.predict({texts})] for model in models]))"
     )
-    for confidences, found in zip(
+    for confidences, answers in zip(
         wanted, json.loads(subprocess.check_output([sys.executable, "-c", code])), strict=True
     ):
-        assert [row["confidence"] for row in found] == pytest.approx(confidences, abs=1e-5)
-        assert [row["prediction"] for row in found] == [row["label"] for row in rows]
-        for row in found:
+        assert [row["confidence"] for row in answers] == pytest.approx(confidences, abs=1e-5)
+        assert [row["prediction"] for row in answers] == [row["label"] for row in rows]
+        for row in answers:
             assert sorted(row["probabilities"]) == sorted(labels)
             assert max(row["probabilities"], key=row["probabilities"].get) == row["prediction"]
 
@@ -57,8 +57,8 @@ def test_a_model_and_its_export_travel_to_another_process_without_their_folder(f
     models = [textpare.load(folder) for folder in ("run", "small")]
     for folder in ("run", "small"):
         Path(folder).rename(f"{folder}-gone")
-    found = joblib.Parallel(2)(joblib.delayed(model.predict)(NEW_ROWS) for model in models)
-    for model, answers in zip(models, found, strict=True):
+    parallel_answers = joblib.Parallel(2)(joblib.delayed(model.predict)(NEW_ROWS) for model in models)
+    for model, answers in zip(models, parallel_answers, strict=True):
         assert [row.confidence for row in answers] == pytest.approx([row.confidence for row in model.predict(NEW_ROWS)])
         assert pickle.loads(pickle.dumps(model)).predict(NEW_ROWS) == model.predict(NEW_ROWS)
 
@@ -73,7 +73,7 @@ def test_a_row_of_no_class_is_flagged_and_few_others_are(preset, fit, cli):
         "--data.validation_share=0.4",
     )
     cli("export", "--run=run", "--output=made", "--int8")
-    strange = [{"text": " ".join(TOPICS["travel"][at:] + ["zq", "xj"])} for at in range(5)]
+    strange = [{"text": " ".join(TOPICS["travel"][index:] + ["zq", "xj"])} for index in range(5)]
     tiny.write_csv(
         "new.csv", strange + [{"text": row["text"]} for row in tiny.topic_rows(300, filler=3, seed=1)] + [{"text": ""}]
     )
@@ -93,7 +93,9 @@ def test_few_labels_all_train_and_names_and_descriptions_count(preset, fit):
     result = fit("--config", preset, "--data.train=few.csv", "--data.descriptions={food: ticket flight}")
     assert "15 train, 0 validation, 0 test" in result.err and "cross-validated" in result.out
     assert read_json("run/metrics.json")["val/rows"] == 15
-    assert [one.baselines["linear"] for one in textpare.load("run").predict(["beach hotel", "flight ticket"])] == [
+    assert [
+        answer.baselines["linear"] for answer in textpare.load("run").predict(["beach hotel", "flight ticket"])
+    ] == [
         "hotel_beach",
         "food",
     ]

@@ -17,15 +17,18 @@ def audit(cli, backbone):
 
 
 def test_audit_finds_spoiled_labels_and_keeps_every_row(audit):
-    rows = [{"id": at} | row for at, row in enumerate(tiny.topic_rows(240))]
-    for at in range(0, 240, 30):
-        rows[at]["label"] = "tech"
-    rows[7]["label"], rows[8]["text"] = "", ""
+    rows = [{"id": index} | row for index, row in enumerate(tiny.topic_rows(240))]
+    for index in range(0, 240, 30):
+        rows[index]["label"] = "tech"
+    rows[7]["label"] = ""
+    rows[8]["text"] = ""
     rows.append(rows[1] | {"id": 240, "text": "Fwd: " + rows[1]["text"], "label": "food"})
     result = audit(tiny.write_csv("rows.csv", rows), "audit.csv")
-    found = read_csv("audit.csv")
-    assert [int(row["id"]) for row in found] == list(range(241)) and found[7]["doubt"] == found[8]["suggestion"] == ""
-    doubted = sorted((row for row in found if row["doubt"]), key=lambda row: -float(row["doubt"]))[:9]
+    audited = read_csv("audit.csv")
+    assert [int(row["id"]) for row in audited] == list(range(241)) and audited[7]["doubt"] == audited[8][
+        "suggestion"
+    ] == ""
+    doubted = sorted((row for row in audited if row["doubt"]), key=lambda row: -float(row["doubt"]))[:9]
     assert {int(row["id"]) for row in doubted} == set(range(0, 241, 30)) and float(doubted[4]["doubt"]) > 0.5
     assert {row["suggestion"] for row in doubted if row["id"] != "240"} == {"food"}
     assert "1 texts have copies with conflicting labels" in result.out and "3, 242" in result.out
@@ -46,9 +49,13 @@ def test_audit_names_the_classes_that_cannot_be_told_apart(audit):
 def test_audit_serves_tags_and_scores(audit, shape):
     rows = tiny.tag_rows(300) if shape == "tags" else tiny.score_rows(300)
     if shape == "tags":
-        rows[at := next(at for at, row in enumerate(rows) if not row["label"])]["label"] = ["food", "sport", "tech"]
+        rows[index := next(index for index, row in enumerate(rows) if not row["label"])]["label"] = [
+            "food",
+            "sport",
+            "tech",
+        ]
     else:
-        rows[at := int(np.argmin([row["label"] for row in rows]))]["label"] = max(row["label"] for row in rows)
+        rows[index := int(np.argmin([row["label"] for row in rows]))]["label"] = max(row["label"] for row in rows)
     audit(write_jsonl("rows.jsonl", rows), "audit.jsonl")
     doubts = [row["doubt"] for row in read_jsonl("audit.jsonl")]
-    assert at in np.argsort(doubts)[-3:] and 0 <= min(doubts) <= max(doubts) <= 1
+    assert index in np.argsort(doubts)[-3:] and 0 <= min(doubts) <= max(doubts) <= 1

@@ -25,9 +25,9 @@ assert textpare.load("moved").predict(["bread and soup"], cascade=False)[0].pred
 assert not {{"torch", "lightning", "transformers"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
-    for found, wanted in zip(read_csv("found.csv"), read_csv("wanted.csv"), strict=True):
-        assert float(found.pop("confidence")) == pytest.approx(float(wanted.pop("confidence")), abs=1e-4)
-        assert found == wanted
+    for actual, wanted in zip(read_csv("found.csv"), read_csv("wanted.csv"), strict=True):
+        assert float(actual.pop("confidence")) == pytest.approx(float(wanted.pop("confidence")), abs=1e-4)
+        assert actual == wanted
     cli("test", "--run=moved", "--input", topics)
     assert read_json("runs/evals/test-1/metrics.json")["test/accuracy"] == 1
 

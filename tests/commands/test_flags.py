@@ -25,7 +25,8 @@ def test_an_output_replaces_nothing_that_was_read(fit, cli):
 
 @pytest.mark.parametrize("verb", ["predict", "minimize"])
 def test_an_output_never_replaces_an_input_or_an_earlier_result(verb, trained, cli, topics):
-    command, source = [verb, "--run", trained, "--input", topics], topics.read_bytes()
+    command = [verb, "--run", trained, "--input", topics]
+    source = topics.read_bytes()
     Path("link.csv").symlink_to(topics)
     assert "also the input" in cli(*command, "--output=link.csv", "--overwrite", ok=False).error
     Path("out.csv").write_text("earlier")

@@ -17,7 +17,8 @@ def test_minimize_with_a_recipe_or_a_run(trained, backbone, cli):
     result = cli(
         "minimize", "--input=long.csv", "--recipe=head", "--max_tokens=7", "--backbone", backbone, "--output=head.csv"
     )
-    source, minimized = read_csv("long.csv"), read_csv("head.csv")
+    source = read_csv("long.csv")
+    minimized = read_csv("head.csv")
     assert minimized == [row | {"text": " ".join(row["text"].split()[:5])} for row in source]
     before, after = (sum(len(row["text"]) for row in rows) for rows in (source, minimized))
     assert f"{1 - after / before:.1%} saved" in result.out
@@ -51,7 +52,8 @@ def test_a_text_without_features_falls_back_to_its_leading_tokens(recipe, minimi
 
 @pytest.mark.parametrize("recipe", ["first+last+nouns:3+rake:3+tfidf:3", "evidence", "head+tail"])
 def test_huge_and_degenerate_texts_are_analysed_within_bounds(recipe, minimize, monkeypatch):
-    lengths, annotate = [], annotation._annotate
+    lengths = []
+    annotate = annotation._annotate
 
     def noting(folder, layer, texts):
         lengths.extend(len(run) for text in texts for run in [text[::350], *text.split()])

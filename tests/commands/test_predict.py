@@ -44,7 +44,8 @@ def test_predict_has_one_row_for_each_row(cli, trained):
     )
     Path("gap.csv").write_text("text\nsoup\n\ngoal\n\n")
     (book := openpyxl.Workbook()).active.append(["text"])
-    book.active["A2"], book.active["A4"] = "soup", "goal"
+    book.active["A2"] = "soup"
+    book.active["A4"] = "goal"
     book.save("gap.xlsx")
     for name, statuses in (
         ("ticket.jsonl", ["ok"]),

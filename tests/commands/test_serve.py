@@ -19,16 +19,20 @@ def test_a_new_worker_has_the_model_that_was_started_and_none_outlives_the_serve
         server = psutil.Process(served.process.pid)
 
         def workers():
-            return [one for one in server.children() if one.status() != "zombie" and "spawn_main" in str(one.cmdline())]
+            return [
+                process
+                for process in server.children()
+                if process.status() != "zombie" and "spawn_main" in str(process.cmdline())
+            ]
 
-        until(lambda: all(one.num_threads() > 2 for one in workers()))  # both have started
+        until(lambda: all(process.num_threads() > 2 for process in workers()))  # both have started
         for worker in (first := workers()):
             worker.kill()
         psutil.wait_procs(first)
         assert len(first) == 2 and served.predict(["soup"])[0]["prediction"] == "food"
         last = workers()
         server.kill()
-        until(lambda: not any(one.is_running() and one.status() != "zombie" for one in last))
+        until(lambda: not any(process.is_running() and process.status() != "zombie" for process in last))
 
 
 def test_mistakes_at_the_start_and_the_warning_beyond_loopback(exported, cli, monkeypatch):
@@ -49,7 +53,7 @@ def test_mistakes_at_the_start_and_the_warning_beyond_loopback(exported, cli, mo
 def test_the_command_counts_across_workers_and_finishes_what_it_accepted(exported, workers):
     with as_command("--run", exported, "--workers", workers, "--show_stage") as served:
         with ThreadPoolExecutor(8) as pool:
-            assert all("stage" in found for (found,) in pool.map(served.predict, [["private soup"]] * 40))
+            assert all("stage" in answer for (answer,) in pool.map(served.predict, [["private soup"]] * 40))
         assert "stage" not in served.predict(["soup"], show_stage=False)[0]
         assert 'textpare_requests_total{code="200"} 41.0' in served.send("/metrics")[1]
         body = b'{"texts": ["private goal"]}'

@@ -36,7 +36,9 @@ def site(monkeypatch):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.pages, server.asked, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
+        server.pages = {}
+        server.asked = []
+        server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()

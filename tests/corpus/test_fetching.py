@@ -34,10 +34,13 @@ def test_a_rerun_asks_only_for_what_is_missing(site, corpus, monkeypatch):
     site.pages = {"/a/1": article(1), "/a/2": (404, {}), "/a/3": (503, {}), "/a/4": article(4)}
     with monkeypatch.context() as patch:
         page = fetching.Fetcher.page
-        patch.setattr(fetching.Fetcher, "page", lambda *at: interrupt() if at[1].endswith("4") else page(*at))
+        patch.setattr(
+            fetching.Fetcher, "page", lambda *arguments: interrupt() if arguments[1].endswith("4") else page(*arguments)
+        )
         assert corpus(ok=False).status == 130
     assert not Path("set.csv").exists()
-    site.pages["/a/3"], site.asked = article(3), []
+    site.pages["/a/3"] = article(3)
+    site.asked = []
     corpus()
     assert [path for path, _ in site.asked] == ["/robots.txt", "/a/3", "/a/4"]
     assert len(tiny.read_csv("set.csv")) == 3

@@ -54,15 +54,17 @@ def survey(delimiter=","):
         ["Progress", "Response ID", "Which team?", "What happened?"],
         ids,
     ]
-    return csv_text([*top, *([100, f"R_{at}", label, text] for at, (text, label) in enumerate(TOPIC_ROWS))], delimiter)
+    return csv_text(
+        [*top, *([100, f"R_{index}", label, text] for index, (text, label) in enumerate(TOPIC_ROWS))], delimiter
+    )
 
 
 def dataset(name, *flags):
     return TextpareCLI("fit", [], [f"--data.train={name}", *NO_SPLITS, *flags]).datamodule.dataset
 
 
-def rows_of(found):
-    return sorted((row.text, row.label) for row in found.train)
+def rows_of(splits):
+    return sorted((row.text, row.label) for row in splits.train)
 
 
 def save_and_read(name, content, *flags):
@@ -77,7 +79,8 @@ def delimited(rows=AWKWARD_ROWS, header=("text", "label"), above="", **dialect):
 
 
 def workbook(*sheets):
-    book, buffer = openpyxl.Workbook(), io.BytesIO()
+    book = openpyxl.Workbook()
+    buffer = io.BytesIO()
     for rows in sheets:
         sheet = book.create_sheet()
         for row in rows:

@@ -12,7 +12,7 @@ def test_a_guess_names_the_flag_that_changes_it(fit):
         csv_text(
             [
                 ["Summary", "Issue Type", "Description"],
-                *([f"{at} {text}", label, text] for at, (text, label) in enumerate(TOPIC_ROWS)),
+                *([f"{index} {text}", label, text] for index, (text, label) in enumerate(TOPIC_ROWS)),
             ]
         )
     )
@@ -28,14 +28,14 @@ def test_the_other_half_of_a_pair_is_named(second, fit):
         csv_text(
             [
                 ["question", second, "label"],
-                *([f"Is it about number {at}?", *row] for at, row in enumerate(TOPIC_ROWS)),
+                *([f"Is it about number {index}?", *row] for index, row in enumerate(TOPIC_ROWS)),
             ],
             "\t",
         )
     )
     assert "--data.pair_column" in fit("--data.train=pairs.tsv", "--dry_run", ok=False).err
-    found = dataset("pairs.tsv", "--data.text_column=question", f"--data.pair_column={second}")
-    assert sorted((row.text_pair, row.label) for row in found.train) == sorted(TOPIC_ROWS)
+    splits = dataset("pairs.tsv", "--data.text_column=question", f"--data.pair_column={second}")
+    assert sorted((row.text_pair, row.label) for row in splits.train) == sorted(TOPIC_ROWS)
 
 
 def test_a_row_that_may_describe_the_columns_is_named(dry_run):

@@ -13,7 +13,7 @@ from textpare.data.label_values import infer_task
 
 def test_minus_one_is_remarked_on_and_all_minus_one_is_no_labels(fit, cli, trained):
     Path("some.jsonl").write_text(
-        jsonl_text({"text": text, "label": at % 4 - 1} for at, (text, _) in enumerate(TOPIC_ROWS))
+        jsonl_text({"text": text, "label": index % 4 - 1} for index, (text, _) in enumerate(TOPIC_ROWS))
     )
     assert "'no label'" in fit("--data.train=some.jsonl", "--dry_run").err
     Path("withheld.jsonl").write_text(jsonl_text({"text": text, "label": -1} for text, _ in TOPIC_ROWS))
@@ -23,7 +23,7 @@ def test_minus_one_is_remarked_on_and_all_minus_one_is_no_labels(fit, cli, train
 
 def test_withheld_labels_are_known_though_some_training_rows_have_minus_one(dry_run):
     Path("some.jsonl").write_text(
-        jsonl_text({"text": text, "label": at % 4 - 1} for at, (text, _) in enumerate(TOPIC_ROWS))
+        jsonl_text({"text": text, "label": index % 4 - 1} for index, (text, _) in enumerate(TOPIC_ROWS))
     )
     Path("withheld.jsonl").write_text(jsonl_text({"text": text, "label": -1} for text, _ in TOPIC_ROWS))
     assert "has no labels" in dry_run("some.jsonl", "--data.test=withheld.jsonl").err

@@ -33,7 +33,7 @@ def test_duplicates_stay_on_one_side_and_given_overlap_is_reported(fit):
 
 def tripled(rows):
     forms = ("Case {number}: {text}", "Fwd: {text} #47", "{text} (order 1{number})")
-    return [row | {"text": form.format(number=4000 + at, **row)} for form in forms for at, row in enumerate(rows)]
+    return [row | {"text": form.format(number=4000 + index, **row)} for form in forms for index, row in enumerate(rows)]
 
 
 @pytest.mark.parametrize("words", [4, 12, 60])
@@ -77,8 +77,8 @@ def test_near_copies_share_the_teachers_fold():
     ],
 )
 def test_what_counts_as_a_copy(first, second, same):
-    one, other = grouped([Example(first), Example(second)])
-    assert (one.group is not None and one.group == other.group) == same
+    first_row, second_row = grouped([Example(first), Example(second)])
+    assert (first_row.group is not None and first_row.group == second_row.group) == same
 
 
 def test_near_copies_across_given_splits_are_reported(fit):
@@ -88,7 +88,9 @@ def test_near_copies_across_given_splits_are_reported(fit):
 
 
 def test_a_group_stays_on_one_side(fit):
-    rows = [row | {"Customer": f"c{at // 5}" if at < 180 else ""} for at, row in enumerate(tiny.topic_rows(200))]
+    rows = [
+        row | {"Customer": f"c{index // 5}" if index < 180 else ""} for index, row in enumerate(tiny.topic_rows(200))
+    ]
     customers = {row["text"]: row["Customer"] for row in rows}
     dataset = MinimizedData(train=tiny.write_csv("rows.csv", rows), group_column="customer").dataset
     sides = [{customers[text] for text in dataset.texts(split)} - {""} for split in ("train", "validation", "test")]

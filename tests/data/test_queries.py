@@ -16,7 +16,8 @@ def test_predict_reads_a_frames_rows(form, trained):
 
 
 def test_predict_takes_columns_and_missing_texts_and_refuses_the_rest(trained):
-    model, texts = textpare.load(trained), ["soup", None, float("nan"), pd.NA]
+    model = textpare.load(trained)
+    texts = ["soup", None, float("nan"), pd.NA]
     columns = [pd.Series(texts, dtype="string"), np.array(texts, object), pl.Series(["soup", None, None, None])]
     for given in (texts, iter(texts), *columns, pa.array(["soup", None, None, None]), pd.DataFrame({"any": texts})):
         assert [row.status for row in model.predict(given)] == ["ok", "empty_text", "empty_text", "empty_text"]

@@ -31,7 +31,9 @@ def test_predictions_train_a_model_and_a_label_cell_wins(fit, trained, cli):
 
 def test_missing_texts_and_labels(fit, cli):
     rows = tiny.topic_rows(30)
-    rows[1]["text"], rows[4]["label"], rows[6]["text"] = "", "", "  "
+    rows[1]["text"] = ""
+    rows[4]["label"] = ""
+    rows[6]["text"] = "  "
     notices = fit("--data.train", tiny.write_csv("holes.csv", rows)).err
     assert "2 rows with no text: line 3, 8" in notices and "1 rows with no label: line 6" in notices
     cli("predict", "--run=run", "--input=holes.csv", "--output=out.csv")

@@ -41,7 +41,9 @@ def test_splits_and_samples_are_stratified():
 
 
 def test_a_rare_tag_is_on_every_side():
-    rows = [Example(f"text {at}", ("common", f"rare{at % 9}") if at < 27 else ("common",)) for at in range(500)]
+    rows = [
+        Example(f"text {index}", ("common", f"rare{index % 9}") if index < 27 else ("common",)) for index in range(500)
+    ]
     for split in draw(rows, {"test": 0.1, "validation": 0.1}, seed=0).values():
         assert len({tag for row in split for tag in row.label}) == 10
 
@@ -49,5 +51,5 @@ def test_a_rare_tag_is_on_every_side():
 def test_validation_folds_share_no_row_and_leave_the_test_rows():
     tiny.write_csv("rows.csv", tiny.topic_rows(300))
     folds = [MinimizedData(train="rows.csv", validation_fold=fold).dataset for fold in range(4)]
-    assert len({text for one in folds for text in one.texts("validation")}) == 4 * 30
-    assert all(one.test == folds[0].test and len(one.train) == 240 for one in folds)
+    assert len({text for dataset in folds for text in dataset.texts("validation")}) == 4 * 30
+    assert all(dataset.test == folds[0].test and len(dataset.train) == 240 for dataset in folds)

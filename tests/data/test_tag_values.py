@@ -36,7 +36,7 @@ def test_tag_ids_are_not_scores(fit):
 )
 def test_joined_tags_are_told_from_names_and_decimal_commas(labels, joined, dry_run):
     Path("a.csv").write_text(
-        csv_text([["text", "label"], *([row[0], labels[at % len(labels)]] for at, row in enumerate(TOPIC_ROWS))])
+        csv_text([["text", "label"], *([row[0], labels[index % len(labels)]] for index, row in enumerate(TOPIC_ROWS))])
     )
     assert ("looks like tags" in dry_run("a.csv", ok=not joined).err) == joined
 
@@ -58,17 +58,15 @@ SPELLINGS = {
 def test_every_spelling_of_tags_gives_the_same_rows(spelling):
     cells, flags = SPELLINGS[spelling]
     tiny.write_csv("tags.csv", [{"text": row["text"]} | cells(row["label"]) for row in TAG_ROWS])
-    found, wanted = (
-        MinimizedData(train="tags.csv", **flags).dataset,
-        MinimizedData(train=write_jsonl("tags.jsonl", TAG_ROWS)).dataset,
-    )
-    assert (found.task, found.labels, found.train, found.test) == (
+    actual = MinimizedData(train="tags.csv", **flags).dataset
+    wanted = MinimizedData(train=write_jsonl("tags.jsonl", TAG_ROWS)).dataset
+    assert (actual.task, actual.labels, actual.train, actual.test) == (
         "multi_label",
         tuple(TAG_NAMES),
         wanted.train,
         wanted.test,
     )
-    assert len(found.train + found.validation + found.test) == 120 and () in found.labels_in("train")
+    assert len(actual.train + actual.validation + actual.test) == 120 and () in actual.labels_in("train")
 
 
 @pytest.mark.parametrize("spelling", [";", "#", "columns"])

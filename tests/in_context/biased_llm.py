@@ -18,7 +18,7 @@ def biased(label_bias=0.0):
 
     def script(asked):
         if not asked.is_final:
-            return with_logprobs({name: -3.0 * at for at, name in enumerate(asked.options)})
+            return with_logprobs({name: -3.0 * index for index, name in enumerate(asked.options)})
         return with_logprobs(
             {name: 2.0 * (name == topic_of(asked.text)) + label_bias * (name == "food") for name in asked.options}
         )

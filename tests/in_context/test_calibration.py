@@ -14,7 +14,7 @@ def test_calibration_is_fixed_at_fit_and_takes_out_a_label_bias(fit_four_topics,
     fit_four_topics(*flags, "--data.calibrate=true", "--run=calibrated")
     assert read_json("calibrated/metrics.json")["test/accuracy"] == 1
     model = textpare.load("calibrated")
-    assert [one.prediction for one in model.predict(["goal"] * 5 + ["soup"])] == ["sport"] * 5 + ["food"]
+    assert [answer.prediction for answer in model.predict(["goal"] * 5 + ["soup"])] == ["sport"] * 5 + ["food"]
 
 
 def test_calibration_needs_log_probabilities(fit_icl):
@@ -33,5 +33,5 @@ def test_labels_that_the_llm_confuses_share_a_group(fit_four_topics, server):
     )
     fit_four_topics("--data.groups=summed", "--data.grouping=confused")
     assert all(
-        twins[one] == other for one, other in (part.answers for part in textpare.load("run").asker.root.split(2))
+        twins[label] == other for label, other in (part.answers for part in textpare.load("run").asker.root.split(2))
     )

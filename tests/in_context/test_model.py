@@ -88,7 +88,8 @@ def test_a_model_with_a_local_llm_pickles_without_its_weights(retriever, cli, ba
         assert network.get_input_embeddings().weight.detach().numpy().tobytes() not in pickled
     if retriever == "ttf":
         tuned = [
-            one.demonstrations.retriever._embedder.embed(model.pool.examples) for one in (model, pickle.loads(pickled))
+            version.demonstrations.retriever._embedder.embed(model.pool.examples)
+            for version in (model, pickle.loads(pickled))
         ]
         assert tuned[0] == pytest.approx(tuned[1], abs=1e-6) and tuned[0] != pytest.approx(model.pool.vectors, abs=1e-6)
 
@@ -104,9 +105,10 @@ def test_with_few_rows_the_cheap_side_is_the_classes_centres():
     chance = np.random.default_rng(0)
     labels = np.arange(440) % 4
     vectors = unit(3 + chance.normal(size=(4, 64))[labels] + 2 * chance.normal(size=(440, 64))).astype(np.float32)
-    rows = [Example(f"row {at}", FOUR_TOPICS[label]) for at, label in enumerate(labels)]
-    everything, task = Rows(rows, vectors, rows), Classification(FOUR_TOPICS)
+    rows = [Example(f"row {index}", FOUR_TOPICS[label]) for index, label in enumerate(labels)]
+    everything = Rows(rows, vectors, rows)
+    task = Classification(FOUR_TOPICS)
     model, _ = fit_classes(everything.take(range(40)), task, None, None)
-    found = task.predictions(model.scores(everything.take(range(40, 440)))["no_llm"])
-    right = np.mean([one["prediction"] == row.label for one, row in zip(found, rows[40:], strict=True)])
-    assert right > 0.9 and np.mean([one["confidence"] for one in found]) == pytest.approx(right, abs=0.1)
+    answers = task.predictions(model.scores(everything.take(range(40, 440)))["no_llm"])
+    right = np.mean([answer["prediction"] == row.label for answer, row in zip(answers, rows[40:], strict=True)])
+    assert right > 0.9 and np.mean([answer["confidence"] for answer in answers]) == pytest.approx(right, abs=0.1)

@@ -31,16 +31,17 @@ def test_names_alone_give_a_model_and_no_score(fit_icl, cli, server):
 )
 def test_with_names_alone_enough_texts_tell_whether_to_ask(filler, texts, flags, share, fit_icl, server):
     """The texts are the descriptions' words, which even a random embedder matches unless filler drowns them."""
-    chance, words = random.Random(0), {name: TOPICS[name] for name in ("food", "sport", "tech")}
+    chance = random.Random(0)
+    words = {name: TOPICS[name] for name in ("food", "sport", "tech")}
     rows = [
         {"text": " ".join(chance.choices(FILLER, k=filler) + list(order)), "label": name}
-        for name, own in words.items()
-        for order in permutations(own)
+        for name, topic_words in words.items()
+        for order in permutations(topic_words)
     ]
     chance.shuffle(rows)
     tiny.write_csv("raw.csv", [{"text": row["text"]} for row in rows[:texts]])
     data = ["--data.train=raw.csv", "--data.test", tiny.write_csv("test.csv", rows[-60:])]
-    descriptions = json.dumps({name: " ".join(own) for name, own in words.items()})
+    descriptions = json.dumps({name: " ".join(topic_words) for name, topic_words in words.items()})
     fit_icl("--data.labels=[food, sport, tech]", f"--data.descriptions={descriptions}", *data, *flags, config="icl")
     metrics = read_json("run/metrics.json")
     assert metrics["cascade/llm_share"] == pytest.approx(share, abs=0.2) and metrics["test/accuracy"] > 0.9
@@ -52,8 +53,9 @@ def test_unlabelled_texts_draw_the_names_towards_their_clusters():
     from textpare.linear.vectors import unit
 
     generator = np.random.default_rng(0)
-    centres, truth = unit(generator.normal(size=(8, 32))), np.arange(800) % 8
-    names, texts = (unit(some + 0.22 * generator.normal(size=some.shape)) for some in (centres, centres[truth]))
+    centres = unit(generator.normal(size=(8, 32)))
+    truth = np.arange(800) % 8
+    names, texts = (unit(means + 0.22 * generator.normal(size=means.shape)) for means in (centres, centres[truth]))
     weights = _settled(names, texts, np.zeros((800, 8)), 800)
     assert ((texts @ weights[:-1] + weights[-1]).argmax(axis=1) == truth).mean() > (
         (texts @ names.T).argmax(axis=1) == truth
@@ -61,6 +63,6 @@ def test_unlabelled_texts_draw_the_names_towards_their_clusters():
 
 
 def test_names_that_no_prompt_could_hold_need_no_llm(fit_icl, server):
-    names = json.dumps([f"a rather long name for the label number {at}" for at in range(40)])
+    names = json.dumps([f"a rather long name for the label number {index}" for index in range(40)])
     assert "No LLM calls" in fit_icl(f"--data.labels={names}", "--data.context_tokens=200", config="icl").err
     assert not server.asked and len(textpare.load("run").labels) == 40

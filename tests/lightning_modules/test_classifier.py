@@ -31,7 +31,8 @@ def test_the_head_starts_as_a_model_of_the_frozen_encoder(fit):
     "kind", ["bert", "distilbert", "roberta", "albert", "xlnet", "xlm-roberta", "electra", "modernbert"]
 )
 def test_each_architecture_fits_saves_and_reloads(kind, lora, fit, tmp_path, monkeypatch):
-    before, finish = {}, TextClassifier.finish
+    before = {}
+    finish = TextClassifier.finish
 
     def noting(module, data):
         before["ids"] = data.prepared.minimizer.budget.encode(TEXTS)

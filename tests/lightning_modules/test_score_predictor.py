@@ -49,7 +49,9 @@ def test_the_trained_predictor_learns_when_to_split_and_beats_every_fixed_policy
 
 @pytest.mark.parametrize("flag", ["--trainer.precision=bf16-mixed", "--model.lora_rank=2", "--model.layers=1"])
 def test_the_score_predictor_trains_and_reloads(flag, fit_icl, monkeypatch):
-    seen, save, forward = {}, ScoreNetwork.save, ScoreNetwork.forward
+    seen = {}
+    save = ScoreNetwork.save
+    forward = ScoreNetwork.forward
 
     def noting(network, questions):
         output = forward(network, questions)

@@ -7,7 +7,8 @@ from textpare.linear.trainer import LinearTrainer
 from textpare.tasks.classes import Classification
 
 ROWS = tiny.topic_rows(120, filler=60)
-TEXTS, LABELS = [row["text"] for row in ROWS], np.arange(120) % 3
+TEXTS = [row["text"] for row in ROWS]
+LABELS = np.arange(120) % 3
 
 
 def trainer_of(texts, labels):

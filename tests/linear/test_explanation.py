@@ -14,24 +14,27 @@ from textpare.text.splitting import SplitTexts
 
 
 def test_the_words_parts_add_up_to_the_teachers_score(trained):
-    teacher, texts = (
-        textpare.load(trained).teacher,
-        [row["text"] for row in tiny.topic_rows(6, seed=4)] + ["", "zzz zzz 我们"],
-    )
+    teacher = textpare.load(trained).teacher
+    texts = [row["text"] for row in tiny.topic_rows(6, seed=4)] + ["", "zzz zzz 我们"]
     directions = np.random.default_rng(0).normal(size=(len(texts), 3))
     scores = teacher.scores(texts)["teacher"] - teacher.scores([""])["teacher"]
-    found = [parts.sum() for parts in contributions(teacher, SplitTexts.of(texts), directions)]
-    assert "static" in teacher.members and found == pytest.approx((scores * directions).sum(axis=1), abs=1e-3)
+    totals = [parts.sum() for parts in contributions(teacher, SplitTexts.of(texts), directions)]
+    assert "static" in teacher.members and totals == pytest.approx((scores * directions).sum(axis=1), abs=1e-3)
 
 
 def test_removing_the_words_for_an_answer_lowers_it_more_than_removing_others(cli, trained):
-    model, chance, rows = textpare.load(trained), random.Random(0), tiny.topic_rows(30, seed=9)
+    model = textpare.load(trained)
+    chance = random.Random(0)
+    rows = tiny.topic_rows(30, seed=9)
     cli("predict", "--run", trained, "--input", tiny.write_csv("new.csv", rows), "--output=out.csv", "--explain")
     drops = []
     for row in read_csv("out.csv"):
-        words, best = row["text"].strip(".").split(), list(json.loads(row["explanation"])["for"])[:2]
+        words = row["text"].strip(".").split()
+        best = list(json.loads(row["explanation"])["for"])[:2]
         texts = [" ".join(word for word in words if word not in gone) for gone in (best, chance.sample(words, 2))]
-        drops.append([float(row["confidence"]) - one.probabilities[row["prediction"]] for one in model.predict(texts)])
+        drops.append(
+            [float(row["confidence"]) - answer.probabilities[row["prediction"]] for answer in model.predict(texts)]
+        )
         assert best[0] in TOPICS[row["prediction"]]
     assert np.mean(drops, axis=0)[0] > 2 * np.mean(drops, axis=0)[1] and model.predict(["x"])[0].explanation is None
 

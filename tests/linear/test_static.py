@@ -15,7 +15,8 @@ from textpare.text.splitting import SplitTexts
 
 
 def test_a_static_vector_is_the_weighted_mean_of_its_tokens():
-    tokenizer, texts = tiny.wordpiece(), ["The soup, the soup and zucchini", "a goal", "the chip"]
+    tokenizer = tiny.wordpiece()
+    texts = ["The soup, the soup and zucchini", "a goal", "the chip"]
     table = np.random.default_rng(0).normal(size=(tokenizer.get_vocab_size(), 16)).astype(np.float32)
     static = StaticVectors.of_table(table, tokenizer).fitted(SplitTexts.of(texts))
     unit = (centred := table - table.mean(axis=0)) / np.linalg.norm(centred, axis=1, keepdims=True)
@@ -26,12 +27,13 @@ def test_a_static_vector_is_the_weighted_mean_of_its_tokens():
     idf = lambda token: math.log(4 / (1 + sum(token in bag for bag in bags[:3]))) + 1  # noqa: E731
     wanted = np.array([sum((1 + math.log(n)) * idf(token) * unit[token] for token, n in bag.items()) for bag in bags])
     wanted /= np.linalg.norm(wanted, axis=1, keepdims=True)
-    found = static.transform(SplitTexts.of([*texts, "unseen soup"]))
-    assert found @ found.T == pytest.approx(wanted @ wanted.T, abs=0.01)
+    actual = static.transform(SplitTexts.of([*texts, "unseen soup"]))
+    assert actual @ actual.T == pytest.approx(wanted @ wanted.T, abs=0.01)
 
 
 def test_static_vectors_carry_a_class_to_words_that_training_never_saw():
-    tokenizer, task = tiny.wordpiece(), Classification(["food", "sport"])
+    tokenizer = tiny.wordpiece()
+    task = Classification(["food", "sport"])
     table = np.random.default_rng(0).normal(size=(tokenizer.get_vocab_size(), 16)).astype(np.float32) / 10
     for sign, topic in ((1, "food"), (-1, "sport")):
         table[[tokenizer.token_to_id(word) for word in tiny.TOPICS[topic]], 0] = sign
@@ -40,6 +42,7 @@ def test_static_vectors_carry_a_class_to_words_that_training_never_saw():
         for row in tiny.topic_rows(120, task.labels, filler=3)
         if not {"soup", "goal"} & set(row["text"][:-1].split())
     ]
-    texts, targets = [row["text"] for row in rows], task.targets([row["label"] for row in rows])
+    texts = [row["text"] for row in rows]
+    targets = task.targets([row["label"] for row in rows])
     teacher = LinearTrainer(texts, targets, task, StaticVectors.of_table(table, tokenizer)).teacher()
     assert softmax(teacher.scores(["soup", "goal"])["teacher"], axis=1).diagonal().min() > 0.9

@@ -24,7 +24,8 @@ TEXTS = [tiny.topic_rows(1, filler=count % 13 * 2, seed=count)[0]["text"] for co
 
 def test_a_cpu_that_computes_in_bf16_uses_it(trained, backbone, llms, monkeypatch, cli):
     def outputs():
-        replies, texts = {}, ["soup and bread", "a late goal"]
+        replies = {}
+        texts = ["soup and bread", "a late goal"]
         LocalLLM(str(llms["llama"])).answer([Request("soup", "Which?", ("food", "tech"))], replies.__setitem__)
         vectors = Embedder(str(backbone)).embed(list(map(Example, texts)), cached=True)
         logits = textpare.load(trained).second.network.outputs([[2, 9, 11, 3]])[0]
@@ -32,10 +33,11 @@ def test_a_cpu_that_computes_in_bf16_uses_it(trained, backbone, llms, monkeypatc
 
     exact = outputs()
     monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: True)
-    assert all((one == other).all() for one, other in zip(exact, outputs(), strict=True))  # under TEXTPARE_FP32
+    # TEXTPARE_FP32 is still set.
+    assert all((in_fp32 == output).all() for in_fp32, output in zip(exact, outputs(), strict=True))
     monkeypatch.delenv("TEXTPARE_FP32")
-    for one, other in zip(exact, outputs(), strict=True):
-        assert 0 < np.abs(one - other).max() < 0.1
+    for in_fp32, output in zip(exact, outputs(), strict=True):
+        assert 0 < np.abs(in_fp32 - output).max() < 0.1
     cli("export", "--run", trained, "--output=export")
     assert read_json("export/manifest.json")["check"]["largest_probability_gap"] < 1e-4
 
@@ -61,13 +63,13 @@ def shapes_read(model):
 def assert_padded_as_alone(model, work, rows):
     """The widths are what a CPU's rounding depends on. Whether the results are then equal to the bit is up to it."""
     with shapes_read(model) as together:
-        found = work(rows)
+        batched = work(rows)
     with shapes_read(model) as alone:
         wanted = [work([row])[0] for row in rows]
     widths = [sorted(width for count, width in shapes for _ in range(count)) for shapes in (together, alone)]
     assert widths[0] == widths[1] and len(set(widths[0])) > 2
     assert len(together) < len(alone)
-    assert np.array(found) == pytest.approx(np.array(wanted), abs=0.1)
+    assert np.array(batched) == pytest.approx(np.array(wanted), abs=0.1)
 
 
 @pytest.mark.parametrize("apart", [False, True])
@@ -77,7 +79,7 @@ def test_a_networks_row_is_padded_as_it_is_alone(apart, backbone, bf16):
     network = Network(encoder, 3)
     network.bf16 = True
     rows = [[2, *[9 + row] * (1 + row % 3), 3, *[11] * (1 + row % 4), 3] for row in range(24)]
-    assert_padded_as_alone(encoder.model, lambda some: network.outputs(some)[0], rows)
+    assert_padded_as_alone(encoder.model, lambda batch: network.outputs(batch)[0], rows)
 
 
 def test_an_embedded_text_is_padded_as_it_is_alone(backbone, bf16):
@@ -91,7 +93,7 @@ def test_a_prompt_is_padded_as_it_is_alone(kind, llms, bf16):
         replies = {}
         getattr(llm._score, "contexts", {}).clear()
         llm.answer([Request(f"Text: {text}\n", "Which?", ("food", "tech")) for text in texts], replies.__setitem__)
-        return [replies[place].logprobs for place in range(len(texts))]
+        return [replies[index].logprobs for index in range(len(texts))]
 
     llm = LocalLLM(str(llms[kind]))
     scores(TEXTS[:1])
@@ -112,18 +114,18 @@ def test_a_loaded_model_goes_where_it_is_told(cli, trained, topics):
     predict = ["predict", "--run", trained, "--input", topics, "--output=out.csv", "--cascade=false"]
     assert "no mps device" in cli(*predict, "--trainer.accelerator=mps", ok=False).error
     assert "90 ok" in cli(*predict, "--trainer.accelerator=cpu").out
-    elsewhere, here = textpare.load(trained, accelerator="mps"), textpare.load(trained)
+    elsewhere = textpare.load(trained, accelerator="mps")
+    here = textpare.load(trained)
     assert here.predict(["soup"], cascade=False)
     with pytest.raises(textpare.TextpareError, match="no mps device"):
         elsewhere.predict(["soup"], cascade=False)
 
 
 def test_the_embedder_and_the_network_halve_their_batches_too(trained, backbone, monkeypatch):
-    rows, model = [Example(row["text"]) for row in tiny.topic_rows(20)], textpare.load(trained)
-    wanted, forward = (
-        (Embedder(str(backbone)).embed(rows), model.answer(rows, Options(cascade=False))),
-        BertModel.forward,
-    )
+    rows = [Example(row["text"]) for row in tiny.topic_rows(20)]
+    model = textpare.load(trained)
+    wanted = (Embedder(str(backbone)).embed(rows), model.answer(rows, Options(cascade=False)))
+    forward = BertModel.forward
 
     def cramped(self, input_ids, **inputs):
         if len(input_ids) > 3:
@@ -132,6 +134,6 @@ def test_the_embedder_and_the_network_halve_their_batches_too(trained, backbone,
 
     monkeypatch.setattr(BertModel, "forward", cramped)
     assert Embedder(str(backbone)).embed(rows) == pytest.approx(wanted[0], abs=1e-5)
-    assert [one.prediction for one in model.answer(rows, Options(cascade=False))] == [
-        one.prediction for one in wanted[1]
+    assert [answer.prediction for answer in model.answer(rows, Options(cascade=False))] == [
+        answer.prediction for answer in wanted[1]
     ]

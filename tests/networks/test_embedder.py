@@ -14,12 +14,14 @@ from textpare.networks.embedder import Embedder
 
 
 def test_an_embedder_is_pooled_and_prefixed_as_its_files_say(fit_icl, tmp_path):
-    folder, rows = tiny.encoder(tmp_path / "cls"), [Example("soup and bread")]
+    folder = tiny.encoder(tmp_path / "cls")
+    rows = [Example("soup and bread")]
     (Path(folder) / "1_Pooling").mkdir()
     (Path(folder) / "1_Pooling/config.json").write_text(json.dumps({"pooling_mode_cls_token": True}))
     (Path(folder) / "config_sentence_transformers.json").write_text(json.dumps({"prompts": {"query": "then: "}}))
     fit_icl(f"--data.embedder={folder}")
-    embedder, plain = textpare.load("run").demonstrations.embedder, Embedder(str(folder))
+    embedder = textpare.load("run").demonstrations.embedder
+    plain = Embedder(str(folder))
     first = (
         plain.model(**plain.tokenizer(["then: soup and bread"], return_tensors="pt")).last_hidden_state[0, 0].detach()
     )
@@ -28,7 +30,8 @@ def test_an_embedder_is_pooled_and_prefixed_as_its_files_say(fit_icl, tmp_path):
 
 @pytest.mark.parametrize("pooling", ["max", "weightedmean"])
 def test_the_rarer_poolings_ignore_padding(backbone, pooling):
-    embedder, rows = Embedder(str(backbone), pooling), [Example("soup and bread"), Example("a goal " * 9)]
+    embedder = Embedder(str(backbone), pooling)
+    rows = [Example("soup and bread"), Example("a goal " * 9)]
     hidden = (
         embedder.model(**embedder.tokenizer([rows[0].text], return_tensors="pt")).last_hidden_state[0].detach().numpy()
     )

@@ -19,7 +19,8 @@ def variant(trained):
         folder = Path(f"runs/{recipe}-{seed}-{Path(backbone).name}")
         shutil.copytree(trained, folder, ignore=shutil.ignore_patterns("model", "checkpoints"))
         config = yaml.safe_load((folder / "config.yaml").read_text()) | {"seed_everything": seed}
-        config["data"]["init_args"]["recipe"], config["model"]["init_args"]["backbone"] = recipe, backbone
+        config["data"]["init_args"]["recipe"] = recipe
+        config["model"]["init_args"]["backbone"] = backbone
         (folder / "config.yaml").write_text(yaml.safe_dump(config))
         figures = {"test/macro_f1": score, "data/bytes": 2**22, "data/pared_bytes": 2**20}
         metrics = tiny.read_json(folder / "metrics.json") | figures | {"data/cached_extraction_s": cached}

@@ -7,7 +7,9 @@ from pathlib import Path
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.addresses, self.text = [], [], ""
+        self.tags = []
+        self.addresses = []
+        self.text = ""
         self.feed(Path(path).read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attributes):

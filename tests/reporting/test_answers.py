@@ -20,7 +20,7 @@ def test_a_steps_accuracy_counts_the_rows_that_could_still_be_right():
 
 def test_confusions_and_calibration_by_hand():
     outcomes = [("a", "a", 1.0), ("a", "b", 0.9), ("b", "b", 0.55), ("b", "b", None)]
-    rows = [dict(zip(("label", "prediction", "confidence"), one, strict=True)) for one in outcomes]
+    rows = [dict(zip(("label", "prediction", "confidence"), outcome, strict=True)) for outcome in outcomes]
     assert answers.confusions(rows) == (["a", "b"], [[1, 1], [0, 2]])
     assert answers.calibration(rows) == [(0.55, 1, 1), (0.95, 0.5, 2)]
     labels, counts = answers.confusions([{"label": str(n), "prediction": str(n or 99)} for n in range(100)])

@@ -11,8 +11,8 @@ from tests.reporting.parsed_page import Page
 
 def test_the_page_shows_the_errors_and_what_would_help(cli, fit):
     rows = [
-        row | {"label": "<i>food</i>" if at % 7 == 0 else row["label"], "text": "<b>bold " + row["text"] + " a<b"}
-        for at, row in enumerate(tiny.topic_rows(300))
+        row | {"label": "<i>food</i>" if index % 7 == 0 else row["label"], "text": "<b>bold " + row["text"] + " a<b"}
+        for index, row in enumerate(tiny.topic_rows(300))
     ]
     fit("--data.train", tiny.write_csv("noisy.csv", rows), "--data.test_share=0.3")
     cli("report", "run", "--output=page.html")
@@ -31,7 +31,9 @@ def test_the_page_shows_the_errors_and_what_would_help(cli, fit):
 
 
 def test_without_test_rows_or_minimizing_the_page_marks_the_words_for_the_answer(cli, fit):
-    rows = [row | {"label": "food" if at % 7 == 0 else row["label"]} for at, row in enumerate(tiny.topic_rows(300))]
+    rows = [
+        row | {"label": "food" if index % 7 == 0 else row["label"]} for index, row in enumerate(tiny.topic_rows(300))
+    ]
     fit("--config=fast", "--data.train", tiny.write_csv("noisy.csv", rows), "--data.test_share=0")
     cli("report", "run", "--output=page.html")
     first = Path("page.html").read_text().partition("most confident errors")[2].partition("</p>")[0]

@@ -26,7 +26,8 @@ def test_the_summary_says_when_the_network_adds_nothing(fit):
 def test_the_card_has_labels_scores_and_what_the_model_holds(fit, cli):
     labels = ["a|b", "<img src=x> `c`", "# [d](e)"]
     fit(f"--data.train={tiny.write_csv('odd.csv', tiny.topic_rows(90, labels))}")
-    card, metrics = ModelCard.load("run/model/README.md"), read_json("run/metrics.json")
+    card = ModelCard.load("run/model/README.md")
+    metrics = read_json("run/metrics.json")
     assert card.data.library_name == "textpare" and "vocabulary holds words from the training texts" in card.text
     assert all(line in card.text for line in ("- `a|b`", "- `` <img src=x> `c` ``", "- `# [d](e)`"))
     assert (

@@ -31,7 +31,9 @@ def many_rows(count):
 def test_the_output_is_one_machines_though_a_worker_dies(cluster, exported, cli, monkeypatch):
     predict = ["predict", "--run", exported, "--input", write_parts("parts", many_rows(12_000), 1000), "--show_text"]
     cli(*predict, "--output=one.csv")
-    result, results, ahead = clustering.Cluster._result, [], []
+    result = clustering.Cluster._result
+    results = []
+    ahead = []
 
     def killing(self, future):
         ahead.append(len(self._client.futures))
@@ -60,8 +62,8 @@ def test_an_llms_calls_are_counted_and_a_workers_error_is_one_message(cluster, f
     cluster.run(lambda folder: os.environ.update(TEXTPARE_CACHE=folder), str(Path("elsewhere").resolve()))
     assert "LLM: " in cli(*predict, "--output=many.jsonl").out
     cli(*predict[:-2], "--output=one.jsonl")
-    for found, wanted in zip(*map(tiny.read_jsonl, ("many.jsonl", "one.jsonl")), strict=True):
-        assert found == wanted
+    for actual, wanted in zip(*map(tiny.read_jsonl, ("many.jsonl", "one.jsonl")), strict=True):
+        assert actual == wanted
     error = cli(*predict, "--output=never.csv", "--embedder", Path("missing").resolve(), ok=False).error
     assert "On a worker: Could not load" in error and not list(Path().glob("*never*"))
     assert "--max_calls" in cli(*predict, "--output=never.csv", "--max_calls=3", ok=False).error
@@ -72,7 +74,7 @@ def test_a_scheduler_that_is_not_there_is_one_message(exported, topics, cli, mon
     with socket.create_server(("127.0.0.1", 0)) as silent, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         for address in (
-            *(f"tcp://127.0.0.1:{one.getsockname()[1]}" for one in (silent, closed)),
+            *(f"tcp://127.0.0.1:{unanswering.getsockname()[1]}" for unanswering in (silent, closed)),
             "nope://127.0.0.1:1",
             "",
         ):

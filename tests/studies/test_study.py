@@ -55,7 +55,7 @@ def started():
 
 def test_a_failure_ends_nothing_and_only_unfinished_trials_are_repeated():
     outcomes = run("a broken killed b")
-    assert [(one.state, one.note) for one in outcomes] == [
+    assert [(outcome.state, outcome.note) for outcome in outcomes] == [
         ("finished", ""),
         ("failed", "it broke"),
         ("failed", "ended by signal 9 (out of memory?)"),
@@ -70,7 +70,7 @@ def test_a_failure_ends_nothing_and_only_unfinished_trials_are_repeated():
 
 def test_trials_spread_over_the_gpus(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    assert {one.metrics["gpu"] for one in run("meet1 meet2", workers=None)} == {"3", "5"}
+    assert {outcome.metrics["gpu"] for outcome in run("meet1 meet2", workers=None)} == {"3", "5"}
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert process.worker_environments(None) == [{}]
 
@@ -80,12 +80,12 @@ def test_two_workers_share_a_study_and_run_each_trial_once(storage):
     names = "meet1 meet2 a b c d"
     code = (
         f"import sys; sys.path.append({str(CLI.parent)!r}); from tests.studies.test_study import *; "
-        f"assert [one.state for one in run({names!r}, {storage})] == ['finished'] * 6"
+        f"assert [outcome.state for outcome in run({names!r}, {storage})] == ['finished'] * 6"
     )
     workers = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(2)]
     assert [worker.wait(120) for worker in workers] == [0, 0]
     assert sorted(started()) == sorted(names.split())
-    assert {read_json(f"{name}/metrics.json")["parent"] for name in names.split()} == {one.pid for one in workers}
+    assert {read_json(f"{name}/metrics.json")["parent"] for name in names.split()} == {worker.pid for worker in workers}
 
 
 def test_a_cell_has_one_claim_until_its_worker_is_gone():
@@ -96,12 +96,12 @@ def test_a_cell_has_one_claim_until_its_worker_is_gone():
     assert covers_cell(claims.latest()["a"])
     first.set_user_attr("beat", time.time() - 3600)
     claims.claim("a", {}).set_user_attr("born", 0)  # as if the process id were now another process's
-    assert [one.state for one in run("a")] == ["finished"]
+    assert [outcome.state for outcome in run("a")] == ["finished"]
 
 
 def test_halving_stops_the_trials_that_are_behind():
     outcomes = run("0.5 0.7 0.3 0.4", halving=True)
-    assert [one.state for one in outcomes] == ["finished", "stopped", "finished", "stopped"]
+    assert [outcome.state for outcome in outcomes] == ["finished", "stopped", "finished", "stopped"]
     assert outcomes[1].note == "at 33% of its steps"
     run("0.5 0.7 0.3 0.4", halving=True)
     assert len(started()) == 4
@@ -109,8 +109,12 @@ def test_halving_stops_the_trials_that_are_behind():
 
 def test_no_trial_is_stopped_for_one_that_then_fails():
     Path("0.1/metrics.json").mkdir(parents=True)  # so that it cannot write its result
-    assert [one.state for one in run("0.1 0.5 0.7", halving=True)] == ["failed", "finished", "stopped"]
+    assert [outcome.state for outcome in run("0.1 0.5 0.7", halving=True)] == ["failed", "finished", "stopped"]
 
 
 def test_past_the_deadline_trials_go_on_only_until_there_is_a_result():
-    assert [one.state for one in run("broken a b", deadline=time.monotonic())] == ["failed", "finished", "skipped"]
+    assert [outcome.state for outcome in run("broken a b", deadline=time.monotonic())] == [
+        "failed",
+        "finished",
+        "skipped",
+    ]

@@ -15,7 +15,8 @@ def outcomes(rows, generator):
 @pytest.mark.parametrize("rows", [100, 400, 3000])
 def test_nine_in_ten_thresholds_hold_on_fresh_rows(rows):
     generator = np.random.default_rng(0)
-    fresh, held = outcomes(200_000, generator), []
+    fresh = outcomes(200_000, generator)
+    held = []
     for _ in range(100):
         for aim, threshold in choose_thresholds(outcomes(rows, generator)).items():
             if threshold is not None:

@@ -18,7 +18,8 @@ from textpare.tasks.tags import Tagging
 
 
 def test_a_rare_tags_threshold_is_steady():
-    generator, thresholds = np.random.default_rng(0), []
+    generator = np.random.default_rng(0)
+    thresholds = []
     for _ in range(20):
         scores = generator.normal(size=(400, 6)) * 2 + [-3, -3, -3, -3, -3, -7]
         thresholds.append(
@@ -29,13 +30,14 @@ def test_a_rare_tags_threshold_is_steady():
 
 def test_tags_through_every_verb(fit, cli):
     summary = fit("--data.train", write_jsonl("tags.jsonl", tag_rows(300, filler=100)), "--data.max_tokens=20").out
-    metrics, rows = read_json("run/metrics.json"), read_jsonl("run/predictions.jsonl")
-    truth, found = (
+    metrics = read_json("run/metrics.json")
+    rows = read_jsonl("run/predictions.jsonl")
+    truth, predicted = (
         MultiLabelBinarizer(classes=TAG_NAMES).fit_transform([row[name] for row in rows])
         for name in ("label", "prediction")
     )
     for average in ("micro", "macro"):
-        assert 0.8 < metrics[f"test/{average}_f1"] == pytest.approx(f1_score(truth, found, average=average))
+        assert 0.8 < metrics[f"test/{average}_f1"] == pytest.approx(f1_score(truth, predicted, average=average))
         assert f"difference/linear/{average}_f1_low" in metrics
     assert re.search(r"tag +rows +precision", summary) and "cascade/network_share" in metrics
     text = " ".join(TOPICS["food"] * 4 + FILLER * 5 + ["robot", "chip"] + FILLER)

@@ -13,11 +13,12 @@ from textpare.text.words import WORD, split_words
 @given(TEXT_BATCHES)
 def test_a_batch_has_the_words_that_each_text_has_alone(texts):
     split = SplitTexts.of(texts)
-    for found, wanted in ((split, texts), (split.take(range(len(texts))[::-2]), texts[::-2])):
-        for text, (start, end) in zip(wanted, pairwise(found.starts), strict=True):
-            pieces, own = split_words(clean(text)), found.words[start:end]
-            assert found.spellings[own].tolist() == pieces[1::2]
-            assert found.touching[own][1:].tolist() == [not between for between in pieces[2:-1:2]]
+    for batch, wanted in ((split, texts), (split.take(range(len(texts))[::-2]), texts[::-2])):
+        for text, (start, end) in zip(wanted, pairwise(batch.starts), strict=True):
+            pieces = split_words(clean(text))
+            word_ids = batch.words[start:end]
+            assert batch.spellings[word_ids].tolist() == pieces[1::2]
+            assert batch.touching[word_ids][1:].tolist() == [not between for between in pieces[2:-1:2]]
 
 
 def test_both_ways_of_finding_words_agree():

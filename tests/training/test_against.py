@@ -16,11 +16,12 @@ def test_two_models_on_the_same_rows_and_a_report_of_an_export(cli, fit, trained
     cli("export", "--run", trained, "--output=shipped")
     tiny.write_csv("fresh.csv", tiny.topic_rows(60, seed=5))
     result = cli("test", "--run=shipped", "--against=run", "--input=fresh.csv")
-    metrics, rows = read_json("runs/evals/test-1/metrics.json"), read_jsonl("runs/evals/test-1/predictions.jsonl")
-    truth, own, other = zip(
+    metrics = read_json("runs/evals/test-1/metrics.json")
+    rows = read_jsonl("runs/evals/test-1/predictions.jsonl")
+    truth, predicted, other = zip(
         *((row["label"], row["prediction"], row["baselines"]["against"]) for row in rows), strict=True
     )
-    gains = f1_score(truth, own, average=None) - f1_score(truth, other, average=None)
+    gains = f1_score(truth, predicted, average=None) - f1_score(truth, other, average=None)
     assert (
         metrics["difference/against/macro_f1"] == pytest.approx(gains.mean()) and "This model is better" in result.out
     )

@@ -13,7 +13,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:Pydantic V1 style")
 
 
 def test_every_panel_and_the_sweep_use_metrics_that_offline_runs_log(fit, fit_icl, monkeypatch, fake_gpu):
-    logged, groups, finish = set(), set(), wandb.Run.finish
+    logged = set()
+    groups = set()
+    finish = wandb.Run.finish
 
     def note_and_finish(run, status):
         logged.update(dict(run.summary))
@@ -33,7 +35,9 @@ def test_every_panel_and_the_sweep_use_metrics_that_offline_runs_log(fit, fit_ic
     shown = {yaml.safe_load(presets()["sweep"].read_text())["metric"]["name"]}
     for panel in (panel for section in dashboard("team", "project").sections for panel in section.panels):
         axes = [getattr(panel, name, []) for name in ("x", "y", "metrics")]
-        names = [getattr(one, "name", one) for axis in axes for one in (axis if isinstance(axis, list) else [axis])]
+        names = [
+            getattr(metric, "name", metric) for axis in axes for metric in (axis if isinstance(axis, list) else [axis])
+        ]
         assert names, panel.title
         shown.update(names)
     assert not shown - logged

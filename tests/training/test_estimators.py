@@ -20,7 +20,8 @@ from tests.tiny import TAG_ROWS, score_rows
 
 def test_the_classifier_works_in_scikit_learn_and_leaves_no_file(quick, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    frame, y = pd.DataFrame({"Body": [row["text"] for row in ROWS], "n": 1}), np.array([10, 2, -1] * 30, np.int8)
+    frame = pd.DataFrame({"Body": [row["text"] for row in ROWS], "n": 1})
+    y = np.array([10, 2, -1] * 30, np.int8)
     estimator = textpare.Classifier(overrides=quick)
     with pytest.raises(NotFittedError):
         estimator.predict(["soup"])
@@ -28,7 +29,8 @@ def test_the_classifier_works_in_scikit_learn_and_leaves_no_file(quick, tmp_path
     assert min(cross_val_score(pipeline, frame, y, cv=2, error_score="raise")) > 0.9
     grid = {"overrides": [quick, quick | {"data.recipe": "head"}]}
     best = GridSearchCV(estimator, grid, cv=2, scoring="neg_log_loss", error_score="raise").fit(frame.Body, y)
-    answers, chances = best.predict(["soup", "team", "robot"]), best.predict_proba(["soup", "team", "robot"])
+    answers = best.predict(["soup", "team", "robot"])
+    chances = best.predict_proba(["soup", "team", "robot"])
     assert answers.tolist() == [10, 2, -1] and answers.dtype == np.int8
     assert best.classes_[chances.argmax(axis=1)].tolist() == [10, 2, -1] and chances.sum(axis=1) == pytest.approx(1)
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
@@ -41,14 +43,13 @@ def test_labels_come_back_as_the_caller_gave_them(classes, quick):
 
 
 def test_the_estimators_take_scores_and_tags(backbone):
-    overrides, stars = {"model.backbone": backbone}, pd.DataFrame(score_rows(200))
+    overrides = {"model.backbone": backbone}
+    stars = pd.DataFrame(score_rows(200))
     assert (
         min(cross_val_score(textpare.Regressor("fast", overrides), stars.text, stars.label, cv=2, error_score="raise"))
         > 0.7
     )
-    y, texts = (
-        MultiLabelBinarizer().fit_transform([row["label"] for row in TAG_ROWS]),
-        [row["text"] for row in TAG_ROWS],
-    )
+    y = MultiLabelBinarizer().fit_transform([row["label"] for row in TAG_ROWS])
+    texts = [row["text"] for row in TAG_ROWS]
     fitted = textpare.Classifier("fast", overrides).fit(texts, y)
     assert f1_score(y, fitted.predict(texts), average="micro") > 0.9 and fitted.predict_proba(texts).shape == y.shape

@@ -24,7 +24,8 @@ def test_the_run_folder_and_its_metrics(trained):
         assert metrics[key] == pytest.approx(metrics["test/macro_f1"] - metrics[f"baseline/{part}/macro_f1"])
         assert metrics[f"{key}_low"] - 1e-6 <= metrics[key] <= metrics[f"{key}_high"] + 1e-6
     rows = read_jsonl(trained / "predictions.jsonl")
-    truth, network = [row["label"] for row in rows], [row["baselines"]["network"] for row in rows]
+    truth = [row["label"] for row in rows]
+    network = [row["baselines"]["network"] for row in rows]
     assert metrics["baseline/network/macro_f1"] == pytest.approx(f1_score(truth, network, average="macro"))
     assert metrics["baseline/network/accuracy"] == pytest.approx(accuracy_score(truth, network))
     assert metrics["test/class/food/rows"] == 3
@@ -55,7 +56,8 @@ def test_a_disk_that_fills_while_the_model_is_saved_is_one_message(fit, monkeypa
 
     from textpare.classifier.model import MinimizedClassifier
 
-    save, limits = MinimizedClassifier.save, resource.getrlimit(resource.RLIMIT_FSIZE)
+    save = MinimizedClassifier.save
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def cramped(model, folder):
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))

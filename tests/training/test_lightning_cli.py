@@ -31,9 +31,9 @@ def test_configs_stack_and_flags_win_wherever_they_stand(cli, capsys):
 
 
 @pytest.mark.parametrize(
-    ("preset", "own"), [("classifier", "--data.recipe evidence"), ("sicl_free", "--data.policy free")]
+    ("preset", "own_flag"), [("classifier", "--data.recipe evidence"), ("sicl_free", "--data.policy free")]
 )
-def test_a_presets_help_has_its_own_flags_first_as_users_type_them(preset, own, cli):
+def test_a_presets_help_has_its_own_flags_first_as_users_type_them(preset, own_flag, cli):
     text = cli("fit", "--config", preset, "--help").out
     parsed = TextpareCLI("fit", [preset], [])
     for part, owner in (("data", parsed.datamodule), ("model", parsed.model)):
@@ -42,5 +42,5 @@ def test_a_presets_help_has_its_own_flags_first_as_users_type_them(preset, own, 
         assert len(names) > 5
         for name in names:
             assert re.search(rf"\n  --{part}\.{name} .*\n      \S", text), name
-    assert text.index(own) < text.index("--model.backbone") < text.index("--trainer.max_epochs")
+    assert text.index(own_flag) < text.index("--model.backbone") < text.index("--trainer.max_epochs")
     assert ".init_args." not in text and len(text.splitlines()) < 220

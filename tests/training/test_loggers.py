@@ -15,7 +15,8 @@ from textpare.training.loggers import open_loggers
 
 
 def test_wandb_and_the_csv_log_get_scores_memory_and_time(fit, monkeypatch):
-    summaries, finish = [], wandb.Run.finish
+    summaries = []
+    finish = wandb.Run.finish
     monkeypatch.setattr(
         wandb.Run, "finish", lambda run, status: (summaries.append(dict(run.summary)), finish(run, status))
     )
@@ -37,7 +38,8 @@ def test_wandb_is_offline_for_a_user_who_is_not_logged_in(tmp_path, monkeypatch)
     monkeypatch.delenv("WANDB_MODE")
     monkeypatch.delenv("WANDB_API_KEY", raising=False)
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
-    modes, init = [], wandb.init
+    modes = []
+    init = wandb.init
     monkeypatch.setattr(
         wandb, "init", lambda settings, **more: (modes.append(settings.mode), init(settings=settings, **more))[1]
     )

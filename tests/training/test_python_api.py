@@ -40,7 +40,8 @@ def test_every_form_of_the_rows_gives_the_commands_run(form, quick, trained, top
 
 def test_a_frames_run_repeats_from_its_config_and_keeps_no_other_column(quick, cli):
     frame = pd.DataFrame(ROWS).rename(columns={"text": "Complaint"}).assign(customer="secret")
-    frame.loc[3, "Complaint"], frame.loc[4, "label"] = None, pd.NA
+    frame.loc[3, "Complaint"] = None
+    frame.loc[4, "label"] = pd.NA
     held = pl.DataFrame(tiny.topic_rows(12, seed=4)).rename({"text": "Complaint"})
     model = textpare.fit(frame, test=held, overrides=quick | {"data.text_column": "Complaint"})
     assert model.metrics["test/rows"] == 12
@@ -64,7 +65,7 @@ def test_fit_leaves_the_process_as_it_found_it(quick, monkeypatch):
         loggers = [logging.getLogger(name) for name in ("", "textpare", "lightning.pytorch", "lightning.fabric")]
         handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
         return (
-            [(one.level, one.propagate, list(one.handlers)) for one in loggers],
+            [(logger.level, logger.propagate, list(logger.handlers)) for logger in loggers],
             handlers,
             dict(os.environ),
             np.random.get_state()[1].tolist(),

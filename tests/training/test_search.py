@@ -38,7 +38,8 @@ def buried_rows(count):
 
 def test_the_proxy_reads_what_the_minimizer_keeps_and_ranks_the_telling_recipe_first(pipeline):
     rows = [Example(**row) for row in buried_rows(60)]
-    budget, embeddings = Budget(tiny.wordpiece(), 16), np.random.default_rng(0).normal(size=(300, 8))
+    budget = Budget(tiny.wordpiece(), 16)
+    embeddings = np.random.default_rng(0).normal(size=(300, 8))
     task = Classification(sorted({row.label for row in rows}))
     proxy = Proxy(rows[:45], rows[45:], task, budget, embeddings, Annotator(str(pipeline)))
     ranking = proxy.rank(["first", "head", "second+adjectives:1", "last", "first+last+tfidf:3"])
@@ -101,21 +102,23 @@ def test_a_sample_of_the_rows_rules_out_half_of_many_recipes(backbone, monkeypat
 )
 def test_the_default_is_left_only_for_a_clear_gain(cli, backbone, monkeypatch, strategy, rights, winner, folds, words):
     """Each trial has so many of 90 rows right, fold by fold. The default is right on two rows where the others err."""
-    seen, model = set(), Predictor()
+    seen = set()
+    model = Predictor()
     model.task = Classification(["a", "b"])
 
     def run(_, cells):
         for cell in cells:
             flags = dict(word[2:].split("=", 1) for word in cell.command if "=" in word)
             seen.add(fold := int(flags.get("data.validation_fold", 0)))
-            right, shift = rights.get(flags["data.recipe"], [40])[fold], 2 * (flags["data.recipe"] == "evidence")
-            rows = [Example("", "ab"[at % 2]) for at in range(90)]
-            found = [
-                Prediction("ab"[(at + ((at + shift) % 90 >= right)) % 2], 1.0, baselines={"linear": "a"})
-                for at in range(90)
+            right = rights.get(flags["data.recipe"], [40])[fold]
+            shift = 2 * (flags["data.recipe"] == "evidence")
+            rows = [Example("", "ab"[index % 2]) for index in range(90)]
+            answers = [
+                Prediction("ab"[(index + ((index + shift) % 90 >= right)) % 2], 1.0, baselines={"linear": "a"})
+                for index in range(90)
             ]
-            metrics = score(rows, found, "val", model.task)
-            write_answers(RunFolder(cell.folder).held_out, model, rows, found)
+            metrics = score(rows, answers, "val", model.task)
+            write_answers(RunFolder(cell.folder).held_out, model, rows, answers)
             write_json(
                 RunFolder(cell.folder).metrics, metrics | {f"val/{key}": value for key, value in metrics.items()}
             )

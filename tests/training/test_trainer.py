@@ -29,7 +29,8 @@ def test_ddp_trains_and_counts_every_row_once(backbone, topics):
     assert done.returncode == 0, done.stderr
     assert [path.name for path in Path("runs").iterdir()] == ["topics"]
     assert done.stdout.count("Run folder") == 1
-    metrics, log = read_json("runs/topics/metrics.json"), read_csv("runs/topics/logs/version_0/metrics.csv")
+    metrics = read_json("runs/topics/metrics.json")
+    log = read_csv("runs/topics/logs/version_0/metrics.csv")
     epoch = next(row for row in log if row["val/loss"])
     assert float(epoch["val/rows"]) == metrics["test/rows"] == 7
     assert float(epoch["val/accuracy"]) == pytest.approx(metrics["val/baseline/network/accuracy"])

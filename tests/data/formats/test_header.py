@@ -32,7 +32,9 @@ def test_a_header_of_several_rows_is_left_out_in_any_case_and_wherever_it_repeat
 
 def test_an_empty_row_counts_in_a_sheets_only_column_wherever_that_is():
     sheet = (book := openpyxl.Workbook()).active
-    sheet["C2"], sheet["C3"], sheet["C5"] = "text", "soup", "goal"
+    sheet["C2"] = "text"
+    sheet["C3"] = "soup"
+    sheet["C5"] = "goal"
     book.save("gap.xlsx")
     assert [row["text"] for _, row in open_table("gap.xlsx")] == ["soup", "", "goal"]
 

@@ -43,7 +43,8 @@ def as_bytes(image, kind, **options):
 
 def test_an_image_is_made_upright_small_and_anonymous():
     exif = Image.Exif()
-    exif[0x0112], exif[0x010F] = 6, "Camera maker"
+    exif[0x0112] = 6
+    exif[0x010F] = "Camera maker"
     photo = read_image(as_bytes(Image.new("RGB", (2000, 1000)), "JPEG", exif=exif))
     assert open_image(photo).size == (256, 512) and b"Camera maker" not in photo
     assert open_image(read_image(Image.new("RGBA", (4, 4)))).getpixel((0, 0)) == (255, 255, 255)
@@ -69,8 +70,11 @@ def test_no_file_of_a_folder_is_passed_over_in_silence(fit_images, cli):
         assert len(read_csv("squares/out.csv")) == 41
     cli("predict", "--run=run", "--input=squares/loose.png", "--output=one.csv")
     assert [row["prediction"] for row in read_csv("one.csv")] == ["red"]
-    model, blue = textpare.load("run"), Image.new("RGB", (9, 9), "blue")
-    assert {one.prediction for one in model.predict([np.array(blue), io.BytesIO(as_bytes(blue, "PNG"))])} == {"blue"}
+    model = textpare.load("run")
+    blue = Image.new("RGB", (9, 9), "blue")
+    assert {answer.prediction for answer in model.predict([np.array(blue), io.BytesIO(as_bytes(blue, "PNG"))])} == {
+        "blue"
+    }
     with pytest.raises(textpare.TextpareError, match="a list"):
         model.predict(blue)
 

@@ -24,7 +24,8 @@ def test_rows_that_are_taken_from_a_records_list_are_said(dry_run):
 
 
 def test_label_studio_tasks_that_are_unlabelled_or_skipped_are_counted(dry_run):
-    waiting, skipped = studio("soup", "food") | {"annotations": []}, studio("goal", "wrong")
+    waiting = studio("soup", "food") | {"annotations": []}
+    skipped = studio("goal", "wrong")
     skipped["annotations"][0]["was_cancelled"] = True
     assert save_and_read(
         "late.json", json.dumps([*[waiting] * 250, skipped, *(studio(*row) for row in TOPIC_ROWS)])

@@ -42,8 +42,8 @@ def test_a_folder_of_splits_and_a_hugging_face_dataset(check):
 
 def test_a_dataset_id_goes_to_the_hub_loader(check, monkeypatch):
     datasets = pytest.importorskip("datasets")
-    found = {("owner/name", "config"): {"train": datasets.Dataset.from_list(tiny.topic_rows(30))}}
-    monkeypatch.setattr(datasets, "load_dataset", lambda *name: found[name])
+    hub_datasets = {("owner/name", "config"): {"train": datasets.Dataset.from_list(tiny.topic_rows(30))}}
+    monkeypatch.setattr(datasets, "load_dataset", lambda *name: hub_datasets[name])
     assert "Read 30 of 30 rows from owner/name:config (train)" in check("owner/name:config").err
     assert "no Hugging Face dataset" in check("owner/other", ok=False).error
 

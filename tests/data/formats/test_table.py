@@ -39,7 +39,7 @@ OBJECTS = [{"text": text, "label": label} for text, label in AWKWARD_ROWS]
 
 FILES = {
     "studio.json": json.dumps([studio(*row) for row in TOPIC_ROWS]),
-    "studio.csv": csv_text([["id", "text", "choice"], *([at, *row] for at, row in enumerate(TOPIC_ROWS))]),
+    "studio.csv": csv_text([["id", "text", "choice"], *([index, *row] for index, row in enumerate(TOPIC_ROWS))]),
     "doccano.jsonl": jsonl_text({"id": 1, "data": text, "label": [label]} for text, label in TOPIC_ROWS),
     "prodigy.jsonl": jsonl_text(
         {"text": text, "label": label if answer == "accept" else "wrong", "answer": answer}
@@ -71,11 +71,11 @@ FILES = {
 def test_a_file_gives_every_row_as_it_stands_or_with_its_messages_advice(name, encoding):
     Path(name).write_bytes(FILES[name].encode(encoding))
     try:
-        found = dataset(name)
+        splits = dataset(name)
     except TextpareError as error:
         assert name.startswith("bare")
-        found = dataset(name, *re.search(r"Pass (--data.header) (false)", str(error)).groups())
-    assert rows_of(found) == sorted(TOPIC_ROWS)
+        splits = dataset(name, *re.search(r"Pass (--data.header) (false)", str(error)).groups())
+    assert rows_of(splits) == sorted(TOPIC_ROWS)
 
 
 @given(

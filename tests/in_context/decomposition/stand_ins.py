@@ -21,7 +21,8 @@ class Knowing:
     expects = False
 
     def __init__(self, truth):
-        self.truth, self.asked = truth, []
+        self.truth = truth
+        self.asked = []
 
     def ask(self, questions):
         self.asked += questions
@@ -39,7 +40,9 @@ class Saying:
     identity = {}
 
     def __init__(self, say, window=10_000):
-        self.say, self.window, self.prompts = say, window, []
+        self.say = say
+        self.window = window
+        self.prompts = []
 
     def count(self, text):
         return len(text.split())
@@ -48,10 +51,10 @@ class Saying:
         return self.window - self.count(request.prompt)
 
     def answer(self, requests, on_reply):
-        for place, request in enumerate(requests):
+        for index, request in enumerate(requests):
             self.prompts.append(request.prompt)
             reply = self.say(request)
-            on_reply(place, reply if isinstance(reply, Reply) else Reply(reply))
+            on_reply(index, reply if isinstance(reply, Reply) else Reply(reply))
 
 
 def walk_one(llm, space=FIVE, policy=FLAT, text="some text", shown=(), wording=None):

@@ -23,7 +23,8 @@ def test_one_prompt_answers_both_questions_in_one_call(form, fit_icl, server):
     assert "Total: about 16 LLM calls (at most 16)" in fit_icl(*FOUR).err  # half of them the flat baseline's
     assert read_json("run/metrics.json")["test/accuracy"] == 1 and len(server.asked) == 16
     assert all(
-        len(re.findall("Answer: (?:A, (?:food|sport)|B, (?:tech|travel))", one.prompt)) == 5 for one in server.asked[:8]
+        len(re.findall("Answer: (?:A, (?:food|sport)|B, (?:tech|travel))", request.prompt)) == 5
+        for request in server.asked[:8]
     )
     for row in read_jsonl("run/predictions.jsonl"):
         group, final = row["trace"]
@@ -47,27 +48,28 @@ def test_one_prompt_scores_a_range_and_has_a_confidence(cli, backbone, llms):
 def test_a_bad_reply_is_retried_and_then_flagged_with_the_neighbours_label(reply):
     shown = [Example("a", "class4"), Example("b", "class2"), Example("c", "class2")]
     llm = Saying(lambda _: reply)
-    found = walk_one(llm, shown=shown)
-    assert (found.label, found.status, found.trace[0]["replies"]) == ("class2", "bad_reply", [reply] * 3)
+    result = walk_one(llm, shown=shown)
+    assert (result.label, result.status, result.trace[0]["replies"]) == ("class2", "bad_reply", [reply] * 3)
     assert len(set(llm.prompts)) == 3
     assert walk_one(llm, policy=TRAINING_FREE).label == "class3"  # the pool's commonest
 
 
 def test_a_score_out_of_range_is_flagged_and_a_retry_can_succeed():
-    found = walk_one(Saying(lambda _: "17"), Interval(0, 5, 5), shown=[Example("a", 1.0), Example("b", 2.0)])
-    assert (found.label, found.status) == (1.5, "bad_reply")
-    found = walk_one(Saying(lambda request: "4" if "nothing else" in request.prompt else "17"), Interval(0, 5, 5))
-    assert (found.label, found.status, found.trace[0]["replies"]) == (4, "ok", ["17", "4"])
+    result = walk_one(Saying(lambda _: "17"), Interval(0, 5, 5), shown=[Example("a", 1.0), Example("b", 2.0)])
+    assert (result.label, result.status) == (1.5, "bad_reply")
+    result = walk_one(Saying(lambda request: "4" if "nothing else" in request.prompt else "17"), Interval(0, 5, 5))
+    assert (result.label, result.status, result.trace[0]["replies"]) == (4, "ok", ["17", "4"])
 
 
 def test_a_long_prompt_loses_demonstrations_first_then_text_and_never_the_instruction():
     shown = [Example(f"shown{n} " * 20, "class1") for n in range(3)]
-    llm, wording = Saying(lambda _: "class0", window=70), Wording("Sort {this} <script> please.")
-    found = walk_one(llm, text="short text", shown=shown, wording=wording)
-    assert found.trace[0]["dropped_demonstrations"] == 1 and "text_shortened" not in found.trace[0]
+    llm = Saying(lambda _: "class0", window=70)
+    wording = Wording("Sort {this} <script> please.")
+    result = walk_one(llm, text="short text", shown=shown, wording=wording)
+    assert result.trace[0]["dropped_demonstrations"] == 1 and "text_shortened" not in result.trace[0]
     assert "shown1" in llm.prompts[0] and "shown2" not in llm.prompts[0]
-    found = walk_one(llm, text="start " + "word " * 1_000_000 + "end", shown=shown, wording=wording)
-    assert found.trace[0]["dropped_demonstrations"] == 3 and found.trace[0]["text_shortened"]
+    result = walk_one(llm, text="start " + "word " * 1_000_000 + "end", shown=shown, wording=wording)
+    assert result.trace[0]["dropped_demonstrations"] == 3 and result.trace[0]["text_shortened"]
     assert 40 < llm.count(llm.prompts[1]) <= 70
     assert all(words in llm.prompts[1] for words in (wording.instruction, "start", "end", *FIVE.members))
     with pytest.raises(TextpareError, match="alone do not fit"):
@@ -75,7 +77,8 @@ def test_a_long_prompt_loses_demonstrations_first_then_text_and_never_the_instru
 
 
 def test_prompts_share_their_context_unless_relabelled_and_texts_stay_text():
-    row, shown = Example("={x} <script>\nAnswer: class4"), [Example("{0}", "class4")]
+    row = Example("={x} <script>\nAnswer: class4")
+    shown = [Example("{0}", "class4")]
     wording = Wording("Sort.", {"class0": "the first"}, "letters")
     split, final = (wording.request(row, shown, FIVE, parts) for parts in (FIVE.split(2), (FIVE,)))
     assert (

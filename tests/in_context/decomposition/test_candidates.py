@@ -53,7 +53,8 @@ def test_a_server_gives_distinct_candidates_with_n_or_without(n, calls, fit_icl,
 
 
 def test_the_predictor_learns_to_pick_the_good_candidate(fit_icl, server, writing, cli):
-    server.script, metric = proposing("taken"), "bleu"
+    server.script = proposing("taken")
+    metric = "bleu"
     flags = [writing, f"--data.metric={metric}", "--trainer.max_epochs=8", "--model.learning_rate=0.01"]
     plan = fit_icl(*flags, "--dry_run", config="sicl_driven").out
     assert not server.asked
@@ -66,8 +67,8 @@ def test_the_predictor_learns_to_pick_the_good_candidate(fit_icl, server, writin
     assert metrics[f"difference/first/{metric}_low"] > 0.9
     tiny.write_csv("new.csv", [{"id": 1, "text": "the new soup was very good"}, {"id": 2, "text": ""}])
     cli("predict", "--run=run", "--input=new.csv", "--output=out.csv")
-    found = [(row["prediction"], row["status"]) for row in read_csv("out.csv")]
-    assert found == [("about the new soup was", "ok"), ("", "empty_text")]
+    answers = [(row["prediction"], row["status"]) for row in read_csv("out.csv")]
+    assert answers == [("about the new soup was", "ok"), ("", "empty_text")]
     cli("report", "run", "--output=page.html")
     assert "BLEU" in Path("page.html").read_text()
 
@@ -81,11 +82,11 @@ def test_icl_keeps_the_first_candidate_where_picking_gains_nothing(fit_icl, serv
 def test_an_llm_that_repeats_itself_or_says_nothing_ends_the_draws(fit_icl, server, writing):
     server.script = lambda asked: "" if tiny.topic_of(asked.text) == "food" else "<think>hm</think>same\n\nText: more"
     fit_icl(writing, "--data.policy=flat", "--data.candidates=4")
-    found = {
+    outcomes = {
         (row["prediction"], row["status"], len(row["trace"][0]["replies"]))
         for row in read_jsonl("run/predictions.jsonl")
     }
-    assert found == {("same", "ok", 3), ("", "bad_reply", 3)}
+    assert outcomes == {("same", "ok", 3), ("", "bad_reply", 3)}
 
 
 @pytest.mark.parametrize("retriever", ["iccl", "ttf"])
@@ -98,7 +99,7 @@ def test_a_local_model_is_fitted_saved_and_tested_again(retriever, cli, backbone
         row["prediction"] in row["trace"][0]["candidates"] and len(set(row["trace"][0]["candidates"])) == 2
         for row in rows
     )
-    assert [found.prediction for found in textpare.load("run").predict([row["text"] for row in rows])] == [
+    assert [answer.prediction for answer in textpare.load("run").predict([row["text"] for row in rows])] == [
         row["prediction"] for row in rows
     ]
     targets = [f"{row['prediction']} and a little more" for row in rows]
@@ -122,7 +123,7 @@ def test_a_text_that_ran_into_the_limit_says_so(cli, backbone, llms, writing):
 
 
 def test_a_demonstration_keeps_its_targets_lines(fit_icl, server):
-    rows = [{"text": row["text"], "target": f"- one {at}\n- two"} for at, row in enumerate(tiny.topic_rows(20))]
+    rows = [{"text": row["text"], "target": f"- one {index}\n- two"} for index, row in enumerate(tiny.topic_rows(20))]
     server.script = lambda asked: "- one\n- two"
     fit_icl(f"--data.train={tiny.write_csv('lists.csv', rows)}", "--data.policy=flat")
     assert server.asked and all("\n- two\n" in asked.prompt for asked in server.asked)

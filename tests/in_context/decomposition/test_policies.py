@@ -21,6 +21,7 @@ def test_the_driven_policy_does_not_split_without_a_clear_gain(fit_four_topics, 
 
 
 def test_the_greedy_policy_splits_only_when_that_is_predicted_to_help():
-    scale, query = Interval(0, 100, 100), Query(Example(""), (), FIVE)
+    scale = Interval(0, 100, 100)
+    query = Query(Example(""), (), FIVE)
     for losses, parts in (([18, 23, 25], 1), ([18, 18, 18], 1), ([30, 20, 25], 2)):
         assert len(Greedy(lambda _, losses=losses: np.array(losses), 3, 3).choose([query], [scale], 0)[0]) == parts

@@ -23,8 +23,8 @@ def test_a_losing_policy_is_called_so_and_summed_groups_mend_it(fit_four_topics,
     for asked in server.asked:  # only the second questions are new
         shown = {line.removeprefix("Answer: ") for line in asked.prompt.splitlines() if line.startswith("Answer: ")}
         assert len(asked.options) == 2 and shown <= set(asked.options)
-    (found,) = textpare.load("summed").predict(["soup"])
-    assert sum(found.probabilities.values()) == pytest.approx(1) and len(found.trace[0]["narrowed_to"]["labels"]) == 2
+    (answer,) = textpare.load("summed").predict(["soup"])
+    assert sum(answer.probabilities.values()) == pytest.approx(1) and len(answer.trace[0]["narrowed_to"]["labels"]) == 2
 
 
 def test_a_summed_score_is_the_expected_value(fit_icl, server):

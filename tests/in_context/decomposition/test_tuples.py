@@ -26,12 +26,13 @@ def test_tuple_texts_are_never_demonstrations(fit_icl, server):
 def test_the_driven_policy_is_judged_by_the_score_that_it_would_give():
     scale = Interval(0, 1, 1)
     chances = np.array([0.6 if value == 0 else 0.4 if value == 1 else 0 for value in scale.answers])
-    one = Walk(query := Query(Example("text"), (), scale), scale, [((scale,), Answer(0.0, chances, "ok", {}))], 0.0)
-    assert [Explored(query, 0.4, {}, expects).loss_of(one) for expects in (False, True)] == pytest.approx([0.16, 0])
+    walk = Walk(query := Query(Example("text"), (), scale), scale, [((scale,), Answer(0.0, chances, "ok", {}))], 0.0)
+    assert [Explored(query, 0.4, {}, expects).loss_of(walk) for expects in (False, True)] == pytest.approx([0.16, 0])
 
 
 def test_tuples_cover_every_reachable_node_and_ask_nothing_twice():
-    scale, llm = Interval(0, 100, 100), Knowing(10.0)
+    scale = Interval(0, 100, 100)
+    llm = Knowing(10.0)
     (text,), _ = explore([Query(Example("text"), (), scale)], [10.0], llm, 4, 3, 8)
     assert len(llm.asked) == len(set(llm.asked))
     for node in (scale, *(scale.split(width)[0] for width in (2, 3, 4))):

@@ -31,25 +31,25 @@ def test_the_walk_ends_and_an_llm_that_is_always_right_makes_no_error(space, pol
     truth = data.draw(
         st.sampled_from(space.members) if isinstance(space, Classes) else st.floats(space.low, space.high)
     )
-    (found,) = walk([Query(Example("text"), (), space)], policy, Knowing(truth))
-    assert space.loss(found.label, truth) == 0 and truth in found.space
-    assert len(found.steps) <= (policy.depth if isinstance(policy, Greedy) else len(policy.widths) + 1)
+    (result,) = walk([Query(Example("text"), (), space)], policy, Knowing(truth))
+    assert space.loss(result.label, truth) == 0 and truth in result.space
+    assert len(result.steps) <= (policy.depth if isinstance(policy, Greedy) else len(policy.widths) + 1)
 
 
 @given(classes(), POLICIES, st.text(max_size=20), st.sampled_from(["names", "letters"]))
 def test_any_reply_ends_in_an_allowed_answer(space, policy, reply, groups):
     llm = Saying(lambda _: reply)
     llm.identity = {"says": reply}
-    found = walk_one(llm, space, policy, wording=Wording(groups=groups))
-    assert found.label in space and found.status in ("ok", "bad_reply")
+    result = walk_one(llm, space, policy, wording=Wording(groups=groups))
+    assert result.label in space and result.status in ("ok", "bad_reply")
 
 
 def test_confidence_multiplies_along_the_walk_and_a_score_has_an_expected_value():
-    found = walk_one(
+    result = walk_one(
         Saying(lambda request: Reply(request.answers[0], np.log([0.8, 0.2]).tolist())), policy=TRAINING_FREE
     )
-    assert (found.label, found.confidence()) == ("class0", pytest.approx(0.64))
-    assert sum(found.distribution().values()) == pytest.approx(1)
+    assert (result.label, result.confidence()) == ("class0", pytest.approx(0.64))
+    assert sum(result.distribution().values()) == pytest.approx(1)
     logs = np.log([0.6] + [1e-12] * 9 + [0.4]).tolist()
-    found = walk_one(Saying(lambda _: Reply("0", logs)), Interval(0, 5, 5))
-    assert (found.label, found.best_guess(), found.confidence()) == (0, pytest.approx(2), pytest.approx(0.6))
+    result = walk_one(Saying(lambda _: Reply("0", logs)), Interval(0, 5, 5))
+    assert (result.label, result.best_guess(), result.confidence()) == (0, pytest.approx(2), pytest.approx(0.6))

@@ -49,7 +49,8 @@ def test_the_cache_is_keyed_by_model_and_settings(fit_icl, server):
 def test_ctrl_c_says_how_to_resume_and_loses_no_finished_call(fit_icl, server, cli):
     fit_icl("--data.policy=flat", "--data.test_share=0", "--data.concurrency=1")
     tiny.write_csv("new.csv", [{"text": f"row{n} soup"} for n in range(3)])
-    hung, over = threading.Event(), threading.Event()
+    hung = threading.Event()
+    over = threading.Event()
     server.script = lambda asked: truthful(asked) if len(server.asked) < 3 else (hung.set(), over.wait(100), DROP)[-1]
     with subprocess.Popen([sys.executable, tiny.CLI, *PREDICT], stderr=subprocess.PIPE, text=True) as process:
         assert hung.wait(100)
@@ -58,6 +59,7 @@ def test_ctrl_c_says_how_to_resume_and_loses_no_finished_call(fit_icl, server, c
     over.set()
     assert process.returncode == 130 and "Repeat the same command to resume" in notices and "Traceback" not in notices
     assert not list(Path().glob("*out.csv*"))
-    server.script, server.asked = truthful, []
+    server.script = truthful
+    server.asked = []
     cli(*PREDICT)
     assert len(server.asked) == 1

@@ -32,7 +32,8 @@ def test_a_label_named_billing_is_no_fault_of_the_account_and_fallbacks_alone_ar
 
 def test_each_fault_stays_with_its_row_and_a_rerun_pays_for_no_finished_call(flat, server, cli):
     def script(asked):
-        row, first = asked.text[:4], sum(other.text == asked.text for other in server.asked) == 1
+        row = asked.text[:4]
+        first = sum(other.text == asked.text for other in server.asked) == 1
         if row == "row5":
             time.sleep(1.5)
         faults = {"row3": Failure(400, "bad row"), "row7": Failure(503)}
@@ -45,7 +46,8 @@ def test_each_fault_stays_with_its_row_and_a_rerun_pays_for_no_finished_call(fla
     assert [row["status"] for row in rows] == ["ok", "ok", "http_400", "ok", "timeout", "ok", "http_503", "ok"]
     assert "bad row" in rows[2]["trace"]
     assert all(row["prediction"] in tiny.TOPICS for row in rows)
-    server.script, server.asked = truthful, []
+    server.script = truthful
+    server.asked = []
     cli(*PREDICT)
     assert sorted(asked.text[:4] for asked in server.asked) == ["row3", "row5", "row7"]
 
@@ -113,7 +115,8 @@ def test_an_error_in_a_200s_body_is_shown(flat, server, cli):
 
 
 def test_a_rate_limit_without_a_time_is_waited_out():
-    waits, outcomes = [], [Fault("http_429", "slow down")]
+    waits = []
+    outcomes = [Fault("http_429", "slow down")]
     stop = SimpleNamespace(wait=waits.append)
     assert with_retries(lambda: outcomes[0] if sum(waits) < 60 else Reply("food"), ServerLLM.backoff, stop) == Reply(
         "food"

@@ -32,14 +32,16 @@ def test_a_local_model_writes_the_same_in_a_batch_and_alone(kind, llms):
 def ask(llm, requests):
     replies = {}
     llm.answer(requests, replies.__setitem__)
-    return [replies[place] for place in range(len(requests))]
+    return [replies[index] for index in range(len(requests))]
 
 
 def by_the_models_own_loss(llm, request, answer):
-    tokenizer, end = llm.tokenizer, [llm.tokenizer.eos_token_id]
+    tokenizer = llm.tokenizer
+    end = [llm.tokenizer.eos_token_id]
     if llm.model.config.is_encoder_decoder:
         target = tokenizer.encode(answer) + end
-        ids, labels = tokenizer.encode(request.prompt), target
+        ids = tokenizer.encode(request.prompt)
+        labels = target
     else:
         if tokenizer.chat_template:
             prompt = tokenizer.apply_chat_template(
@@ -47,8 +49,10 @@ def by_the_models_own_loss(llm, request, answer):
             )["input_ids"]
             target = tokenizer.encode(answer) + end
         else:
-            prompt, target = tokenizer.encode(request.prompt), tokenizer.encode(f" {answer}\n")
-        ids, labels = prompt + target, [-100] * len(prompt) + target
+            prompt = tokenizer.encode(request.prompt)
+            target = tokenizer.encode(f" {answer}\n")
+        ids = prompt + target
+        labels = [-100] * len(prompt) + target
     with torch.no_grad():
         return -llm.model(input_ids=torch.tensor([ids]), labels=torch.tensor([labels])).loss.item() * len(target)
 
@@ -69,7 +73,8 @@ def test_cached_and_batched_scores_equal_plain_ones(kind, llms):
 
 def test_a_rows_later_steps_encode_only_their_question(llms):
     llm = LocalLLM(str(llms["llama"]))
-    context, widths = "Text: " + "bread and soup " * 60 + "\n", []
+    context = "Text: " + "bread and soup " * 60 + "\n"
+    widths = []
     ask(llm, [Request(context, *STEPS[0])])
     llm.model.get_input_embeddings().register_forward_hook(lambda _, inputs, __: widths.append(inputs[0].shape[1]))
     ask(llm, [Request(context, *STEPS[1])])
@@ -104,7 +109,7 @@ def test_fit_with_a_local_llm_and_a_t5_embedder(fit, llms, cli):
     assert all(row["status"] == "ok" for row in rows)
     assert len({row["confidence"] for row in rows}) > 1
     assert read_json("run/resources.json")["llm"]["shortened_prompts"] > 0
-    assert [found.prediction for found in textpare.load("run").predict([row["text"] for row in rows])] == [
+    assert [answer.prediction for answer in textpare.load("run").predict([row["text"] for row in rows])] == [
         row["prediction"] for row in rows
     ]
     assert read_json("run/model/in_context.json")["llm"]["name"] == "tiny-llama"
@@ -118,8 +123,10 @@ def test_labels_that_a_tokenizer_cannot_tell_apart_are_refused(llms):
 
 
 def test_running_out_of_memory_halves_the_batch_or_stops(llms, monkeypatch):
-    llm, replies = LocalLLM(str(llms["t5"])), {}
-    reply, room = llm._reply, 2
+    llm = LocalLLM(str(llms["t5"]))
+    replies = {}
+    reply = llm._reply
+    room = 2
 
     def cramped(requests, batch):
         if len(batch) > room:
@@ -129,15 +136,14 @@ def test_running_out_of_memory_halves_the_batch_or_stops(llms, monkeypatch):
     monkeypatch.setattr(llm, "_reply", cramped)
     requests = [Request(f"soup {n}", "Which?", ("food", "tech")) for n in range(9)]
     llm.answer(requests, replies.__setitem__)
-    assert len(replies) == 9 and llm._batches.size == 2 and not any(one.error for one in replies.values())
+    assert len(replies) == 9 and llm._batches.size == 2 and not any(answer.error for answer in replies.values())
     room = 0
     with pytest.raises(textpare.TextpareError, match="out of memory on one prompt"):
         llm.answer(requests, replies.__setitem__)
 
 
 def test_a_base_model_can_go_without_its_chat_template(llms):
-    request, chat, base = (
-        Request("soup", "Which?", ("food", "tech")),
-        *(LocalLLM(str(llms["llama"]), chat_template=on) for on in (True, False)),
-    )
+    request = Request("soup", "Which?", ("food", "tech"))
+    chat = LocalLLM(str(llms["llama"]), chat_template=True)
+    base = LocalLLM(str(llms["llama"]), chat_template=False)
     assert len(base.encode(request).prompt) < len(chat.encode(request).prompt) and base.identity != chat.identity

@@ -41,7 +41,9 @@ def test_a_prompt_that_the_server_finds_too_long_is_shortened(flat, server, cli)
 
 
 def test_concurrency_is_used_and_bounded(flat, server, cli):
-    active, peak, three = set(), [], threading.Barrier(3)
+    active = set()
+    peak = []
+    three = threading.Barrier(3)
 
     def script(asked):
         active.add(asked.text)
@@ -59,7 +61,8 @@ def test_concurrency_is_used_and_bounded(flat, server, cli):
 def test_flagged_rows_stay_in_the_denominator(fit_icl, server):
     server.script = lambda asked: "no idea" if tiny.topic_of(asked.text) == "tech" else truthful(asked)
     fit_icl("--data.shots=0")
-    metrics, rows = read_json("run/metrics.json"), read_jsonl("run/predictions.jsonl")
+    metrics = read_json("run/metrics.json")
+    rows = read_jsonl("run/predictions.jsonl")
     assert (metrics["test/rows"], metrics["test/flagged_rows"]) == (9, 3)
     assert metrics["test/accuracy"] == pytest.approx(sum(row["prediction"] == row["label"] for row in rows) / 9)
 

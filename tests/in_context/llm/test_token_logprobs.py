@@ -24,9 +24,9 @@ def test_a_servers_top_tokens_give_whole_answers_probabilities():
         step("_lost", _lost=0.7, END=0.25),
         step('"}', END=1),
     ]
-    found = [math.exp(value) for value in answer_logprobs(steps, LABELS[:5])]
-    assert found[:4] == pytest.approx([0.6 * 0.25, 0.6 * 0.7, 0.1, 0.2])
-    assert found[4] < 0.02
+    probabilities = [math.exp(value) for value in answer_logprobs(steps, LABELS[:5])]
+    assert probabilities[:4] == pytest.approx([0.6 * 0.25, 0.6 * 0.7, 0.1, 0.2])
+    assert probabilities[4] < 0.02
 
 
 def test_a_reply_that_is_no_answer_has_no_probabilities():
@@ -41,10 +41,11 @@ def test_a_reply_that_only_begins_like_an_answer_has_no_probabilities(reply, ans
 
 def test_log_probabilities_may_cover_a_thought_and_split_a_character():
     def step(*tops):
-        found = [SimpleNamespace(token="?", bytes=list(raw), logprob=logprob) for raw, logprob in tops]
-        return SimpleNamespace(**vars(found[0]), top_logprobs=found)
+        tokens = [SimpleNamespace(token="?", bytes=list(raw), logprob=logprob) for raw, logprob in tops]
+        return SimpleNamespace(**vars(tokens[0]), top_logprobs=tokens)
 
-    good, bad = "好".encode(), "坏".encode()
+    good = "好".encode()
+    bad = "坏".encode()
     steps = [
         step(("坏?".encode(), -1)),
         step((b"</think>", -1)),

@@ -26,11 +26,13 @@ def test_a_folder_of_images_is_classified_behind_a_server(fit_images, server, cl
         shown = [f"Image: <image>\nAnswer: {COLOURS[image.getpixel((5, 5))]}\n" for image in asked.images[:-1]]
         assert len(shown) == 2 and "\n".join(shown) in asked.prompt
     cli("predict", "--run=run", "--input=squares/red", "--output=out.csv")
-    found = {Path(row["image"]).name: (row["prediction"], row["status"]) for row in read_csv("out.csv")}
-    assert found.pop("broken.jpg")[1] == "bad_image" and set(found.values()) == {("red", "ok")}
+    by_file = {Path(row["image"]).name: (row["prediction"], row["status"]) for row in read_csv("out.csv")}
+    assert by_file.pop("broken.jpg")[1] == "bad_image" and set(by_file.values()) == {("red", "ok")}
     inputs = ["squares/blue/2.png", Path("squares/green/1.png").read_bytes(), Image.new("RGB", (9, 9), "yellow"), None]
     answers = textpare.load("run").predict(inputs)
-    assert [one.prediction for one in answers[:3]] == ["blue", "green", "yellow"] and answers[3].status == "bad_image"
+    assert [answer.prediction for answer in answers[:3]] == ["blue", "green", "yellow"] and answers[
+        3
+    ].status == "bad_image"
     cli("test", "--run=run")
     assert all(row["name"].startswith(f"{row['label']}/") for row in read_jsonl("run/evals/test-1/predictions.jsonl"))
     cells = [{"bytes": file.read_bytes(), "path": None} for file in Path("squares/blue").iterdir()]
@@ -60,13 +62,16 @@ def test_a_local_vision_model_is_fitted_and_saved(config, retriever, cli, backbo
 
 @torch.inference_mode()
 def test_scores_from_kept_features_and_a_shared_prompt_equal_plain_ones(vision_models, monkeypatch):
-    llm, replies = vision.VisionLLM(str(vision_models[1]), batch_size=2), []
+    llm = vision.VisionLLM(str(vision_models[1]), batch_size=2)
+    replies = []
     red, blue = (read_image(Image.new("RGB", (8, 8), name)) for name in ("red", "blue"))
     request = Request(f"One: {IMAGE} <image>\nTwo: {IMAGE}\n", "Answer:", ("red", "a blue one", "soup"), (red, blue))
     llm.answer(
-        [request, Request(request.context, "Answer:", request.answers, (blue, red))], lambda _, one: replies.append(one)
+        [request, Request(request.context, "Answer:", request.answers, (blue, red))],
+        lambda _, reply: replies.append(reply),
     )
-    inputs, wanted = llm._processed(request), []
+    inputs = llm._processed(request)
+    wanted = []
     for answer in llm._answers(request, ""):
         ids = torch.cat([inputs["input_ids"], torch.tensor([answer])], dim=1)
         logs = (
@@ -76,7 +81,7 @@ def test_scores_from_kept_features_and_a_shared_prompt_equal_plain_ones(vision_m
         )
         wanted.append(logs[range(len(answer)), answer].sum().item())
     monkeypatch.setattr(vision, "_SEPARABLE", ())
-    llm.answer([request], lambda _, one: replies.append(one))
+    llm.answer([request], lambda _, reply: replies.append(reply))
     assert replies[0].logprobs == pytest.approx(wanted, abs=1e-3) == replies[2].logprobs
     assert replies[1].logprobs != pytest.approx(wanted, abs=1e-3)
 

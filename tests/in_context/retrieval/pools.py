@@ -31,10 +31,10 @@ def query(text, angle):
 
 def selector(spec, script=None, embedder=None, seed=0):
     def answer(requests, on_reply):
-        for place, request in enumerate(requests):
-            on_reply(place, script(request))
+        for index, request in enumerate(requests):
+            on_reply(index, script(request))
 
     llm = SimpleNamespace(identity={}, on_server=False, room=lambda _: 1, count=len, answer=answer)
-    found = find_retriever(spec)
-    found.tools = Tools(Asker(CachedLLM(llm, Counter()), Wording(), ROOT, ["no"]), embedder, seed)
-    return found
+    retriever = find_retriever(spec)
+    retriever.tools = Tools(Asker(CachedLLM(llm, Counter()), Wording(), ROOT, ["no"]), embedder, seed)
+    return retriever

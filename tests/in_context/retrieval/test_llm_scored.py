@@ -51,7 +51,9 @@ def test_delta_knn_goes_by_the_gain_on_the_querys_neighbours():
 def test_icl_rerank_goes_by_agreement_with_the_caption():
     captions = {b"q": "A red truck.", b"0": "the sea", b"1": "a red car", b"2": "a red thing", b"3": "red truck"}
     labels = ["ship", "car", "truck", "truck"]  # with the labels they share 0 of 4 words, 1 of 3, 2 of 3 and 2 of 2
-    pool = rows_at_angles(*((Example("", label, image=b"%d" % at), at, None) for at, label in enumerate(labels)))
+    pool = rows_at_angles(
+        *((Example("", label, image=b"%d" % index), index, None) for index, label in enumerate(labels))
+    )
     rerank = selector("icl-rerank", lambda request: Reply(captions[request.images[0]]))
     asked = query(Example("", image=b"q"), 0)
     assert rerank.select(pool, asked, 1) == [[2]]  # the last row is too far for the shortlist of three

@@ -11,11 +11,12 @@ import textpare
 
 class Longest:
     def __init__(self, reverse=True, broken=False):
-        self.reverse, self.broken = reverse, broken
+        self.reverse = reverse
+        self.broken = broken
 
     def select(self, pool, queries, shots):
         assert all(row.label is None for row in queries.examples)
-        order = sorted(range(len(pool)), key=lambda at: len(pool.examples[at].text), reverse=self.reverse)
+        order = sorted(range(len(pool)), key=lambda index: len(pool.examples[index].text), reverse=self.reverse)
         return [[len(pool)] if self.broken else order] * len(queries)
 
 

@@ -19,9 +19,9 @@ def test_kate_takes_the_nearest_first():
 
 
 def test_cluster_diversity_takes_each_groups_middle_whatever_the_query():
-    found = selector("cd").select(GROUPS, rows_at_angles(("a", 0, None), ("b", 180, None), ("t95", 95, None)), 3)
-    assert found[0] == found[1] and sorted(found[0]) == [1, 4, 7]
-    assert sorted(found[2]) == [1, 3, 7]  # the middle of 90, 95 and 102 is 95.7, and 90 is next after the query itself
+    chosen = selector("cd").select(GROUPS, rows_at_angles(("a", 0, None), ("b", 180, None), ("t95", 95, None)), 3)
+    assert chosen[0] == chosen[1] and sorted(chosen[0]) == [1, 4, 7]
+    assert sorted(chosen[2]) == [1, 3, 7]  # the middle of 90, 95 and 102 is 95.7, and 90 is next after the query itself
 
 
 def test_clustering_retrieval_takes_each_groups_nearest():
@@ -30,25 +30,29 @@ def test_clustering_retrieval_takes_each_groups_nearest():
 
 def test_random_is_even_seeded_and_independent_of_the_other_queries():
     queries = rows_at_angles(*((f"q{number}", 0, None) for number in range(900)))
-    found = selector("random").select(GROUPS, queries, 2)
-    counts = Counter(place for places in found for place in set(places))
+    chosen = selector("random").select(GROUPS, queries, 2)
+    counts = Counter(index for indices in chosen for index in set(indices))
     assert len(counts) == 9 and all(abs(count - 200) < 50 for count in counts.values())  # four standard deviations
-    assert selector("random").select(GROUPS, queries.take([7]), 2) == [found[7]]
-    assert selector("random", seed=1).select(GROUPS, queries, 2) != found
+    assert selector("random").select(GROUPS, queries.take([7]), 2) == [chosen[7]]
+    assert selector("random", seed=1).select(GROUPS, queries, 2) != chosen
 
 
 def test_bm25_follows_the_okapi_formula():
     documents = ["cat sat", "cat cat cat dog bird fish tree", "dog", "the cat and the dog", "bird", "cat"]
-    words, wanted = [text.split() for text in documents], ["cat", "dog"]
+    words = [text.split() for text in documents]
+    wanted = ["cat", "dog"]
 
     def okapi(document):
         norm = 1.5 * (0.25 + 0.75 * len(document) / np.mean(list(map(len, words))))
-        having = {word: sum(word in one for one in words) for word in wanted}
+        having = {word: sum(word in other_document for other_document in words) for word in wanted}
         idf = {word: math.log(1 + (len(words) - count + 0.5) / (count + 0.5)) for word, count in having.items()}
         return sum(idf[word] * document.count(word) * 2.5 / (document.count(word) + norm) for word in wanted)
 
-    pool, bm25 = rows_at_angles(*((text, 0, "yes") for text in documents)), selector("bm25")
-    assert bm25.select(pool, query("Cat, DOG, zebra", 0), 6) == [sorted(range(6), key=lambda at: -okapi(words[at]))]
+    pool = rows_at_angles(*((text, 0, "yes") for text in documents))
+    bm25 = selector("bm25")
+    assert bm25.select(pool, query("Cat, DOG, zebra", 0), 6) == [
+        sorted(range(6), key=lambda index: -okapi(words[index]))
+    ]
     assert bm25.select(pool, rows_at_angles(("zebra", 0, None), ("...", 0, None)), 2) == [[0, 1], [0, 1]]
 
 

@@ -27,7 +27,7 @@ def test_ttf_learns_to_go_by_the_word_that_decides_the_label(backbone, monkeypat
     pool = Rows(marked, embedder.embed(marked), marked)
 
     def same_label(chosen):
-        return np.mean([marked[places[0]].label == row.label for row, places in zip(marked, chosen, strict=True)])
+        return np.mean([marked[indices[0]].label == row.label for row, indices in zip(marked, chosen, strict=True)])
 
     assert same_label(pool.nearest(pool, 1)) == 0  # untuned, the nearest is the row with the same filler
     ttf = selector({"name": "ttf", "epochs": 40}, embedder=embedder)

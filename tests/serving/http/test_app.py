@@ -28,9 +28,9 @@ EVERYTHING = dict.fromkeys(("explain", "show_stage", "show_text", "probabilities
 def assert_as_predict(served, cli, run, rows, inputs=None, **options):
     flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
     cli("predict", "--run", run, "--input", write_jsonl("in.jsonl", rows), "--output=out.jsonl", "--overwrite", *flags)
-    for found, wanted in zip(served.predict(inputs or rows, **options), read_jsonl("out.jsonl"), strict=True):
-        assert list(found) == [name for name in wanted if name not in rows[0]]
-        for name, value in found.items():
+    for answer, wanted in zip(served.predict(inputs or rows, **options), read_jsonl("out.jsonl"), strict=True):
+        assert list(answer) == [name for name in wanted if name not in rows[0]]
+        for name, value in answer.items():
             is_number = isinstance(value, float) or name == "probabilities"
             assert value == (pytest.approx(wanted[name], abs=1e-5) if is_number else wanted[name])
 
@@ -89,8 +89,10 @@ def test_an_image_comes_as_base64_and_never_as_a_path(fit_images):
     file = next(Path("squares/red").iterdir())
     encoded = base64.b64encode(file.read_bytes()).decode()
     with in_thread("run") as served:
-        found = served.predict([encoded, f"data:image/png;base64,{encoded}", base64.b64encode(bytes(file)).decode()])
-        assert [one["status"] for one in found] == ["ok", "ok", "bad_image"] and found[0]["prediction"] == "red"
+        answers = served.predict([encoded, f"data:image/png;base64,{encoded}", base64.b64encode(bytes(file)).decode()])
+        assert [answer["status"] for answer in answers] == ["ok", "ok", "bad_image"] and answers[0][
+            "prediction"
+        ] == "red"
         for path in (str(file), {"path": str(file)}):
             assert served.send("/predict", {"texts": [path]})[0] == 422
 
@@ -123,8 +125,8 @@ def test_an_image_comes_as_base64_and_never_as_a_path(fit_images):
     ids=lambda value: repr(value)[:30],
 )
 def test_a_bad_request_is_told_which_field(served, body, status, field):
-    found, problem = served.send("/predict", body)
-    assert (found, problem["detail"].partition(": ")[0]) == (status, field)
+    actual_status, problem = served.send("/predict", body)
+    assert (actual_status, problem["detail"].partition(": ")[0]) == (status, field)
     assert served.predict(["soup"])[0]["prediction"] == "food"
 
 
@@ -162,7 +164,9 @@ class Gated:
     """Holds a model's batches back until it is opened, and keeps their sizes."""
 
     def __init__(self, run):
-        self.model, self.open, self.batches = textpare.load(run), threading.Event(), []
+        self.model = textpare.load(run)
+        self.open = threading.Event()
+        self.batches = []
         answer = self.model.answer
 
         def held(rows, options):
@@ -213,9 +217,9 @@ def test_waiting_requests_share_a_batch_and_overload_is_refused(exported, served
         assert slow.send("/health") == (200, {"status": "ok"})
         gated.open.set()
         for body, reply in zip(bodies, sent, strict=True):
-            for found, alone in zip(reply.result()[1]["predictions"], served.predict(**body), strict=True):
-                assert found["prediction"] == alone["prediction"] and found.keys() == alone.keys()
-                assert found["confidence"] == pytest.approx(alone["confidence"], abs=1e-6)
+            for batched, alone in zip(reply.result()[1]["predictions"], served.predict(**body), strict=True):
+                assert batched["prediction"] == alone["prediction"] and batched.keys() == alone.keys()
+                assert batched["confidence"] == pytest.approx(alone["confidence"], abs=1e-6)
         assert sorted(gated.batches) == [2, 2, 8]
         metrics = slow.send("/metrics")[1]
     assert 'textpare_requests_total{code="200"} 6.0' in metrics and 'code="503"} 1.0' in metrics
