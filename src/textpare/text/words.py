@@ -1,4 +1,4 @@
-"""Words, in any script."""
+"""The definition of a word, in any script."""
 
 import re
 
@@ -7,12 +7,20 @@ import regex
 # Scripts written without spaces: each character is a word, so a bigram is a pair of characters.
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
 _LETTERS = rf"[\w--{UNSPACED}]+"
+# A word is letters and digits with any apostrophes between them, an unspaced character, one of !?$%, or an emoji.
 WORD = regex.compile(rf"{_LETTERS}(?:['’]{_LETTERS})*|{UNSPACED}|[!?$%\p{{Extended_Pictographic}}]", regex.V1)
+_ANY_WORD = regex.compile(f"({WORD.pattern})", regex.V1)  # the group makes `split` keep the words
+
 # On Latin letters and common punctuation the standard library finds the same words in a fraction of the time.
 _NOT_LATIN = re.compile("[^\x00-\xa8\xc0-\u024f\u2010-\u2027€]")
-_LATIN_WORD, _ANY_WORD = re.compile(r"(\w+(?:['’]\w+)*|[!?$%])"), regex.compile(f"({WORD.pattern})", regex.V1)
+_LATIN_WORD = re.compile(r"(\w+(?:['’]\w+)*|[!?$%])")
 
 
 def split_words(text: str) -> list[str]:
-    """The text in pieces: what lies between words, a word, what lies between, and so on."""
-    return (_LATIN_WORD if text.isascii() or not _NOT_LATIN.search(text) else _ANY_WORD).split(text)
+    """Split the text into pieces that alternate between gaps and words, and begin and end with a gap.
+
+    A gap may be empty: "Hi, you!" gives ["", "Hi", ", ", "you", "", "!", ""].
+    """
+    if text.isascii() or not _NOT_LATIN.search(text):
+        return _LATIN_WORD.split(text)
+    return _ANY_WORD.split(text)
