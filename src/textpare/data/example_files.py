@@ -1,8 +1,9 @@
-"""Examples in a Parquet file of our own: a run's held-out rows, and a model's demonstrations."""
+"""Saving examples to a Parquet file and reading them back: a run's held-out rows, and a model's demonstrations."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from textpare.data.example import Example
 from textpare.data.formats.writer import open_writer
@@ -10,21 +11,28 @@ from textpare.errors import TextpareError, first_line
 
 
 def write_examples(path: Path, examples: Sequence[Example]) -> None:
-    label = type(examples[0].label) if examples else str
-    images = {"image": bytes, "name": str} if examples and examples[0].image is not None else {}
-    with open_writer(path, {"text": str, "label": label, "text_pair": str} | images) as write:
+    """Write the examples, without their groups. The first one decides the columns and the label's type."""
+    label_type = type(examples[0].label) if examples else str
+    column_types = {"text": str, "label": label_type, "text_pair": str}
+    if examples and examples[0].image is not None:
+        column_types |= {"image": bytes, "name": str}
+    with open_writer(path, column_types) as write:
         write([asdict(example) for example in examples])
 
 
 def read_examples(path: Path) -> list[Example]:
+    """Read a file that `write_examples` wrote."""
     import pyarrow.parquet as pq
 
     with path.open("rb") as file:
         try:
             rows = pq.ParquetFile(file).read().to_pylist()
-            return [
-                Example(**row | {"label": tuple(row["label"])} if isinstance(row["label"], list) else row)
-                for row in rows
-            ]
+            return [_to_example(row) for row in rows]
         except (ValueError, TypeError, KeyError, OSError) as error:
             raise TextpareError(f"{path} is damaged ({first_line(error)}).") from error
+
+
+def _to_example(row: dict[str, Any]) -> Example:
+    if isinstance(row["label"], list):  # Parquet gives a tuple of tags back as a list
+        row = row | {"label": tuple(row["label"])}
+    return Example(**row)

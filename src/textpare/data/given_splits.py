@@ -1,4 +1,4 @@
-"""The splits as a user gives them, read and checked against each other."""
+"""Reading the splits that a user gives, and checking them against each other."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,58 +12,83 @@ from textpare.errors import require
 from textpare.notices import warn
 
 SPLITS = ("train", "validation", "test")
+_HELD_OUT_SPLITS = ("validation", "test")
 
 
 def read_splits(
     sources: Mapping[str, str | Table | None], choice: ColumnChoice, task: TaskName | None
 ) -> dict[str, Labelled]:
-    require(sources["train"], "Name the labelled rows with --data.train: a file, a folder or a dataset id.")
-    train = sources["train"]
-    tables = {"train": train} if isinstance(train, Table) else open_source(str(train), choice.hints())
-    require("train" in tables, f"{sources['train']} has no train split. Name one of its files as --data.train.")
-    for name in ("validation", "test"):
-        if source := sources.get(name):
-            tables[name] = source if isinstance(source, Table) else open_split(source, name, choice.hints())
-    given: dict[str, Labelled] = {}
-    for name in (name for name in SPLITS if name in tables):
-        rows = (
-            Labelled.read(tables[name], choice, task)
-            if name == "train"
-            else _if_labelled(tables[name], choice, task, given["train"], asked_for=bool(sources.get(name)))
-        )
-        if rows:
-            given[name] = rows
-            task = "multi_label" if given["train"].has_tags else task
-            require(
-                rows.has_tags == given["train"].has_tags,
-                f"{rows.table.name} has tags, and the training rows have not. Pass --data.task multi_label.",
-            )
-        else:
+    """Read the labelled rows of each split that there is, in the order of `SPLITS`.
+
+    The training source may bring the other splits with it, as a folder or a dataset on the hub does. Such a split is
+    left out if it has no labels.
+    """
+    tables = _open_tables(sources, choice)
+    train = Labelled.read(tables["train"], choice, task)
+    if train.has_tags:
+        task = "multi_label"
+
+    splits = {"train": train}
+    for name in _HELD_OUT_SPLITS:
+        if name not in tables:
+            continue
+        rows = _read_if_labelled(tables[name], choice, task, train, is_named=bool(sources.get(name)))
+        if rows is None:
             warn(f"{tables[name].name} has no labels, so it is left out and a {name} split is drawn.")
+            continue
+        require(
+            rows.has_tags == train.has_tags,
+            f"{rows.table.name} has tags, and the training rows have not. Pass --data.task multi_label.",
+        )
+        splits[name] = rows
+
     require(
-        len({rows.columns.image is None for rows in given.values()}) == 1,
+        len({rows.columns.image is None for rows in splits.values()}) == 1,
         "Some of the splits have images and some have texts.",
     )
     require(
-        len({rows.columns.pair is None for rows in given.values()}) == 1,
+        len({rows.columns.pair is None for rows in splits.values()}) == 1,
         "Some of the splits have pairs of texts and some have not. Name the second text with --data.pair_column.",
     )
-    return given
+    return splits
 
 
 def group_cells(rows: Labelled, choice: ColumnChoice, split: str) -> list[str]:
-    """Only the training rows must have the column."""
-    present = plain(choice.group or "") in map(plain, [*rows.table.columns, *rows.table.paths])
-    return rows.groups(choice if present or split == "train" else replace(choice, group=None))
+    """Return each row's value in the group column. Only the training split must have that column."""
+    table_columns = [plain(name) for name in [*rows.table.columns, *rows.table.paths]]
+    has_group_column = plain(choice.group or "") in table_columns
+    if split != "train" and not has_group_column:
+        choice = replace(choice, group=None)
+    return rows.groups(choice)
 
 
-def _if_labelled(
-    table: Table, choice: ColumnChoice, task: TaskName | None, train: Labelled, *, asked_for: bool
+def _open_tables(sources: Mapping[str, str | Table | None], choice: ColumnChoice) -> dict[str, Table]:
+    """Open each split's table. A split that has its own source replaces one that came with the training source."""
+    train_source = sources["train"]
+    require(train_source, "Name the labelled rows with --data.train: a file, a folder or a dataset id.")
+    if isinstance(train_source, Table):
+        tables = {"train": train_source}
+    else:
+        tables = open_source(str(train_source), choice.hints())
+    require("train" in tables, f"{train_source} has no train split. Name one of its files as --data.train.")
+    for name in _HELD_OUT_SPLITS:
+        source = sources.get(name)
+        if source:
+            tables[name] = source if isinstance(source, Table) else open_split(source, name, choice.hints())
+    return tables
+
+
+def _read_if_labelled(
+    table: Table, choice: ColumnChoice, task: TaskName | None, train: Labelled, *, is_named: bool
 ) -> Labelled | None:
+    """Read a held-out split, or return None if its labels are missing or withheld.
+
+    Missing labels are an error if the user named this split.
+    """
     try:
-        rows = Labelled.read(table, choice, task or ("multi_label" if train.has_tags else None))
+        rows = Labelled.read(table, choice, task)
     except Unlabelled:
-        if asked_for:
+        if is_named:
             raise
         return None
     return None if rows.is_withheld(train.labels) else rows

@@ -1,140 +1,138 @@
-"""Saying what was guessed about a table, and what looks wrong with it."""
+"""Guessing a table's columns from their content, and telling the user what was guessed or why nothing was found.
 
-import re
+Each function takes `rows`, a sample from the start of the table.
+"""
+
 import shlex
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import median
 from typing import Any
 
-from textpare.data.formats.cells import cell_text, parse_score
+from textpare.data.formats.cells import cell_text
 from textpare.data.formats.columns import TEXTS, ColumnChoice, Columns, NoSuchColumn, Unlabelled, plain
 from textpare.data.formats.nested import cell_at
 from textpare.data.formats.table import Table
-from textpare.data.tag_values import is_marked
-from textpare.errors import TextpareError, require
-from textpare.notices import inform, some, warn
+from textpare.data.tag_values import parse_yes_no
+from textpare.errors import TextpareError
+from textpare.notices import inform, warn
 
 Rows = Sequence[Mapping[str, Any]]
 
-_USUAL = {"text": ("text",), "pair": ("text_pair",), "label": ("label", "label_text"), "image": ("image",)}
-_SENTENCE = 4  # words
+# A column with one of these names is taken for its role without a notice.
+_OBVIOUS_NAMES = {"text": ("text",), "pair": ("text_pair",), "label": ("label", "label_text"), "image": ("image",)}
+_MAX_UNREAD_COLUMN_WARNINGS = 2
+_MIN_SENTENCE_WORDS = 4
+_CHARACTERS_PER_WORD = 4  # for estimating the words of a text that is not ASCII, and so may have no spaces
+_MAX_CATEGORIES = 6  # a column that repeats so few values holds categories, however long they are
 
 
-def by_content(table: Table, rows: Rows, choice: ColumnChoice, *, labelled: bool) -> ColumnChoice:
-    """Without a header, the one column of sentences is the text, and the only other one the label."""
-    prose = [name for name in table.columns if _is_prose(rows, name) and name not in (choice.label, choice.pair)]
-    text = choice.text or (table.columns[0] if len(table.columns) == 1 else prose[0] if len(prose) == 1 else None)
-    others = [name for name in table.columns if name not in (text, choice.pair)]
-    label = choice.label or (others[0] if labelled and text and len(others) == 1 else None)
+def guess_columns(table: Table, rows: Rows, choice: ColumnChoice, *, labelled: bool) -> ColumnChoice:
+    """Choose the text and label columns of a table without a header, where the user has not.
+
+    The only column, or the only column of sentences, is the text. If exactly one is then left, that is the label.
+    """
+    prose_columns = [
+        name for name in table.columns if _is_prose(rows, name) and name not in (choice.label, choice.pair)
+    ]
+    candidates = table.columns if len(table.columns) == 1 else prose_columns
+    text = choice.text or _only(candidates)
+
+    label = choice.label or None
+    if not label and labelled and text:
+        label = _only([name for name in table.columns if name not in (text, choice.pair)])
     return replace(choice, text=text, label=label)
 
 
-def explained(error: NoSuchColumn, table: Table, rows: Rows, choice: ColumnChoice, *, labelled: bool) -> TextpareError:
-    """The error with the advice that will work on this table."""
-    kind, flag = Unlabelled if isinstance(error, Unlabelled) else TextpareError, choice.flag
-    if choice.header and len(table.columns) == 1 and rows and all("\t" in cell_text(row.get("text")) for row in rows):
-        return kind(f"{table.name} has columns and no header. Pass {flag}header false.")
-    named = table.has_header and plain(table.columns[0]) in TEXTS
-    if labelled and len(table.columns) == 1 and not table.paths and table.unit == "line" and not named:
-        names = " With only the labels' names, use --config icl --data.labels." if flag != "--" else ""
-        return kind(
+def explain_missing_column(
+    error: NoSuchColumn, table: Table, rows: Rows, choice: ColumnChoice, *, labelled: bool
+) -> TextpareError:
+    """Return an error with advice that fits this table's content, or the given error if there is no better advice."""
+    error_type = Unlabelled if isinstance(error, Unlabelled) else TextpareError
+    flag = choice.flag
+    has_one_column = len(table.columns) == 1
+
+    if choice.header and has_one_column and rows and all("\t" in cell_text(row.get("text")) for row in rows):
+        return error_type(f"{table.name} has columns and no header. Pass {flag}header false.")
+
+    is_one_text_per_line = has_one_column and not table.paths and table.unit == "line"
+    header_names_a_text = table.has_header and plain(table.columns[0]) in TEXTS
+    if labelled and is_one_text_per_line and not header_names_a_text:
+        # Only the commands whose flags begin with --data. can work from the labels' names.
+        alternative = " With only the labels' names, use --config icl --data.labels." if flag != "--" else ""
+        return error_type(
             f"{table.name} has no label column: it has one text a line, and the text and its label need two columns. "
-            f"Put a tab between them. Pass {flag}header false too, unless the first line names them.{names}"
+            f"Put a tab between them. Pass {flag}header false too, unless the first line names them.{alternative}"
         )
-    if choice.header and table.has_header and any(_is_data(rows, name) for name in table.columns):
-        return kind(f"The first row of {table.name} looks like data, not like column names. Pass {flag}header false.")
-    marked = [name for name in table.columns if {is_marked(row.get(name)) for row in rows} - {False} == {True}]
-    if isinstance(error, Unlabelled) and len(marked) > 1:
+
+    if choice.header and table.has_header and any(_name_looks_like_data(rows, name) for name in table.columns):
+        return error_type(
+            f"The first row of {table.name} looks like data, not like column names. Pass {flag}header false."
+        )
+
+    yes_no_columns = [name for name in table.columns if _is_yes_no_column(rows, name)]
+    if isinstance(error, Unlabelled) and len(yes_no_columns) > 1:
         return TextpareError(
             f"{table.name} has no label column. If each of its columns of 0 and 1 is a tag, pass "
-            f"{flag}label_column {shlex.quote(','.join(marked))}."
+            f"{flag}label_column {shlex.quote(','.join(yes_no_columns))}."
         )
     return error
 
 
 def report_columns(table: Table, rows: Rows, choice: ColumnChoice, columns: Columns, *, labelled: bool) -> None:
-    for role, usual in _USUAL.items():
-        name = next(iter(columns.text), None) if role == "text" else getattr(columns, role)
-        if name and not getattr(choice, role) and plain(name) not in usual:
+    """Say which of `columns` were guessed rather than named in `choice`, and warn of texts that go unread."""
+    column_by_role = {
+        "text": columns.text[0] if columns.text else None,
+        "pair": columns.pair,
+        "label": columns.label,
+        "image": columns.image,
+    }
+    for role, name in column_by_role.items():
+        if name and not getattr(choice, role) and plain(name) not in _OBVIOUS_NAMES[role]:
             inform(f"Taking {name!r} as the {role}; {choice.flag}{role}_column names another.")
-    if labelled and not (choice.text or columns.pair or columns.image):
-        for name in [name for name in table.columns if name not in columns.names and _is_prose(rows, name)][:2]:
-            warn(
-                f"The column {name!r} has texts too, and is not read. If each row is a pair, pass "
-                f"{choice.flag}pair_column "
-                f"{shlex.quote(name)}; to join them, {choice.flag}text_column "
-                f"{shlex.quote(f'{columns.text[0]},{name}')}."
-            )
 
-
-def report_first_row(labels: Sequence[Any], where: str) -> None:
-    """A row that describes the columns shows only in its label, which no other row has."""
-    counts = Counter(labels)
-    rare = [label for label, count in counts.items() if count < 3]
-    if len(labels) >= 10 and rare == [labels[0]] and counts[labels[0]] == 1 and isinstance(labels[0], str):
-        warn(f"{where} alone has the label {some([repr(labels[0])])}. If the header goes on there, remove that row.")
-
-
-def check_questions(table: Table, column: str) -> None:
-    """Label Studio lists a row's answers in the order in which they were given, whatever the questions."""
-    if not (found := re.fullmatch(r"(.+\.result)\.(\d+)\.value\.choices", column)):
+    if not labelled or choice.text or columns.pair or columns.image:
         return
-    read, asked = set[str](), set[str]()
-    for _, row in table:
-        results = cell_at(row, found[1])
-        for place, result in enumerate(results if isinstance(results, list) else ()):
-            if isinstance(result, dict) and cell_at(result, "value.choices"):
-                (read if place == int(found[2]) else asked).add(repr(result.get("from_name")))
-    require(
-        len(read) < 2,
-        f"In {table.name}, {column} mixes the answers to {some(sorted(read))}. Export the project as CSV or JSON-MIN, "
-        "which have a column for each, and name one as the label column.",
-    )
-    if others := sorted(asked - read):
-        warn(f"{table.name} also has answers to {some(others)}, which are not read. Their paths have another number.")
+    unread_columns = [name for name in table.columns if name not in columns.names and _is_prose(rows, name)]
+    for name in unread_columns[:_MAX_UNREAD_COLUMN_WARNINGS]:
+        both_columns = f"{columns.text[0]},{name}"
+        warn(
+            f"The column {name!r} has texts too, and is not read. If each row is a pair, pass "
+            f"{choice.flag}pair_column {shlex.quote(name)}; to join them, "
+            f"{choice.flag}text_column {shlex.quote(both_columns)}."
+        )
 
 
-def report_classes(labels: Sequence[str], column: str, flag: str) -> None:
-    """What a column of classes should not hold."""
-    counts, advice = Counter(labels), f"If it is the wrong column, pass {flag}label_column."
-    if len(labels) >= 10 and len(counts) > 0.9 * len(labels):
-        warn(
-            f"Nearly every row has a label of its own in {column!r}: {len(counts):,} in {len(labels):,} rows. {advice}"
-        )
-    if own := [label for label in counts if plain(label) == plain(column)]:
-        cause = (
-            f"the first row is data, pass {flag}header false"
-            if counts[own[0]] > 1
-            else "a header repeats, remove that row"
-        )
-        warn(f"The column's own name {column!r} is among its labels. If {cause}.")
-    if structured := [label for label in counts if label[:1] + label[-1:] in ("[]", "{}")]:
-        warn(
-            f"Labels such as {some(structured, 2)} are lists or JSON, and each is one class. For tags, pass "
-            "--data.task multi_label."
-        )
-    others = [parse_score(label) for label in counts if label != "-1"]
-    if "-1" in counts and 0 in others and None not in others and len(others) > 1:
-        warn(
-            f"{counts['-1']:,} rows have the label -1, which is trained as a class. If it means 'no label', empty "
-            "those cells."
-        )
+def _only(names: Sequence[str]) -> str | None:
+    return names[0] if len(names) == 1 else None
 
 
 def _is_prose(rows: Rows, column: str) -> bool:
-    texts = [cell for row in rows if isinstance(cell := cell_at(row, column), str) and cell.strip()]
-    if 2 * len(texts) < len(rows) or not texts or 2 * len(set(texts)) <= min(len(texts), 12):
+    """Return whether at least half of the column's cells are texts, which vary and are typically sentences."""
+    cells = [cell_at(row, column) for row in rows]
+    texts = [cell for cell in cells if isinstance(cell, str) and cell.strip()]
+    if not texts or len(texts) < len(rows) / 2:
         return False
-    return (
-        median(len(text.split()) if text.isascii() else max(len(text.split()), len(text) // 4) for text in texts)
-        >= _SENTENCE
-    )
+    if len(set(texts)) <= min(len(texts) / 2, _MAX_CATEGORIES):
+        return False
+    return median(map(_estimated_words, texts)) >= _MIN_SENTENCE_WORDS
 
 
-def _is_data(rows: Rows, name: str) -> bool:
-    """Whether a column's name is like its cells: one of them, or a sentence among sentences beside such a column."""
-    return any(cell_text(row.get(name)).strip() == name.strip() for row in rows) or (
-        len(name.split()) >= _SENTENCE and not name.endswith("?") and _is_prose(rows, name)
-    )
+def _estimated_words(text: str) -> int:
+    word_count = len(text.split())
+    return word_count if text.isascii() else max(word_count, len(text) // _CHARACTERS_PER_WORD)
+
+
+def _name_looks_like_data(rows: Rows, name: str) -> bool:
+    """Return whether a column's name equals one of its cells, or is a sentence above a column of sentences."""
+    if any(cell_text(row.get(name)).strip() == name.strip() for row in rows):
+        return True
+    # A question may well be a column's name, as in a survey.
+    is_statement = len(name.split()) >= _MIN_SENTENCE_WORDS and not name.endswith("?")
+    return is_statement and _is_prose(rows, name)
+
+
+def _is_yes_no_column(rows: Rows, name: str) -> bool:
+    """Return whether every cell of the column is a yes or a no, and at least one is a yes."""
+    values = {parse_yes_no(row.get(name)) for row in rows}
+    return True in values and None not in values

@@ -1,10 +1,9 @@
-"""Label cells to class names or scores, and which task they make."""
+"""Interpreting labels' values: which spellings are one label, which task they make, and what their names say."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from statistics import median
 from typing import Any
 
@@ -16,63 +15,103 @@ from textpare.data.formats.columns import KNOWN, TARGETS, TEXTS, plain
 from textpare.errors import TextpareError, suggestion
 from textpare.notices import some
 
-_DISTINCT, _PHRASE = 0.6, 12  # a share of the rows, and characters
-_WORD_BREAK = re.compile(r"[_./-]|(?<=[a-z])(?=[A-Z])")
-_SAYS_NOTHING = re.compile(r"(?:label|class|[^\W\d])?[\W\d_]*", re.IGNORECASE)
-_WHOLE = re.compile(r"(-?\d+)[.,]0")
+_MIN_NUMERIC_SHARE = 0.9  # of the distinct labels, for the labels to count as numbers
+_MAX_NUMERIC_CLASSES = 10  # more distinct numbers than this are a sign of scores
+_MAX_CLASSES_PER_ROW = 0.6  # more distinct labels a row than this are a sign of texts to be generated
+_MIN_PHRASE_CHARACTERS = 12  # the median length from which labels count as phrases
+_CLASS_COLUMN_NAMES = KNOWN - TARGETS - TEXTS
+
+_WORD_BREAK = re.compile(r"[_./-]|(?<=[a-z])(?=[A-Z])")  # in snake_case, paths and camelCase
+_MEANINGLESS_NAME = re.compile(r"(?:label|class|[^\W\d])?[\W\d_]*", re.IGNORECASE)  # such as 3, LABEL_3, c3 or B
+_INTEGER_WITH_POINT_ZERO = re.compile(r"(-?\d+)[.,]0")
 
 
 def label_key(label: str) -> str:
-    """Equal for spellings of one label: `Spam` and `spam `, or `1` and `1.0`. `007` and `1.10` stay themselves."""
+    """Return a key that is equal for the spellings of one label: `Spam` and `spam `, or `1` and `1.0`.
+
+    Numbers are not otherwise normalized: `007` and `1.10` stay themselves.
+    """
     key = " ".join(unicodedata.normalize("NFC", label).casefold().split())
-    return whole.group(1) if (whole := _WHOLE.fullmatch(key)) else key
+    match = _INTEGER_WITH_POINT_ZERO.fullmatch(key)
+    return match.group(1) if match else key
 
 
-def spellings(labels: Iterable[str]) -> dict[str, list[str]]:
-    """The spellings of each label, by key, the commonest first."""
-    found = defaultdict(list)
+def spellings_by_key(labels: Iterable[str]) -> dict[str, list[str]]:
+    """Return the spellings of each label, the commonest first, under its `label_key`."""
+    spellings = defaultdict(list)
     for label, _ in Counter(labels).most_common():
-        found[label_key(label)].append(label)
-    return dict(found)
+        spellings[label_key(label)].append(label)
+    return dict(spellings)
 
 
 def infer_task(labels: Sequence[str], *, paired: bool, column: str = "label") -> TaskName:
-    """Scores are numbers that take many values: fractions or, on pairs of texts, any numbers. Targets to be written
-    mostly differ, and are phrases or stand in a column such as `target`. The rest are classes."""
-    scores = [parse_score(label) for label in set(labels)]
-    numbers = [score for score in scores if score is not None]
-    if len(numbers) < 0.9 * len(scores):
-        names_classes = plain(column) in KNOWN - TARGETS - TEXTS
-        phrases = median(map(len, labels)) >= _PHRASE
-        written = len(scores) > _DISTINCT * len(labels) and (
-            plain(column) in TARGETS or (phrases and not names_classes)
-        )
-        return "generation" if written else "classification"
-    fractions = any(not number.is_integer() for number in numbers)
-    many = len(numbers) > 10
-    return "regression" if (fractions and (many or paired)) or (paired and many) else "classification"
+    """Infer the task from one label a row, whether the inputs are pairs of texts, and the label column's name."""
+    distinct_labels = set(labels)
+    numbers = [number for number in map(parse_score, distinct_labels) if number is not None]
+    if len(numbers) >= _MIN_NUMERIC_SHARE * len(distinct_labels):
+        return "regression" if _are_scores(numbers, paired=paired) else "classification"
+    return "generation" if _are_texts_to_generate(labels, len(distinct_labels), column) else "classification"
+
+
+def _are_scores(distinct_numbers: Sequence[float], *, paired: bool) -> bool:
+    """Return whether numeric labels are scores: they are many and include fractions. On pairs, either is enough."""
+    has_fractions = any(not number.is_integer() for number in distinct_numbers)
+    has_many_values = len(distinct_numbers) > _MAX_NUMERIC_CLASSES
+    if paired:
+        return has_fractions or has_many_values
+    return has_fractions and has_many_values
+
+
+def _are_texts_to_generate(labels: Sequence[str], distinct_count: int, column: str) -> bool:
+    """Return whether the labels mostly differ, and either are phrases or stand in a column such as `target`."""
+    if distinct_count <= _MAX_CLASSES_PER_ROW * len(labels):
+        return False
+    if plain(column) in TARGETS:
+        return True
+    are_phrases = median(map(len, labels)) >= _MIN_PHRASE_CHARACTERS
+    return are_phrases and plain(column) not in _CLASS_COLUMN_NAMES
 
 
 def named_label(value: Any, labels: Sequence[str], flag: str) -> str:
-    """The label that a YAML value stands for. Unquoted, `no` arrives as False and `01` as 1."""
-    found = [label for label in labels if label_key(label) == label_key(cell_text(value))]
+    """Return the one label that a value in `--data.<flag>` stands for.
+
+    The value has been through YAML, where an unquoted `no` becomes False and `01` becomes 1.
+    """
+    value_key = label_key(cell_text(value))
+    matches = [label for label in labels if label_key(label) == value_key]
     if not isinstance(value, str):
         for label in labels:
-            with suppress(yaml.YAMLError, ValueError):
-                read = yaml.safe_load(label)
-                if type(read) is type(value) and read == value and label not in found:
-                    found.append(label)
-    if len(found) != 1:
-        hint = " Put it in quotes." if found else suggestion(str(value), labels)
+            if _loads_as(label, value) and label not in matches:
+                matches.append(label)
+    if len(matches) != 1:
+        hint = " Put it in quotes." if matches else suggestion(str(value), labels)
         raise TextpareError(
             f"In --data.{flag}, {value!r} is not one label of the training rows ({some(labels, 20)}).{hint}"
         )
-    return found[0]
+    return matches[0]
+
+
+def _loads_as(label: str, value: Any) -> bool:
+    """Return whether YAML reads the unquoted label as this value, of the same type, so that 1 is not True."""
+    try:
+        loaded = yaml.safe_load(label)
+    except (yaml.YAMLError, ValueError):
+        return False
+    return type(loaded) is type(value) and loaded == value
 
 
 def label_texts(named: Sequence[str], described: Mapping[str, str]) -> list[tuple[str, str]]:
-    """Labels with texts about them: the names that say something, as words, and the descriptions."""
-    spelled = (
-        (name, " ".join(_WORD_BREAK.sub(" ", name).split())) for name in named if not _SAYS_NOTHING.fullmatch(name)
-    )
-    return [*spelled, *((name, text) for name, text in described.items() if text.strip())]
+    """Return (label, text) pairs in which the text says what the label means.
+
+    First come the labels in `named`, each with its name as words ("card_arrival" gives "card arrival"), except for
+    meaningless names such as `LABEL_3`. Then come the labels in `described`, each with its description.
+    """
+    pairs = []
+    for name in named:
+        if not _MEANINGLESS_NAME.fullmatch(name):
+            words = _WORD_BREAK.sub(" ", name).split()
+            pairs.append((name, " ".join(words)))
+    for name, description in described.items():
+        if description.strip():
+            pairs.append((name, description))
+    return pairs

@@ -1,10 +1,14 @@
-"""Rows that must stay on one side of a split: near-copies of a text, and rows of one customer, thread or author."""
+"""Finding the rows that must stay in one split: near-copies of a text, and rows of one customer, thread or author.
+
+Near-copies are found by MinHash on word bigrams, with locality-sensitive hashing to choose which texts to compare.
+"""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import compress, pairwise
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,106 +16,187 @@ from textpare.data.example import Example, same_text_key
 from textpare.data.streaming import chunks
 from textpare.text.splitting import SplitTexts, ranges, word_hashes
 
-# What passing a message on adds at its ends. A number counts only if it is marked as an id: `error 404` is no noise.
+Link = tuple[int, int]  # the indices of two rows that belong together
+
+# Noise is what passing a message on adds at its ends. A number is noise only if it is marked as an id: the one in
+# `error 404` is not. The patterns apply to lower-cased text.
 _ID = (
     r"(?:ticket|case|order|ref|reference|id|issue|incident|request)\b\W{0,3}(?:(?:no|number|id)\W{0,3})?[a-z]{0,6}-?\d+"
-    r"|#\s?\d+|[\[(][^\[\]()]{0,20}\d\d[\])]|[a-z]{1,6}-\d{3,}|[a-z]{0,3}\d{5,}"
+    r"|#\s?\d+"  # such as #47
+    r"|[\[(][^\[\]()]{0,20}\d\d[\])]"  # such as [jira 12]
+    r"|[a-z]{1,6}-\d{3,}"  # such as jira-1234
+    r"|[a-z]{0,3}\d{5,}"  # such as 48213 or inc48213
 )
-_OPENING = re.compile(rf"(?:[\s\[(>]*(?:(?:re|fwd?|aw|wg)\s*:|{_ID})[\])\s:,.|-]*)*")
-_CLOSING = re.compile(rf"(?:[\s\[(,.!?|-]*(?<!\w)(?:{_ID})[\])]?)?[\s.!?]*$")
-_EDGE = 60  # characters
-_NEGATIONS = set(word_hashes(["no", "not", "never", "don't", "nicht", "kein", "pas", "non", "não"]).tolist())
-_LONG, _MIDDLING = 25, 8  # words
-_ALIKE, _CONTAINED = 0.8, 0.6  # shares of two texts' word pairs
-_BANDS, _ROWS_A_BAND = 12, 3
-_SALTS = np.random.default_rng(0).integers(2**32, size=_BANDS * _ROWS_A_BAND, dtype=np.uint32) | np.uint32(1)
-_AT_ONCE = 4096
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_LEADING_NOISE = re.compile(rf"(?:[\s\[(>]*(?:(?:re|fwd?|aw|wg)\s*:|{_ID})[\])\s:,.|-]*)*")
+_TRAILING_NOISE = re.compile(rf"(?:[\s\[(,.!?|-]*(?<!\w)(?:{_ID})[\])]?)?[\s.!?]*$")
+_MAX_LEADING_NOISE = 120  # characters; the patterns look no further into a text
+_MAX_TRAILING_NOISE = 60
+
+_MIN_MINHASH_WORDS = 8  # a shorter text has only exact matches
+_MAX_SHORT_WORDS = 25  # a longer text may differ anywhere from its near-copy
+_MIN_LONG_SIMILARITY = 0.8  # the Jaccard similarity of two long texts' bigrams
+_MIN_CONTAINED_SIMILARITY = 0.6  # the same, where one text has all the bigrams of the other
+_NEGATION_HASHES = set(word_hashes(["no", "not", "never", "don't", "nicht", "kein", "pas", "non", "não"]).tolist())
+
+_BANDS = 12  # a signature is cut into bands, and texts that agree on a whole band are candidates
+_HASHES_PER_BAND = 3
+_SIGNATURE_SIZE = _BANDS * _HASHES_PER_BAND
+_MIN_SIGNATURE_AGREEMENT = 0.4  # an estimate of the Jaccard similarity, so it lies well under both thresholds
+# Each MinHash function multiplies by one of these. An odd multiplier permutes the 32-bit integers.
+_MINHASH_MULTIPLIERS = np.random.default_rng(0).integers(2**32, size=_SIGNATURE_SIZE, dtype=np.uint32) | np.uint32(1)
+_BIGRAM_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # makes a bigram's hash depend on the order of its words
+_TEXTS_PER_BATCH = 4096  # bounds how many texts' words are in memory at once
 
 
 def grouped(rows: Sequence[Example], groups: Sequence[Any] = ()) -> list[Example]:
-    """The rows, each with a `group` that it shares with its near-copies and with the rows that have its value in
-    `groups`. A row that has only exact copies gets none."""
+    """Return the rows with `group` set, so that it is equal for near-copies and for rows with one value in `groups`.
+
+    `groups` is empty or has a value for each row. Groups are transitive: a copy's copies are in its group. A row that
+    is linked only to its exact duplicates gets no group, since `Example.key` keeps those together.
+    """
+    keys = [row.key for row in rows]
+    links = [*_link_equal(keys), *_link_equal(groups)]
+    if rows and rows[0].image is None:
+        links += near_copies([row.whole for row in rows])
+    components = _connected_components(links, len(rows))
+
+    keys_by_component: dict[int, set[bytes]] = defaultdict(set)
+    for key, component in zip(keys, components, strict=True):
+        keys_by_component[component].add(key)
+    # The smallest key names the group, whatever the order of its rows.
+    group_ids = {component: min(members) for component, members in keys_by_component.items() if len(members) > 1}
+    return [
+        replace(row, group=group_ids[component]) if component in group_ids else row
+        for row, component in zip(rows, components, strict=True)
+    ]
+
+
+def near_copies(texts: Sequence[str]) -> list[Link]:
+    """Return pairs of indices that link each text to its near-copies, directly or through other near-copies.
+
+    Noise at the ends aside, a very short text must be the same, since one word or sign may be all that matters. From
+    `_MIN_MINHASH_WORDS` on, a text may lie whole inside the other, if what that adds has no negation. Past
+    `_MAX_SHORT_WORDS`, two texts may differ anywhere.
+    """
+    exact_keys: list[bytes] = []  # one for each text, and empty where it is long or blank
+    signed_indices: list[int] = []  # of the texts that are long enough to have a signature
+    signatures: list[np.ndarray] = []
+    for batch in chunks(texts, _TEXTS_PER_BATCH):
+        batch_start = len(exact_keys)
+        stripped = [_strip_noise(text) for text in batch]
+        words = _hash_words(stripped)
+        long_enough = np.flatnonzero(words.counts >= _MIN_MINHASH_WORDS)
+        signatures.append(_minhash_signatures(words, long_enough))
+        signed_indices += (batch_start + long_enough).tolist()
+        for text, word_count in zip(stripped, words.counts.tolist(), strict=True):
+            exact_keys.append(same_text_key(text) if text and word_count <= _MAX_SHORT_WORDS else b"")
+
+    signature_pairs = _candidate_pairs(np.hstack(signatures))
+    text_pairs = np.array(signed_indices, int)[signature_pairs].tolist()
+    return [*_link_equal(exact_keys), *_confirm_candidates(texts, text_pairs)]
+
+
+class _HashedWords(NamedTuple):
+    """The words of several texts, as hashes.
+
+    Attributes:
+        hashes: The hash of every word, text after text, shape (n_words,).
+        starts: Where each text begins in `hashes`, shape (n_texts,).
+        counts: Each text's number of words, shape (n_texts,).
+    """
+
+    hashes: np.ndarray
+    starts: np.ndarray
+    counts: np.ndarray
+
+
+def _hash_words(texts: Sequence[str]) -> _HashedWords:
+    """Split the texts into words and hash them. Signs and emoji are left out."""
+    split = SplitTexts.of(texts)
+    entry_is_kept = np.fromiter((word[0].isalnum() for word in split.spellings), bool)
+    word_is_kept = entry_is_kept[split.words]
+    kept_before_word = np.append(0, np.cumsum(word_is_kept))
+    bounds = kept_before_word[split.starts]
+    return _HashedWords(split.hashes[split.words[word_is_kept]], starts=bounds[:-1], counts=np.diff(bounds))
+
+
+def _strip_noise(text: str) -> str:
+    """Return the text in lower case, without `re:`, `fwd:` and ids at its start, or an id and stops at its end."""
+    text = text.lower()
+    leading = _LEADING_NOISE.match(text, 0, _MAX_LEADING_NOISE)
+    assert leading  # both patterns match the empty string
+    text = text[leading.end() :]
+    trailing = _TRAILING_NOISE.search(text, max(0, len(text) - _MAX_TRAILING_NOISE))
+    assert trailing
+    return text[: trailing.start()]
+
+
+def _minhash_signatures(words: _HashedWords, text_indices: np.ndarray) -> np.ndarray:
+    """Return the MinHash signature of these texts' bigrams, shape (_SIGNATURE_SIZE, len(text_indices))."""
+    first_words, bounds = ranges(words.starts[text_indices], words.counts[text_indices] - 1)
+    bigram_hashes = words.hashes[first_words] * _BIGRAM_MULTIPLIER + words.hashes[first_words + 1]
+    high_halves = (bigram_hashes >> np.uint64(32)).astype(np.uint32)
+    minima = [np.minimum.reduceat(high_halves * multiplier, bounds[:-1]) for multiplier in _MINHASH_MULTIPLIERS]
+    return np.stack(minima)
+
+
+def _candidate_pairs(signatures: np.ndarray) -> np.ndarray:
+    """Return the pairs of signatures that agree on a whole band and on enough of all their values, shape (n_pairs, 2).
+
+    `signatures` has a column for each text. A text is compared only with its neighbours in a band's sorted order, so
+    that the work grows as sorting does, however many texts share a band.
+    """
+    pairs_by_band = []
+    for band in np.split(signatures, _BANDS):
+        order = np.lexsort(band)
+        neighbours = np.stack([order[:-1], order[1:]])  # shape (2, n_texts - 1)
+        band_is_equal = (band[:, neighbours[0]] == band[:, neighbours[1]]).all(axis=0)
+        pairs = neighbours[:, band_is_equal]
+        agreement = (signatures[:, pairs[0]] == signatures[:, pairs[1]]).mean(axis=0)
+        pairs_by_band.append(pairs[:, agreement > _MIN_SIGNATURE_AGREEMENT])
+    return np.unique(np.hstack(pairs_by_band), axis=1).T
+
+
+def _confirm_candidates(texts: Sequence[str], pairs: list[list[int]]) -> Iterator[Link]:
+    """Yield the pairs of indices whose texts prove to be near-copies when their words are compared."""
+    for batch in chunks(pairs, _TEXTS_PER_BATCH // 2):
+        words = _hash_words([_strip_noise(texts[index]) for pair in batch for index in pair])
+        word_lists = [hashes.tolist() for hashes in np.split(words.hashes, words.starts[1:])]
+        for (first, second), first_words, second_words in zip(batch, word_lists[::2], word_lists[1::2], strict=True):
+            if _are_near_copies(first_words, second_words):
+                yield first, second
+
+
+def _are_near_copies(first_words: list[int], second_words: list[int]) -> bool:
+    """Compare two texts, given as their words' hashes, by their sets of bigrams."""
+    shorter, longer = sorted((set(pairwise(first_words)), set(pairwise(second_words))), key=len)
+    similarity = len(shorter & longer) / len(shorter | longer)
+    # A text of more than n words has n bigrams at least, unless some repeat.
+    if len(shorter) >= _MAX_SHORT_WORDS and similarity >= _MIN_LONG_SIMILARITY:
+        return True
+    is_contained = shorter < longer
+    if not is_contained or similarity < _MIN_CONTAINED_SIMILARITY:
+        return False
+    added_words = set(first_words) ^ set(second_words)
+    return _NEGATION_HASHES.isdisjoint(added_words)
+
+
+def _link_equal(values: Sequence[Any]) -> Iterator[Link]:
+    """Link the index of each repeated value to that of its first occurrence. Empty values are not linked."""
+    first_indices: dict[Any, int] = {}
+    for index, value in enumerate(values):
+        if value:
+            first_index = first_indices.setdefault(value, index)
+            if first_index != index:
+                yield first_index, index
+
+
+def _connected_components(links: list[Link], row_count: int) -> list[int]:
+    """Return a number for each row, which is equal for rows that a chain of links joins."""
     from scipy.sparse import coo_matrix
     from scipy.sparse.csgraph import connected_components
 
-    keys = [row.key for row in rows]
-    links = [*_equal(keys), *_equal(groups)]
-    if rows and rows[0].image is None:
-        links += near_copies([row.whole for row in rows])
-    graph = coo_matrix((np.ones(len(links), bool), np.array(links, int).reshape(-1, 2).T), (len(rows), len(rows)))
-    members: dict[int, set[bytes]] = {}
-    for key, part in zip(keys, parts := connected_components(graph, directed=False)[1].tolist(), strict=True):
-        members.setdefault(part, set()).add(key)
-    names = {part: min(own) for part, own in members.items() if len(own) > 1}
-    return [replace(row, group=names[part]) if part in names else row for row, part in zip(rows, parts, strict=True)]
-
-
-def near_copies(texts: Sequence[str]) -> list[tuple[int, int]]:
-    """Pairs of places that link each text to its near-copies, by the MinHash of its word pairs.
-
-    Noise aside, a short text must be the same, since one word or sign may be all that matters. A middling one may lie
-    whole inside the other, if what that adds denies nothing, and a long one may differ anywhere.
-    """
-    keys, places, signatures = list[bytes](), list[int](), list[np.ndarray]()
-    for some in chunks(texts, _AT_ONCE):
-        hashes, starts, lengths = _words(cores := list(map(_core, some)))
-        longer = np.flatnonzero(lengths >= _MIDDLING)
-        pairs, bounds = ranges(starts[longer], lengths[longer] - 1)
-        signatures.append(_signatures(hashes[pairs] * _MIXER + hashes[pairs + 1], bounds))
-        places += (longer + len(keys)).tolist()
-        keys += [
-            same_text_key(core) if core and size <= _LONG else b""
-            for core, size in zip(cores, lengths.tolist(), strict=True)
-        ]
-    links = list(_equal(keys))
-    for batch in chunks(np.array(places, int)[_candidates(np.hstack(signatures))].tolist(), _AT_ONCE // 2):
-        hashes, starts, _ = _words([_core(texts[at]) for both in batch for at in both])
-        words = [one.tolist() for one in np.split(hashes, starts[1:])]
-        links += compress(map(tuple, batch), map(_are_alike, words[::2], words[1::2]))
-    return links
-
-
-def _words(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The words' hashes end to end, and each text's start and length there. Signs are left out."""
-    split = SplitTexts.of(texts)
-    kept = np.fromiter((word[0].isalnum() for word in split.spellings), bool)[split.words]
-    bounds = np.append(0, np.cumsum(kept))[split.starts]
-    return split.hashes[split.words[kept]], bounds[:-1], np.diff(bounds)
-
-
-def _core(text: str) -> str:
-    text = text.lower()
-    text = text[_OPENING.match(text, 0, 2 * _EDGE).end() :]  # type: ignore[union-attr]
-    return text[: _CLOSING.search(text, max(0, len(text) - _EDGE)).start()]  # type: ignore[union-attr]
-
-
-def _are_alike(one: list[int], other: list[int]) -> bool:
-    shorter, longer = sorted((set(pairwise(one)), set(pairwise(other))), key=len)
-    alike = len(shorter & longer) / len(shorter | longer)
-    if len(shorter) >= _LONG and alike >= _ALIKE:
-        return True
-    return shorter < longer and alike >= _CONTAINED and not _NEGATIONS & (set(one) ^ set(other))
-
-
-def _signatures(pairs: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    short = (pairs >> np.uint64(32)).astype(np.uint32)
-    return np.stack([np.minimum.reduceat(short * salt, bounds[:-1]) for salt in _SALTS])
-
-
-def _candidates(signatures: np.ndarray) -> np.ndarray:
-    """Texts that agree on a band and on much of the rest. Each meets only its neighbour in the band's sorted order, so
-    that the work grows as sorting does."""
-    found = []
-    for band in np.split(signatures, _BANDS):
-        order = np.lexsort(band)
-        neighbours = np.stack([order[:-1], order[1:]])[:, (band[:, order[:-1]] == band[:, order[1:]]).all(axis=0)]
-        found.append(neighbours[:, (signatures[:, neighbours[0]] == signatures[:, neighbours[1]]).mean(axis=0) > 0.4])
-    return np.unique(np.hstack(found), axis=1).T
-
-
-def _equal(values: Sequence[Any]) -> Iterator[tuple[int, int]]:
-    firsts: dict[Any, int] = {}
-    for place, value in enumerate(values):
-        if value and firsts.setdefault(value, place) != place:
-            yield firsts[value], place
+    endpoints = np.array(links, int).reshape(-1, 2).T  # shape (2, n_links), even with no links
+    graph = coo_matrix((np.ones(len(links), bool), endpoints), shape=(row_count, row_count))
+    _, components = connected_components(graph, directed=False)
+    return components.tolist()

@@ -1,89 +1,131 @@
-"""From a table's rows to labelled examples."""
+"""Turning a table's rows into examples."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress, islice
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from textpare.data.annotation_tools import accepted_records, check_single_question
 from textpare.data.example import Example, TaskName
 from textpare.data.formats.cells import cell_text, parse_score
 from textpare.data.formats.columns import IMAGES, TEXTS, ColumnChoice, Columns, NoSuchColumn, Unlabelled, plain
-from textpare.data.formats.header import Record
 from textpare.data.formats.images import holds_image, read_image
 from textpare.data.formats.nested import cell_at
 from textpare.data.formats.table import Table
 from textpare.data.formats.writer import open_writer
-from textpare.data.guesses import by_content, check_questions, explained, report_columns, report_first_row
+from textpare.data.guesses import Rows, explain_missing_column, guess_columns, report_columns
 from textpare.data.label_values import label_key
+from textpare.data.label_warnings import warn_of_second_header
 from textpare.data.streaming import chunks
 from textpare.data.tag_values import read_labels
 from textpare.errors import TextpareError
 from textpare.notices import inform, muted, some, warn
 
-_SAMPLED = 200
+_SAMPLED_ROWS = 200  # from the table's start, to guess its columns by
+_ROWS_PER_WRITE = 4096  # bounds how many rows are in memory while a table is copied
 
 
 def find_columns(table: Table, choice: ColumnChoice, *, labelled: bool) -> Columns:
-    """Unless a text column is named, a column that holds images is the input. What is guessed is said."""
-    rows, told = [row for _, row in islice(table, _SAMPLED)], choice
-    if not choice.text and not choice.image and (named := [name for name in table.columns if plain(name) in IMAGES]):
-        first = next((row[named[0]] for _, row in table if row.get(named[0])), None)
-        choice = replace(choice, image=named[0]) if holds_image(first) else choice
-    if table.has_header and not choice.header and not choice.image:
-        choice = by_content(table, rows, choice, labelled=labelled)
-    # An object is no text, and a path into it may be.
-    objects = {
-        name for name in table.columns if plain(name) in TEXTS and any(isinstance(row.get(name), dict) for row in rows)
-    }
+    """Find the table's input columns, and its label columns if it is `labelled`, and report what was guessed.
+
+    `choice` has what the user named. Unless that includes a text column, a column that holds images is the input.
+    """
+    sample = [row for _, row in islice(table, _SAMPLED_ROWS)]
+    guessed = choice
+    if not choice.text and not choice.image:
+        image_column = _find_image_column(table)
+        if image_column:
+            guessed = replace(choice, image=image_column)
+    # A CSV file or a spreadsheet that is read without its header has only numbers for column names.
+    if table.has_header and not guessed.header and not guessed.image:
+        guessed = guess_columns(table, sample, guessed, labelled=labelled)
+
+    # A column of objects is not the text, whatever its name, but a path into it may be.
+    candidates = [name for name in table.columns if not (plain(name) in TEXTS and _holds_objects(sample, name))]
     try:
-        columns = choice.find(
-            [*(name for name in table.columns if name not in objects), *table.paths], table.name, labelled=labelled
-        )
+        columns = guessed.find([*candidates, *table.paths], table.name, labelled=labelled)
     except NoSuchColumn as error:
-        raise explained(error, table, rows, choice, labelled=labelled) from None
-    report_columns(table, rows, told, columns, labelled=labelled)
+        raise explain_missing_column(error, table, sample, guessed, labelled=labelled) from None
+    report_columns(table, sample, choice, columns, labelled=labelled)
     return columns
 
 
+def _find_image_column(table: Table) -> str | None:
+    """Return the first column with a name such as `image`, provided that its first filled cell holds an image."""
+    for name in table.columns:
+        if plain(name) in IMAGES:
+            first_cell = next((row[name] for _, row in table if row.get(name)), None)
+            return name if holds_image(first_cell) else None
+    return None
+
+
+def _holds_objects(rows: Rows, column: str) -> bool:
+    return any(isinstance(row.get(column), dict) for row in rows)
+
+
 def row_input(row: Mapping[str, Any], columns: Columns, source: str = "") -> Example:
-    """The row's image, or its text and any pair. `source` is the table's path."""
+    """Return the row's image, text or pair of texts as an example without a label.
+
+    `source` is the table's path, to which an image's path is relative.
+    """
     if columns.image:
         return Example("", image=read_image(cell_at(row, columns.image), Path(source).parent))
-    if not columns.pair and len(columns.text) == 1 and type(text := row.get(columns.text[0])) is str:
-        return Example(text)
-    cells = [cell_at(row, column) for column in (*columns.text, columns.pair)]
-    if dict in map(type, cells):
-        name = (*columns.text, columns.pair)[list(map(type, cells)).index(dict)]
-        raise TextpareError(f"The column {name!r} holds objects, not texts. Name a path into it, as {name}.KEY.")
-    parts = list(map(cell_text, cells[:-1]))
+    if not columns.pair and len(columns.text) == 1:  # a fast path for the commonest case
+        text = row.get(columns.text[0])
+        if type(text) is str:
+            return Example(text)
+
+    parts = [_text_cell(row, column) for column in columns.text]
     text = parts[0] if len(parts) == 1 else "\n\n".join(part for part in parts if part.strip())
-    return Example(text, None, cell_text(cells[-1]) if columns.pair else None)
+    text_pair = _text_cell(row, columns.pair) if columns.pair else None
+    return Example(text, text_pair=text_pair)
+
+
+def _text_cell(row: Mapping[str, Any], column: str) -> str:
+    cell = cell_at(row, column)
+    if type(cell) is dict:
+        raise TextpareError(f"The column {column!r} holds objects, not texts. Name a path into it, as {column}.KEY.")
+    return cell_text(cell)
 
 
 def write_used_columns(table: Table, choice: ColumnChoice, path: Path, *, labelled: bool) -> None:
-    """Keep what a fit reads of a table, and nothing else of it."""
+    """Write the columns of the table that a fit reads to `path`, and none of its others."""
     with muted():
         columns = find_columns(table, choice, labelled=labelled)
-    present = [*table.columns, *table.paths]
-    group = choice.group and next((name for name in present if plain(name) == plain(choice.group)), None)
-    used = [name for name in present if name in (*columns.names, group, "prediction", "status", "answer")]
+    available = [*table.columns, *table.paths]
+    # The last three, from `predict`'s output and Prodigy's, decide which label a row has and whether it counts.
+    wanted = [*columns.names, "prediction", "status", "answer"]
+    if choice.group:
+        group_columns = [name for name in available if plain(name) == plain(choice.group)]
+        wanted += group_columns[:1]
+    used = [name for name in available if name in wanted]
 
-    def kept(name: str, cell: Any) -> Any:
+    def stored_cell(row: Mapping[str, Any], name: str) -> Any:
+        cell = cell_at(row, name)
         if name == columns.image:
             return read_image(cell)
-        return cell if name == columns.label and (cell is None or isinstance(cell, list | dict)) else cell_text(cell)
+        if name == columns.label and (cell is None or isinstance(cell, list | dict)):
+            return cell
+        return cell_text(cell)
 
-    with open_writer(path, {name: bytes if name == columns.image else None for name in used}) as write:
-        for rows in chunks((row for _, row in table), 4096):
-            write([{name: kept(name, cell_at(row, name)) for name in used} for row in rows])
+    column_types = {name: bytes if name == columns.image else None for name in used}
+    with open_writer(path, column_types) as write:
+        for records in chunks(table, _ROWS_PER_WRITE):
+            write([{name: stored_cell(row, name) for name in used} for _, row in records])
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """A table's usable rows, their labels still as typed: a text or, where they are tags, a tuple of them.
-    `numbers` are what the user knows the rows by, and `places` count from the table's first."""
+    """The rows of a table that have both an input and a label.
+
+    Attributes:
+        table: The table that was read.
+        columns: The columns that were read.
+        examples: The rows. A label is still as it was typed: a string, or a tuple of strings for tags.
+        numbers: The number by which the user knows each row, such as its line in the file.
+        places: The index of each row among all the table's rows, from 0.
+    """
 
     table: Table
     columns: Columns
@@ -95,62 +137,73 @@ class Labelled:
     def read(
         cls, table: Table, choice: ColumnChoice, task: TaskName | None = None, columns: Columns | None = None
     ) -> "Labelled":
-        """Rows without a text or a label are skipped and counted. In `predict`'s output a label cell wins, and where
-        there is none an `ok` prediction serves."""
+        """Read the table. Rows without an input or a label are skipped, with a warning.
+
+        The table may be the output of `predict`. There a row's label cell wins, and where that is empty a prediction
+        with the status `ok` serves.
+        """
         columns = columns or find_columns(table, choice, labelled=True)
-        what = "readable image" if columns.image else "text"
-        check_questions(table, columns.label or "")
-        rows = [
-            (number, row_input(row, columns, table.name), *_label_cell(row, columns), _file(row, table, columns), place)
-            for place, (number, row) in _accepted(table, columns)
-        ]
-        labels = read_labels(
-            [cell for _, _, cell, _, _, _ in rows],
-            task,
-            columns,
-            lambda at: f"{table.name}, {table.unit} {rows[at][0]}",
-        )
-        examples, numbers, kept, predicted = [], [], [], 0
-        skipped: dict[str, list[object]] = {what: [], "label": []}
-        for (number, example, _, is_prediction, file, place), label in zip(rows, labels, strict=True):
-            if example.is_blank or label is None:
-                skipped[what if example.is_blank else "label"].append(file or number)
+        check_single_question(table, columns.label or "")
+        raw_rows = _read_raw_rows(table, columns)
+
+        def locate(index: int) -> str:
+            return f"{table.name}, {table.unit} {raw_rows[index].number}"
+
+        labels = read_labels([row.label_cell for row in raw_rows], task, columns, locate)
+
+        examples = []
+        kept_rows = []
+        without_input = []
+        without_label = []
+        for row, label in zip(raw_rows, labels, strict=True):
+            example = row.example
+            if example.is_blank:
+                without_input.append(row.file or row.number)
+            elif label is None:
+                without_label.append(row.file or row.number)
             else:
-                name = str(file or f"{table.unit} {number}") if columns.image else None
+                name = str(row.file or f"{table.unit} {row.number}") if columns.image else None
                 examples.append(Example(example.text, label, example.text_pair, example.image, name=name))
-                numbers.append(number)
-                kept.append(place)
-                predicted += is_prediction
+                kept_rows.append(row)
+        input_kind = "readable image" if columns.image else "text"
         if not examples:
-            raise Unlabelled(f"{table.name} has no row with both a {what} and a label ({columns}).")
+            raise Unlabelled(f"{table.name} has no row with both a {input_kind} and a label ({columns}).")
+        labelled = cls(
+            table,
+            columns,
+            examples,
+            numbers=[row.number for row in kept_rows],
+            places=[row.table_index for row in kept_rows],
+        )
+
         inform(f"Read {len(examples):,} of {table.length:,} rows from {table.name}: {columns}.")
-        if (
-            {"prediction", "status"} <= set(table.columns)
-            and not choice.label
-            and plain(columns.label or "label") != "label"
-        ):
-            warn(f"The labels are {columns.label!r}. For the predictions, pass {choice.flag}label_column prediction.")
-        if table.has_header and choice.header and kept[0] == 0 and task in (None, "classification"):
-            report_first_row([row.label for row in examples], f"{table.name}, {table.unit} {numbers[0]}")
-        if predicted:
-            inform(f"{predicted:,} rows have no label of their own, and take their prediction as one.")
-        for missing, places in skipped.items():
-            if places:
-                warn(f"Skipped {len(places):,} rows with no {missing}: {table.unit} {some(places)}.")
-        return cls(table, columns, examples, numbers, kept)
+        labelled._warn_of_misread_labels(choice, task)
+        predicted_count = sum(row.label_is_predicted for row in kept_rows)
+        if predicted_count:
+            inform(f"{predicted_count:,} rows have no label of their own, and take their prediction as one.")
+        for missing, skipped in ((input_kind, without_input), ("label", without_label)):
+            if skipped:
+                warn(f"Skipped {len(skipped):,} rows with no {missing}: {table.unit} {some(skipped)}.")
+        return labelled
 
     def is_withheld(self, known: Sequence[str]) -> bool:
-        """Whether every label is -1, as GLUE has for the ones that it keeps to itself. It is a class of its own on a
-        scale such as -1, 0, 1, and not beside the ids 0, 1, 2."""
-        keys = set(map(label_key, set(known)))
-        is_class = "-1" in keys and ("2" not in keys or "-2" in keys)
-        return set(map(label_key, set(self.labels))) == {"-1"} and not is_class
+        """Return whether every label is -1 in the sense of "withheld", as in GLUE's test splits.
+
+        The `known` labels of the training rows decide: -1 is a real class on a scale such as -1, 0, 1 or -2 to 2, and
+        is not one beside the ids 0, 1, 2.
+        """
+        known_keys = {label_key(label) for label in set(known)}
+        minus_one_is_class = "-1" in known_keys and ("2" not in known_keys or "-2" in known_keys)
+        keys = {label_key(label) for label in set(self.labels)}
+        return keys == {"-1"} and not minus_one_is_class
 
     def groups(self, choice: ColumnChoice) -> list[str]:
-        """Each example's cell in the group column. An empty one is in no group."""
+        """Return each example's value in the group column, case and spacing aside. An empty value means no group."""
         column = choice.find_group([*self.table.columns, *self.table.paths], self.table.name)
-        cells = [label_key(cell_text(cell_at(row, column))) for _, row in self.table] if column else []
-        return [cells[place] if column else "" for place in self.places]
+        if not column:
+            return [""] * len(self.places)
+        values = [label_key(cell_text(cell_at(row, column))) for _, row in self.table]
+        return [values[index] for index in self.places]
 
     @property
     def has_tags(self) -> bool:
@@ -159,67 +212,110 @@ class Labelled:
     @property
     def labels(self) -> list[str]:
         """Every label or tag, as often as it occurs."""
-        return [name for row in self.examples for name in (row.label if self.has_tags else [row.label])]
+        if self.has_tags:
+            return [tag for row in self.examples for tag in row.label]
+        return [row.label for row in self.examples]
 
     def for_task(self, task: TaskName, names: Sequence[str]) -> list[Example]:
-        """A class or a tag gets the spelling that `names` has for it."""
-        if task in ("generation", "regression"):
-            return self.examples if task == "generation" else self._with_scores()
-        by_key = {label_key(name): name for name in names}
-        spelled = {label: by_key.setdefault(label_key(label), label) for label in dict.fromkeys(self.labels)}
-        if self.has_tags:
-            return [replace(row, label=tuple(sorted({spelled[tag] for tag in row.label}))) for row in self.examples]
-        return [replace(row, label=spelled[row.label]) for row in self.examples]
+        """Return the examples with their labels in the form that the task needs.
+
+        A score becomes a float. A class or a tag gets the spelling that `names` has for it, or else its first one here.
+        """
+        if task == "generation":
+            return self.examples
+        if task == "regression":
+            return self._with_scores()
+        name_by_key = {label_key(name): name for name in names}
+        name_by_label = {}
+        for label in dict.fromkeys(self.labels):
+            name_by_label[label] = name_by_key.setdefault(label_key(label), label)
+        if not self.has_tags:
+            return [replace(row, label=name_by_label[row.label]) for row in self.examples]
+        examples = []
+        for row in self.examples:
+            tags = {name_by_label[tag] for tag in row.label}
+            examples.append(replace(row, label=tuple(sorted(tags))))
+        return examples
 
     def _with_scores(self) -> list[Example]:
-        scores = [parse_score(label) for label in self.labels]
+        labels = self.labels
+        scores = [parse_score(label) for label in labels]
         if None in scores:
-            at = scores.index(None)
+            index = scores.index(None)
             raise TextpareError(
-                f"{self.table.name}, {self.table.unit} {self.numbers[at]}: the score {some([repr(self.labels[at])])} "
+                f"{self.table.name}, {self.table.unit} {self.numbers[index]}: the score {some([repr(labels[index])])} "
                 "is not a number. Correct it or leave it empty; if these are classes, pass --data.task classification."
             )
         return [replace(example, label=score) for example, score in zip(self.examples, scores, strict=True)]
 
+    def _warn_of_misread_labels(self, choice: ColumnChoice, task: TaskName | None) -> None:
+        """Warn if the labels may come from another column than the user meant, or the first from a header row."""
+        table = self.table
+        is_predict_output = "prediction" in table.columns and "status" in table.columns
+        label_column_is_guessed = not choice.label and plain(self.columns.label or "label") != "label"
+        if is_predict_output and label_column_is_guessed:
+            warn(
+                f"The labels are {self.columns.label!r}. For the predictions, pass {choice.flag}label_column "
+                "prediction."
+            )
+        starts_below_header = table.has_header and choice.header and self.places[0] == 0
+        if starts_below_header and task in (None, "classification"):
+            first_row = f"{table.name}, {table.unit} {self.numbers[0]}"
+            warn_of_second_header([row.label for row in self.examples], first_row)
 
-def _accepted(table: Table, columns: Columns) -> Iterable[tuple[int, Record]]:
-    """Prodigy's `answer` says whether a row's label was accepted. A rejected label says nothing of the right one, and
-    nor does what was ticked in a Label Studio task that was then skipped."""
-    if (cancelled := f"{(columns.label or '').partition('.result.')[0]}.was_cancelled") in table.paths:
-        done = [cell_at(row, cancelled) is not True for _, row in table]
-        if not all(done):
-            warn(f"Left out {done.count(False):,} rows of {table.name} whose {cancelled} is true.")
-        return compress(enumerate(table), done)
-    column = next((name for name in table.columns if plain(name) == "answer"), None)
-    if column is None:
-        return enumerate(table)
-    answers = [label_key(cell_text(row.get(column))) for _, row in table]
-    if not set(answers) <= {"accept", "reject", "ignore", ""} or not any(answers):
-        return enumerate(table)
-    wanted = ("accept", "reject") if column == columns.label else ("accept",)
-    if left := Counter(answer or "none" for answer in answers if answer not in wanted):
-        warn(
-            f"Left out {left.total():,} rows of {table.name} whose {column} is "
-            f"{some(f'{name} ({count:,})' for name, count in left.items())}."
-        )
-    return compress(enumerate(table), [answer in wanted for answer in answers])
+
+class _RawRow(NamedTuple):
+    """A row whose input has been read, and whose label has not: that depends on the whole column.
+
+    Attributes:
+        table_index: Its index among all the table's rows, from 0.
+        number: The number by which the user knows it.
+        file: Its file, if the table is a folder of files.
+        example: Its input.
+        label_cell: Its label cell, or a list of its cells where each tag has a column.
+        label_is_predicted: Whether `label_cell` is a model's prediction.
+    """
+
+    table_index: int
+    number: int
+    file: Any
+    example: Example
+    label_cell: Any
+    label_is_predicted: bool
+
+
+def _read_raw_rows(table: Table, columns: Columns) -> list[_RawRow]:
+    is_folder = table.unit == "file"
+    raw_rows = []
+    for index, (number, row) in accepted_records(table, columns):
+        example = row_input(row, columns, table.name)
+        label_cell, label_is_predicted = _label_cell(row, columns)
+        file = _file_name(row, columns) if is_folder else None
+        raw_rows.append(_RawRow(index, number, file, example, label_cell, label_is_predicted))
+    return raw_rows
 
 
 def _label_cell(row: Mapping[str, Any], columns: Columns) -> tuple[Any, bool]:
-    """The row's label, or its cells for the tags; and whether that is a model's own prediction."""
+    """Return the row's label cell, or a list of its tags' cells, and whether that is a model's prediction."""
     if columns.tags:
         return [cell_at(row, column) for column in columns.tags], False
-    cell = (
-        cell_at(row, columns.label)
-        if columns.label and not (columns.label == "prediction" and "status" in row)
-        else None
-    )
-    if "status" in row and "prediction" in row and not isinstance(cell, list) and not cell_text(cell).strip():
-        return (row["prediction"], True) if row["status"] == "ok" else (None, False)
-    return cell, False
+    has_status = "status" in row
+    cell = None
+    # A prediction is not read as a plain label even if its column was named, since its status must be checked.
+    if columns.label and not (has_status and columns.label == "prediction"):
+        cell = cell_at(row, columns.label)
+    if not has_status or "prediction" not in row:
+        return cell, False
+
+    has_label = isinstance(cell, list) or bool(cell_text(cell).strip())  # an empty list is a label: it has no tags
+    if has_label:
+        return cell, False
+    if row["status"] == "ok":
+        return row["prediction"], True
+    return None, False
 
 
-def _file(row: Mapping[str, Any], table: Table, columns: Columns) -> Any:
-    """A folder's row is known by its file."""
-    file = row.get(columns.image or "file") if table.unit == "file" else None
+def _file_name(row: Mapping[str, Any], columns: Columns) -> Any:
+    """Return the name by which messages refer to a row of a folder: its file, with the folder that holds it."""
+    file = row.get(columns.image or "file")
     return f"{file.parent.name}/{file.name}" if isinstance(file, Path) else file

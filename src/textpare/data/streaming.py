@@ -8,6 +8,7 @@ Item = TypeVar("Item")
 
 
 def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """Yield the items in lists of `size`, of which the last may be shorter."""
     stream = iter(items)
     while chunk := list(islice(stream, size)):
         yield chunk

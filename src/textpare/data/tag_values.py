@@ -1,9 +1,11 @@
-"""Label cells to labels or tags: lists, text that spells a list, joined names, or a column for each."""
+"""Reading a column of label cells as one label a row, or as tags.
+
+Tags may be written as lists, as text that spells a list, as names joined by a separator, or as a column for each tag.
+"""
 
 import ast
 import json
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import compress
@@ -18,102 +20,128 @@ from textpare.notices import inform
 
 Tags = tuple[str, ...]
 
-# In order of preference. A # counts only between two names, so that C# is one.
+# In order of preference. A # separates only if a name follows it, so that C# is one name.
 _SEPARATORS = {";": re.compile(";"), "|": re.compile(r"\|"), ",": re.compile(","), "#": re.compile(r"#(?=[^#])")}
-_MARKS = dict.fromkeys(("1", "true", "yes", "y", "x"), True) | dict.fromkeys(("0", "false", "no", "n", ""), False)
+_YES_NO = dict.fromkeys(("1", "true", "yes", "y", "x"), True) | dict.fromkeys(("0", "false", "no", "n", ""), False)
+_MIN_TAG_PROBABILITY = 0.5  # from which a name in spaCy's `cats` is one of the row's tags
+_MAX_LIST_CHARACTERS = 100_000  # a text of this length is not parsed as a list
+_GAP_BETWEEN_ITEMS = re.compile(r"(?<=['\"\d])\s+(?=['\"\d])")  # NumPy prints an array without commas: ['a' 'b']
 
 
 def read_labels(
-    cells: Sequence[Any], task: TaskName | None, columns: Columns, where: Callable[[int], str]
+    cells: Sequence[Any], task: TaskName | None, columns: Columns, locate: Callable[[int], str]
 ) -> list[Any]:
-    """Each row's label as a text, or its tags as a tuple; None for a row that has no label. `where` names a row."""
-    if not columns.tags and any(
-        isinstance(cell, dict) or (isinstance(cell, str) and cell.startswith('{"')) for cell in cells
-    ):
-        cells = list(map(_from_object, cells))
-        task = task or ("multi_label" if [] in cells else None)
-    for at, cell in enumerate(cells):
-        if isinstance(cell, dict) or (isinstance(cell, list) and any(isinstance(item, dict | list) for item in cell)):
-            raise TextpareError(
-                f"{where(at)}: the label is an object, and must be a name, a number or a list of names. A path such "
-                "as a.b names what is inside it."
-            )
+    """Return each row's label as a string, or its tags as a tuple, or None if the row has not been labelled.
+
+    `cells` has each row's label cell, or a list of its cells where each tag has a column. Without a `task`, the cells
+    decide whether they are tags. `locate` names the row at an index, for errors.
+    """
+    if not columns.tags and any(isinstance(cell, dict) or _spells_object(cell) for cell in cells):
+        cells = [_unwrap_object(cell) for cell in cells]
+        if task is None and [] in cells:  # a row to which nothing applies has no class, but can have no tags
+            task = "multi_label"
+    _refuse_objects(cells, locate)
+
     if columns.tags:
         require(
             task in (None, "multi_label"), f"Several label columns are tags, and the task is {task}. Name one column."
         )
-        return [_marked(row, columns.tags, where(at)) for at, row in enumerate(cells)]
-    texts = [cell_text(cell).strip().encode(errors="replace").decode() for cell in cells]
-    lists = [as_list(cell) for cell in cells]
-    if task == "multi_label":
-        return _tags(texts, lists)
-    several = next((at for at, items in enumerate(lists) if items and items[1:]), None)
-    if (
-        several is not None
-        and task is None
-        and all(items is not None or not text for items, text in zip(lists, texts, strict=True))
-    ):
-        return _tags(texts, lists)
-    if (first := next((at for at, cell in enumerate(cells) if isinstance(cell, list) and cell[1:]), None)) is not None:
-        if task is None:
-            return _tags(texts, lists)
-        raise TextpareError(
-            f"{where(first)}: the row has several labels, and the task is {task}. Tags take --data.task multi_label."
-        )
-    if task is None and (separator := joined_by(list(filter(None, texts)))):
-        at = next(at for at, text in enumerate(texts) if split_tags(text, separator)[1:])
-        raise TextpareError(
-            f"{where(at)}: the label {texts[at][:80]!r} looks like tags joined by {separator!r}. Pass "
-            "--data.task multi_label or, if each such label is one class, --data.task classification."
-        )
+        return [_tags_from_columns(row_cells, columns.tags, locate(index)) for index, row_cells in enumerate(cells)]
+
+    texts = [_label_text(cell) for cell in cells]
+    lists = [_parse_list(cell) for cell in cells]
+    if task == "multi_label" or (task is None and _are_lists_of_tags(texts, lists)):
+        return _read_tags(texts, lists)
+
+    # A real list of several items cannot be one class, whatever the other rows have. Text that spells a list can.
+    for index, cell in enumerate(cells):
+        if isinstance(cell, list) and len(cell) > 1:
+            if task is None:
+                return _read_tags(texts, lists)
+            raise TextpareError(
+                f"{locate(index)}: the row has several labels, and the task is {task}. Tags take --data.task "
+                "multi_label."
+            )
+    if task is None:
+        _refuse_joined_tags(texts, locate)
     return [text or None for text in texts]
 
 
-def _from_object(cell: Any) -> Any:
-    """Label Studio's `{"choices": […]}`, and spaCy's `cats`, which has a number for each name."""
-    found = cell
-    if isinstance(cell, str) and cell.startswith('{"'):
+def parse_yes_no(cell: Any) -> bool | None:
+    """Read a cell of a tag's own column. An empty cell is a no. Return None for one that is neither a yes nor a no."""
+    return _YES_NO.get(label_key(cell_text(cell)))
+
+
+def _label_text(cell: Any) -> str:
+    """Return the cell as stripped text, with a ? for each lone surrogate, which could not be written as UTF-8."""
+    return cell_text(cell).strip().encode(errors="replace").decode()
+
+
+def _to_tags(items: Sequence[Any]) -> Tags:
+    """Return the items as tags, without the empty ones."""
+    return tuple(filter(None, map(_label_text, items)))
+
+
+def _spells_object(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.startswith('{"')
+
+
+def _unwrap_object(cell: Any) -> Any:
+    """Return the names in Label Studio's `{"choices": […]}`, or in spaCy's `cats`, which has a probability for each.
+
+    The object may be spelled as JSON. An empty one gives None, and any other cell is returned as it is.
+    """
+    parsed = cell
+    if _spells_object(cell):
         with suppress(ValueError, RecursionError):
-            found = json.loads(cell)
-    if isinstance(found, dict) and list(found) == ["choices"]:
-        return found["choices"]
-    if isinstance(found, dict) and all(
-        isinstance(value, int | float | None) and 0 <= (value or 0) <= 1 for value in found.values()
-    ):
-        return [name for name, value in found.items() if (value or 0) >= 0.5] if found else None
+            parsed = json.loads(cell)
+    if not isinstance(parsed, dict):
+        return cell
+    if not parsed:
+        return None
+    if list(parsed) == ["choices"]:
+        return parsed["choices"]
+    if all(map(_is_probability, parsed.values())):
+        return [name for name, probability in parsed.items() if (probability or 0) >= _MIN_TAG_PROBABILITY]
     return cell
 
 
-def _tags(texts: Sequence[str], lists: Sequence[list[Any] | None]) -> list[Tags | None]:
-    """Where the tags are lists, a row with none has an empty one, and a row without a list has not been labelled."""
-    if listed := [items for items in lists if items is not None]:
-        if multi_hot(listed):
-            inform("The labels are lists of 0 and 1, so each place in them is a tag, named 0, 1 and so on.")
-            lists = [items and [place for place, item in enumerate(items) if item] for items in lists]
-        return [
-            tidy(items) if items is not None else (text,) if text else None
-            for items, text in zip(lists, texts, strict=True)
-        ]
-    if separator := separator_in(texts):
-        inform(f"Tags are separated by {separator!r}.")
-    return [split_tags(text, separator) for text in texts]
+def _is_probability(value: Any) -> bool:
+    """Return whether the value is a number from 0 to 1, or None, which counts as 0."""
+    return value is None or (isinstance(value, int | float) and 0 <= value <= 1)
 
 
-def _marked(cells: Sequence[Any], names: Sequence[str], where: str) -> Tags:
-    marks = list(map(is_marked, cells))
-    if None in marks:
-        at = marks.index(None)
+def _refuse_objects(cells: Sequence[Any], locate: Callable[[int], str]) -> None:
+    for index, cell in enumerate(cells):
+        is_nested_list = isinstance(cell, list) and any(isinstance(item, dict | list) for item in cell)
+        if isinstance(cell, dict) or is_nested_list:
+            raise TextpareError(
+                f"{locate(index)}: the label is an object, and must be a name, a number or a list of names. A path "
+                "such as a.b names what is inside it."
+            )
+
+
+def _tags_from_columns(cells: Sequence[Any], names: Sequence[str], row_name: str) -> Tags:
+    """Return the names of the columns in which one row has a yes."""
+    is_tagged = [parse_yes_no(cell) for cell in cells]
+    if None in is_tagged:
+        index = is_tagged.index(None)
         raise TextpareError(
-            f"{where}: {names[at]!r} has {cell_text(cells[at])[:60]!r}, and a tag's column takes 0 or 1."
+            f"{row_name}: {names[index]!r} has {cell_text(cells[index])[:60]!r}, and a tag's column takes 0 or 1."
         )
-    return tidy(list(compress(names, marks)))
+    return _to_tags(list(compress(names, is_tagged)))
 
 
-def as_list(cell: Any) -> list[Any] | None:
-    """The items of a list, or of the JSON or Python that spells one, as pandas writes a list to CSV."""
-    if not (isinstance(cell, str) and cell.strip()[:1] + cell.strip()[-1:] == "[]" and len(cell) < 100_000):
-        return cell if isinstance(cell, list) else None
-    for parse in (json.loads, lambda text: ast.literal_eval(re.sub(r"(?<=['\"\d])\s+(?=['\"\d])", ",", text.strip()))):
+def _parse_list(cell: Any) -> list[Any] | None:
+    """Return the items of a list, or of text that spells one, as pandas writes a list to CSV. Otherwise return None."""
+    if isinstance(cell, list):
+        return cell
+    if not isinstance(cell, str):
+        return None
+    text = cell.strip()
+    if not (text.startswith("[") and text.endswith("]")) or len(cell) >= _MAX_LIST_CHARACTERS:
+        return None
+    for parse in (json.loads, _parse_python_list):
         try:
             return list(parse(cell))
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -121,55 +149,111 @@ def as_list(cell: Any) -> list[Any] | None:
     return None
 
 
-def is_marked(cell: Any) -> bool | None:
-    """Of a tag's own column. None for a cell that is neither a yes nor a no."""
-    return _MARKS.get(label_key(cell_text(cell)))
+def _parse_python_list(text: str) -> Any:
+    return ast.literal_eval(_GAP_BETWEEN_ITEMS.sub(",", text.strip()))
 
 
-def separator_in(labels: Sequence[str]) -> str | None:
-    distinct = set(labels)
-    return next((mark for mark, pattern in _SEPARATORS.items() if any(map(pattern.search, distinct))), None)
+def _are_lists_of_tags(texts: Sequence[str], lists: Sequence[list[Any] | None]) -> bool:
+    """Return whether some row has a list of several items, and every row has either a list or an empty cell."""
+    if not any(items is not None and len(items) > 1 for items in lists):
+        return False
+    return all(items is not None or not text for items, text in zip(lists, texts, strict=True))
 
 
-def split_tags(label: str, separator: str | None) -> Tags:
-    return tidy(_SEPARATORS[separator].split(label) if separator else [label])
+def _read_tags(texts: Sequence[str], lists: Sequence[list[Any] | None]) -> list[Tags | None]:
+    """Return each row's tags: from the lists if any row has one, or else by splitting the texts at a separator."""
+    if any(items is not None for items in lists):
+        return _tags_from_lists(texts, lists)
+    separator = _find_separator(texts)
+    if separator:
+        inform(f"Tags are separated by {separator!r}.")
+    return [_split_tags(text, separator) for text in texts]
 
 
-def tidy(items: Sequence[Any]) -> Tags:
-    return tuple(name for item in items if (name := cell_text(item).strip().encode(errors="replace").decode()))
+def _tags_from_lists(texts: Sequence[str], lists: Sequence[list[Any] | None]) -> list[Tags | None]:
+    """Return each row's tags. An empty list means no tags, plain text is one tag, and an empty cell is no label."""
+    is_multi_hot = _are_multi_hot([items for items in lists if items is not None])
+    if is_multi_hot:
+        inform("The labels are lists of 0 and 1, so each place in them is a tag, named 0, 1 and so on.")
+    tags: list[Tags | None] = []
+    for items, text in zip(lists, texts, strict=True):
+        if items is None:
+            tags.append((text,) if text else None)
+        elif is_multi_hot:
+            tags.append(tuple(str(index) for index, item in enumerate(items) if item))
+        else:
+            tags.append(_to_tags(items))
+    return tags
 
 
-def joined_by(labels: Sequence[str]) -> str | None:
-    """The separator, if these look like tags that were joined: most names in a combination also stand alone."""
-    if (separator := separator_in(labels)) is None:
-        return None
-    found = [tuple(map(label_key, split_tags(label, separator))) for label in set(labels)]
-    alone, combined = (
-        {tags[0] for tags in found if len(tags) == 1},
-        Counter(tag for tags in found if tags[1:] for tag in tags),
+def _are_multi_hot(lists: Sequence[Sequence[Any]]) -> bool:
+    """Return whether the lists all have the same length, of two or more, and hold only 0 and 1."""
+    lengths = {len(items) for items in lists}
+    if len(lengths) != 1 or len(lists[0]) < 2:
+        return False
+    return all(item in (0, 1) for items in lists for item in items)
+
+
+def _find_separator(labels: Sequence[str]) -> str | None:
+    """Return the first of `_SEPARATORS` that occurs in any label."""
+    distinct_labels = set(labels)
+    for separator, pattern in _SEPARATORS.items():
+        if any(map(pattern.search, distinct_labels)):
+            return separator
+    return None
+
+
+def _split_tags(label: str, separator: str | None) -> Tags:
+    names = _SEPARATORS[separator].split(label) if separator else [label]
+    return _to_tags(names)
+
+
+def _refuse_joined_tags(texts: Sequence[str], locate: Callable[[int], str]) -> None:
+    """Ask the user to name the task if the labels look like tags that were joined by a separator."""
+    labels = [text for text in texts if text]
+    separator = _find_separator(labels)
+    if separator is None or not _look_like_joined_tags(labels, separator):
+        return
+    index = next(index for index, text in enumerate(texts) if len(_split_tags(text, separator)) > 1)
+    raise TextpareError(
+        f"{locate(index)}: the label {texts[index][:80]!r} looks like tags joined by {separator!r}. Pass "
+        "--data.task multi_label or, if each such label is one class, --data.task classification."
     )
-    # In a path such as `billing;refund` a name keeps its place, and with decimal commas both places have digits.
-    leading, following = (
-        {tag for tags in found if tags[1:] for tag in tags[part]} for part in (slice(1), slice(1, None))
-    )
-    if (
-        separator == ","
-        and all(tag.lstrip("+-").isdecimal() for tags in found if tags[1:] for tag in tags)
-        and max(map(len, found)) == 2
-    ):
-        pairs = [tags for tags in found if tags[1:]]
-        whole = sum("," not in label for label in labels) > len(labels) / 2
-        rising = len(pairs) > 2 and all((len(one), one) < (len(other), other) for one, other in pairs)
-        halves = following in ({"0"}, {"5"})
-        return separator if (whole or rising) and not halves and following <= alone | leading else None
-    mixed = following & (alone | leading)
-    return separator if combined and len(mixed) > len(following) / 2 else None
 
 
-def multi_hot(lists: Sequence[Sequence[Any]]) -> bool:
-    """Whether the lists are all of one length and hold only 0 and 1, a place for each tag."""
-    return (
-        len(set(map(len, lists))) == 1
-        and len(lists[0]) > 1
-        and all(item in (0, 1) for items in lists for item in items)
-    )
+def _look_like_joined_tags(labels: Sequence[str], separator: str) -> bool:
+    """Return whether most of the names that follow a separator also begin a label, or are one.
+
+    Tags combine freely, so that holds for them. It does not for a path such as `billing;refund`, where each name
+    keeps its level.
+    """
+    split_labels = [tuple(map(label_key, _split_tags(label, separator))) for label in set(labels)]
+    combinations = [names for names in split_labels if len(names) > 1]
+    if not combinations:
+        return False
+    first_names = {names[0] for names in split_labels if names}
+    later_names = {name for names in combinations for name in names[1:]}
+
+    # Numbers with a decimal comma have the same digits on both sides of it, so they need a stricter test.
+    if separator == "," and all(map(_could_be_decimal, combinations)):
+        return later_names <= first_names and _look_like_id_pairs(labels, combinations)
+    return len(later_names & first_names) > len(later_names) / 2
+
+
+def _could_be_decimal(names: Tags) -> bool:
+    return len(names) == 2 and all(name.lstrip("+-").isdecimal() for name in names)
+
+
+def _look_like_id_pairs(labels: Sequence[str], pairs: Sequence[Tags]) -> bool:
+    """Return whether labels such as `1,3` are two tags' ids, rather than numbers with a decimal comma.
+
+    They are numbers if all end in `,0` or all in `,5`. Otherwise they are ids if most rows have no comma, or if there
+    are three or more distinct `pairs` and each is in ascending order.
+    """
+    second_names = {second for _, second in pairs}
+    if second_names in ({"0"}, {"5"}):
+        return False
+    mostly_without_comma = sum("," not in label for label in labels) > len(labels) / 2
+    # Comparing lengths first orders strings of digits as numbers.
+    all_ascend = all((len(first), first) < (len(second), second) for first, second in pairs)
+    return mostly_without_comma or (len(pairs) >= 3 and all_ascend)

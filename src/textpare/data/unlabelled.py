@@ -1,4 +1,4 @@
-"""A task that has only the names of its labels."""
+"""Reading a classification task that has no labelled training rows, only the names of its labels."""
 
 import random
 from collections.abc import Mapping, Sequence
@@ -26,39 +26,64 @@ def read_unlabelled(
     max_rows: Mapping[str, int | None],
     seed: int,
 ) -> Dataset:
-    """The labels' names, with any unlabelled training texts and any labelled test rows."""
-    names = [name for label in labels if (name := cell_text(label).strip())]
-    require(
-        all(isinstance(label, str) for label in labels),
-        "Put each of --data.labels in quotes: unquoted, YAML reads no and 1 as other things.",
-    )
-    require(
-        1 < len(set(map(label_key, names))) == len(labels) <= limits.LABELS,
-        "--data.labels takes two or more different names.",
-    )
+    """Return a dataset of the labels' names, with any unlabelled training texts and any labelled test rows."""
+    names = _label_names(labels)
     require(
         not sources.get("validation"),
         "--data.labels is for rows without labels. Labelled ones go in --data.train without it, or in --data.test.",
     )
-    tables = {
-        name: one if isinstance(one, Table) else open_split(one, name, choice.hints())
-        for name, one in sources.items()
-        if one
-    }
-    columns, texts, test = Columns(("text",)), list[Example](), list[Example]()
-    if table := tables.get("train"):
-        columns = find_columns(table, choice, labelled=False)
-        texts = [row for row in (row_input(cells, columns, table.name) for _, cells in table) if not row.is_blank]
-        inform(
-            f"Read {len(texts):,} of {table.length:,} rows from {table.name}: {columns}. Any labels there are not read."
-        )
-    if table := tables.get("test"):
-        labelled = Labelled.read(table, choice, "classification")
-        columns, test = labelled.columns, subsample(labelled.for_task("classification", names), max_rows["test"], seed)
+    tables = {}
+    for split, source in sources.items():
+        if source:
+            tables[split] = source if isinstance(source, Table) else open_split(source, split, choice.hints())
+
+    columns = Columns(text=("text",))
+    unlabelled: list[Example] = []
+    test: list[Example] = []
+    if "train" in tables:
+        columns = find_columns(tables["train"], choice, labelled=False)
+        unlabelled = _read_inputs(tables["train"], columns)
+    if "test" in tables:
+        labelled = Labelled.read(tables["test"], choice, "classification")
+        columns = labelled.columns
+        test = subsample(labelled.for_task("classification", names), max_rows["test"], seed)
     require(
         not columns.pair and not columns.image,
         "--data.labels is for single texts. Pairs and images need some labelled rows.",
     )
-    source = digest(names, [row.key.hex() for row in texts + test])
-    texts = random.Random(seed).sample(texts, min(len(texts), max_rows["train"] or len(texts)))
-    return Dataset("classification", tuple(sorted(names)), columns, [], [], test, source, unlabelled=texts)
+
+    source_hash = digest(names, [row.key.hex() for row in unlabelled + test])
+    sample_size = min(len(unlabelled), max_rows["train"] or len(unlabelled))
+    return Dataset(
+        task="classification",
+        labels=tuple(sorted(names)),
+        columns=columns,
+        train=[],
+        validation=[],
+        test=test,
+        source=source_hash,
+        unlabelled=random.Random(seed).sample(unlabelled, sample_size),
+    )
+
+
+def _label_names(labels: Sequence[Any]) -> list[str]:
+    """Return the names in --data.labels, stripped. They must be strings, none blank and no two the same label."""
+    require(
+        all(isinstance(label, str) for label in labels),
+        "Put each of --data.labels in quotes: unquoted, YAML reads no and 1 as other things.",
+    )
+    names = [cell_text(label).strip() for label in labels]
+    distinct_keys = {label_key(name) for name in names if name}
+    require(
+        len(distinct_keys) == len(names) and 2 <= len(names) <= limits.LABELS,
+        "--data.labels takes two or more different names.",
+    )
+    return names
+
+
+def _read_inputs(table: Table, columns: Columns) -> list[Example]:
+    """Read the table's rows that are not blank, without their labels."""
+    examples = (row_input(row, columns, table.name) for _, row in table)
+    kept = [example for example in examples if not example.is_blank]
+    inform(f"Read {len(kept):,} of {table.length:,} rows from {table.name}: {columns}. Any labels there are not read.")
+    return kept
