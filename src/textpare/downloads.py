@@ -1,4 +1,4 @@
-"""Things that come on first use: kept in the cache, and checked each time that they are used."""
+"""Downloading a file or folder on first use. It is kept in the cache, and checked each time that it is used."""
 
 import os
 from collections.abc import Callable
@@ -15,7 +15,11 @@ from textpare.storage import atomic, remove
 def cached_download(
     name: str, fetch: Callable[[Path], None], is_whole: Callable[[Path], bool], *, what: str, otherwise: str
 ) -> Path:
-    """Return the cached file or folder `name`, fetching it if it is missing or damaged."""
+    """Return the cached file or folder `name`, fetching it if it is missing or damaged.
+
+    `fetch` downloads to the path that it is given, and `is_whole` checks a path's content. `what` names the download
+    in messages, and `otherwise` is the advice that follows a failure.
+    """
     path = cache_folder() / name
     with FileLock(f"{path}.lock"):
         if path.exists() and is_whole(path):

@@ -4,10 +4,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
-_OPTIONAL = {
+_MAX_QUOTED_CHARACTERS = 300  # of a library's error, in one of our messages
+
+_NOT_IN_A_BUNDLE = "A bundle runs exports alone. For this model, install textpare itself."
+_ADVICE_BY_MISSING_PACKAGE = {
     "distributed": "--cluster needs textpare's `cluster` extra (pip install distributed).",
     "pyarrow": "Parquet files need pyarrow (pip install pyarrow).",
-    **dict.fromkeys(("torch", "textpare"), "A bundle runs exports alone. For this model, install textpare itself."),
+    "torch": _NOT_IN_A_BUNDLE,
+    "textpare": _NOT_IN_A_BUNDLE,  # a bundle has only some of our modules
 }
 
 
@@ -20,24 +24,27 @@ class CapReached(TextpareError):
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """Return " Did you mean …?" for the nearest known word, or nothing."""
+    """Return " Did you mean …?" for the nearest known word, or an empty string if none is near."""
     close = get_close_matches(word, list(known), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
 
 
 def first_line(error: BaseException) -> str:
     """Shorten a library's error to what fits in one of our messages."""
-    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
+    lines = str(error).strip().splitlines()
+    line = lines[0] if lines else type(error).__name__
+    return line[:_MAX_QUOTED_CHARACTERS]
 
 
 def require(condition: object, message: str) -> None:
+    """Raise a `TextpareError` with this message unless the condition holds."""
     if not condition:
         raise TextpareError(message)
 
 
 @contextmanager
 def os_errors() -> Iterator[None]:
-    """A full disk, or a folder that cannot be written, is the user's to put right."""
+    """Turn an `OSError`, such as a full disk or a folder that cannot be written, into a `TextpareError`."""
     try:
         yield
     except OSError as error:
@@ -47,10 +54,11 @@ def os_errors() -> Iterator[None]:
 
 @contextmanager
 def missing_libraries() -> Iterator[None]:
-    """Those that an extra brings, or that a bundle goes without."""
+    """Turn the failed import of a package that an extra brings, or that a bundle lacks, into a `TextpareError`."""
     try:
         yield
     except ModuleNotFoundError as error:
-        if (name := str(error.name).partition(".")[0]) not in _OPTIONAL:
+        package = str(error.name).partition(".")[0]
+        if package not in _ADVICE_BY_MISSING_PACKAGE:
             raise
-        raise TextpareError(_OPTIONAL[name]) from error
+        raise TextpareError(_ADVICE_BY_MISSING_PACKAGE[package]) from error

@@ -13,8 +13,12 @@ from typing import Any
 logger = logging.getLogger("textpare")
 _muted = ContextVar("muted", default=False)
 
+_BAR_DELAY_SECONDS = 2  # quicker work shows no bar
+_REDRAW_SECONDS_ON_SCREEN = 0.2
+_REDRAW_SECONDS_IN_LOG = 30  # a log file keeps every redraw
+_MAX_ITEM_CHARACTERS = 60  # of an item that a message lists
 
-_QUIET = {
+_QUIET_ENVIRONMENT = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_VERBOSITY": "error",
     "TRANSFORMERS_VERBOSITY": "error",
@@ -24,27 +28,32 @@ _QUIET = {
 
 
 def quiet_libraries() -> None:
-    """Before they are imported, and unless the user has said otherwise."""
-    for name, value in _QUIET.items():
+    """Turn off other libraries' notices and telemetry, except where the user has set their variables.
+
+    Call this before those libraries are imported.
+    """
+    for name, value in _QUIET_ENVIRONMENT.items():
         os.environ.setdefault(name, value)
 
 
 @contextmanager
 def at_level(level: int, *names: str) -> Iterator[None]:
-    before = {name: logging.getLogger(name).level for name in names}
+    """Set the named loggers to this level within the block."""
+    previous_levels = {name: logging.getLogger(name).level for name in names}
     for name in names:
         logging.getLogger(name).setLevel(level)
     try:
         yield
     finally:
-        for name, earlier in before.items():
-            logging.getLogger(name).setLevel(earlier)
+        for name, previous_level in previous_levels.items():
+            logging.getLogger(name).setLevel(previous_level)
 
 
 @contextmanager
 def showing(level: int) -> Iterator[None]:
-    """Show our notices meanwhile. A level or a handler that the user has given our logger wins."""
-    handler, propagates = logging.StreamHandler(sys.stderr), logger.propagate
+    """Show our notices within the block. A level or a handler that the user has given our logger wins."""
+    handler = logging.StreamHandler(sys.stderr)
+    was_propagating = logger.propagate
     if not logger.handlers:
         logger.addHandler(handler)
         logger.propagate = False
@@ -53,16 +62,18 @@ def showing(level: int) -> Iterator[None]:
             yield
     finally:
         logger.removeHandler(handler)
-        logger.propagate = propagates
+        logger.propagate = was_propagating
 
 
 def is_first_process() -> bool:
-    rank = os.environ.get("SLURM_PROCID", "0") if srun_tasks() > 1 else os.environ.get("LOCAL_RANK", "0")
-    return os.environ.get("RANK", rank) == "0"
+    """Return whether this process has rank 0, as it has outside a distributed run."""
+    fallback_variable = "SLURM_PROCID" if srun_tasks() > 1 else "LOCAL_RANK"
+    fallback_rank = os.environ.get(fallback_variable, "0")
+    return os.environ.get("RANK", fallback_rank) == "0"
 
 
 def srun_tasks() -> int:
-    """How many processes SLURM started together with this one."""
+    """Return how many processes SLURM started together, this one included. Outside SLURM that is 1."""
     return int(os.environ.get("SLURM_STEP_NUM_TASKS") or 1)
 
 
@@ -78,6 +89,7 @@ def warn(message: str) -> None:
 
 @contextmanager
 def muted() -> Iterator[None]:
+    """Hide notices and progress bars within the block."""
     token = _muted.set(True)
     try:
         yield
@@ -86,29 +98,53 @@ def muted() -> Iterator[None]:
 
 
 def silently(items: Iterable[Any]) -> Iterator[Any]:
-    """The items, without the notices that making them gives: for a second pass over a file."""
-    stream, context = iter(items), copy_context()
-    context.run(_muted.set, True)
-    return iter(partial(context.run, next, stream, _muted), _muted)
+    """Iterate over the items, and hide the notices that producing them gives, as on a second pass over a file.
+
+    Only the producer runs in the muted context, so the caller's own notices between items are still shown.
+    """
+    stream = iter(items)
+    muted_context = copy_context()
+    muted_context.run(_muted.set, True)
+    end = object()
+    next_item = partial(muted_context.run, next, stream, end)
+    return iter(next_item, end)  # calls `next_item` until it returns `end`
 
 
 def progress(items: Iterable[Any] | None, description: str, total: int | None = None) -> Any:
-    """A bar that appears once the work has taken two seconds, and seldom redraws into a log file."""
+    """Return a tqdm bar that appears once the work has taken two seconds, and seldom redraws into a log file."""
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # that a notebook lacks widgets, where a bar of text serves
+        warnings.simplefilter("ignore")  # tqdm warns when a notebook lacks widgets, but its text bar will do
         from tqdm.auto import tqdm
 
     shown = is_first_process() and not _muted.get() and logger.isEnabledFor(logging.INFO)
-    interval = 0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30
-    return tqdm(items, desc=description, total=total, leave=False, delay=2, mininterval=interval, disable=not shown)
+    is_on_screen = sys.stderr.isatty() or "ipykernel" in sys.modules
+    return tqdm(
+        items,
+        desc=description,
+        total=total,
+        leave=False,
+        delay=_BAR_DELAY_SECONDS,
+        mininterval=_REDRAW_SECONDS_ON_SCREEN if is_on_screen else _REDRAW_SECONDS_IN_LOG,
+        disable=not shown,
+    )
 
 
 def some(items: Iterable[object], limit: int = 5) -> str:
-    """List the first few items, and count the rest."""
+    """List the first few items for a message, and count the rest, as in "a, b and 3 more"."""
     names = [str(item) for item in items]
-    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(name if len(name) <= 60 else name[:57] + "..." for name in names[:limit]) + rest
+    listed = ", ".join(map(_abbreviated, names[:limit]))
+    if len(names) > limit:
+        return f"{listed} and {len(names) - limit:,} more"
+    return listed
+
+
+def _abbreviated(name: str) -> str:
+    if len(name) <= _MAX_ITEM_CHARACTERS:
+        return name
+    return name[: _MAX_ITEM_CHARACTERS - len("...")] + "..."
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """Return the count with its noun, as in "1 row" or "1,200 rows"."""
+    plural_ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{plural_ending}"

@@ -19,22 +19,31 @@ def atomic(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         yield scratch
-        for file in scratch.rglob("*") if scratch.is_dir() else [scratch]:
-            if file.is_file():
-                with file.open("rb+") as written:
-                    os.fsync(written.fileno())
+        _flush_to_disk(scratch)
         if path.is_file():
             shutil.copymode(path, scratch)
         scratch.replace(path)
     except Exception as error:  # safetensors and tokenizers report the system's errors in classes of their own
-        if isinstance(error, OSError) or not (found := re.search(r"\(os error (\d+)\)", str(error))):
+        match = re.search(r"\(os error (\d+)\)", str(error))
+        if isinstance(error, OSError) or not match:
             raise
-        raise OSError(int(found[1]), os.strerror(int(found[1])), str(path)) from error
+        error_number = int(match[1])
+        raise OSError(error_number, os.strerror(error_number), str(path)) from error
     finally:
         remove(scratch)
 
 
+def _flush_to_disk(path: Path) -> None:
+    """Flush a file, or every file under a folder, so that a crash cannot leave it renamed but unwritten."""
+    entries = path.rglob("*") if path.is_dir() else [path]
+    for entry in entries:
+        if entry.is_file():
+            with entry.open("rb+") as file:
+                os.fsync(file.fileno())
+
+
 def remove(path: Path) -> None:
+    """Delete a file or a folder, if it exists."""
     if path.is_dir():
         shutil.rmtree(path, ignore_errors=True)
     else:
@@ -60,5 +69,5 @@ def file_sha256(path: Path) -> str:
 
 
 def digest(*values: Any) -> str:
-    """A hash of JSON values that is the same in every process."""
+    """Return a hash of JSON values that is the same in every process."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""Choosing a run's folder, so that an interrupted run resumes and a finished one is never touched."""
+"""Choosing and locking a run's folder, so that an interrupted run resumes and a finished one is never touched."""
 
 import itertools
 import os
@@ -16,63 +16,83 @@ from textpare.runs.run_folder import RunFolder
 from textpare.runs.settings import binding
 from textpare.storage import remove
 
-_FOR_WORKERS = "TEXTPARE_DDP_RUN"
+# The environment variable by which the first process of a distributed run passes its folder to the workers.
+_RUN_FOLDER_VARIABLE = "TEXTPARE_DDP_RUN"
 
 
 @contextmanager
 def claim_run(named: str | Path | None, config: dict[str, Any], source: str) -> Iterator[RunFolder]:
-    """Yield the folder, locked. Without a name: the unfinished run of this config and `source`, or else a new one."""
+    """Yield the run folder, locked against other processes and cleared of half-written files.
+
+    Unless the folder is `named`, it is the first under runs/ that is new, or that holds an unfinished run of this
+    config and `source`, the hash of the data.
+    """
     with ExitStack() as stack:
         if named:
-            check_unfinished(run := RunFolder(Path(named).expanduser()))
-            require(
-                _lock(run, stack), f"Another textpare is running in {run.path}. Wait for it, or name another --run."
-            )
+            run = RunFolder(Path(named).expanduser())
+            check_unfinished(run)
+            is_locked = _try_lock(run, stack)
+            require(is_locked, f"Another textpare is running in {run.path}. Wait for it, or name another --run.")
         else:
-            offered = numbered_runs(data_name(config["data"]["init_args"]["train"] or "labels"))
-            run = next(run for run in offered if _is_free(run, config, source) and _lock(run, stack))
+            name = data_name(config["data"]["init_args"]["train"] or "labels")
+            for run in numbered_runs(name):
+                if _is_new_or_resumable(run, config, source) and _try_lock(run, stack):
+                    break
         for leftover in [*run.path.glob(".*.partial"), *run.path.glob("*/.*.partial")]:
             remove(leftover)
-        os.environ[_FOR_WORKERS] = str(run.path.resolve())
-        stack.callback(os.environ.pop, _FOR_WORKERS, None)
+        os.environ[_RUN_FOLDER_VARIABLE] = str(run.path.resolve())
+        stack.callback(os.environ.pop, _RUN_FOLDER_VARIABLE, None)
         yield run
 
 
 def workers_run(named: str | Path | None) -> RunFolder:
-    """The folder that the first process of a distributed run has claimed."""
-    folder = os.environ.get(_FOR_WORKERS) or named
+    """Return, in a worker of a distributed run, the folder that the first process has claimed."""
+    folder = os.environ.get(_RUN_FOLDER_VARIABLE) or named
     require(folder, "Under a launcher such as torchrun or srun, name the run folder with --run.")
     return RunFolder(Path(str(folder)))
 
 
 def data_name(source: str) -> str:
-    path = Path(source.rpartition(":")[2])
-    stem = path.name.partition(".")[0]
-    return re.sub(r"[^\w-]+", "-", path.parent.name if stem in ("train", "all") and path.parent.name else stem) or "run"
+    """Return a name for a run on this data: "reviews" for both reviews.csv.gz and reviews/train.csv."""
+    path = Path(source.rpartition(":")[2])  # without a prefix such as hf:
+    name = path.name.partition(".")[0]
+    if name in ("train", "all") and path.parent.name:
+        name = path.parent.name
+    return re.sub(r"[^\w-]+", "-", name) or "run"
 
 
 def numbered_runs(name: str) -> Iterator[RunFolder]:
-    return (RunFolder(Path("runs", f"{name}-{number}" if number > 1 else name)) for number in itertools.count(1))
+    """Yield runs/name, runs/name-2, runs/name-3 and so on, without end."""
+    yield RunFolder(Path("runs", name))
+    for number in itertools.count(2):
+        yield RunFolder(Path("runs", f"{name}-{number}"))
 
 
 def check_unfinished(run: RunFolder) -> None:
+    """Refuse a path that is a file, holds a finished run, or has someone else's files where a run would write."""
     require(run.path.is_dir() or not run.path.exists(), f"--run {run.path} is a file. Name a folder.")
     require(not run.finished, f"{run.path} already holds a finished run. Name another --run, or delete that folder.")
-    taken = [entry.name for entry in [*run.entries, run.path / MANIFEST] if entry.exists()]
-    if taken and not run.own_config():
-        raise TextpareError(f"{run.path} has a {taken[0]} that is not from a textpare run. Name another --run.")
+    existing = [entry.name for entry in [*run.entries, run.path / MANIFEST] if entry.exists()]
+    if existing and not run.own_config():
+        raise TextpareError(f"{run.path} has a {existing[0]} that is not from a textpare run. Name another --run.")
 
 
-def _is_free(run: RunFolder, config: dict[str, Any], source: str) -> bool:
+def _is_new_or_resumable(run: RunFolder, config: dict[str, Any], source: str) -> bool:
+    """Return whether the folder does not exist, or holds an unfinished run with the same data and settings."""
     if not run.path.exists():
         return True
     if run.source.is_file() and source not in run.source.read_text(encoding="utf-8"):
         return False
-    saved = run.own_config()
-    return bool(saved) and not run.finished and binding(config) | binding(saved) == binding(config)
+    saved_config = run.own_config()
+    if not saved_config or run.finished:
+        return False
+    # Every saved setting must have the same value here. A setting that the saved config lacks is not compared.
+    settings = binding(config)
+    return settings | binding(saved_config) == settings
 
 
-def _lock(run: RunFolder, stack: ExitStack) -> bool:
+def _try_lock(run: RunFolder, stack: ExitStack) -> bool:
+    """Make the folder and lock it until the stack closes. Return False if another process has the lock."""
     run.path.mkdir(parents=True, exist_ok=True)
     try:
         stack.enter_context(FileLock(run.path / ".lock", timeout=0))
