@@ -55,7 +55,7 @@ def as_rows(inputs: Any, trained: Columns) -> list[Example]:
     # Iterating over an Arrow array would give Arrow's scalars rather than Python's values.
     items = inputs.to_pylist() if hasattr(inputs, "to_pylist") else list(inputs)
     if any(isinstance(item, Mapping) and not _is_image_cell(item, trained) for item in items):
-        records = [{} if is_missing(item) else item for item in items]
+        records: list[Any] = [{} if is_missing(item) else item for item in items]
         return _table_rows(frame_table(records, "the list"), trained)
     if trained.image:
         return [Example("", image=read_image(item)) for item in items]
