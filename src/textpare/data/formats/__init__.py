@@ -1,3 +1,3 @@
-"""Users' files, read and written."""
+"""Reading and writing users' files."""
 
 __all__: list[str] = []

@@ -1,7 +1,8 @@
-"""A cell as a text, or as a number."""
+"""Interpreting a table's cell as empty, as a text or as a number."""
 
 import math
 import re
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -9,12 +10,22 @@ _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?")
 
 
 def is_missing(cell: Any) -> bool:
-    """None, NaN, or pandas' NA or NaT."""
+    """Return whether the cell is None, NaN, or pandas' NA or NaT."""
     return cell is None or type(cell).__name__ in ("NAType", "NaTType") or (isinstance(cell, Real) and cell != cell)
 
 
+def is_blank(cell: Any) -> bool:
+    """Return whether a file's cell is None, NaN, or a string of nothing but white space."""
+    return cell is None or cell != cell or (isinstance(cell, str) and not cell.strip())
+
+
+def count_filled(cells: Sequence[Any]) -> int:
+    """Count the cells that are not blank."""
+    return sum(not is_blank(cell) for cell in cells)
+
+
 def cell_text(cell: Any) -> str:
-    """A cell as it was typed. A spreadsheet or JSON may give the integer 1 as 1.0."""
+    """Return a cell's text as it was typed: "" for None or NaN, and a list's items joined by spaces."""
     if type(cell) is str:
         return cell
     if cell is None or cell != cell:
@@ -23,12 +34,15 @@ def cell_text(cell: Any) -> str:
         return cell.decode(errors="replace")
     if isinstance(cell, list):
         return " ".join(map(cell_text, cell))
-    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
+    if isinstance(cell, float) and cell.is_integer():  # a spreadsheet or JSON may give the integer 1 as 1.0
+        return str(int(cell))
+    return str(cell)
 
 
 def parse_score(label: str) -> float | None:
-    """A finite number, with a decimal point or comma."""
+    """Parse a finite number, written with a decimal point or a decimal comma. Return None for anything else."""
     label = label.strip().replace("\N{MINUS SIGN}", "-")
-    if _NUMBER.fullmatch(label) and math.isfinite(score := float(label.replace(",", "."))):
-        return score
-    return None
+    if not _NUMBER.fullmatch(label):
+        return None
+    score = float(label.replace(",", "."))
+    return score if math.isfinite(score) else None

@@ -1,15 +1,17 @@
 """Finding the columns that hold the text, its pair or an image, and the label."""
 
 import re
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from textpare.errors import TextpareError, require, suggestion
 from textpare.notices import some
 
+_GENERATED_TEXT_NAMES = ("summary", "translation", "reference", "output")
 # For each role, tiers of names. The first tier that has a match decides; two matches in it are an error.
-_NAMES = {
+_NAME_TIERS = {
     "text": (
         ("text",),
         (
@@ -26,17 +28,31 @@ _NAMES = {
         ("labels", "category", "class", "sentiment", "intent", "topic", "emotion", "polarity", "tag", "target"),
         ("tags", "cats", "accept", "choices", "choice"),
         ("score", "rating", "stars", "similarity"),
-        ("summary", "translation", "reference", "output"),
+        _GENERATED_TEXT_NAMES,
     ),
     "image": (("image",), ("img", "image_path")),
 }
-KNOWN = frozenset(name for tiers in _NAMES.values() for tier in tiers for name in tier) | {"prediction"}
-IMAGES, TEXTS = (frozenset(name for tier in _NAMES[role] for name in tier) for role in ("image", "text"))
-TARGETS = frozenset({"target", *_NAMES["label"][-1]})
 
-_LATER_OR_PREDICTED = re.compile(r"\.[1-9]\d*\.|^(predictions|drafts|options|spans|tokens)\.")
 
-Named = str | Sequence[str] | None
+def _role_names(role: str) -> frozenset[str]:
+    return frozenset(chain.from_iterable(_NAME_TIERS[role]))
+
+
+TEXTS = _role_names("text")
+IMAGES = _role_names("image")
+# Every column name that we recognize.
+KNOWN = TEXTS | IMAGES | _role_names("pair") | _role_names("label") | {"prediction"}
+# The names of label columns that may hold a text to generate.
+TARGETS = frozenset({"target", *_GENERATED_TEXT_NAMES})
+
+# Dotted paths that are never chosen by their name: those through a list's later items, and those into an annotation
+# tool's predictions, drafts, options, spans or tokens.
+_IGNORED_PATH = re.compile(r"\.[1-9]\d*\.|^(predictions|drafts|options|spans|tokens)\.")
+_SHOWN_COLUMNS = 30  # how many of a table's columns an error lists
+_SHOWN_TAGS = 8  # how many tag columns a `Columns` lists when it is printed
+
+# One column's name, several names joined by commas, a sequence of names, or None where the user named nothing.
+ColumnNames = str | Sequence[str] | None
 
 
 class NoSuchColumn(TextpareError):
@@ -48,12 +64,26 @@ class Unlabelled(NoSuchColumn):
 
 
 def plain(name: str) -> str:
+    """Normalize a column's name for comparison: "Review Text" and "review-text" both become "review_text"."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def possible_text_names(header_names: Set[str]) -> Set[str]:
+    """Return the names that a text column may have: the usual ones, and the unusual ones among a `Hints`' names."""
+    return TEXTS | (set(header_names) - KNOWN)
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Several text columns are joined, in this order. `tags` stand in for `label` where each tag has a column."""
+    """The columns of a table that a model reads. Each is a column's name, or a dotted path into a nested cell.
+
+    Attributes:
+        text: The columns that are joined, in this order, to make the text. Empty where the rows are images.
+        pair: The column of the second text, where each row is a pair.
+        label: The column of the labels.
+        image: The column of the images.
+        tags: The columns that stand in for `label` where each tag has a column of its own.
+    """
 
     text: tuple[str, ...]
     pair: str | None = None
@@ -63,19 +93,33 @@ class Columns:
 
     @property
     def names(self) -> list[str]:
+        """The names of all the columns that are read."""
         return [name for name in (*self.text, self.pair, self.label, self.image, *self.tags) if name]
 
     def __str__(self) -> str:
         if self.image:
-            return f"image = {self.image!r}" + (f", label = {self.label!r}" if self.label else "")
-        roles = {"text": " + ".join(map(repr, self.text)), "pair": repr(self.pair), "label": repr(self.label)}
-        roles |= {"tags": some(map(repr, self.tags), 8)} if self.tags else {}
-        return ", ".join(f"{role} = {name}" for role, name in roles.items() if name != "None")
+            label = f", label = {self.label!r}" if self.label else ""
+            return f"image = {self.image!r}{label}"
+        roles = ["text = " + " + ".join(map(repr, self.text))]
+        if self.pair is not None:
+            roles.append(f"pair = {self.pair!r}")
+        if self.label is not None:
+            roles.append(f"label = {self.label!r}")
+        if self.tags:
+            roles.append(f"tags = {some(map(repr, self.tags), _SHOWN_TAGS)}")
+        return ", ".join(roles)
 
 
 @dataclass(frozen=True)
 class Hints:
-    """What a reader is told. `names` mark a row as the header, and `flag` is how the command's flags begin."""
+    """What a reader is told about a file before it opens it.
+
+    Attributes:
+        names: The column names, normalized with `plain`, that mark a row as the header.
+        encoding: The text encoding, or None to detect it.
+        header: Whether a CSV file or a sheet has a header.
+        flag: How the command's flags begin, "--" or "--data.", so that a message can name them.
+    """
 
     names: Set[str] = KNOWN
     encoding: str | None = None
@@ -88,11 +132,22 @@ NO_HINTS = Hints()
 
 @dataclass(frozen=True)
 class ColumnChoice:
-    """What the user said of a table, if anything; `flag` is the prefix of the flags that do it."""
+    """What the user's flags say about a table. A text, pair, label or image that is not named is found by its name.
 
-    text: Named = None
+    Attributes:
+        text: The column of the text, or several to join.
+        pair: The column of the second text, where each row is a pair.
+        label: The column of the labels, or several where each tag has a column of its own.
+        image: The column of the images.
+        flag: How the command's flags begin, "--" or "--data.", so that a message can name them.
+        encoding: The text encoding, or None to detect it.
+        header: Whether a CSV file or a sheet has a header.
+        group: The column of the group keys.
+    """
+
+    text: ColumnNames = None
     pair: str | None = None
-    label: Named = None
+    label: ColumnNames = None
     image: str | None = None
     flag: str = "--data."
     encoding: str | None = None
@@ -101,100 +156,161 @@ class ColumnChoice:
 
     @property
     def names(self) -> set[str]:
-        """Every name that would mark a row as the header."""
-        named = [
-            name
-            for one in (self.text, self.label)
-            for name in ([one, *one.split(",")] if isinstance(one, str) else one or ())
-        ]
-        return {plain(name) for name in [*named, self.pair, self.image, self.group] if name} | KNOWN
+        """Every name that marks a row as the header: the known ones and the user's, normalized with `plain`."""
+        given = [self.pair, self.image, self.group]
+        for named in (self.text, self.label):
+            if isinstance(named, str):
+                given += [named, *named.split(",")]  # a comma may separate names, or be part of one
+            elif named:
+                given += named
+        return {plain(name) for name in given if name} | KNOWN
 
     def hints(self, trained: Columns | None = None) -> Hints:
-        names = self.names | {plain(name) for name in (trained.names if trained else ()) if not name.isdecimal()}
+        """Return the hints for a reader. The columns that a model was `trained` on mark a row as the header too."""
+        names = self.names
+        if trained:
+            # A file without a header has numbers for names, and those must not make a row of data look like a header.
+            names |= {plain(name) for name in trained.names if not name.isdecimal()}
         return Hints(names, self.encoding, self.header, self.flag)
 
     def following(self, trained: Columns | None, present: Sequence[str]) -> "ColumnChoice":
-        """Where the user named nothing, the columns that a model was trained on, if the table has them."""
-        known, found = set(map(plain, present)), dict[str, Any]()
-        roles = vars(trained) | {"label": trained.label or trained.tags, "tags": ()} if trained else {}
-        for role, used in roles.items():
-            if used and not getattr(self, role):
-                there = [plain(column) in known for column in ([used] if isinstance(used, str) else used)]
-                require(
-                    all(there) or not any(there),
-                    f"The model was trained on the columns {', '.join(used)}, and the file has only some of "
-                    f"them. Name the ones to read with {self.flag}{role}_column.",
-                )
-                found[role] = used if all(there) else None
-        return replace(self, **found)
+        """Fill in each role that the user did not name with the columns that a model was trained on.
+
+        A role is filled in only if its columns are among those `present` in the table.
+        """
+        if trained is None:
+            return self
+        present_names = set(map(plain, present))
+        trained_roles: dict[str, ColumnNames] = {
+            "text": trained.text,
+            "pair": trained.pair,
+            "label": trained.label or trained.tags,
+            "image": trained.image,
+        }
+        filled_in: dict[str, Any] = {}
+        for role, named in trained_roles.items():
+            if not named or getattr(self, role):
+                continue
+            names = [named] if isinstance(named, str) else named
+            is_present = [plain(name) in present_names for name in names]
+            require(
+                all(is_present) or not any(is_present),
+                f"The model was trained on the columns {', '.join(names)}, and the file has only some of "
+                f"them. Name the ones to read with {self.flag}{role}_column.",
+            )
+            filled_in[role] = named if all(is_present) else None
+        return replace(self, **filled_in)
 
     def find(self, columns: Sequence[str], where: str, *, labelled: bool) -> Columns:
-        labels = _listed(self.label, columns) or [None] if labelled else []
-        found = [self._one("label", name, columns, where) for name in labels]
-        label, tags = (None, tuple(filter(None, found))) if found[1:] else (next(iter(found), None), ())
-        others, named = [column for column in columns if column not in found], _listed(self.text, columns)
-        text = [self._one("text", name, others, where) for name in named]
-        pair = self._one("pair", self.pair, [column for column in others if column not in text], where)
+        """Choose the column for each role among a table's `columns`. `where` names the table in errors.
+
+        Labels are looked for only if `labelled` is true.
+        """
+        label_columns = self._find_labels(columns, where) if labelled else []
+        unused = [column for column in columns if column not in label_columns]
+
+        text_names = _split_names(self.text, columns)
+        text_columns = [self._find_column("text", name, unused, where) for name in text_names]
+        pair_candidates = [column for column in unused if column not in text_columns]
+        pair = self._find_column("pair", self.pair, pair_candidates, where)
         require(
-            not (self.image and (named or self.pair)),
+            not (self.image and (text_names or self.pair)),
             f"A row is an image or a text: leave out {self.flag}image_column, or the flags for the text's columns.",
         )
-        if not text and not self.image:
-            text = [self._one("text", None, [column for column in others if column != pair], where)]
-        image = None if any(text) else self._one("image", self.image, others, where)
-        if None in text and not image:
-            raise self._missing("text", columns, where)
-        if labelled and label is None and not tags and not {"prediction", "status"} <= set(columns):
-            raise self._missing("label", columns, where)
-        return Columns(tuple(filter(None, text)), None if image else pair, label, image, tags)
+        if not text_names and not self.image:
+            text_candidates = [column for column in unused if column != pair]
+            text_columns = [self._find_column("text", None, text_candidates, where)]
+        image = None if any(text_columns) else self._find_column("image", self.image, unused, where)
+        if None in text_columns and not image:
+            raise NoSuchColumn(self._missing_message("text", columns, where))
 
-    def find_group(self, columns: Sequence[str], where: str) -> str | None:
-        return self._one("group", self.group, columns, where) if self.group else None
-
-    def _one(self, role: str, named: str | None, columns: Sequence[str], where: str) -> str | None:
-        if named in columns:
-            return named
-        # A path is known by its last step, and only where no column will do.
-        tiers = [(tier, nested) for nested in (False, True) for tier in _NAMES.get(role, ())]
-        for tier, nested in [((plain(named),), False)] if named else tiers:
-            found = [column for column in columns if plain(column.rpartition(".")[2] if nested else column) in tier]
-            found = [column for column in found if not nested or not _LATER_OR_PREDICTED.search(column)]
-            if nested and role != "label":  # a list's first item, such as a ticket's first comment, is not the input
-                found = [column for column in found if ".0." not in column]
-            require(
-                len(found) < 2,
-                f"In {where}, the columns {some(map(repr, found))} could each be the {role}. Name one with "
-                f"{self.flag}{role}_column"
-                + (
-                    ", or several to join them: a,b. If each row is a pair, name the other with "
-                    f"{self.flag}pair_column."
-                    if role == "text"
-                    else "."
-                ),
-            )
-            if found:
-                return found[0]
-        if named:
-            raise TextpareError(
-                f"{where} has no column {named!r} for {self.flag}{role}_column.{suggestion(named, columns)} "
-                f"Its columns: {some(map(repr, columns), 30)}."
-            )
-        return None
-
-    def _missing(self, role: str, columns: Sequence[str], where: str) -> TextpareError:
-        return (Unlabelled if role == "label" else NoSuchColumn)(
-            f"{where} has no {role} column. Its columns: {some(map(repr, columns), 30)}. Name it with "
-            f"{self.flag}{role}_column."
-            + (
-                " With only the labels' names, use --config icl --data.labels."
-                if role == "label" and self.flag != "--"
-                else ""
-            )
+        label = label_columns[0] if len(label_columns) == 1 else None
+        tags = tuple(filter(None, label_columns)) if len(label_columns) > 1 else ()
+        is_predictions_file = {"prediction", "status"} <= set(columns)
+        if labelled and label is None and not tags and not is_predictions_file:
+            raise Unlabelled(self._missing_message("label", columns, where))
+        return Columns(
+            text=tuple(filter(None, text_columns)), pair=None if image else pair, label=label, image=image, tags=tags
         )
 
+    def find_group(self, columns: Sequence[str], where: str) -> str | None:
+        """Return the column of the group keys, if the user named one."""
+        return self._find_column("group", self.group, columns, where) if self.group else None
 
-def _listed(named: Named, columns: Sequence[str]) -> list[Any]:
-    """Commas separate names, unless a column has the whole for its name."""
-    if isinstance(named, str):
-        return [named] if plain(named) in map(plain, columns) else named.split(",")
-    return list(named or ())
+    def _find_labels(self, columns: Sequence[str], where: str) -> list[str | None]:
+        """Return the label columns that the user named, or else the one with a usual name, or else `[None]`."""
+        names = _split_names(self.label, columns)
+        if not names:
+            return [self._find_column("label", None, columns, where)]
+        return [self._find_column("label", name, columns, where) for name in names]
+
+    def _find_column(self, role: str, name: str | None, columns: Sequence[str], where: str) -> str | None:
+        """Return the column that the user named or, without a `name`, any column with a usual name for the role."""
+        if name in columns:
+            return name
+        if not name:
+            matches = _match_usual_names(role, columns)
+        else:
+            matches = [column for column in columns if plain(column) == plain(name)]
+            if not matches:
+                raise TextpareError(
+                    f"{where} has no column {name!r} for {self.flag}{role}_column.{suggestion(name, columns)} "
+                    f"Its columns: {some(map(repr, columns), _SHOWN_COLUMNS)}."
+                )
+        if len(matches) > 1:
+            raise TextpareError(self._ambiguous_message(role, matches, where))
+        return matches[0] if matches else None
+
+    def _ambiguous_message(self, role: str, matches: Sequence[str], where: str) -> str:
+        message = (
+            f"In {where}, the columns {some(map(repr, matches))} could each be the {role}. Name one with "
+            f"{self.flag}{role}_column"
+        )
+        if role == "text":
+            message += ", or several to join them: a,b. "
+            message += f"If each row is a pair, name the other with {self.flag}pair_column"
+        return f"{message}."
+
+    def _missing_message(self, role: str, columns: Sequence[str], where: str) -> str:
+        message = (
+            f"{where} has no {role} column. Its columns: {some(map(repr, columns), _SHOWN_COLUMNS)}. Name it with "
+            f"{self.flag}{role}_column."
+        )
+        takes_data_flags = self.flag != "--"
+        if role == "label" and takes_data_flags:
+            message += " With only the labels' names, use --config icl --data.labels."
+        return message
+
+
+def _split_names(named: ColumnNames, columns: Sequence[str]) -> list[str]:
+    """Return the user's names as a list. Commas separate names, unless a column has the whole string for its name."""
+    if not isinstance(named, str):
+        return list(named or ())
+    if plain(named) in map(plain, columns):
+        return [named]
+    return named.split(",")
+
+
+def _match_usual_names(role: str, columns: Sequence[str]) -> list[str]:
+    """Return the columns that match the role's first tier of names with any match.
+
+    A dotted path is matched by its last step, and only where no column's whole name matches any tier.
+    """
+    whole_names = [(column, plain(column)) for column in columns]
+    last_steps = [(path, plain(path.rpartition(".")[2])) for path in _eligible_paths(role, columns)]
+    for candidates in (whole_names, last_steps):
+        for tier in _NAME_TIERS[role]:
+            matches = [column for column, name in candidates if name in tier]
+            if matches:
+                return matches
+    return []
+
+
+def _eligible_paths(role: str, paths: Sequence[str]) -> Iterator[str]:
+    """Yield the dotted paths that may be chosen for a role without the user naming them."""
+    for path in paths:
+        if _IGNORED_PATH.search(path):
+            continue
+        # A list's first item may hold the label. It is not the input: a ticket's first comment, say, is not its text.
+        if role == "label" or ".0." not in path:
+            yield path

@@ -1,4 +1,4 @@
-"""CSV and its relatives, read strictly."""
+"""Reading CSV and its relatives strictly, with the delimiter and the quoting detected."""
 
 import csv
 import re
@@ -7,70 +7,55 @@ from collections.abc import Callable, Iterator, Set
 from contextlib import suppress
 from itertools import dropwhile, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from textpare.data.formats import limits
+from textpare.data.formats.cells import count_filled
 from textpare.data.formats.columns import Hints
 from textpare.data.formats.escaping import restore_csv
-from textpare.data.formats.header import LOOK_AHEAD, Cells, Record, filled, find_header, known_names, records
-from textpare.data.formats.opening import lines, open_text
+from textpare.data.formats.grid import grid_records
+from textpare.data.formats.header import LOOK_AHEAD, NumberedRow, Record, count_known_names, find_header_row
+from textpare.data.formats.opening import limited_lines, open_text
 from textpare.errors import TextpareError
 from textpare.notices import warn
 
-_DELIMITERS = ",;\t|"
-_ONE_COLUMN = "\U0010ffff"  # a delimiter that no text has
-_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)
+_NO_DELIMITER = "\U0010ffff"  # a character that no text has, with which a file is read as one column
+_DELIMITERS = (_NO_DELIMITER, ",", ";", "\t", "|")  # of two that fit equally well, the earlier is chosen
+_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)  # Excel's way to declare the delimiter in line 1
+_FIRST_LINE_CHARACTERS = 10_000  # how much of the first line is looked at for clues to the delimiter
 
 
 def delimited_reader(path: Path, encoding: str, hints: Hints) -> Callable[[], Iterator[Record]]:
+    """Detect the file's delimiter and quoting once, and return a function that streams its records."""
     delimiter = _find_delimiter(path, encoding, hints.names)
     quoted = delimiter != "\t" or _is_quoted_tsv(path, encoding)
 
     def read() -> Iterator[Record]:
-        rows = _rows(path, encoding, delimiter, quoted=quoted)
-        return records(rows, hints, str(path), delimited=True)
+        rows = _parse_rows(path, encoding, delimiter, quoted=quoted)
+        return grid_records(rows, hints, str(path), delimited=True)
 
     return read
 
 
-def _is_quoted_tsv(path: Path, encoding: str) -> bool:
-    """Many TSV files quote nothing. That reading is possible when every line but a title has the same fields."""
-
-    def widths(*, quoted: bool) -> Counter[int]:
-        found = (len(cells) for _, cells in _rows(path, encoding, "\t", quoted=quoted) if filled(cells))
-        return Counter(dropwhile(lambda width: width == 1, found))
-
-    if len(lines_by_width := widths(quoted=False)) != 1:
-        return True
-    try:
-        rows_by_width = widths(quoted=True)
-    except TextpareError:
-        rows_by_width = Counter()
-    if list(rows_by_width) != list(lines_by_width):
-        warn(f"The quotes in {path} do not pair up, so they were read as part of the text.")
-        return False
-    if joined := lines_by_width.total() - rows_by_width.total():
-        warn(
-            f"In {path}, quotes join {joined:,} lines to the rows before them, though each line looks like a row. "
-            "If the quotes are part of the texts, save the file as CSV or JSON Lines."
-        )
-    return True
-
-
-def _rows(path: Path, encoding: str, delimiter: str, *, quoted: bool = True, strict: bool = True) -> Iterator[Cells]:
+def _parse_rows(
+    path: Path, encoding: str, delimiter: str, *, quoted: bool = True, strict: bool = True
+) -> Iterator[NumberedRow]:
+    """Yield each row's cells, with the number of the line on which the row begins."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
     with open_text(path, encoding) as file:
-        spaced = delimiter in ",;|" and _has_spaces_after(delimiter, path, encoding)
         reader = csv.reader(
-            lines(file, path),
+            limited_lines(file, path),
             delimiter=delimiter,
             quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
             strict=strict,
-            skipinitialspace=spaced,
+            skipinitialspace=delimiter in ",;|" and _has_spaces_after(delimiter, path, encoding),
         )
         line = 1
         try:
             for cells in reader:
-                if not (line == 1 and _SEP_LINE.fullmatch(delimiter.join(cells))):
+                is_sep_line = line == 1 and _SEP_LINE.fullmatch(delimiter.join(cells))
+                if not is_sep_line:
+                    # Testing the first character here spares most cells a function call.
                     yield line, [restore_csv(cell) if cell[:1] == "'" else cell for cell in cells]
                 line = reader.line_num + 1
         except csv.Error as error:
@@ -83,29 +68,82 @@ def _rows(path: Path, encoding: str, delimiter: str, *, quoted: bool = True, str
 
 def _first_line(path: Path, encoding: str) -> str:
     with open_text(path, encoding) as file:
-        return file.readline(10_000)
+        return file.readline(_FIRST_LINE_CHARACTERS)
 
 
 def _has_spaces_after(delimiter: str, path: Path, encoding: str) -> bool:
-    """Whether the file was typed as `a, b, "c, d"`, where a quote opens after the space."""
+    """Return whether the file was typed as `a, b, "c, d"`, where a quote opens after the space."""
     line = _first_line(path, encoding)
-    return 0 < line.count(delimiter) == line.count(f"{delimiter} ")
+    return delimiter in line and line.count(delimiter) == line.count(f"{delimiter} ")
+
+
+class _DelimiterFit(NamedTuple):
+    """How much a file's first rows look like a table under one delimiter. Fits compare field by field, in order.
+
+    Attributes:
+        known_names: How many known column names the header has.
+        splits_header: Whether the header has several fields.
+        regular_share: The share of rows that have as many fields as the header.
+    """
+
+    known_names: int
+    splits_header: bool
+    regular_share: float
 
 
 def _find_delimiter(path: Path, encoding: str, names: Set[str]) -> str:
-    """The one that shows the most known column names, and then the most rows as wide as the header."""
-    if declared := _SEP_LINE.fullmatch(_first_line(path, encoding)):
+    """Return the delimiter that the file declares, or else the one that fits its first rows best."""
+    declared = _SEP_LINE.fullmatch(_first_line(path, encoding))
+    if declared:
         return declared.group(1)
+    return max(_DELIMITERS, key=lambda delimiter: _delimiter_fit(path, encoding, delimiter, names))
 
-    def fitness(delimiter: str) -> tuple[int, bool, float]:
-        rows: list[list[str]] = []
-        with suppress(TextpareError):  # the real reading reports it
-            sample = (cells for _, cells in _rows(path, encoding, delimiter, strict=False) if filled(cells))
-            rows.extend(islice(sample, LOOK_AHEAD))
-        if not rows:
-            return 0, False, 0
-        place = find_header(rows, names)
-        widths = Counter(len(cells) for cells in rows[place:])
-        return known_names(rows[place], names), len(rows[place]) > 1, widths[len(rows[place])] / widths.total()
 
-    return max(_ONE_COLUMN + _DELIMITERS, key=fitness)
+def _delimiter_fit(path: Path, encoding: str, delimiter: str, names: Set[str]) -> _DelimiterFit:
+    parsed = _parse_rows(path, encoding, delimiter, strict=False)
+    filled_rows = (cells for _, cells in parsed if count_filled(cells))
+    rows: list[list[str]] = []
+    with suppress(TextpareError):  # the rows before an error still count, and the full read reports it
+        rows.extend(islice(filled_rows, LOOK_AHEAD))
+    if not rows:
+        return _DelimiterFit(known_names=0, splits_header=False, regular_share=0)
+    header_index = find_header_row(rows, names)
+    header = rows[header_index]
+    widths = [len(cells) for cells in rows[header_index:]]
+    return _DelimiterFit(
+        known_names=count_known_names(header, names),
+        splits_header=len(header) > 1,
+        regular_share=widths.count(len(header)) / len(widths),
+    )
+
+
+def _is_quoted_tsv(path: Path, encoding: str) -> bool:
+    """Return whether the quotes in a TSV file enclose fields, as in CSV, or are part of the texts.
+
+    Many TSV files quote nothing. A file is read so only if every line but a title has the same number of fields, and
+    treating the quotes as in CSV fails or breaks that pattern.
+    """
+    lines_by_width = _count_tsv_rows_by_width(path, encoding, quoted=False)
+    if len(lines_by_width) != 1:
+        return True
+    try:
+        rows_by_width = _count_tsv_rows_by_width(path, encoding, quoted=True)
+    except TextpareError:
+        rows_by_width = Counter()
+    if rows_by_width.keys() != lines_by_width.keys():
+        warn(f"The quotes in {path} do not pair up, so they were read as part of the text.")
+        return False
+    joined_lines = lines_by_width.total() - rows_by_width.total()
+    if joined_lines:
+        warn(
+            f"In {path}, quotes join {joined_lines:,} lines to the rows before them, though each line looks like a "
+            "row. If the quotes are part of the texts, save the file as CSV or JSON Lines."
+        )
+    return True
+
+
+def _count_tsv_rows_by_width(path: Path, encoding: str, *, quoted: bool) -> Counter[int]:
+    """Count the rows by their number of fields, without blank rows and without one-field titles at the top."""
+    rows = _parse_rows(path, encoding, "\t", quoted=quoted)
+    widths = (len(cells) for _, cells in rows if count_filled(cells))
+    return Counter(dropwhile(lambda width: width == 1, widths))

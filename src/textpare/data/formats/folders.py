@@ -1,49 +1,110 @@
-"""Which of a folder's files are its texts or its images."""
+"""Listing and reading a folder in which each file is one text or one image, and its subfolder is its label."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from textpare.data.formats.images import SUFFIXES
-
-ABOUT = ("readme", "license")
+from textpare.data.formats import limits
+from textpare.data.formats.header import Record
+from textpare.data.formats.images import IMAGE_SUFFIXES
+from textpare.data.formats.opening import detect_encoding, open_text
+from textpare.errors import require
+from textpare.notices import some, warn
 
 
 @dataclass(frozen=True)
-class Listing:
-    """Hidden files and a README or LICENSE beside the subfolders are in none of these."""
+class FolderListing:
+    """A folder's files at any depth, sorted, without hidden files and without a README or LICENSE at its top.
+
+    Attributes:
+        texts: The .txt files.
+        images: The files with an image's extension.
+        others: All the rest.
+    """
 
     texts: list[Path]
     images: list[Path]
     others: list[Path]
 
-    @classmethod
-    def of(cls, folder: Path) -> "Listing":
-        listing = cls([], [], [])
-        for file in sorted(_files(folder)):
-            if file.parent != folder or file.stem.lower() not in ABOUT:
-                suffix = file.suffix.lower()
-                kind = listing.texts if suffix == ".txt" else listing.images if suffix in SUFFIXES else listing.others
-                kind.append(file)
-        return listing
-
     @property
-    def of_images(self) -> bool:
-        """A text file that is named after an image is about that image, and does not count."""
-        named = {file.with_suffix("") for file in self.images}
-        return len(self.images) > sum(file.with_suffix("") not in named for file in self.texts)
+    def is_mostly_images(self) -> bool:
+        """Whether there are more images than texts. A text file that is named after an image is about that image, and
+        does not count."""
+        image_stems = {file.with_suffix("") for file in self.images}
+        text_count = sum(file.with_suffix("") not in image_stems for file in self.texts)
+        return len(self.images) > text_count
 
 
-def _files(folder: Path) -> list[Path]:
-    """Links are followed, but not round in a circle."""
-    found = []
-    for place, folders, names in os.walk(folder, followlinks=True):
-        here = Path(place)
-        above = {path.resolve() for path in (here, *here.parents)}
-        folders[:] = [name for name in folders if _is_shown(name) and (here / name).resolve() not in above]
-        found += [here / name for name in names if _is_shown(name) and (here / name).is_file()]
-    return found
+def list_folder(folder: Path) -> FolderListing:
+    texts = []
+    images = []
+    others = []
+    for file in sorted(_visible_files(folder)):
+        if file.parent == folder and is_readme_or_license(file):
+            continue
+        suffix = file.suffix.lower()
+        if suffix == ".txt":
+            texts.append(file)
+        elif suffix in IMAGE_SUFFIXES:
+            images.append(file)
+        else:
+            others.append(file)
+    return FolderListing(texts, images, others)
 
 
-def _is_shown(name: str) -> bool:
-    return not name.startswith((".", "__MACOSX")) and name.lower() not in ("thumbs.db", "desktop.ini")
+def is_readme_or_license(file: Path) -> bool:
+    return file.stem.lower() in ("readme", "license")
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    """Return the files under a folder that are not hidden. Links are followed, but not round in a circle."""
+    files = []
+    for root, subfolder_names, file_names in os.walk(folder, followlinks=True):
+        parent = Path(root)
+        ancestors = {path.resolve() for path in (parent, *parent.parents)}
+        # os.walk enters only the subfolders that are left in this list.
+        subfolder_names[:] = [
+            name for name in subfolder_names if not _is_hidden(name) and (parent / name).resolve() not in ancestors
+        ]
+        files += [parent / name for name in file_names if not _is_hidden(name) and (parent / name).is_file()]
+    return files
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "__MACOSX")) or name.lower() in ("thumbs.db", "desktop.ini")
+
+
+def read_image_files(folder: Path, files: list[Path]) -> Iterator[Record]:
+    """Yield a record for each image, with its path and, if it lies in a subfolder, its label."""
+    for number, path in enumerate(files, 1):
+        yield number, {"image": path, **_subfolder_label(path.relative_to(folder))}
+
+
+def read_text_files(folder: Path, files: list[Path], encoding: str | None) -> Iterator[Record]:
+    """Yield a record for each text file, with its name, its text and, if it lies in a subfolder, its label.
+
+    Without an `encoding`, each file's is detected.
+    """
+    guessed_encodings = []
+    for number, path in enumerate(files, 1):
+        file_encoding = encoding or detect_encoding(path)
+        if not encoding and not file_encoding.startswith("utf"):
+            guessed_encodings.append(f"{path.name} as {file_encoding}")
+        with open_text(path, file_encoding) as file:
+            text = file.read(limits.CELL_CHARACTERS + 1)
+        require(
+            len(text) <= limits.CELL_CHARACTERS, f"{path} is past the limit of {limits.CELL_CHARACTERS:,} characters."
+        )
+        relative_path = path.relative_to(folder)
+        yield number, {"file": relative_path.as_posix(), "text": text, **_subfolder_label(relative_path)}
+    if guessed_encodings:
+        warn(
+            f"Files in {folder} that are not UTF-8 were read: {some(guessed_encodings)}. If they look wrong, pass "
+            "--encoding."
+        )
+
+
+def _subfolder_label(relative_path: Path) -> dict[str, str]:
+    """Return the label cell of a file, which is the name of its top subfolder. A file in no subfolder has none."""
+    return {"label": relative_path.parts[0]} if len(relative_path.parts) > 1 else {}

@@ -1,60 +1,73 @@
-"""Rows that are in memory already: pandas, Polars, Arrow, Hugging Face datasets, and plain lists and dicts."""
+"""Reading rows that are in memory: pandas, Polars, Arrow, Hugging Face datasets, and plain lists and dicts.
+
+None of those libraries is imported here. Each one's frames are known by the methods that they have.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from textpare.data.formats.cells import is_missing
 from textpare.data.formats.header import Record
-from textpare.data.formats.hub import dataset_rows
+from textpare.data.formats.hub import dataset_records
 from textpare.data.formats.table import Table
 from textpare.errors import TextpareError, require
 
 
 def is_frame(value: Any) -> bool:
-    """Whether iterating over the value would give something other than its rows' texts."""
+    """Return whether a value has columns, so that iterating over it would give something other than texts."""
     return isinstance(value, Mapping) or hasattr(type(value), "columns") or hasattr(type(value), "column_names")
 
 
 def frame_table(frame: Any, name: str) -> Table:
-    """None of those libraries is imported: each is known by what it offers."""
-    kind = type(frame)
-    if hasattr(kind, "cast_column"):
+    """Return a frame, a dict of columns or a list of dicts as a table. `name` is what messages call it."""
+    if hasattr(type(frame), "cast_column"):  # a Hugging Face dataset, or a dict of them
         require(not isinstance(frame, Mapping), f"{name} has the splits {', '.join(map(str, frame))}. Give one.")
-        return Table.scan(name, lambda: dataset_rows(frame), "row")
-    if hasattr(kind, "to_pylist"):
-        rows = frame.to_pylist()
-    elif hasattr(kind, "to_dicts") or hasattr(kind, "collect"):
-        rows = frame.lazy().collect().to_dicts()
-    elif hasattr(kind, "itertuples"):
-        require(frame.columns.is_unique, f"Two columns of {name} have the same name. Rename one.")
-        rows = frame.to_dict("records")
-    elif isinstance(frame, Mapping):
-        rows = _by_column(frame, name)
-    else:
-        rows = list(frame) if hasattr(frame, "__iter__") else [frame]
-    records = list(_records(rows, name))
+        return Table.scan(name, lambda: dataset_records(frame), "row")
+    records = list(_as_records(_frame_rows(frame, name), name))
     return Table.scan(name, lambda: iter(records), "row")
 
 
-def _by_column(columns: Mapping[str, Any], name: str) -> list[dict[str, Any]]:
-    lengths = {
-        len(cells) if hasattr(cells, "__len__") and not isinstance(cells, str) else -1 for cells in columns.values()
-    }
-    require(len(lengths) == 1 and lengths != {-1}, f"{name} is a dict, and must map names to lists of one length.")
+def _frame_rows(frame: Any, name: str) -> list[Any]:
+    frame_type = type(frame)
+    if hasattr(frame_type, "to_pylist"):  # Arrow
+        return frame.to_pylist()
+    if hasattr(frame_type, "to_dicts") or hasattr(frame_type, "collect"):  # Polars, eager or lazy
+        return frame.lazy().collect().to_dicts()
+    if hasattr(frame_type, "itertuples"):  # pandas
+        require(frame.columns.is_unique, f"Two columns of {name} have the same name. Rename one.")
+        return frame.to_dict("records")
+    if isinstance(frame, Mapping):
+        return _rows_from_columns(frame, name)
+    return list(frame) if hasattr(frame, "__iter__") else [frame]
+
+
+def _rows_from_columns(columns: Mapping[str, Any], name: str) -> list[dict[str, Any]]:
+    all_are_lists = all(hasattr(cells, "__len__") and not isinstance(cells, str) for cells in columns.values())
+    require(
+        all_are_lists and len({len(cells) for cells in columns.values()}) == 1,
+        f"{name} is a dict, and must map names to lists of one length.",
+    )
     return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
 
 
-def _records(rows: list[Any], name: str) -> Iterator[Record]:
+def _as_records(rows: list[Any], name: str) -> Iterator[Record]:
     for number, row in enumerate(rows, 1):
         if not isinstance(row, Mapping):
             raise TextpareError(
                 f"{name} must be a path, a frame or a list of dicts, and its row {number} is {type(row).__name__}."
             )
-        yield number, {str(column): _plain(cell) for column, cell in row.items()}
+        yield number, {str(column): _builtin_cell(cell) for column, cell in row.items()}
 
 
-def _plain(cell: Any) -> Any:
-    """As a file's reader would give it. An array of more dimensions is an image."""
-    if getattr(cell, "ndim", 2) < 2:
+def _builtin_cell(cell: Any) -> Any:
+    """Return a cell in Python's built-in types, as a file's reader would give it.
+
+    An array of two or more dimensions is an image, and stays as it is.
+    """
+    if hasattr(cell, "ndim") and cell.ndim < 2:
         cell = cell.tolist()
-    return None if is_missing(cell) else list(cell) if isinstance(cell, tuple | set) else cell
+    if is_missing(cell):
+        return None
+    if isinstance(cell, tuple | set):
+        return list(cell)
+    return cell

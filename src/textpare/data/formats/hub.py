@@ -1,4 +1,4 @@
-"""Hugging Face datasets, through the `hub` extra."""
+"""Reading Hugging Face datasets, through the `hub` extra."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -11,7 +11,7 @@ from textpare.errors import TextpareError, first_line
 
 
 def open_dataset(name: str) -> dict[str, Table]:
-    """The splits of `owner/name`, of `owner/name:config`, or of a folder that `save_to_disk` wrote."""
+    """Return a table for each split of `owner/name`, of `owner/name:config`, or of a folder from `save_to_disk`."""
     try:
         import datasets
     except ImportError as error:
@@ -20,27 +20,29 @@ def open_dataset(name: str) -> dict[str, Table]:
             "(pip install datasets)."
         ) from error
     try:
-        found = datasets.load_from_disk(name) if Path(name).is_dir() else datasets.load_dataset(*name.split(":", 1))
+        loaded = datasets.load_from_disk(name) if Path(name).is_dir() else datasets.load_dataset(*name.split(":", 1))
     except Exception as error:  # the hub client and each dataset builder have their own errors
         raise TextpareError(
             f"There is no file {name}, and no Hugging Face dataset of that name loads ({first_line(error)})."
         ) from error
-    splits = found if isinstance(found, dict) else {"train": found}
+    splits = loaded if isinstance(loaded, dict) else {"train": loaded}
     return {
-        split: Table.scan(f"{name} ({split})", partial(dataset_rows, rows), "row") for split, rows in splits.items()
+        split: Table.scan(f"{name} ({split})", partial(dataset_records, dataset), "row")
+        for split, dataset in splits.items()
     }
 
 
-def dataset_rows(dataset: Any) -> Iterator[Record]:
-    """Class numbers become their names; -1 marks a row whose label is withheld."""
-    names = {column: feature.names for column, feature in dataset.features.items() if hasattr(feature, "names")}
+def dataset_records(dataset: Any) -> Iterator[Record]:
+    """Yield a dataset's rows, with class numbers replaced by their names, and with images left undecoded."""
+    class_names = {column: feature.names for column, feature in dataset.features.items() if hasattr(feature, "names")}
     for column, feature in dataset.features.items():
-        if type(feature).__name__ == "Image":
-            dataset = dataset.cast_column(column, type(feature)(decode=False))
+        feature_type = type(feature)
+        if feature_type.__name__ == "Image":
+            dataset = dataset.cast_column(column, feature_type(decode=False))
     for number, row in enumerate(dataset, 1):
-        named = {
-            column: names[column][row[column]] if (row[column] or 0) >= 0 else None
-            for column in names
-            if row[column] is not None
-        }
-        yield number, row | named
+        labels = {}
+        for column, names in class_names.items():
+            class_index = row[column]
+            if class_index is not None:
+                labels[column] = names[class_index] if class_index >= 0 else None  # -1 marks a withheld label
+        yield number, row | labels

@@ -3,29 +3,44 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-_DEEPEST, _WIDEST = 8, 50
+# How much of a nested cell is searched for paths: levels, keys of an object, and items of a list of objects.
+_MAX_DEPTH = 8
+_MAX_KEYS = 50
+_MAX_ITEMS = 3
 
 
-def paths_in(cell: Any, path: str, depth: int = 0) -> Iterator[str]:
-    """Of a list of objects, the first few items' paths."""
-    if isinstance(cell, dict):
-        inside = list(cell.items())[:_WIDEST]
-    else:
-        inside = list(enumerate(cell[:3])) if isinstance(cell, list) and cell and isinstance(cell[0], dict) else []
-    if depth and not inside:
+def leaf_paths(cell: Any, path: str, depth: int = 0) -> Iterator[str]:
+    """Yield the dotted paths to the values inside a nested cell, whose own path is `path`."""
+    children = _children(cell)
+    if depth > 0 and not children:
         yield path
-    for name, child in inside if depth < _DEEPEST else ():
-        yield from paths_in(child, f"{path}.{name}", depth + 1)
+    if depth < _MAX_DEPTH:
+        for step, child in children:
+            yield from leaf_paths(child, f"{path}.{step}", depth + 1)
+
+
+def _children(cell: Any) -> list[tuple[Any, Any]]:
+    """Return the first (key, value) pairs of an object, or the first (index, item) pairs of a list of objects.
+
+    Any other cell has no children. That includes a list of strings, which is one value.
+    """
+    if isinstance(cell, dict):
+        return list(cell.items())[:_MAX_KEYS]
+    if isinstance(cell, list) and cell and isinstance(cell[0], dict):
+        return list(enumerate(cell[:_MAX_ITEMS]))
+    return []
 
 
 def cell_at(row: Mapping[str, Any], column: str | None) -> Any:
-    """A column's cell or, where the row has no such column, what lies at that path."""
+    """Return the row's cell in a column or, if it has no such column, the value at that dotted path, or else None."""
     if column is None or column in row or "." not in column:
         return row.get(column)  # type: ignore[arg-type]
-    found: Any = row
+    value: Any = row
     for step in column.split("."):
-        if isinstance(found, list):
-            found = found[int(step)] if step.isdecimal() and int(step) < len(found) else None
+        if isinstance(value, list):
+            value = value[int(step)] if step.isdecimal() and int(step) < len(value) else None
+        elif isinstance(value, Mapping):
+            value = value.get(step)
         else:
-            found = found.get(step) if isinstance(found, Mapping) else None
-    return found
+            return None
+    return value

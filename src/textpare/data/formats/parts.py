@@ -1,4 +1,4 @@
-"""One table in many Parquet files, as Spark, Dask, Hive and DuckDB write it."""
+"""Reading one table from many Parquet files, its parts, as Spark, Dask, Hive and DuckDB write it."""
 
 import re
 from collections.abc import Iterator
@@ -8,72 +8,105 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from textpare.data.formats.binary import parquet_types, read_parquet
-from textpare.data.formats.folders import Listing
-from textpare.data.formats.table import Table, reading
+from textpare.data.formats.folders import FolderListing
+from textpare.data.formats.parquet import PARQUET_MAGIC, parquet_types, read_parquet
+from textpare.data.formats.table import Table, read_errors
 from textpare.errors import require
 from textpare.notices import some, warn
 
-_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"  # a missing value in a partition's folder name
+_SORTED_DIGITS = 20  # numbers in names are padded to this length for sorting
 
 
-def find_parts(folder: Path, listing: Listing) -> list[Path]:
-    """At any depth and under any name, in the order of their numbers. Among as many texts or images there are none."""
-    parts = [file for file in _data_files(folder, listing.others) if is_parquet(file)]
-    parts.sort(key=lambda file: [re.sub(r"\d+", lambda number: number[0].zfill(20), name) for name in file.parts])
-    return parts if len(parts) > len(listing.texts) + len(listing.images) else []
+def find_parts(folder: Path, listing: FolderListing) -> list[Path]:
+    """Return the Parquet files in a folder, at any depth and under any name, in the order of their numbers.
+
+    Return none if the folder has at least as many texts and images.
+    """
+    parts = [file for file in _without_metadata(folder, listing.others) if is_parquet(file)]
+    if len(parts) <= len(listing.texts) + len(listing.images):
+        return []
+    return sorted(parts, key=_natural_order)
 
 
-def is_parquet(file: Path) -> bool:
-    with file.open("rb") as content:
-        return file.suffix.lower() == ".parquet" or content.read(4) == b"PAR1"
+def is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.suffix.lower() == ".parquet" or file.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC
 
 
-def check_parts(folder: Path, listing: Listing, parts: list[Path]) -> None:
-    """That they are one table, and the whole of it."""
+def check_parts(folder: Path, listing: FolderListing, parts: list[Path]) -> None:
+    """Refuse parts that do not make one table, and warn of the folder's files that are not among them."""
     require(
         not (folder / "_delta_log").exists(),
         f"{folder} is a Delta table, whose files also hold rows that were replaced. Save it as plain Parquet.",
     )
-    columns = _types(parts[0]).keys()
+    columns = _part_types(parts[0]).keys()
     for part in parts:
         require(
-            _types(part).keys() == columns,
+            _part_types(part).keys() == columns,
             f"{part} has other columns than {parts[0]}, so they are not parts of one table. Move it, or name one file.",
         )
-    if left := sorted({*_data_files(folder, listing.others + listing.texts + listing.images)} - {*parts}):
-        warn(f"{folder} is read as Parquet parts, without {some(file.relative_to(folder) for file in left)}.")
+    data_files = _without_metadata(folder, listing.others + listing.texts + listing.images)
+    skipped = sorted(set(data_files) - set(parts))
+    if skipped:
+        warn(f"{folder} is read as Parquet parts, without {some(file.relative_to(folder) for file in skipped)}.")
 
 
 def open_parts(folder: Path, parts: list[Path]) -> Table:
-    """A part may have no rows. A partition such as `year=2024/` becomes a column of text."""
+    """Open the parts as one table. A part may have no rows. A partition such as `year=2024/` becomes a text column."""
+    name = f"{parts[0]} and {len(parts) - 1} more"
+    table = Table.scan(name, lambda: enumerate(_read_rows(folder, parts), 1), "row")
+    return replace(table, types=table.types | _unified_types(parts), files=parts)
+
+
+def _read_rows(folder: Path, parts: list[Path]) -> Iterator[dict[str, Any]]:
+    for part in parts:
+        partition_cells = _partition_cells(part.relative_to(folder))
+        with read_errors(str(part)):
+            for number, row in read_parquet(part):
+                if number == 0:  # the header
+                    continue
+                for column, cell in partition_cells.items():
+                    row.setdefault(column, cell)
+                yield row
+
+
+def _partition_cells(relative_path: Path) -> dict[str, str | None]:
+    """Return the cells that a part's folders stand for: `{"year": "2024"}` for `year=2024/part-0.parquet`."""
+    cells = {}
+    for folder_name in relative_path.parent.parts:
+        if "=" in folder_name:
+            column, value = folder_name.split("=", 1)
+            cells[column] = None if value == _NULL_PARTITION else unquote(value)
+    return cells
+
+
+def _unified_types(parts: list[Path]) -> dict[str, Any]:
+    """Return, for each column of the first part, an Arrow type that holds that column of every part.
+
+    A column on which the parts disagree is left out, so that its cells decide its type.
+    """
     import pyarrow as pa
 
-    def rows() -> Iterator[dict[str, Any]]:
-        for part in parts:
-            partitions = (name.split("=", 1) for name in part.relative_to(folder).parts[:-1] if "=" in name)
-            own = {name: None if value == _NO_VALUE else unquote(value) for name, value in partitions}
-            with reading(str(part)):
-                yield from (
-                    row | {name: own[name] for name in own if name not in row}
-                    for number, row in read_parquet(part)
-                    if number
-                )
-
-    table = Table.scan(f"{parts[0]} and {len(parts) - 1} more", lambda: enumerate(rows(), 1), "row")
-    all_types = list(map(_types, parts))
-    for column in all_types[0]:
-        with suppress(pa.ArrowException):  # where the parts disagree, the cells decide
-            schemas = [pa.schema({column: types[column]}) for types in all_types if column in types]
-            table.types[column] = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-    return replace(table, files=parts)
+    types_by_part = [_part_types(part) for part in parts]
+    unified = {}
+    for column in types_by_part[0]:
+        with suppress(pa.ArrowException):
+            schemas = [pa.schema({column: types[column]}) for types in types_by_part if column in types]
+            unified[column] = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    return unified
 
 
-def _types(part: Path) -> dict[str, Any]:
-    with reading(str(part)):
+def _part_types(part: Path) -> dict[str, Any]:
+    with read_errors(str(part)):
         return parquet_types(part)
 
 
-def _data_files(folder: Path, files: list[Path]) -> list[Path]:
-    """Without the writers' own, such as `_SUCCESS`."""
+def _natural_order(path: Path) -> list[str]:
+    """Return a sort key that puts `part-2` before `part-10`."""
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(_SORTED_DIGITS), name) for name in path.parts]
+
+
+def _without_metadata(folder: Path, files: list[Path]) -> list[Path]:
+    """Drop the files that a writer keeps for itself, such as `_SUCCESS`, and those in folders with such names."""
     return [file for file in files if not any(name.startswith("_") for name in file.relative_to(folder).parts)]

@@ -1,4 +1,4 @@
-"""What `--data.train` can name: a file, a folder, a sample or a Hugging Face dataset."""
+"""Opening whatever `--data.train` can name, by split: a file, a folder, a sample or a Hugging Face dataset."""
 
 import re
 from dataclasses import replace
@@ -6,14 +6,15 @@ from itertools import chain
 from pathlib import Path
 
 from textpare.data.formats import samples
-from textpare.data.formats.columns import KNOWN, TEXTS, Hints, plain
-from textpare.data.formats.folders import ABOUT, Listing
+from textpare.data.formats.columns import Hints, plain, possible_text_names
+from textpare.data.formats.folders import FolderListing, is_readme_or_license, list_folder
 from textpare.data.formats.hub import open_dataset
 from textpare.data.formats.parts import check_parts, find_parts, is_parquet, open_parts
-from textpare.data.formats.table import Table, open_table
+from textpare.data.formats.table import Table, open_table, renumbered
 from textpare.errors import require
 
-_SPLITS = {
+# The split that each usual name of a file, a folder or a dataset's split stands for.
+_SPLIT_BY_NAME = {
     "train": "train",
     "validation": "validation",
     "valid": "validation",
@@ -21,90 +22,145 @@ _SPLITS = {
     "dev": "validation",
     "test": "test",
 }
-_EXTENSION = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|parquet|xlsx?)(\.gz)?$", re.IGNORECASE)
-_SHARD = re.compile(r"-\d+(-of-\d+(-[0-9a-f]+)?)?$")
-_DATASET_ID = re.compile(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?")
+_DATA_EXTENSION = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|parquet|xlsx?)(\.gz)?$", re.IGNORECASE)
+_SHARD_SUFFIX = re.compile(r"-\d+(-of-\d+(-[0-9a-f]+)?)?$")  # as in train-00000-of-00002
+_DATASET_ID = re.compile(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?")  # owner/name, or owner/name:config
+_SAVED_DATASET_FILES = ("dataset_dict.json", "dataset_info.json")  # either marks a folder that `save_to_disk` wrote
 
 
 def open_source(source: str, hints: Hints) -> dict[str, Table]:
-    """The source's tables by split. One without splits is all `train`."""
+    """Return the source's tables by split. A source without splits is all `train`."""
     path = Path(source).expanduser()
     if source.startswith(samples.PREFIX):
         return {"train": samples.open_sample(source)}
-    if path.is_dir() and not any((path / name).exists() for name in ("dataset_dict.json", "dataset_info.json")):
-        return _folder_splits(path, hints) or {"train": open_table(path, hints)}
-    is_id = _DATASET_ID.fullmatch(source) and not _EXTENSION.search(source) and not path.parent.exists()
-    if path.is_dir() or is_id:
-        tables = {_SPLITS[split]: table for split, table in open_dataset(source).items() if split in _SPLITS}
-        require(tables, f"The dataset {source} has no train, validation or test split.")
-        return tables
+    if _is_hugging_face_dataset(source, path):
+        return _open_dataset_splits(source)
+    if path.is_dir():
+        return _open_folder_splits(path, hints)
     return {"train": open_table(path, hints)}
 
 
 def open_split(source: str, split: str, hints: Hints) -> Table:
-    """The source's only table or, if it has splits, this one."""
+    """Return the source's only table or, if it has several, that of `split`.
+
+    The table's `files` are those of every split, since they were all opened.
+    """
     tables = open_source(source, hints)
     require(split in tables or len(tables) == 1, f"{source} has no {split} split. Name one of its files.")
-    opened = [file for table in tables.values() for file in table.files]
-    return replace(tables.get(split) or next(iter(tables.values())), files=opened)
+    chosen = tables[split] if split in tables else next(iter(tables.values()))
+    opened_files = [file for table in tables.values() for file in table.files]
+    return replace(chosen, files=opened_files)
 
 
-def _folder_splits(folder: Path, hints: Hints) -> dict[str, Table]:
-    """Files such as `train.csv` or `data/test-00000-of-00001.parquet`, or folders such as `train/<label>/`. A folder
-    of text files has no splits, whatever lies among them."""
+def _is_hugging_face_dataset(source: str, path: Path) -> bool:
+    """Return whether the source is a saved dataset's folder, or looks more like a dataset's id than like a path."""
+    if path.is_dir():
+        return any((path / name).exists() for name in _SAVED_DATASET_FILES)
+    return bool(_DATASET_ID.fullmatch(source)) and not _DATA_EXTENSION.search(source) and not path.parent.exists()
+
+
+def _open_dataset_splits(source: str) -> dict[str, Table]:
+    tables = {_SPLIT_BY_NAME[name]: table for name, table in open_dataset(source).items() if name in _SPLIT_BY_NAME}
+    require(tables, f"The dataset {source} has no train, validation or test split.")
+    return tables
+
+
+def _open_folder_splits(folder: Path, hints: Hints) -> dict[str, Table]:
+    """Return a folder's tables by split.
+
+    Splits are files such as `train.csv` or `data/test-00000-of-00001.parquet`, or folders such as `train/<label>/`.
+    A folder without any is all `train`: its one table if it has one, and otherwise its text files or images.
+    """
     entries = sorted([*folder.iterdir(), *(folder / "data").glob("*.*")])
-    files = [entry for entry in entries if entry.is_file() and _EXTENSION.search(entry.name)]
-    parents = [entry for entry in entries if entry.is_dir() and any(child.is_dir() for child in entry.iterdir())]
-    splits = {entry: _SPLITS.get(_SHARD.sub("", _EXTENSION.sub("", entry.name.lower()))) for entry in files + parents}
-    texts = [file for file in files if file.suffix.lower() == ".txt"]
-    has_documents = any(not splits[file] and file.stem.lower() not in ABOUT for file in texts)
-    found: dict[str, list[Path]] = {}
-    for entry, split in splits.items():
-        if split and not (has_documents and entry in texts):
-            found.setdefault(split, []).append(entry)
-    tables = [file for file in files if file not in texts]
-    if not found:
-        return _unsplit(folder, tables, hints)
-    for split, paths in found.items():
+    data_files = [entry for entry in entries if entry.is_file() and _DATA_EXTENSION.search(entry.name)]
+    text_files = [file for file in data_files if file.suffix.lower() == ".txt"]
+    table_files = [file for file in data_files if file.suffix.lower() != ".txt"]
+    nested_folders = [entry for entry in entries if entry.is_dir() and _has_subfolder(entry)]
+
+    # Among text files that are documents, a train.txt or a test.txt is one more document, and no split.
+    has_documents = any(_split_of(file) is None and not is_readme_or_license(file) for file in text_files)
+    split_files = table_files if has_documents else data_files
+    paths_by_split: dict[str, list[Path]] = {}
+    for path in split_files + nested_folders:
+        split = _split_of(path)
+        if split:
+            paths_by_split.setdefault(split, []).append(path)
+    if not paths_by_split:
+        return {"train": _open_only_table(folder, table_files, hints) or open_table(folder, hints)}
+
+    for split, paths in paths_by_split.items():
         require(
-            len(paths) == 1 or all(_SHARD.search(_EXTENSION.sub("", path.name)) for path in paths),
+            len(paths) == 1 or all(map(_is_shard, paths)),
             f"{folder} has its {split} rows in several forms ({', '.join(path.name for path in paths)}). Name one.",
         )
-    return {split: _joined(folder, paths, hints) for split, paths in found.items()}
+    return {split: _open_shards(folder, paths, hints) for split, paths in paths_by_split.items()}
 
 
-def _unsplit(folder: Path, tables: list[Path], hints: Hints) -> dict[str, Table]:
-    """The folder's one table, in a file or in Parquet parts. Without any, it is a folder of texts or images."""
-    parts = find_parts(folder, listing := Listing.of(folder))
-    if len(tables) == 1 and (tables[0] not in parts or tables == parts):
-        return _lone_table(tables[0], listing, hints)
-    if not parts or len(parts) <= len({*tables} - {*parts}):
-        return {}
-    words = (word for part in parts for word in re.split(r"[\W_]+", str(part.relative_to(folder)).lower()))
+def _has_subfolder(folder: Path) -> bool:
+    return any(child.is_dir() for child in folder.iterdir())
+
+
+def _split_of(path: Path) -> str | None:
+    """Return the split that a file or folder is named after, if any: "validation" for `dev-00001.csv`."""
+    stem = _DATA_EXTENSION.sub("", path.name.lower())
+    return _SPLIT_BY_NAME.get(_SHARD_SUFFIX.sub("", stem))
+
+
+def _is_shard(path: Path) -> bool:
+    stem = _DATA_EXTENSION.sub("", path.name)
+    return bool(_SHARD_SUFFIX.search(stem))
+
+
+def _open_shards(folder: Path, paths: list[Path], hints: Hints) -> Table:
+    """Open the file or folder of one split, or its several shards as one table."""
+    if len(paths) == 1:
+        return open_table(paths[0], hints)
+    if all(path.is_file() and is_parquet(path) for path in paths):
+        return open_parts(folder, paths)
+    shards = [open_table(path, hints) for path in paths]
+    name = f"{shards[0].name} and {len(shards) - 1} more"
+    table = Table.scan(name, lambda: renumbered(chain(*shards)), "row")
+    return replace(table, files=[file for shard in shards for file in shard.files])
+
+
+def _open_only_table(folder: Path, table_files: list[Path], hints: Hints) -> Table | None:
+    """Open the folder's one table, which is a single file or a set of Parquet parts. Return None if it has none."""
+    listing = list_folder(folder)
+    parts = find_parts(folder, listing)
+    if len(table_files) == 1:
+        is_one_of_many_parts = table_files[0] in parts and len(parts) > 1
+        if not is_one_of_many_parts:
+            return _open_if_data(table_files[0], listing, hints)
+    other_table_files = set(table_files) - set(parts)
+    if len(parts) <= len(other_table_files):
+        return None
     require(
-        len({_SPLITS[word] for word in words if word in _SPLITS}) < 2,
+        len(_splits_mentioned(folder, parts)) < 2,
         f"The Parquet files in {folder} look like several splits, and not like parts of one table. Name one of them, "
         "or call them train.parquet, validation.parquet and test.parquet.",
     )
     check_parts(folder, listing, parts)
-    return {"train": open_parts(folder, parts)}
+    return open_parts(folder, parts)
 
 
-def _lone_table(path: Path, beside: Listing, hints: Hints) -> dict[str, Table]:
-    """Among images, only a table of texts is the data: another may be their credits, or predictions for them."""
-    if beside.texts:
-        return {}
+def _open_if_data(path: Path, listing: FolderListing, hints: Hints) -> Table | None:
+    """Open a folder's only table file, or return None if the files around it are the data.
+
+    Text files always are. Images are, unless the table has texts: it may be their credits, or predictions for them.
+    """
+    if listing.texts:
+        return None
     table = open_table(path, hints)
-    has_texts = any(plain(column) in TEXTS | (set(hints.names) - KNOWN) for column in table.columns)
-    return {"train": table} if has_texts or not beside.images else {}
+    text_names = possible_text_names(hints.names)
+    has_texts = any(plain(column) in text_names for column in table.columns)
+    return table if has_texts or not listing.images else None
 
 
-def _joined(folder: Path, paths: list[Path], hints: Hints) -> Table:
-    if paths[1:] and all(path.is_file() and is_parquet(path) for path in paths):
-        return open_parts(folder, paths)
-    shards = [open_table(path, hints) for path in paths]
-    if len(shards) == 1:
-        return shards[0]
-    name = f"{shards[0].name} and {len(shards) - 1} more"
-    table = Table.scan(name, lambda: enumerate((row for _, row in chain(*shards)), 1), "row")
-    return replace(table, files=[file for shard in shards for file in shard.files])
+def _splits_mentioned(folder: Path, files: list[Path]) -> set[str]:
+    """Return the splits whose names appear as words in the files' paths under the folder."""
+    splits = set()
+    for file in files:
+        for word in re.split(r"[\W_]+", str(file.relative_to(folder)).lower()):
+            if word in _SPLIT_BY_NAME:
+                splits.add(_SPLIT_BY_NAME[word])
+    return splits

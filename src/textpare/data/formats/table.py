@@ -1,37 +1,50 @@
-"""The one way into a user's file, for every command."""
+"""Opening a user's file or folder as a `Table`, with the reader that its content calls for. Every command does so."""
 
 import codecs
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from textpare.data.formats import images, limits
-from textpare.data.formats.binary import parquet_types, read_parquet, read_xlsx
+from textpare.data.formats import limits
 from textpare.data.formats.columns import NO_HINTS, Hints
 from textpare.data.formats.delimited import delimited_reader
-from textpare.data.formats.folders import Listing
-from textpare.data.formats.header import Record, known_names
+from textpare.data.formats.folders import list_folder, read_image_files, read_text_files
+from textpare.data.formats.header import Record, count_known_names
+from textpare.data.formats.images import IMAGE_SUFFIXES
 from textpare.data.formats.json_records import read_json_records
-from textpare.data.formats.nested import paths_in
-from textpare.data.formats.opening import check_unmixed, detect_encoding, open_bytes, open_text
-from textpare.data.formats.plain_text import is_fasttext, read_fasttext, read_lines, read_text_files
+from textpare.data.formats.opening import check_single_encoding, detect_encoding, format_suffix, open_bytes, open_text
+from textpare.data.formats.parquet import PARQUET_MAGIC, parquet_types, read_parquet
+from textpare.data.formats.plain_text import is_fasttext, read_fasttext, read_lines
+from textpare.data.formats.scanning import scan_records
+from textpare.data.formats.xlsx import read_xlsx
 from textpare.errors import TextpareError, first_line, require
 from textpare.notices import silently, some, warn
 
-_SAMPLED = 200
-_UNSUPPORTED = {b"\xd0\xcf\x11\xe0": "an old or password-protected Office file", b"%PDF-": "a PDF file"}
+# A binary format is known by its first bytes, its "magic number".
+_MAGIC_BYTES = 8
+_ZIP_MAGIC = b"PK\x03\x04"  # an .xlsx file is a zip file
+_UNSUPPORTED_MAGIC = {b"\xd0\xcf\x11\xe0": "an old or password-protected Office file", b"%PDF-": "a PDF file"}
+_START_CHARACTERS = 4096  # how much of a text file is looked at to tell its format
+_JSON_START_CHARACTERS = 100  # how much of that is looked at for JSON's opening brackets
 
 
 @dataclass(frozen=True)
 class Table:
     """Rows that have been checked from end to end, and can be streamed any number of times.
 
-    `types` has a Python type for each column whose cells all have it, or the Arrow type of a Parquet column.
-    `files` are those that were opened for it, and `paths` lead into each column's first nested cells.
+    Attributes:
+        name: What messages call the table, usually its path.
+        columns: The names of the columns, in the order in which they first appear.
+        length: The number of rows.
+        read: Starts a new stream of the records. Iterating over the table calls it.
+        types: The Python type of each column whose cells all have it, or the Arrow type of a Parquet column.
+        unit: What a record's number counts, for messages: "line", "row" or "file".
+        files: The files that were opened for the table.
+        paths: The dotted paths into each column's first nested cells.
+        has_header: Whether the table is a CSV file or a sheet, in which a header row may name the columns.
     """
 
     name: str
@@ -45,142 +58,161 @@ class Table:
     has_header: bool = False
 
     def __iter__(self) -> Iterator[Record]:
-        """Each row with its number in the file."""
-        count = 0
-        with reading(self.name):
+        """Yield each row with its number in the file, without repeating the notices of the first pass."""
+        row_count = 0
+        with read_errors(self.name):
             for record in silently(self.read()):
-                count += record[0] > 0
-                if count > self.length:
+                if record[0] == 0:  # the header
+                    continue
+                row_count += 1
+                if row_count > self.length:
                     break
-                if record[0]:
-                    yield record
-        require(count == self.length, f"{self.name} changed while it was read. Repeat the command once it is whole.")
+                yield record
+        require(
+            row_count == self.length, f"{self.name} changed while it was read. Repeat the command once it is whole."
+        )
 
     @classmethod
     def scan(cls, name: str, read: Callable[[], Iterator[Record]], unit: str = "line") -> "Table":
-        kinds: dict[str, set[type]] = defaultdict(set)
-        longest: dict[str, int] = {}
-        length, paths, nested = 0, dict[str, None](), Counter[str]()
-        for number, row in read():
-            length += number > 0
-            for column, cell in row.items():
-                kinds[column].add(type(cell))
-                if isinstance(cell, str):
-                    if len(cell) > limits.CELL_CHARACTERS:
-                        limit = f"{limits.CELL_CHARACTERS:,} characters"
-                        raise TextpareError(f"{name}, {unit} {number}: a cell is past the limit of {limit}.")
-                elif type(cell) is int and abs(cell) >= 2**53:
-                    longest[column] = max(abs(cell), longest.get(column, 0))
-                elif isinstance(cell, dict | list) and cell and nested[column] < _SAMPLED:
-                    nested[column] += 1
-                    paths |= dict.fromkeys(paths_in(cell, str(column)))
-            if len(kinds) > limits.COLUMNS:
-                raise TextpareError(f"{name} is past the limit of {limits.COLUMNS:,} columns.")
-        require(length, f"{name} has a header and no rows." if kinds else f"{name} is empty.")
-        present = {column: found - {type(None)} for column, found in kinds.items()}
-        types = {
-            column: float if found == {int, float} else next(iter(found))
-            for column, found in present.items()
-            if len(found) == 1 or found == {int, float}
-        }
-        for column, number in longest.items():  # written as text, where a typed column would not hold it exactly
-            if number >= 2**63 or present[column] != {int}:
-                types.pop(column, None)
-        return cls(name, list(kinds), length, read, types, unit, paths=list(paths)[:1000])
+        """Go once through the records that `read` streams, to check them and learn their columns."""
+        scan = scan_records(read(), name, unit)
+        return cls(name, scan.columns, scan.length, read, scan.types, unit, paths=scan.paths)
 
 
-def open_table(path: str | Path, hints: Hints = NO_HINTS) -> Table:
-    """Open a file by its content, or a folder of text files or images."""
-    path = Path(path).expanduser()
-    table = _open(path, hints)
-    return replace(table, files=table.files or [path])
-
-
-def _open(path: Path, hints: Hints) -> Table:
-    require(path.exists(), f"There is no file or folder {path}.")
-    with reading(str(path)):
-        if path.is_dir():
-            return _open_folder(path, hints)
-        require(path.is_file(), f"{path} is not a regular file. Save its content to one.")
-        require(path.stat().st_size <= limits.FILE_BYTES, f"{path} is past the limit of {limits.FILE_BYTES >> 30} GiB.")
-        with open_bytes(path) as file:
-            head = file.read(8)
-        for magic, kind in _UNSUPPORTED.items():
-            require(not head.startswith(magic), f"{path} is {kind}. Save it as .xlsx or CSV.")
-        suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-        if suffix in images.SUFFIXES:
-            return Table.scan(str(path), lambda: images.read_image_files(path.parent, [path]), "file")
-        if head.startswith(b"PAR1") or suffix == ".parquet":
-            table = Table.scan(str(path), lambda: read_parquet(path), "row")
-            table.types.update(parquet_types(path))
-            return table
-        if head.startswith(b"PK\x03\x04") or suffix == ".xlsx":
-            return replace(Table.scan(str(path), lambda: read_xlsx(path, hints), "row"), has_header=True)
-        return _open_text(path, suffix, hints)
-
-
-def _open_folder(path: Path, hints: Hints) -> Table:
-    found = Listing.of(path)
-    require(
-        found.texts or found.images,
-        f"The folder {path} has no .txt files or images. Lay it out as <label>/*.txt or <label>/*.png, or name a file "
-        "in it.",
-    )
-    of_images = found.of_images
-    if left := [*found.others, *(found.texts if of_images else found.images)]:
-        warn(
-            f"{path} is read as a folder of {'images' if of_images else '.txt files'}, without {len(left):,} files of "
-            f"other kinds: {some(file.relative_to(path) for file in left)}. To read a table, name its file."
-        )
-    read, files = (
-        (images.read_image_files, found.images)
-        if of_images
-        else (partial(read_text_files, given=hints.encoding), found.texts)
-    )
-    return replace(Table.scan(str(path), lambda: read(path, files), "file"), files=files)
-
-
-def _open_text(path: Path, suffix: str, hints: Hints) -> Table:
-    encoding, names, flag = hints.encoding or detect_encoding(path), hints.names, f"{hints.flag}encoding"
-    if not hints.encoding and not encoding.startswith("utf"):
-        check_unmixed(path)
-        warn(f"{path} is not UTF-8, and was read as {encoding}. If its letters look wrong, name another with {flag}.")
-    try:
-        encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-        with open_text(path, encoding) as file:
-            start = file.read(4096).lstrip()
-        first = (start.splitlines() or [""])[0].replace('"', "")
-        # Excel's "Unicode text" is a table in a .txt file. Sentences have commas, so those take two known names.
-        is_header = "\t" in first and (known_names(first.split("\t"), names) or not hints.header)
-        is_header = is_header or any(known_names(first.split(delimiter), names) > 1 for delimiter in ",;|")
-        if suffix in (".json", ".jsonl", ".ndjson") or "".join(start[:100].split()).startswith(('{"', '[{"')):
-            read = partial(read_json_records, path, encoding, names)
-            if start.startswith("[") and "\n" not in start.rstrip():  # where every row is on line 1
-                return Table.scan(str(path), lambda: enumerate((row for _, row in read()), 1), "row")
-            return Table.scan(str(path), read)
-        if not is_header and is_fasttext(start, suffix):
-            return Table.scan(str(path), lambda: read_fasttext(path, encoding))
-        if suffix == ".txt" and not is_header:
-            return Table.scan(str(path), lambda: read_lines(path, encoding))
-        return replace(Table.scan(str(path), delimited_reader(path, encoding, hints)), has_header=True)
-    except UnicodeError as error:
-        raise TextpareError(
-            f"{path} is not all {encoding.removesuffix('-sig')} ({first_line(error)}). Name its encoding with {flag}, "
-            "or save it as UTF-8."
-        ) from error
-    except LookupError as error:
-        if type(error) is not LookupError:
-            raise
-        raise TextpareError(
-            f"There is no text encoding {encoding!r}. {flag} takes names such as utf-8 or cp1250."
-        ) from error
+def renumbered(records: Iterable[Record]) -> Iterator[Record]:
+    """Number the records' rows from 1, whatever their numbers were."""
+    return enumerate((row for _, row in records), 1)
 
 
 @contextmanager
-def reading(name: str) -> Iterator[None]:
+def read_errors(name: str) -> Iterator[None]:
+    """Turn a library's error on a damaged file into one that tells the user which file it is."""
     try:
         yield
     except (TextpareError, MemoryError, ImportError):
         raise
     except Exception as error:  # gzip, zip, XML, Arrow and the codecs each fail in their own way on a damaged file
         raise TextpareError(f"{name} cannot be read: it is damaged or no table ({first_line(error)}).") from error
+
+
+def open_table(path: str | Path, hints: Hints = NO_HINTS) -> Table:
+    """Open a file by its content, or a folder of text files or images."""
+    path = Path(path).expanduser()
+    require(path.exists(), f"There is no file or folder {path}.")
+    with read_errors(str(path)):
+        if path.is_dir():
+            return _open_folder(path, hints)
+        return replace(_open_file(path, hints), files=[path])
+
+
+def _open_folder(folder: Path, hints: Hints) -> Table:
+    """Open a folder as its images or as its text files, whichever it has more of."""
+    listing = list_folder(folder)
+    require(
+        listing.texts or listing.images,
+        f"The folder {folder} has no .txt files or images. Lay it out as <label>/*.txt or <label>/*.png, or name a "
+        "file in it.",
+    )
+    if listing.is_mostly_images:
+        _warn_of_skipped_files(folder, "images", listing.others + listing.texts)
+        files = listing.images
+        read = partial(read_image_files, folder, files)
+    else:
+        _warn_of_skipped_files(folder, ".txt files", listing.others + listing.images)
+        files = listing.texts
+        read = partial(read_text_files, folder, files, hints.encoding)
+    return replace(Table.scan(str(folder), read, "file"), files=files)
+
+
+def _warn_of_skipped_files(folder: Path, kind_read: str, skipped: Sequence[Path]) -> None:
+    if skipped:
+        warn(
+            f"{folder} is read as a folder of {kind_read}, without {len(skipped):,} files of other kinds: "
+            f"{some(file.relative_to(folder) for file in skipped)}. To read a table, name its file."
+        )
+
+
+def _open_file(path: Path, hints: Hints) -> Table:
+    """Open a file as an image, Parquet, Excel or text, going by its first bytes and its extension."""
+    require(path.is_file(), f"{path} is not a regular file. Save its content to one.")
+    require(path.stat().st_size <= limits.FILE_BYTES, f"{path} is past the limit of {limits.FILE_BYTES >> 30} GiB.")
+    with open_bytes(path) as file:
+        first_bytes = file.read(_MAGIC_BYTES)
+    for magic, kind in _UNSUPPORTED_MAGIC.items():
+        require(not first_bytes.startswith(magic), f"{path} is {kind}. Save it as .xlsx or CSV.")
+
+    suffix = format_suffix(path)
+    if suffix in IMAGE_SUFFIXES:
+        return Table.scan(str(path), partial(read_image_files, path.parent, [path]), "file")
+    if first_bytes.startswith(PARQUET_MAGIC) or suffix == ".parquet":
+        table = Table.scan(str(path), partial(read_parquet, path), "row")
+        return replace(table, types=table.types | parquet_types(path))
+    if first_bytes.startswith(_ZIP_MAGIC) or suffix == ".xlsx":
+        table = Table.scan(str(path), partial(read_xlsx, path, hints), "row")
+        return replace(table, has_header=True)
+    return _open_text_file(path, hints)
+
+
+def _open_text_file(path: Path, hints: Hints) -> Table:
+    """Open a text file in the encoding that the user named, or else in the one that is detected."""
+    flag = f"{hints.flag}encoding"
+    encoding = hints.encoding or detect_encoding(path)
+    if not hints.encoding and not encoding.startswith("utf"):
+        check_single_encoding(path)
+        warn(f"{path} is not UTF-8, and was read as {encoding}. If its letters look wrong, name another with {flag}.")
+    try:
+        if codecs.lookup(encoding).name == "utf-8":
+            encoding = "utf-8-sig"  # which also drops a byte order mark
+        return _scan_text_file(path, encoding, hints)
+    except UnicodeError as error:
+        raise TextpareError(
+            f"{path} is not all {encoding.removesuffix('-sig')} ({first_line(error)}). Name its encoding with {flag}, "
+            "or save it as UTF-8."
+        ) from error
+    except LookupError as error:
+        if type(error) is not LookupError:  # a KeyError or an IndexError is not about the encoding
+            raise
+        raise TextpareError(
+            f"There is no text encoding {encoding!r}. {flag} takes names such as utf-8 or cp1250."
+        ) from error
+
+
+def _scan_text_file(path: Path, encoding: str, hints: Hints) -> Table:
+    """Scan a text file as JSON, fastText, plain lines or a delimited table, going by its start and its extension."""
+    name = str(path)
+    suffix = format_suffix(path)
+    with open_text(path, encoding) as file:
+        start = file.read(_START_CHARACTERS).lstrip()
+
+    if suffix in (".json", ".jsonl", ".ndjson") or _begins_like_json(start):
+        read = partial(read_json_records, path, encoding, hints.names)
+        is_one_line_array = start.startswith("[") and "\n" not in start.rstrip()
+        if is_one_line_array:  # every row is on line 1, so rows are counted instead
+            return Table.scan(name, lambda: renumbered(read()), "row")
+        return Table.scan(name, read)
+    if not _begins_like_table(start, hints):
+        if is_fasttext(start, suffix):
+            return Table.scan(name, partial(read_fasttext, path, encoding))
+        if suffix == ".txt":
+            return Table.scan(name, partial(read_lines, path, encoding))
+    table = Table.scan(name, delimited_reader(path, encoding, hints))
+    return replace(table, has_header=True)
+
+
+def _begins_like_json(start: str) -> bool:
+    without_spaces = "".join(start[:_JSON_START_CHARACTERS].split())
+    return without_spaces.startswith(('{"', '[{"'))
+
+
+def _begins_like_table(start: str, hints: Hints) -> bool:
+    """Return whether the first line is that of a delimited table, as in Excel's "Unicode text", which is a .txt file.
+
+    With tabs, one known column name is enough, or none if the user said that there is no header. Sentences have commas,
+    so the other delimiters need two known names.
+    """
+    if not start:
+        return False
+    line = start.splitlines()[0].replace('"', "")
+    if "\t" in line and (count_known_names(line.split("\t"), hints.names) or not hints.header):
+        return True
+    return any(count_known_names(line.split(delimiter), hints.names) > 1 for delimiter in ",;|")
