@@ -1,3 +1,3 @@
-"""Building a labelled set from articles on the web, as the paper's CMLA11 was built."""
+"""Building a labelled set from articles on the web, as the context minimization paper built its CMLA11."""
 
 __all__: list[str] = []

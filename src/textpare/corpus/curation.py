@@ -1,8 +1,11 @@
-"""Dropping duplicates and outliers, and balancing the classes."""
+"""Dropping short articles, duplicates and outliers, and balancing the classes.
+
+An article is known here by its index among all the articles.
+"""
 
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,48 +15,81 @@ from textpare.notices import warn
 from textpare.storage import digest
 from textpare.text.words import WORD
 
+# Articles that begin with the same words, this many, are duplicates. A syndicated copy often differs only at its end.
 _OPENING_WORDS = 100
+# Tukey's fences: an outlier lies more than this many interquartile ranges outside the quartiles.
 _FENCE = 1.5
-_LEAST_RANGE = np.log(1.5)  # or, among articles of nearly one length, ordinary ones would be outliers
+# The least interquartile range of log lengths. Among articles of nearly one length, ordinary ones would be outliers.
+_MIN_LOG_RANGE = np.log(1.5)
 
 
 def curate(articles: Sequence[Article], min_words: int, per_class: int | None, seed: int) -> list[Article]:
-    """The same articles, each with the reason if it is dropped. A class keeps `per_class` articles, by default as many
-    as the smallest has."""
-    reasons = {place: article.dropped for place, article in enumerate(articles) if article.dropped}
-    lengths: dict[int, int] = {}
-    copies = defaultdict(list)
-    for place, article in enumerate(articles):
-        words = WORD.findall(article.text.casefold())
-        if len(words) < max(1, min_words):
-            reasons.setdefault(place, "too short" if words else "no main text")
-        else:
-            lengths[place] = len(words)
-            copies[digest(words[:_OPENING_WORDS])].append(place)  # a syndicated copy often differs only at its end
-    for places in copies.values():
-        conflict = len({articles[place].label for place in places}) > 1
-        reasons |= (
-            dict.fromkeys(places, "duplicate under two labels") if conflict else dict.fromkeys(places[1:], "duplicate")
-        )
+    """Return the same articles, with the reason in `dropped` for each that is not kept.
 
-    classes = defaultdict(list)
-    for place in lengths:
-        if place not in reasons:
-            classes[articles[place].label].append(place)
-    for places in classes.values():  # Tukey's fences on the logarithm, within a class, since sections differ in length
-        logs = np.log([lengths[place] for place in places])
-        low, high = np.percentile(logs, [25, 75])
-        reach = _FENCE * max(high - low, _LEAST_RANGE)
-        inside = (low - reach <= logs) & (logs <= high + reach)
-        reasons |= {place: "outlier in length" for place, usual in zip(places, inside, strict=True) if not usual}
-        places[:] = [place for place in places if place not in reasons]
-    size = per_class or min(map(len, classes.values()), default=0)
-    if not per_class and 2 * size * len(classes) < sum(map(len, classes.values())):
-        smallest = min(classes, key=lambda label: len(classes[label]))
+    A class keeps `per_class` articles, by default as many as the smallest class has. `seed` decides which.
+    """
+    drop_reasons = {index: article.dropped for index, article in enumerate(articles) if article.dropped}
+    word_counts: dict[int, int] = {}
+    indices_by_opening = defaultdict(list)
+    for index, article in enumerate(articles):
+        words = WORD.findall(article.text.casefold())
+        if not words:
+            drop_reasons.setdefault(index, "no main text")
+        elif len(words) < min_words:
+            drop_reasons.setdefault(index, "too short")
+        else:
+            word_counts[index] = len(words)
+            indices_by_opening[digest(words[:_OPENING_WORDS])].append(index)
+    drop_reasons |= _duplicate_reasons(articles, indices_by_opening.values())
+
+    indices_by_label = defaultdict(list)
+    for index in word_counts:
+        if index not in drop_reasons:
+            indices_by_label[articles[index].label].append(index)
+    kept_by_label = {}
+    for label, indices in indices_by_label.items():  # class by class, since sections differ in length
+        drop_reasons |= dict.fromkeys(_length_outliers(indices, word_counts), "outlier in length")
+        kept_by_label[label] = [index for index in indices if index not in drop_reasons]
+
+    class_size = per_class or _balanced_size(kept_by_label)
+    for indices in kept_by_label.values():
+        shuffled = random.Random(seed).sample(indices, len(indices))
+        drop_reasons |= dict.fromkeys(shuffled[class_size:], "over its class's share")
+    return [replace(article, dropped=drop_reasons.get(index, "")) for index, article in enumerate(articles)]
+
+
+def _duplicate_reasons(articles: Sequence[Article], groups: Iterable[list[int]]) -> dict[int, str]:
+    """Return why each duplicate is dropped. A group of copies keeps its first, or none if their labels differ."""
+    reasons: dict[int, str] = {}
+    for indices in groups:
+        labels = {articles[index].label for index in indices}
+        if len(labels) > 1:
+            reasons |= dict.fromkeys(indices, "duplicate under two labels")
+        else:
+            reasons |= dict.fromkeys(indices[1:], "duplicate")
+    return reasons
+
+
+def _length_outliers(indices: Sequence[int], word_counts: Mapping[int, int]) -> list[int]:
+    """Return the indices of the articles whose log length is outside Tukey's fences."""
+    log_lengths = np.log([word_counts[index] for index in indices])
+    lower_quartile, upper_quartile = np.percentile(log_lengths, [25, 75])
+    margin = _FENCE * max(upper_quartile - lower_quartile, _MIN_LOG_RANGE)
+    is_outlier = (log_lengths < lower_quartile - margin) | (log_lengths > upper_quartile + margin)
+    return [index for index, outlier in zip(indices, is_outlier, strict=True) if outlier]
+
+
+def _balanced_size(indices_by_label: Mapping[str | None, Sequence[int]]) -> int:
+    """Return the size of the smallest class, and warn if cutting every class down to it drops most articles."""
+    sizes = {label: len(indices) for label, indices in indices_by_label.items()}
+    if not sizes:
+        return 0
+    smallest_label = min(sizes, key=lambda label: sizes[label])
+    size = sizes[smallest_label]
+    kept_count = size * len(sizes)
+    if 2 * kept_count < sum(sizes.values()):
         warn(
-            f"Balancing drops most articles, since {smallest!r} has only {size:,}. Leave that section out with "
+            f"Balancing drops most articles, since {smallest_label!r} has only {size:,}. Leave that section out with "
             "--labels, or allow unequal classes with --per_class."
         )
-    for places in classes.values():
-        reasons |= dict.fromkeys(random.Random(seed).sample(places, len(places))[size:], "over its class's share")
-    return [replace(article, dropped=reasons.get(place, "")) for place, article in enumerate(articles)]
+    return size
