@@ -18,50 +18,67 @@ from textpare.notices import progress
 from textpare.serving.output_spec import Cells, OutputSpec
 from textpare.tasks.predictor import Predictor
 
+_BAD_INPUT_STATUSES = {"empty_text", "bad_image"}  # such rows say nothing about whether an LLM's server works
+
 
 class Answerer(Protocol):
-    """A model in this process, or on a cluster."""
+    """A model that answers batches of rows, in this process or on a cluster."""
 
     @property
     def batch_size(self) -> int: ...
 
-    def answered(self, batches: Iterable[Sequence[Example]], wanted: OutputSpec) -> Iterator[list[Cells]]:
-        """Each batch's answers, in order. It may take a few batches ahead."""
+    def answer_batches(self, batches: Iterable[Sequence[Example]], spec: OutputSpec) -> Iterator[list[Cells]]:
+        """Yield each batch's answers, in order. A few later batches may be read before a batch is answered."""
 
 
 @dataclass(frozen=True)
 class Local:
+    """An `Answerer` whose model runs in this process."""
+
     model: Predictor
 
     @property
     def batch_size(self) -> int:
         return self.model.batch_size
 
-    def answered(self, batches: Iterable[Sequence[Example]], wanted: OutputSpec) -> Iterator[list[Cells]]:
-        return (wanted.answer(self.model, rows) for rows in batches)
+    def answer_batches(self, batches: Iterable[Sequence[Example]], spec: OutputSpec) -> Iterator[list[Cells]]:
+        for rows in batches:
+            yield spec.answer(self.model, rows)
 
 
 def predict_table(answerer: Answerer, table: Table, columns: Columns, output: Path, wanted: OutputSpec) -> Counter[str]:
-    """Write each row with its answer, and count the statuses."""
-    names, statuses, unanswered = kept_names(table.columns, wanted.types), Counter[str](), deque[list[Any]]()
+    """Write each row of `table` to `output` with its answer, and return the number of rows with each status."""
+    output_names = kept_names(table.columns, wanted.types)
+    input_types = {output_names[column]: table.types.get(column) for column in table.columns}
+    statuses = Counter[str]()
+    # The answerer may read ahead, so the input rows wait here, a batch to an item, until their answers come.
+    unanswered = deque[list[Any]]()
 
-    def batches() -> Iterator[list[Example]]:
-        for rows in chunks((row for _, row in progress(table, "Predicting", table.length)), answerer.batch_size):
+    def read_batches() -> Iterator[list[Example]]:
+        all_rows = (row for _number, row in progress(table, "Predicting", table.length))
+        for rows in chunks(all_rows, answerer.batch_size):
             unanswered.append(rows)
             yield [row_input(row, columns, table.name) for row in rows]
 
-    with open_writer(output, {names[name]: table.types.get(name) for name in table.columns} | wanted.types) as write:
-        for answers in answerer.answered(batches(), wanted):
-            statuses.update(found["status"] for found in answers)
-            write(
-                [
-                    {names[name]: cell for name, cell in row.items()} | found
-                    for row, found in zip(unanswered.popleft(), answers, strict=True)
-                ]
-            )
-        tried = statuses.keys() - {"empty_text", "bad_image"}
-        require(
-            not tried or not all(status.startswith(SERVER_FAULTS) for status in tried),
-            f"The LLM's server failed on every row ({', '.join(sorted(tried))}), so nothing was written.",
-        )
+    with open_writer(output, input_types | wanted.types) as write:
+        for answers in answerer.answer_batches(read_batches(), wanted):
+            statuses.update(answer["status"] for answer in answers)
+            output_rows = []
+            for row, answer in zip(unanswered.popleft(), answers, strict=True):
+                input_cells = {output_names[column]: cell for column, cell in row.items()}
+                output_rows.append(input_cells | answer)
+            write(output_rows)
+        _check_server_answered(statuses)  # while the writer is open, so that a failure leaves no file
     return statuses
+
+
+def _check_server_answered(statuses: Counter[str]) -> None:
+    """Raise if the LLM's server failed on every row that was sent to it."""
+    sent_statuses = statuses.keys() - _BAD_INPUT_STATUSES
+    if not sent_statuses:
+        return
+    all_failed = all(status.startswith(SERVER_FAULTS) for status in sent_statuses)
+    require(
+        not all_failed,
+        f"The LLM's server failed on every row ({', '.join(sorted(sent_statuses))}), so nothing was written.",
+    )

@@ -30,18 +30,22 @@ from textpare.storage import remove
 from textpare.tasks.predictor import Predictor
 from textpare.version import __version__
 
-_CONNECTING, _POLLING, _SILENCE, _WITHOUT_WORKERS = 4, 2, 60, 300  # seconds
-_BATCHES_AHEAD = 3  # for each worker
+_CONNECTING = 4  # seconds allowed for connecting to the scheduler, and for each step of leaving it
+_POLLING = 2  # seconds to wait for a result before counting the workers again
+_SILENCE = 60  # seconds after which a scheduler that does not reply is given up
+_WITHOUT_WORKERS = 300  # seconds to wait for a worker to join a cluster that has none
+_BATCHES_PER_WORKER = 3  # batches that are submitted ahead, which bounds the rows that the client holds
 _SAME_SETUP = "The scheduler and every worker need this version of textpare, with its `cluster` extra."
 
 
 @contextmanager
 def connected(address: str) -> Iterator[Client]:
+    """Yield a client of the scheduler at `address`, and close it afterwards."""
     require(address.strip(), "--cluster takes a scheduler's address, such as tcp://10.0.0.5:8786.")
     with at_level(logging.CRITICAL, "distributed", "distributed.client"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # a batch's texts have to travel
         try:
-            asyncio.run(_greet(address))
+            asyncio.run(_check_scheduler(address))
             client = Client(address, timeout=_CONNECTING, set_as_default=False)
         except Exception as error:  # a wrong address, silence and another service's reply each fail in their own way
             raise TextpareError(
@@ -55,76 +59,92 @@ def connected(address: str) -> Iterator[Client]:
                 client.close(_CONNECTING)
 
 
-async def _greet(address: str) -> None:
-    """A `Client` would wait for ever for a port that is open and silent."""
-    async with rpc(address, timeout=_CONNECTING, connection_args=Security().get_connection_args("client")) as peer:
+async def _check_scheduler(address: str) -> None:
+    """Raise unless a scheduler replies in time. A `Client` would wait for ever on a port that is open and silent."""
+    connection_args = Security().get_connection_args("client")
+    async with rpc(address, timeout=_CONNECTING, connection_args=connection_args) as peer:
         identity = await asyncio.wait_for(peer.identity(), _CONNECTING + 1)
     require(identity["type"] == "Scheduler", f"that is a {identity['type'].lower()}")
 
 
 class Cluster:
-    """An `Answerer`. The scheduler keeps each batch until its answers are here, so a dead worker's are done again."""
+    """An `Answerer` whose model runs on a cluster's workers.
 
-    def __init__(self, client: Client, name: str, tracker: ResourceTracker) -> None:
-        self._client, self._name, self._ledger = client, name, tracker
-        self._workers = 0
+    The scheduler keeps each batch until the client has its answers, so the batches of a dead worker are done again.
+    """
+
+    def __init__(self, client: Client, plugin_name: str, tracker: ResourceTracker) -> None:
+        self._client = client
+        self._plugin_name = plugin_name
+        self._tracker = tracker
+        self._worker_count = 0  # as last seen while waiting for a result
 
     @classmethod
     @contextmanager
     def holding(
         cls, client: Client, folder: ModelFolder, locations: dict[str, Any], tracker: ResourceTracker
     ) -> Iterator["Cluster"]:
-        """Meanwhile every worker has the model, also one that joins late."""
-        shipment = _Shipment(folder, locations)
+        """Yield a cluster on which every worker has the model, also one that joins late. Remove it afterwards."""
+        plugin = _ModelPlugin(folder, locations)
         try:
             with _cluster_errors():
-                client.register_plugin(shipment)
-            yield cls(client, shipment.name, tracker)
+                client.register_plugin(plugin)
+            yield cls(client, plugin.name, tracker)
         finally:
             with suppress(Exception):  # the scheduler may be what has failed
-                client.sync(client.scheduler.unregister_worker_plugin, name=shipment.name, callback_timeout=_CONNECTING)
+                client.sync(client.scheduler.unregister_worker_plugin, name=plugin.name, callback_timeout=_CONNECTING)
 
     @cached_property
     def batch_size(self) -> int:
-        """The model's own, so that the rows are batched, and their sums rounded, as on one machine."""
+        """The model's batch size, so that the rows are batched, and their sums rounded, as on one machine."""
         return int(self._result(self._submit(_batch_size)))
 
-    def answered(self, batches: Iterable[Sequence[Example]], wanted: OutputSpec) -> Iterator[list[Cells]]:
+    def answer_batches(self, batches: Iterable[Sequence[Example]], spec: OutputSpec) -> Iterator[list[Cells]]:
         running: deque[Future] = deque()
         for rows in batches:
-            running.append(self._submit(wanted.answer, rows))
-            while len(running) > _BATCHES_AHEAD * max(1, self._workers):
+            running.append(self._submit(spec.answer, rows))
+            while len(running) > _BATCHES_PER_WORKER * max(1, self._worker_count):
                 yield self._result(running.popleft())
         while running:
             yield self._result(running.popleft())
 
-    def _submit(self, work: Callable[..., Any], *arguments: Any) -> Future:
-        """As bytes, in which Dask looks for no keys, and of which it logs no text."""
+    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
+        """Have a worker call `function(model, *arguments)`.
+
+        The call is sent as bytes, so that Dask neither looks for its task keys among the texts nor logs a text.
+        """
         with _cluster_errors():
-            return self._client.submit(_on_worker, self._name, pickle.dumps((work, arguments)), pure=False)
+            pickled_call = pickle.dumps((function, arguments))
+            return self._client.submit(_call_on_worker, self._plugin_name, pickled_call, pure=False)
 
     def _result(self, future: Future) -> Any:
-        last_seen, warned = time.monotonic(), False
+        """Return a submitted call's result and count its LLM usage, or raise the call's error."""
         with _cluster_errors():
-            while True:
-                self._workers = len(self._client.nthreads(callback_timeout=_SILENCE))
-                with suppress(TimeoutError):
-                    found, spent = pickle.loads(future.result(_POLLING))
-                    break
-                if self._workers:
-                    last_seen = time.monotonic()
-                elif not warned:
-                    warn(f"The cluster has no worker. Waiting {_WITHOUT_WORKERS} s for one: `dask worker ADDRESS`.")
-                    warned = True
-                require(time.monotonic() - last_seen < _WITHOUT_WORKERS, "No worker joined the cluster.")
-        if isinstance(found, Exception):
-            raise found
-        self._ledger.llm.update(spent)
-        return found
+            result, llm_usage = pickle.loads(self._wait_for(future))
+        if isinstance(result, Exception):
+            raise result
+        self._tracker.llm.update(llm_usage)
+        return result
+
+    def _wait_for(self, future: Future) -> bytes:
+        """Return a worker's pickled reply. Give up if the cluster has had no worker for too long."""
+        worker_last_seen = time.monotonic()
+        warned = False
+        while True:
+            self._worker_count = len(self._client.nthreads(callback_timeout=_SILENCE))
+            with suppress(TimeoutError):
+                return future.result(_POLLING)
+            if self._worker_count:
+                worker_last_seen = time.monotonic()
+            elif not warned:
+                warn(f"The cluster has no worker. Waiting {_WITHOUT_WORKERS} s for one: `dask worker ADDRESS`.")
+                warned = True
+            require(time.monotonic() - worker_last_seen < _WITHOUT_WORKERS, "No worker joined the cluster.")
 
 
 @contextmanager
 def _cluster_errors() -> Iterator[None]:
+    """Turn Dask's errors into messages that say what to do."""
     try:
         yield
     except TextpareError:
@@ -137,38 +157,47 @@ def _cluster_errors() -> Iterator[None]:
         raise TextpareError(f"The cluster could not run the model ({first_line(error)}). {_SAME_SETUP}") from error
 
 
-class _Shipment(WorkerPlugin):
-    """The model's files, which Dask hands to each worker once."""
+class _ModelPlugin(WorkerPlugin):
+    """Carries the model's files to each worker once, and holds the loaded model there.
+
+    It is built on the client. Dask pickles it, and calls `setup` and `teardown` on each worker's copy.
+    """
 
     def __init__(self, folder: ModelFolder, locations: dict[str, Any]) -> None:
-        self.name, self.version = f"textpare-{uuid.uuid4().hex}", __version__
-        self.folder, self.locations = folder, locations
+        self.name = f"textpare-{uuid.uuid4().hex}"
+        self.client_version = __version__
+        self.folder = folder
+        self.locations = locations
         self.files = pack(folder)
 
     def setup(self, worker: Any) -> None:
-        self.folder = replace(self.folder, path=unpack(self.files, Path(worker.local_directory, self.name)))
-        self.lock, self.tracker, self.files = threading.Lock(), ResourceTracker(), {}
+        model_path = unpack(self.files, Path(worker.local_directory, self.name))
+        self.folder = replace(self.folder, path=model_path)
+        self.files = {}  # they are on the worker's disk, and need not stay in its memory
+        self.lock = threading.Lock()
+        self.tracker = ResourceTracker()
 
     def teardown(self, worker: Any) -> None:
         remove(self.folder.path.parent)
 
     @cached_property
     def model(self) -> Predictor:
-        require(self.version == __version__, f"A worker has textpare {__version__}. {_SAME_SETUP}")
+        require(self.client_version == __version__, f"A worker has textpare {__version__}. {_SAME_SETUP}")
         quiet_libraries()
         return open_model(self.folder, self.tracker, self.locations)
 
 
-def _on_worker(name: str, packed: bytes) -> bytes:
-    """The work's result or its error, and the LLM calls that it took. A model serves one thread at a time."""
-    shipment, (work, arguments) = cast(_Shipment, get_worker().plugins[name]), pickle.loads(packed)
-    with shipment.lock:
-        before = Counter(shipment.tracker.llm)
+def _call_on_worker(plugin_name: str, pickled_call: bytes) -> bytes:
+    """Run a call from `Cluster._submit`. Return its result or its error, pickled with the LLM usage that it took."""
+    plugin = cast(_ModelPlugin, get_worker().plugins[plugin_name])
+    function, arguments = pickle.loads(pickled_call)
+    with plugin.lock:  # a model serves one thread at a time
+        usage_before = Counter(plugin.tracker.llm)
         try:
-            found = work(shipment.model, *arguments)
+            result = function(plugin.model, *arguments)
         except TextpareError as error:
-            found = TextpareError(f"On a worker: {error}")
-        return pickle.dumps((found, shipment.tracker.llm - before))
+            result = TextpareError(f"On a worker: {error}")
+        return pickle.dumps((result, plugin.tracker.llm - usage_before))
 
 
 def _batch_size(model: Predictor) -> int:

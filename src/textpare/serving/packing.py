@@ -7,23 +7,34 @@ from textpare.runs.model_folder import MANIFEST, ModelFolder
 from textpare.runs.run_folder import RunFolder
 from textpare.serving.loading import found_beside
 
-PIPELINE = "spacy_pipeline"
-_HOME = RunFolder(Path())
+PIPELINE = "spacy_pipeline"  # both the key in `locations.json` and the name of the packed pipeline's folder
+_LAYOUT = RunFolder(Path())  # packed files have the relative paths that they would have in a run folder
 
 
 def pack(folder: ModelFolder) -> dict[Path, bytes]:
-    """A spaCy pipeline that lies in a folder comes along. An LLM's or an embedder's folder is only named."""
-    files = {_HOME.model / name: (folder.path / name).read_bytes() for name in (MANIFEST, *folder.manifest.checked)}
-    if pipeline := (locations := found_beside(folder)).get(PIPELINE):
-        own = (file for file in Path(pipeline).rglob("*") if file.is_file())
-        files |= {PIPELINE / file.relative_to(pipeline): file.read_bytes() for file in own}
+    """Return the content of each of the model's files, by relative path.
+
+    A spaCy pipeline that lies in a folder is packed too. An LLM's or an embedder's folder is only named.
+    """
+    files: dict[Path, bytes] = {}
+    for name in (MANIFEST, *folder.manifest.checked):
+        files[_LAYOUT.model / name] = (folder.path / name).read_bytes()
+
+    locations = found_beside(folder)
+    pipeline_folder = locations.get(PIPELINE)
+    if pipeline_folder:
+        for file in Path(pipeline_folder).rglob("*"):
+            if file.is_file():
+                files[PIPELINE / file.relative_to(pipeline_folder)] = file.read_bytes()
         locations[PIPELINE] = PIPELINE
-    return files | {_HOME.locations: json.dumps(locations).encode()}
+    files[_LAYOUT.locations] = json.dumps(locations).encode()
+    return files
 
 
-def unpack(files: dict[Path, bytes], home: Path) -> Path:
-    """Returns the model's folder."""
-    for name, content in files.items():
-        (home / name).parent.mkdir(parents=True, exist_ok=True)
-        (home / name).write_bytes(content)
-    return RunFolder(home).model
+def unpack(files: dict[Path, bytes], destination: Path) -> Path:
+    """Write packed files under `destination`, and return the model's folder there."""
+    for relative_path, content in files.items():
+        path = destination / relative_path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    return RunFolder(destination).model

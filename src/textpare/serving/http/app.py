@@ -1,4 +1,4 @@
-"""The routes. A request is refused as early as it can be: by its headers, then while its body arrives."""
+"""The server's routes. A request is refused as early as it can be: by its headers, then while its body arrives."""
 
 import asyncio
 import json
@@ -16,61 +16,85 @@ from textpare.errors import TextpareError
 from textpare.runs.model_folder import Manifest
 from textpare.serving.http.batcher import BUSY, Batcher
 from textpare.serving.http.metrics import Metrics
-from textpare.serving.http.schema import Answers, Problem, Query, Refusal, parse, query_schema, rows_of
+from textpare.serving.http.schema import Answers, Problem, Query, Refusal, parse_query, parse_rows, query_schema
 from textpare.serving.http.settings import Settings, bearer_token
-from textpare.serving.output_spec import OutputSpec
+from textpare.serving.output_spec import Cells, OutputSpec
 from textpare.tasks.predictor import Predictor
 from textpare.version import __version__
 
-_BODY_SECONDS, _LINGERING = 30, 2
-_WAITING, _ARRIVING = 4, 16  # how many of the largest requests may wait for the model, and be on their way in
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "1"}}
-_PROBLEMS = {
+_BODY_SECONDS = 30  # the time that a request's body has to arrive
+_DISCARD_SECONDS = 2  # how long the rest of a refused body is read and discarded
+_WAITING_FULL_REQUESTS = 4  # the rows that wait for the model are limited to this many times `max_texts`
+_ARRIVING_FULL_REQUESTS = 16  # the bytes of bodies on their way in are limited to this many times `max_bytes`
+
+_HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "1"}}
+_DESCRIPTIONS_BY_STATUS = {
     400: "The body is not JSON.",
     401: "The bearer token is missing or wrong.",
     408: "The body did not arrive in time.",
-    415: "A web page posted something other than JSON.",
     413: "The request is past the limit of bytes or of texts.",
+    415: "A web page posted something other than JSON.",
     422: "A field is wrong, and `detail` names it.",
     503: "The server is busy, or its LLM cannot be used.",
 }
 
 
-class _Early(Response):
-    """A refusal of a body that is still coming. It is sent at once, and the rest is dropped for a moment: a client that
-    reads nothing until it has sent all would otherwise find its connection reset, and never learn why."""
+def make_app(model: Predictor, manifest: Manifest, settings: Settings) -> FastAPI:
+    """Return the app that serves a loaded model."""
+    routes = _Routes(model, manifest, settings)
+    app = FastAPI(title="textpare", version=__version__, redoc_url=None)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-        await send({"type": "http.response.body", "body": self.body, "more_body": True})
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_LINGERING):
-                while (await receive()).get("more_body"):
-                    pass
-        await send({"type": "http.response.body"})
+    # The routes read their bodies and tokens themselves, so FastAPI cannot work out this part of the description.
+    needs_token = bool(bearer_token())
+    security: dict[str, Any] = {"security": [{"token": []}]} if needs_token else {}
+    schema = query_schema(manifest.columns, settings.defaults, settings.max_texts)
+    request_body = {"required": True, "content": {"application/json": {"schema": schema}}}
+
+    app.add_api_route(
+        "/predict",
+        routes.predict,
+        methods=["POST"],
+        response_model=Answers,
+        responses={status: {"model": Problem, "description": text} for status, text in _DESCRIPTIONS_BY_STATUS.items()},
+        openapi_extra={"requestBody": request_body, **security},
+    )
+    app.add_api_route("/health", routes.health)
+    app.add_api_route("/health", routes.health, methods=["HEAD"], include_in_schema=False)
+    app.add_api_route("/metrics", routes.metrics, response_class=Response, openapi_extra=security)
+    app.add_route("/", lambda _: RedirectResponse("docs"), include_in_schema=False)
+    app.exception_handler(Refusal)(_handle_refusal)
+    if needs_token:
+        app.openapi()["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    return app
 
 
 class _Routes:
+    """The request handlers. The names and docstrings of the public ones are published in the OpenAPI description."""
+
     def __init__(self, model: Predictor, manifest: Manifest, settings: Settings) -> None:
-        self._manifest, self._settings, self._token, self._metrics = manifest, settings, bearer_token(), Metrics()
-        self._usual, self._arriving = OutputSpec.of(settings.defaults, manifest), 0
-        most_rows = _WAITING * settings.max_texts
-        self._batcher = Batcher(model, settings.max_waiting, max(most_rows, settings.max_waiting), self._metrics)
+        self._manifest = manifest
+        self._settings = settings
+        self._token = bearer_token()
+        self._metrics = Metrics()
+        self._default_spec = OutputSpec.of(settings.defaults, manifest)
+        self._arriving_bytes = 0  # received so far, of all the bodies that are not yet whole
+        max_waiting_rows = max(_WAITING_FULL_REQUESTS * settings.max_texts, settings.max_waiting)
+        self._batcher = Batcher(model, settings.max_waiting, max_waiting_rows, self._metrics)
 
     async def predict(self, request: Request) -> Response:
         """Answer each text, in order, as the command `predict` does."""
-        start, body = time.perf_counter(), None
+        start = time.perf_counter()
+        body = None
         try:
-            self._admit(request)
-            query = parse(body := await self._body(request))
-            if len(query.texts) > self._settings.max_texts:
-                raise Refusal(413, f"texts: past the limit of {self._settings.max_texts:,}. Send several requests.")
-            rows, wanted = rows_of(query.texts, self._manifest.columns), self._wanted(query)
-            response = _json(200, {"predictions": await self._batcher.answer(rows, wanted, request.is_disconnected)})
+            self._check_before_body(request)
+            body = await self._read_body(request)
+            answers = await self._answer(parse_query(body), request)
+            response = _json_response(200, {"predictions": answers})
         except Refusal as refusal:
-            response = _json(refusal.status, {"detail": refusal.detail}, _Early if body is None else Response)
+            response_class = _EarlyResponse if body is None else Response
+            response = _json_response(refusal.status, {"detail": refusal.detail}, response_class)
         except asyncio.CancelledError:  # by a second Ctrl-C, where uvicorn would log a traceback for each request
-            response = _json(503, {"detail": "The server was stopped."})
+            response = _json_response(503, {"detail": "The server was stopped."})
         self._metrics.count_request(response.status_code, time.perf_counter() - start)
         return response
 
@@ -83,79 +107,87 @@ class _Routes:
         self._check_token(request)
         return Response(self._metrics.text(), media_type=self._metrics.media_type)
 
-    def _check_token(self, request: Request) -> None:
-        if self._token:
-            scheme, _, given = request.headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not compare_digest(given.strip().encode("latin-1"), self._token.encode()):
-                raise Refusal(401, "Authorization: send the server's token, as `Bearer TOKEN`.")
-
-    def _admit(self, request: Request) -> None:
+    def _check_before_body(self, request: Request) -> None:
+        """Raise any `Refusal` that the headers, or a full queue, already call for."""
         self._check_token(request)
         # Any web page may post a form to a server on its reader's machine, but not JSON.
-        if "origin" in request.headers and not request.headers.get("content-type", "").startswith("application/json"):
+        from_browser = "origin" in request.headers
+        if from_browser and not request.headers.get("content-type", "").startswith("application/json"):
             raise Refusal(415, "Content-Type: from a browser it must be application/json.")
         self._check_size(int(request.headers.get("content-length", 0)))
         self._batcher.check_room()
+
+    def _check_token(self, request: Request) -> None:
+        if not self._token:
+            return
+        scheme, _, sent_token = request.headers.get("authorization", "").partition(" ")
+        sent_bytes = sent_token.strip().encode("latin-1")  # as they arrived: headers are decoded as Latin-1
+        if scheme.lower() != "bearer" or not compare_digest(sent_bytes, self._token.encode()):
+            raise Refusal(401, "Authorization: send the server's token, as `Bearer TOKEN`.")
 
     def _check_size(self, size: int) -> None:
         if size > self._settings.max_bytes:
             raise Refusal(413, f"body: past the limit of {self._settings.max_bytes:,} bytes. Send several requests.")
 
-    async def _body(self, request: Request) -> bytes:
+    async def _read_body(self, request: Request) -> bytes:
+        """Return the body. Raise a `Refusal` once it is too large or too slow, or too much else is arriving."""
+        max_arriving_bytes = _ARRIVING_FULL_REQUESTS * self._settings.max_bytes
         body = bytearray()
         try:
             async with asyncio.timeout(_BODY_SECONDS):
-                async for piece in request.stream():
-                    self._check_size(len(body) + len(piece))
-                    if piece and self._arriving > _ARRIVING * self._settings.max_bytes:
+                async for chunk in request.stream():
+                    self._check_size(len(body) + len(chunk))
+                    if chunk and self._arriving_bytes > max_arriving_bytes:
                         raise Refusal(503, BUSY)
-                    body += piece
-                    self._arriving += len(piece)
+                    body += chunk
+                    self._arriving_bytes += len(chunk)
         except (TimeoutError, ClientDisconnect) as error:
             raise Refusal(408, f"body: it did not arrive whole within {_BODY_SECONDS} seconds.") from error
         finally:
-            self._arriving -= len(body)
+            self._arriving_bytes -= len(body)
         return bytes(body)
 
-    def _wanted(self, query: Query) -> OutputSpec:
-        """The options are added one at a time, so that the one which this model cannot take is named."""
-        flags, wanted = dict(self._settings.defaults), self._usual
+    async def _answer(self, query: Query, request: Request) -> list[Cells]:
+        if len(query.texts) > self._settings.max_texts:
+            raise Refusal(413, f"texts: past the limit of {self._settings.max_texts:,}. Send several requests.")
+        rows = parse_rows(query.texts, self._manifest.columns)
+        spec = self._output_spec(query)
+        return await self._batcher.answer(rows, spec, request.is_disconnected)
+
+    def _output_spec(self, query: Query) -> OutputSpec:
+        """Apply the query's options to the defaults, one at a time, so that a refusal can name the one at fault."""
+        flags = dict(self._settings.defaults)
+        spec = self._default_spec
         for name in sorted(query.model_fields_set - {"texts"}):
             flags[name] = getattr(query, name)
             try:
-                wanted = OutputSpec.of(flags, self._manifest)
+                spec = OutputSpec.of(flags, self._manifest)
             except TextpareError as error:
                 raise Refusal(422, f"{name}: {error}") from error
-        return wanted
+        return spec
 
 
-def make_app(model: Predictor, manifest: Manifest, settings: Settings) -> FastAPI:
-    routes, app = _Routes(model, manifest, settings), FastAPI(title="textpare", version=__version__, redoc_url=None)
-    schema = query_schema(manifest.columns, settings.defaults, settings.max_texts)
-    guarded: dict[str, Any] = {"security": [{"token": []}]} if bearer_token() else {}
-    app.add_api_route(
-        "/predict",
-        routes.predict,
-        methods=["POST"],
-        response_model=Answers,
-        responses={code: {"model": Problem, "description": why} for code, why in sorted(_PROBLEMS.items())},
-        openapi_extra={"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
-        | guarded,
-    )
-    app.add_api_route("/health", routes.health)
-    app.add_api_route("/health", routes.health, methods=["HEAD"], include_in_schema=False)
-    app.add_api_route("/metrics", routes.metrics, response_class=Response, openapi_extra=guarded)
-    app.add_route("/", lambda _: RedirectResponse("docs"), include_in_schema=False)
-    app.exception_handler(Refusal)(_refused)
-    if guarded:
-        app.openapi()["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-    return app
+class _EarlyResponse(Response):
+    """A response to a request whose body is still arriving.
+
+    It is sent at once, and then the rest of the body is read and discarded for a moment. A client that reads nothing
+    until it has sent everything would otherwise find its connection reset, and never learn why.
+    """
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        await send({"type": "http.response.body", "body": self.body, "more_body": True})
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DISCARD_SECONDS):
+                while (await receive()).get("more_body"):
+                    pass
+        await send({"type": "http.response.body"})
 
 
-def _json(status: int, body: dict[str, Any], kind: type[Response] = Response) -> Response:
-    """In ASCII, which has a form for half an emoji too."""
-    return kind(json.dumps(body), status, _HEADERS.get(status), "application/json")
+def _json_response(status: int, body: dict[str, Any], response_class: type[Response] = Response) -> Response:
+    """Return `body` as JSON in ASCII, whose escapes can hold a lone surrogate (half an emoji), as UTF-8 cannot."""
+    return response_class(json.dumps(body), status, _HEADERS_BY_STATUS.get(status), "application/json")
 
 
-def _refused(request: Request, refusal: Refusal) -> Response:
-    return _json(refusal.status, {"detail": refusal.detail})
+def _handle_refusal(request: Request, refusal: Refusal) -> Response:
+    return _json_response(refusal.status, {"detail": refusal.detail})

@@ -1,4 +1,4 @@
-"""The one thread that runs the model. Requests that wait for it meanwhile share its next batch."""
+"""Running the model on one thread. Requests that arrive while it is busy share its next batch."""
 
 import asyncio
 import time
@@ -22,101 +22,149 @@ from textpare.tasks.predictor import Options, Predictor
 Outcome = list[Cells] | Refusal
 
 BUSY = "The server is busy. Try again shortly."
-_PATIENCE = 0.1  # seconds, within which no client is taken to have left
+_PATIENCE = 0.1  # seconds that a request must have waited before we check whether its client has left
 
 
 @dataclass(frozen=True, eq=False)
 class _Job:
+    """A request that waits for the model.
+
+    Attributes:
+        rows: The rows to answer.
+        spec: How to answer them, and which columns to give.
+        is_disconnected: Tells whether the client has left.
+        outcome: Gets the answers or a refusal, and is awaited by the request's handler.
+        queued_at: When the request began to wait, on the monotonic clock.
+    """
+
     rows: list[Example]
-    wanted: OutputSpec
-    is_abandoned: Callable[[], Awaitable[bool]]
+    spec: OutputSpec
+    is_disconnected: Callable[[], Awaitable[bool]]
     outcome: "asyncio.Future[Outcome]" = field(default_factory=asyncio.Future)
-    since: float = field(default_factory=time.monotonic)
+    queued_at: float = field(default_factory=time.monotonic)
 
     @property
-    def way(self) -> Options:
-        """Abstaining comes after the model, so requests that differ only in that can share a batch."""
-        return replace(self.wanted.options, min_confidence=0.0)
+    def model_options(self) -> Options:
+        """The options that the model runs with. Jobs whose options are equal can share a batch.
+
+        `min_confidence` is left out, because abstaining comes after the model.
+        """
+        return replace(self.spec.options, min_confidence=0.0)
 
 
 class Batcher:
-    """Takes no more once `most_requests` wait, or `most_rows`."""
+    """A queue of requests for the model. It takes no more once `max_requests` requests or `max_rows` rows wait."""
 
-    def __init__(self, model: Predictor, most_requests: int, most_rows: int, metrics: Metrics) -> None:
-        self._model, self._most_requests, self._most_rows, self._metrics = model, most_requests, most_rows, metrics
-        self._thread = ThreadPoolExecutor(1)
+    def __init__(self, model: Predictor, max_requests: int, max_rows: int, metrics: Metrics) -> None:
+        self._model = model
+        self._max_requests = max_requests
+        self._max_rows = max_rows
+        self._metrics = metrics
+        self._model_thread = ThreadPoolExecutor(1)
         self._waiting: list[_Job] = []
-        self._draining: asyncio.Task[None] | None = None
+        self._drain_task: asyncio.Task[None] | None = None
 
     def check_room(self) -> None:
-        if len(self._waiting) >= self._most_requests or sum(len(job.rows) for job in self._waiting) >= self._most_rows:
+        """Raise a `Refusal` if the queue is full."""
+        if len(self._waiting) >= self._max_requests:
+            raise Refusal(503, BUSY)
+        if sum(len(job.rows) for job in self._waiting) >= self._max_rows:
             raise Refusal(503, BUSY)
 
     async def answer(
-        self, rows: list[Example], wanted: OutputSpec, is_abandoned: Callable[[], Awaitable[bool]]
+        self, rows: list[Example], spec: OutputSpec, is_disconnected: Callable[[], Awaitable[bool]]
     ) -> list[Cells]:
+        """Queue a request's rows, and return their answers or raise a `Refusal`."""
         self.check_room()
-        self._waiting.append(job := _Job(rows, wanted, is_abandoned))
-        if self._draining is None or self._draining.done():
-            self._draining = asyncio.create_task(self._drain())
-        if isinstance(outcome := await asyncio.shield(job.outcome), Refusal):
+        job = _Job(rows, spec, is_disconnected)
+        self._waiting.append(job)
+        if self._drain_task is None or self._drain_task.done():
+            self._drain_task = asyncio.create_task(self._drain())
+        outcome = await asyncio.shield(job.outcome)
+        if isinstance(outcome, Refusal):
             raise outcome
         return outcome
 
     async def _drain(self) -> None:
+        """Run one batch after another until no job waits."""
         while self._waiting:
-            if not (jobs := [job for job in self._next_batch() if await self._is_awaited(job)]):
+            jobs = await _drop_disconnected(self._take_batch())
+            if not jobs:
                 continue
-            outcomes = await asyncio.wrap_future(self._thread.submit(self._run, jobs))
+            outcomes = await asyncio.wrap_future(self._model_thread.submit(self._run, jobs))
             for job, outcome in zip(jobs, outcomes, strict=True):
                 job.outcome.set_result(outcome)
 
-    async def _is_awaited(self, job: _Job) -> bool:
-        """A client that has given up gets no work done."""
-        if time.monotonic() - job.since > _PATIENCE and await job.is_abandoned():
-            job.outcome.set_result(Refusal(499, "The client went away."))
-        return not job.outcome.done()
-
-    def _next_batch(self) -> list[_Job]:
-        """The oldest request, and those that ask in the same way while there is room."""
-        first, *later = self._waiting
-        jobs, self._waiting, room, way = [first], [], self._model.batch_size - len(first.rows), first.way
-        for job in later:
-            shares = len(job.rows) <= room and job.way == way
-            (jobs if shares else self._waiting).append(job)
-            room -= len(job.rows) * shares
-        return jobs
+    def _take_batch(self) -> list[_Job]:
+        """Take the oldest job off the queue, with each later job that has the same options and fits in the batch."""
+        oldest, *later_jobs = self._waiting
+        options = oldest.model_options
+        free_rows = self._model.batch_size - len(oldest.rows)
+        batch = [oldest]
+        self._waiting = []
+        for job in later_jobs:
+            if len(job.rows) <= free_rows and job.model_options == options:
+                batch.append(job)
+                free_rows -= len(job.rows)
+            else:
+                self._waiting.append(job)
+        return batch
 
     def _run(self, jobs: Sequence[_Job]) -> list[Outcome]:
-        """One request's failure is not another's: a batch that fails is run again, a request at a time."""
+        """Return each job's outcome. A batch that fails is run again a job at a time, so that no job fails another."""
         try:
             with muted():  # a notice may quote a text
-                rows = [_readable(row) for job in jobs for row in job.rows]
-                batches = chunks(rows, self._model.batch_size)
-                answers = iter([one for batch in batches for one in self._model.answer(batch, jobs[0].way)])
-                return [self._shown(list(islice(answers, len(job.rows))), job.wanted) for job in jobs]
+                return self._run_together(jobs)
         except Exception as error:  # the server outlives whatever a model raises
-            return [self._run([job])[0] for job in jobs] if jobs[1:] else [_failure(error)]
+            if len(jobs) > 1:
+                return [self._run([job])[0] for job in jobs]
+            return [_log_failure(error)]
 
-    def _shown(self, answers: list[Prediction], wanted: OutputSpec) -> Outcome:
+    def _run_together(self, jobs: Sequence[_Job]) -> list[Outcome]:
+        """Put all the jobs' rows through the model, and hand each job its share of the predictions."""
+        rows = [_with_image_read(row) for job in jobs for row in job.rows]
+        predictions: list[Prediction] = []
+        for batch in chunks(rows, self._model.batch_size):  # a single request may be larger than a batch
+            predictions += self._model.answer(batch, jobs[0].model_options)
+
+        remaining = iter(predictions)
+        outcomes = []
+        for job in jobs:
+            job_predictions = list(islice(remaining, len(job.rows)))
+            outcomes.append(self._to_outcome(job_predictions, job.spec))
+        return outcomes
+
+    def _to_outcome(self, predictions: list[Prediction], spec: OutputSpec) -> Outcome:
+        """Apply a request's `min_confidence`, keep the columns that it asked for, and count its rows."""
         try:
-            shown = wanted.shown(answers)
+            answers = spec.shown(predictions)
         except TextpareError as error:
             return Refusal(422, f"min_confidence: {error}")
-        self._metrics.count_answers(answers, shown)
-        return shown
+        self._metrics.count_answers(predictions, answers)
+        return answers
 
 
-def _readable(row: Example) -> Example:
+async def _drop_disconnected(jobs: list[_Job]) -> list[_Job]:
+    """Refuse the jobs whose clients have left, so that no work is done for them, and return the others."""
+    for job in jobs:
+        waited = time.monotonic() - job.queued_at
+        if waited > _PATIENCE and await job.is_disconnected():
+            job.outcome.set_result(Refusal(499, "The client went away."))
+    return [job for job in jobs if not job.outcome.done()]
+
+
+def _with_image_read(row: Example) -> Example:
     return row if row.image is None else replace(row, image=read_image(row.image))
 
 
-def _failure(error: Exception) -> Refusal:
-    """The log gets where it failed, and never the error's message, which may quote a text."""
+def _log_failure(error: Exception) -> Refusal:
+    """Log a failure of the model, and return the refusal for its client.
+
+    The log gets where it failed, and never the error's message, which may quote a text.
+    """
     if isinstance(error, TextpareError):
         logger.error("A request could not be answered. Its client was told why.")
         return Refusal(503, str(error))
-    logger.error(
-        "A request failed with %s:\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
-    )
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    logger.error("A request failed with %s:\n%s", type(error).__name__, frames)
     return Refusal(500, "The model failed on this request. The server's log says where.")

@@ -12,17 +12,23 @@ from textpare.data.formats.nested import cell_at
 from textpare.data.reader import row_input
 from textpare.errors import TextpareError
 
+# A refusal names at most so many wrong fields, and cuts each name to this length, since the client chose it.
+_MAX_FIELD_ERRORS = 5
+_MAX_FIELD_NAME_LENGTH = 60
+
 
 class Refusal(Exception):
     """A request that gets no predictions, with the HTTP status and the reason that it gets instead."""
 
     def __init__(self, status: int, detail: str) -> None:
         super().__init__(detail)
-        self.status, self.detail = status, detail
+        self.status = status
+        self.detail = detail
 
 
+# The names and docstrings of these four classes are published in the OpenAPI description.
 class Query(BaseModel):
-    """An option that is left out is as `serve` was started."""
+    """An option that is left out has the value that `serve` was started with."""
 
     model_config = ConfigDict(strict=True, extra="forbid")
 
@@ -54,17 +60,19 @@ class Problem(BaseModel):
 
 
 def query_schema(columns: Columns, defaults: dict[str, Any], max_texts: int) -> dict[str, Any]:
-    """`Query`, as this server takes it."""
-    schema, example = Query.model_json_schema(), ["A text.", "Another."] if columns.pair else "A text."
+    """Return `Query`'s JSON schema, with this server's defaults and limit, and the form of its model's rows."""
+    schema = Query.model_json_schema()
     for name, value in defaults.items():
         schema["properties"][name]["default"] = value
-    schema["properties"]["texts"] |= {"description": f"Each is {_row_form(columns)}.", "maxItems": max_texts}
-    return schema | {"examples": [{"texts": ["iVBORw0KGgo…" if columns.image else example]}]}
+    schema["properties"]["texts"] |= {"description": f"Each is {_describe_item(columns)}.", "maxItems": max_texts}
+    schema["examples"] = [{"texts": [_example_item(columns)]}]
+    return schema
 
 
-def parse(body: bytes) -> Query:
+def parse_query(body: bytes) -> Query:
+    """Return the query in a request's body, or raise a `Refusal` that says what is wrong with it."""
     try:
-        fields = json.loads(body)  # pydantic's own parser refuses half an emoji, which `predict` takes
+        fields = json.loads(body)  # pydantic's parser refuses a lone surrogate (half an emoji), which `predict` takes
     except (ValueError, RecursionError) as error:
         cause = str(error) if isinstance(error, json.JSONDecodeError) else "it cannot be decoded"
         raise Refusal(400, f'body: not JSON ({cause}). Send {{"texts": ["…"]}}.') from error
@@ -73,48 +81,78 @@ def parse(body: bytes) -> Query:
     try:
         return Query.model_validate(fields)
     except ValidationError as error:
-        faults = (f"{str(one['loc'][0] if one['loc'] else 'body')[:60]}: {one['msg']}." for one in error.errors()[:5])
-        raise Refusal(422, " ".join(faults)) from error
+        raise Refusal(422, _describe_field_errors(error)) from error
 
 
-def rows_of(items: list[Any], columns: Columns) -> list[Example]:
-    """An image's bytes are still as they were sent."""
+def parse_rows(items: list[Any], columns: Columns) -> list[Example]:
+    """Return a row for each item of a query's `texts`. An image's row holds its file's bytes, not yet read."""
     rows = []
-    for place, item in enumerate(items):
+    for index, item in enumerate(items):
         try:
-            rows.append(_image(item) if columns.image else _texts(item, columns))
+            rows.append(_image_row(item) if columns.image else _text_row(item, columns))
         except (ValueError, TypeError, RecursionError, TextpareError) as error:
-            raise Refusal(422, f"texts[{place}]: must be {_row_form(columns)}.") from error
+            raise Refusal(422, f"texts[{index}]: must be {_describe_item(columns)}.") from error
     return rows
 
 
-def _image(item: Any) -> Example:
-    """Never a path or a link, which would be the server's to follow."""
+def _image_row(item: Any) -> Example:
+    """Decode an image in base64, or a `data:` URL. No path or link is taken, which the server would have to follow."""
     if not isinstance(item, str | None):
         raise TypeError
-    return Example("", image=base64.b64decode("".join((item or "").split(";base64,")[-1].split()), validate=True))
+    after_url_prefix = (item or "").split(";base64,")[-1]
+    without_whitespace = "".join(after_url_prefix.split())
+    return Example("", image=base64.b64decode(without_whitespace, validate=True))
 
 
-def _texts(item: Any, columns: Columns) -> Example:
+def _text_row(item: Any, columns: Columns) -> Example:
+    """Read a string, a pair of strings, or an object with the model's columns. A null is an empty text."""
     if isinstance(item, dict):
-        if not all(name in item or cell_at(item, name) is not None for name in _fields(columns)):
-            raise ValueError
+        for name in _text_columns(columns):
+            if name not in item and cell_at(item, name) is None:
+                raise ValueError
         return row_input(item, columns)
-    if not columns.pair and isinstance(item, str | None):
-        return Example(item or "")
-    parts = [None, None] if item is None else item
-    if columns.pair and isinstance(parts, list) and all(isinstance(part, str | None) for part in parts):
-        first, second = parts
-        return Example(first or "", None, second or "")
-    raise TypeError
+    if columns.pair:
+        return _pair_row(item)
+    if not isinstance(item, str | None):
+        raise TypeError
+    return Example(item or "")
 
 
-def _fields(columns: Columns) -> list[str]:
-    return [*columns.text, *filter(None, [columns.pair])]
+def _pair_row(item: Any) -> Example:
+    texts = [None, None] if item is None else item
+    if not isinstance(texts, list) or not all(isinstance(text, str | None) for text in texts):
+        raise TypeError
+    first, second = texts  # a ValueError unless there are two
+    return Example(first or "", text_pair=second or "")
 
 
-def _row_form(columns: Columns) -> str:
+def _text_columns(columns: Columns) -> list[str]:
+    names = list(columns.text)
+    if columns.pair:
+        names.append(columns.pair)
+    return names
+
+
+def _describe_item(columns: Columns) -> str:
+    """Say in words what each item of `texts` must be."""
     if columns.image:
         return "an image file in base64"
-    fields = " and ".join(map(repr, _fields(columns)))
-    return f"{'a list of two strings' if columns.pair else 'a string'}, or an object with {fields}"
+    plain_form = "a list of two strings" if columns.pair else "a string"
+    column_names = " and ".join(map(repr, _text_columns(columns)))
+    return f"{plain_form}, or an object with {column_names}"
+
+
+def _example_item(columns: Columns) -> str | list[str]:
+    if columns.image:
+        return "iVBORw0KGgo…"
+    if columns.pair:
+        return ["A text.", "Another."]
+    return "A text."
+
+
+def _describe_field_errors(error: ValidationError) -> str:
+    sentences = []
+    for field_error in error.errors()[:_MAX_FIELD_ERRORS]:
+        field_name = str(field_error["loc"][0]) if field_error["loc"] else "body"
+        sentences.append(f"{field_name[:_MAX_FIELD_NAME_LENGTH]}: {field_error['msg']}.")
+    return " ".join(sentences)

@@ -1,16 +1,25 @@
-"""What `serve` was told, in a form that reaches its worker processes."""
+"""The settings of `serve`, in a form that reaches its worker processes."""
 
 import os
 from dataclasses import dataclass, field
 from typing import Any
 
-TOKEN = "TEXTPARE_TOKEN"
-METRICS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+TOKEN_VARIABLE = "TEXTPARE_TOKEN"
+METRICS_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
 
 @dataclass(frozen=True)
 class Settings:
-    """`defaults` are `predict`'s options, for a request that leaves them out. The limits are each worker's."""
+    """The model to serve, and the limits, which hold for each worker process by itself.
+
+    Attributes:
+        run: The model's folder, as `--run` takes it.
+        defaults: `predict`'s options, for a request that leaves them out.
+        locations: Where to find what the model names but does not hold, as in `textpare.load`.
+        max_bytes: The largest body of a request.
+        max_texts: The most texts in a request.
+        max_waiting: The most requests that may wait for the model.
+    """
 
     run: str
     defaults: dict[str, Any]
@@ -21,4 +30,5 @@ class Settings:
 
 
 def bearer_token() -> str:
-    return os.environ.get(TOKEN, "").strip()
+    """Return the token that requests must bring, or "" if they need none."""
+    return os.environ.get(TOKEN_VARIABLE, "").strip()
