@@ -4,7 +4,7 @@ import re
 
 from textpare.context.recipe import Recipe
 
-ALWAYS = ("evidence", "head", "head+tail")
+ALWAYS = ("evidence", "head", "head+tail")  # the recipes that take part in every search
 
 # Tables 6 to 8, 10 and 11 have the same recipes. Here they stand in the order of Table 10.
 _PAPER = """
@@ -86,6 +86,9 @@ LISTS = {"paper": _PAPER.split(), "paper_imdb": _PAPER_IMDB.split()}
 
 
 def parse_recipes(text: str) -> list[str]:
-    """Recipes and names of lists, with commas between them."""
-    named = [recipe for item in re.split(r"\s*,\s*", text.strip()) for recipe in LISTS.get(item, [item])]
-    return list(dict.fromkeys(str(Recipe.parse(recipe)) for recipe in named))
+    """Return the distinct recipes in `text`, which has recipes and names of `LISTS` with commas between them."""
+    recipes = []
+    for item in re.split(r"\s*,\s*", text.strip()):
+        recipes += LISTS.get(item, [item])
+    normalized = [str(Recipe.parse(recipe)) for recipe in recipes]
+    return list(dict.fromkeys(normalized))

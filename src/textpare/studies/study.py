@@ -1,11 +1,10 @@
-"""Running a list of fits: each once, several at a time, and on past any that fails."""
+"""Running a list of fits: each once, several at a time, and going on past any that fails."""
 
 import threading
 import time
-from collections.abc import Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from collections.abc import Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 import optuna
@@ -15,37 +14,40 @@ from textpare.notices import inform
 from textpare.runs.run_folder import RunFolder
 from textpare.storage import read_json, remove
 from textpare.studies.process import LOG, RUNGS, TrialProcess, worker_environments
-from textpare.studies.trial_queue import BEAT_SECONDS, ETA, TrialQueue, beat, covers_cell
+from textpare.studies.trial_queue import HEARTBEAT_SECONDS, REDUCTION_FACTOR, TrialQueue, covers_cell, send_heartbeat
+from textpare.studies.trials import Cell
 
-
-@dataclass(frozen=True)
-class Cell:
-    """One fit. `key` changes with anything that could change its result; `command` writes into `folder`. Halving
-    never stops one that is `spared`."""
-
-    key: str
-    title: str
-    folder: Path
-    command: list[str]
-    spared: bool = False
+_IDLE_SECONDS = 1  # between an idle worker's looks at the trials that others are running
+_TERMINATE_SECONDS = 0.2  # between rounds of terminating the trials of a study that is stopping
+_CTRL_C_SECONDS = 0.2  # how long to wait for a Ctrl-C, which reaches a trial a moment before it reaches the study
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a cell's trial ended. `note` says when or why, for one that did not finish."""
+
     cell: Cell
     state: Literal["finished", "stopped", "failed", "skipped"]
     note: str = ""
 
     @property
     def metrics(self) -> dict[str, float]:
-        """Empty also for a trial that finished in another machine's folder."""
+        """The trial's metrics. They are empty if it did not finish, or finished in another machine's folder."""
         path = RunFolder(self.cell.folder).metrics
         return read_json(path) if self.state == "finished" and path.is_file() else {}
 
 
 class Study:
-    """With `halving`, Optuna's successive halving stops trials at their rungs. With a `deadline`, on the monotonic
-    clock, a trial starts only if one as long as the longest so far would end in time, or if there is no result yet."""
+    """Runs cells as trials. Each worker is a thread that claims a cell, runs its process, and takes the next.
+
+    Args:
+        claims: The record of the trials, which other processes and machines may share.
+        group: The W&B group of the trials' runs.
+        workers: How many trials run at a time. By default that is one on each GPU, or one without any.
+        halving: Whether Optuna's successive halving may stop trials at their rungs.
+        deadline: A time on the monotonic clock. A trial starts only if one as long as the longest so far would end
+            by then, or if there is no result yet.
+    """
 
     def __init__(
         self,
@@ -56,109 +58,163 @@ class Study:
         halving: bool = False,
         deadline: float | None = None,
     ) -> None:
-        self.claims, self.deadline = claims, deadline
-        shared = {"WANDB_RUN_GROUP": group, "WANDB_JOB_TYPE": "trial", RUNGS: "1" if halving else ""}
-        self._environments = [shared | own for own in worker_environments(workers)]
-        # A trial that failed before this study was opened gets another try.
-        self._first_number = len(claims.study.get_trials(deepcopy=False))
+        self._queue = claims
+        self._deadline = deadline
+        common_environment = {"WANDB_RUN_GROUP": group, "WANDB_JOB_TYPE": "trial", RUNGS: "1" if halving else ""}
+        self._environments = [common_environment | environment for environment in worker_environments(workers)]
+        self._earlier_trial_count = len(self._queue.study.get_trials(deepcopy=False))
         self._running: dict[optuna.Trial, TrialProcess] = {}
-        self._lock, self._stop = threading.Lock(), threading.Event()
+        self._claim_lock = threading.Lock()
+        self._stopping = threading.Event()
 
     def run(self, cells: Sequence[Cell]) -> list[Outcome]:
-        """Return when every cell has ended, here or with another worker, or has no time left."""
+        """Return each cell's outcome, once every cell has ended, here or in another process, or has no time left."""
         with ThreadPoolExecutor(len(self._environments)) as threads:
             workers = [threads.submit(self._work, cells, environment) for environment in self._environments]
             try:
-                while True:
-                    done, busy = wait(workers, BEAT_SECONDS, FIRST_EXCEPTION)
-                    for worker in done:
-                        worker.result()
-                    if not busy:
-                        break
-                    for trial in list(self._running):
-                        beat(trial)
+                self._wait_for(workers)
             except BaseException:
-                self._stop.set()
-                while wait(workers, 0.2).not_done:
-                    for process in list(self._running.values()):
-                        process.interrupt()
+                self._interrupt(workers)
                 raise
-        latest = self.claims.latest()
-        return [_outcome(cell, latest.get(cell.key)) for cell in cells]
+        trial_by_cell = self._queue.latest()
+        return [_outcome(cell, trial_by_cell.get(cell.key)) for cell in cells]
 
-    def has_time(self) -> bool:
-        lengths = [trial.duration for trial in self.claims.study.get_trials(False, [TrialState.COMPLETE])]
-        if self.deadline is None or not (lengths or self._running):
-            return True
-        longest = max((length.total_seconds() for length in lengths if length), default=0)
-        return time.monotonic() + longest < self.deadline
+    def _wait_for(self, workers: list[Future[None]]) -> None:
+        """Send the running trials' heartbeats until the workers are done. A worker's error is raised at once."""
+        while True:
+            done, busy = wait(workers, HEARTBEAT_SECONDS, FIRST_EXCEPTION)
+            for worker in done:
+                worker.result()
+            if not busy:
+                return
+            for trial in list(self._running):
+                send_heartbeat(trial)
+
+    def _interrupt(self, workers: list[Future[None]]) -> None:
+        """Let no more trials start, and terminate the running ones until every worker has returned."""
+        self._stopping.set()
+        while wait(workers, _TERMINATE_SECONDS).not_done:
+            for process in list(self._running.values()):
+                process.interrupt()
 
     def _work(self, cells: Sequence[Cell], environment: dict[str, str]) -> None:
-        while not self._stop.is_set():
-            with self._lock:
-                latest = self.claims.latest()
-                cell = next((cell for cell in cells if self._is_open(latest.get(cell.key))), None)
-                cell = cell if cell and self.has_time() else None
-                trial = cell and self.claims.claim(
-                    cell.key, {"title": cell.title, "folder": str(cell.folder.resolve())}
-                )
-                if cell and trial:
-                    self._running[trial] = TrialProcess(cell.command, cell.folder, environment)
-            if cell and trial:
-                self._run_trial(cell, trial, f"[{cells.index(cell) + 1}/{len(cells)}] " if cells[1:] else "")
-            elif not cell:
-                others = (latest[one.key] for one in cells if one.key in latest)
-                if not any(other.state == TrialState.RUNNING and covers_cell(other) for other in others):
+        """Run one cell after another, until none is left to start and none is running with another worker."""
+        while not self._stopping.is_set():
+            with self._claim_lock:
+                trial_by_cell = self._queue.latest()
+                cell = self._next_cell(cells, trial_by_cell)
+                trial = None if cell is None else self._claim(cell, environment)
+            if cell is None:
+                if not _any_running(cells, trial_by_cell):
                     return
-                self._stop.wait(1)  # if that worker dies, its cell opens again
+                self._stopping.wait(_IDLE_SECONDS)  # if another worker dies, its cell needs a trial again
+            elif trial is not None:
+                self._run_trial(cell, trial, _progress_label(cell, cells))
 
-    def _is_open(self, trial: FrozenTrial | None) -> bool:
-        if trial is not None and trial.state == TrialState.FAIL:
-            return trial.number < self._first_number or not trial.user_attrs["note"]
-        return trial is None or not covers_cell(trial)
+    def _next_cell(self, cells: Sequence[Cell], trial_by_cell: Mapping[str, FrozenTrial]) -> Cell | None:
+        """Return the first cell that needs a trial, or None if there is none or no time for one."""
+        for cell in cells:
+            if self._needs_trial(trial_by_cell.get(cell.key)):
+                return cell if self._has_time() else None
+        return None
 
-    def _run_trial(self, cell: Cell, trial: optuna.Trial, counter: str) -> None:
-        process, start, dropped = self._running[trial], time.monotonic(), ""
+    def _needs_trial(self, latest_trial: FrozenTrial | None) -> bool:
+        """Return whether a cell should be run, going by its latest trial."""
+        if latest_trial is None:
+            return True
+        if latest_trial.state == TrialState.FAIL:
+            # A cell gets another try if it failed before this study was opened, or was only interrupted.
+            return latest_trial.number < self._earlier_trial_count or not latest_trial.user_attrs["note"]
+        return not covers_cell(latest_trial)
 
-        def judge(rung: int, share: float, loss: float) -> bool:
-            nonlocal dropped
-            trial.report(loss, ETA**rung)
-            behind = trial.should_prune()  # perhaps only of trials that fail later, so first there must be a result
-            if behind and not cell.spared and self.claims.study.get_trials(False, [TrialState.COMPLETE]):
-                dropped = f"at {share:.0%} of its steps"
-            return not dropped
+    def _has_time(self) -> bool:
+        """Return whether a trial as long as the longest so far would end before the deadline."""
+        if self._deadline is None:
+            return True
+        completed = self._queue.completed()
+        if not completed and not self._running:  # there must be one result, however late
+            return True
+        longest_seconds = max((trial.duration.total_seconds() for trial in completed if trial.duration), default=0)
+        return time.monotonic() + longest_seconds < self._deadline
+
+    def _claim(self, cell: Cell, environment: dict[str, str]) -> optuna.Trial | None:
+        """Claim the cell and count it as running. Return None if another process claimed it first."""
+        trial = self._queue.claim(cell.key, {"title": cell.title, "folder": str(cell.folder.resolve())})
+        if trial is not None:
+            self._running[trial] = TrialProcess(cell.command, cell.folder, environment)
+        return trial
+
+    def _run_trial(self, cell: Cell, trial: optuna.Trial, label: str) -> None:
+        """Run a claimed trial's process, then record how it ended and tell the user."""
+        process = self._running[trial]
+        run = RunFolder(cell.folder)
+        start = time.monotonic()
+        stopped_at = ""
+
+        def on_rung(rung: int, share: float, loss: float) -> bool:
+            nonlocal stopped_at
+            trial.report(loss, REDUCTION_FACTOR**rung)
+            if self._should_stop(cell, trial):
+                stopped_at = f"at {share:.0%} of its steps"
+            return not stopped_at
 
         try:
             if not process.finished:
-                inform(f"{counter}{cell.title}: running; its log is {cell.folder / LOG}")
-            process.run(judge)
+                inform(f"{label}: running; its log is {cell.folder / LOG}")
+            process.run(on_rung)
         finally:
             del self._running[trial]
+
         if process.finished:
-            loss = _loss(read_json(RunFolder(cell.folder).metrics))
-            self.claims.close(trial, TrialState.COMPLETE, loss=loss)
+            self._queue.close(trial, TrialState.COMPLETE, loss=_loss(read_json(run.metrics)))
             result = f"finished in {time.monotonic() - start:.0f} s"
-        elif dropped:
-            self.claims.close(trial, TrialState.PRUNED, dropped)
-            result = f"stopped {dropped}"
-        else:  # Ctrl-C reaches the trial a moment before us. An interrupted trial has no note, and stays open.
-            interrupted = self._stop.wait(0.2)
-            self.claims.close(trial, TrialState.FAIL, "" if interrupted else process.failure)
-            result = "interrupted" if interrupted else f"failed: {process.failure}"
-        if process.finished or dropped:
-            remove(RunFolder(cell.folder).checkpoints)  # of no more use, and twice the size of the model
-        inform(f"{counter}{cell.title}: {result}")
+        elif stopped_at:
+            self._queue.close(trial, TrialState.PRUNED, stopped_at)
+            result = f"stopped {stopped_at}"
+        elif self._stopping.wait(_CTRL_C_SECONDS):
+            self._queue.close(trial, TrialState.FAIL, note="")  # with an empty note, its cell still needs a trial
+            result = "interrupted"
+        else:
+            self._queue.close(trial, TrialState.FAIL, process.failure)
+            result = f"failed: {process.failure}"
+        if process.finished or stopped_at:
+            remove(run.checkpoints)  # of no more use, and twice the size of the model
+        inform(f"{label}: {result}")
+
+    def _should_stop(self, cell: Cell, trial: optuna.Trial) -> bool:
+        """Return whether successive halving stops the trial at the rung that it has just reported."""
+        is_behind = trial.should_prune()  # also records the rung, so it is called for every trial
+        if not is_behind or not cell.prunable:
+            return False
+        # The trials that are ahead of it may yet fail, so none is stopped until there is a result.
+        return bool(self._queue.completed())
+
+
+def _any_running(cells: Sequence[Cell], trial_by_cell: Mapping[str, FrozenTrial]) -> bool:
+    """Return whether a worker that is alive is running one of the cells."""
+    trials = [trial_by_cell[cell.key] for cell in cells if cell.key in trial_by_cell]
+    return any(trial.state == TrialState.RUNNING and covers_cell(trial) for trial in trials)
+
+
+def _progress_label(cell: Cell, cells: Sequence[Cell]) -> str:
+    """Return the cell's title, after a count such as `[2/7]` if there are several cells."""
+    if len(cells) == 1:
+        return cell.title
+    return f"[{cells.index(cell) + 1}/{len(cells)}] {cell.title}"
 
 
 def _loss(metrics: dict[str, float]) -> float:
-    """The trial's value for Optuna's own tools. A method without validation rows has none."""
-    return 1 - metrics["val/macro_f1"] if "val/macro_f1" in metrics else metrics.get("val/mse", float("inf"))
+    """Return a trial's value for Optuna's own tools. It is infinite for a method without validation rows."""
+    if "val/macro_f1" in metrics:
+        return 1 - metrics["val/macro_f1"]
+    return metrics.get("val/mse", float("inf"))
 
 
-def _outcome(cell: Cell, trial: FrozenTrial | None) -> Outcome:
-    note = trial.user_attrs.get("note", "") if trial else ""
-    if trial and trial.state == TrialState.COMPLETE and covers_cell(trial):
-        return Outcome(cell, "finished")
-    if trial and note:
-        return Outcome(cell, "stopped" if trial.state == TrialState.PRUNED else "failed", note)
+def _outcome(cell: Cell, latest_trial: FrozenTrial | None) -> Outcome:
+    if latest_trial is not None:
+        if latest_trial.state == TrialState.COMPLETE and covers_cell(latest_trial):
+            return Outcome(cell, "finished")
+        note = latest_trial.user_attrs.get("note", "")
+        if note:
+            return Outcome(cell, "stopped" if latest_trial.state == TrialState.PRUNED else "failed", note)
     return Outcome(cell, "skipped", "for lack of time")

@@ -1,4 +1,9 @@
-"""Who runs which trial, kept in an Optuna study that several processes and machines can share."""
+"""The record of which worker runs which trial, in an Optuna study that several processes and machines can share.
+
+A cell is one fit that a study asks for, and is known here by its key. Each attempt at a cell is an Optuna trial, whose
+user attributes name the cell (`cell`) and its worker (`host`, `pid`, `born` for when that process started, and `beat`
+for its last heartbeat). A trial that was closed also has a `note`, which says why if it failed or was stopped.
+"""
 
 import socket
 import time
@@ -15,85 +20,112 @@ from optuna.trial import FrozenTrial, TrialState
 from textpare.errors import TextpareError, first_line
 from textpare.runs.run_folder import RunFolder
 
-BEAT_SECONDS = 60
-_SILENT_SECONDS = 600
-ETA = 3
+HEARTBEAT_SECONDS = 60  # how often a worker marks its running trials as alive
+REDUCTION_FACTOR = 3  # successive halving lets the best third of the trials go on at each rung
+_SILENT_SECONDS = 600  # after so long without a heartbeat, a worker on another machine is taken for dead
+_START_TIME_TOLERANCE = 2  # seconds: a process whose start time differs by more has only reused the worker's id
+_OPEN_ATTEMPTS = 3  # two workers that start together may both create a database's tables, which fails for one
+_RETRY_SECONDS = 0.5
 
 
 class TrialQueue:
-    """A cell belongs to the lowest-numbered trial that still stands for it, so claiming needs no lock of ours."""
+    """Lets workers claim cells, so that each is run once.
+
+    A cell belongs to the lowest-numbered trial that covers it (see `covers_cell`), so claiming needs no lock of ours.
+    """
 
     def __init__(self, name: str, storage: str | Path) -> None:
-        """`storage` is a database's URL, or a journal file."""
+        """Open or create the study `name`. `storage` is a database's URL, or the path of a journal file."""
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=ETA)
-        for attempt in range(3):  # two workers that start together may both create a database's tables
+        pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=REDUCTION_FACTOR)
+        for attempt in range(1, _OPEN_ATTEMPTS + 1):
             try:
-                self._storage = _open(storage)
+                self._storage = _open_storage(storage)
                 self.study = optuna.create_study(
                     storage=self._storage, study_name=name, direction="minimize", pruner=pruner, load_if_exists=True
                 )
                 break
             except Exception as error:  # each database driver has its own errors
-                if attempt == 2:
+                if attempt == _OPEN_ATTEMPTS:
                     raise TextpareError(
                         f"Cannot open the study's storage ({first_line(error.__cause__ or error)}). Check --storage."
                     ) from error
-                time.sleep(0.5)
-        self._id = self._storage.get_study_id_from_name(name)
+                time.sleep(_RETRY_SECONDS)
+        self._study_id = self._storage.get_study_id_from_name(name)
 
     def latest(self) -> dict[str, FrozenTrial]:
-        """For each cell, the trial that stands for it, or else its last failure."""
-        found: dict[str, FrozenTrial] = {}
+        """Return, by cell key, the first trial that covers the cell, or else the last attempt at it."""
+        trial_by_cell: dict[str, FrozenTrial] = {}
         for trial in self.study.get_trials(deepcopy=False):
+            if _lost_its_claim(trial):
+                continue
             cell = trial.user_attrs.get("cell", "")
-            gave_way = trial.state == TrialState.FAIL and "note" not in trial.user_attrs
-            if not gave_way and not (cell in found and covers_cell(found[cell])):
-                found[cell] = trial
-        return found
+            if cell not in trial_by_cell or not covers_cell(trial_by_cell[cell]):
+                trial_by_cell[cell] = trial
+        return trial_by_cell
+
+    def completed(self) -> list[FrozenTrial]:
+        """Return the trials that ran to their end."""
+        return self.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
 
     def claim(self, cell: str, attributes: Mapping[str, Any]) -> optuna.Trial | None:
-        """A running trial for the cell, unless another worker was first."""
-        me = psutil.Process()
-        worker = {"host": socket.gethostname(), "pid": me.pid, "born": me.create_time(), "beat": time.time()}
+        """Return a new running trial for the cell, or None if another worker claimed it first."""
+        process = psutil.Process()
+        worker = {"host": socket.gethostname(), "pid": process.pid, "born": process.create_time(), "beat": time.time()}
         template = optuna.trial.create_trial(
             state=TrialState.RUNNING, user_attrs={"cell": cell, **worker, **attributes}
         )
-        trial = optuna.Trial(self.study, self._storage.create_new_trial(self._id, template))
+        trial_id = self._storage.create_new_trial(self._study_id, template)
+        trial = optuna.Trial(self.study, trial_id)
         if self.latest()[cell].number == trial.number:
             return trial
-        self.study.tell(trial, state=TrialState.FAIL)
+        self.study.tell(trial, state=TrialState.FAIL)  # without a note, which marks a lost claim
         return None
 
     def close(self, trial: optuna.Trial, state: TrialState, note: str = "", loss: float | None = None) -> None:
+        """Record how a trial ended."""
         trial.set_user_attr("note", note)
         self.study.tell(trial, loss, state)
 
 
-def beat(trial: optuna.Trial) -> None:
+def send_heartbeat(trial: optuna.Trial) -> None:
+    """Tell other machines that the trial's worker is alive. A trial that has just ended is left as it is."""
     with suppress(optuna.exceptions.UpdateFinishedTrialError):
         trial.set_user_attr("beat", time.time())
 
 
 def covers_cell(trial: FrozenTrial) -> bool:
-    """Whether the trial's cell needs no new trial: it has a result, or a worker that is alive."""
-    worker = trial.user_attrs
-    here = worker.get("host") == socket.gethostname()
-    if trial.state == TrialState.COMPLETE:  # deleting a trial's folder asks for it again
-        return not here or RunFolder(Path(worker["folder"])).finished
-    if trial.state != TrialState.RUNNING:
-        return trial.state == TrialState.PRUNED
-    if not here:
-        return time.time() - worker.get("beat", 0) < _SILENT_SECONDS
+    """Return whether the trial's cell needs no new trial: it finished, was stopped, or has a worker that is alive."""
+    attributes = trial.user_attrs
+    on_this_machine = attributes.get("host") == socket.gethostname()
+    if trial.state == TrialState.COMPLETE:
+        # Deleting a trial's folder asks for it again. Another machine's folder cannot be checked.
+        return not on_this_machine or RunFolder(Path(attributes["folder"])).finished
+    if trial.state == TrialState.RUNNING:
+        if on_this_machine:
+            return _worker_is_alive(attributes)
+        return time.time() - attributes.get("beat", 0) < _SILENT_SECONDS
+    return trial.state == TrialState.PRUNED
+
+
+def _worker_is_alive(attributes: Mapping[str, Any]) -> bool:
+    """Return whether the process on this machine that claimed a trial is still running."""
     try:
-        process = psutil.Process(worker["pid"])
-        return abs(process.create_time() - worker["born"]) < 2 and process.status() != psutil.STATUS_ZOMBIE
+        process = psutil.Process(attributes["pid"])
+        is_same_process = abs(process.create_time() - attributes["born"]) < _START_TIME_TOLERANCE
+        return is_same_process and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
 
 
-def _open(storage: str | Path) -> optuna.storages.BaseStorage:
+def _lost_its_claim(trial: FrozenTrial) -> bool:
+    """Return whether the trial never ran, because another worker had claimed its cell first."""
+    return trial.state == TrialState.FAIL and "note" not in trial.user_attrs
+
+
+def _open_storage(storage: str | Path) -> optuna.storages.BaseStorage:
     if isinstance(storage, str):
         return optuna.storages.RDBStorage(storage)
     storage.parent.mkdir(parents=True, exist_ok=True)
-    return optuna.storages.JournalStorage(JournalFileBackend(str(storage), JournalFileOpenLock(str(storage))))
+    backend = JournalFileBackend(str(storage), JournalFileOpenLock(str(storage)))
+    return optuna.storages.JournalStorage(backend)
