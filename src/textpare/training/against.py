@@ -1,7 +1,9 @@
-"""Two models on the same rows."""
+"""Comparing two models on the same rows, for `--against`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,64 +19,98 @@ from textpare.tasks.metrics import resample, with_interval
 from textpare.tasks.predictor import Predictor
 from textpare.tasks.task import Task
 
-AGAINST = "against"
+AGAINST = "against"  # names the other model in metric keys and in the file of disagreements
+_DISAGREEMENT_COLUMNS = ("text", "text_pair", "label", "prediction", AGAINST, "right")
 
 
 @dataclass(frozen=True)
 class Rival:
-    """Another model's answers, in this one's spelling of the labels."""
+    """The other model in a comparison.
+
+    Attributes:
+        answers: Its answer for each row, with the labels spelled as the evaluated model spells them.
+    """
 
     answers: list[object]
 
     @classmethod
     def of(cls, other: Predictor, rows: Sequence[Example], labels: Sequence[str]) -> "Rival":
-        own = {label_key(label): label for label in labels}
-        names = {label: own.get(label_key(label), label) for label in other.labels}
-        found = (
-            one.prediction
-            for batch in chunks(progress(rows, "The other model"), other.batch_size)
-            for one in other.answer(batch)
-        )
-        return cls(
-            [
-                [names[tag] for tag in one]
-                if isinstance(one, list)
-                else names.get(one, one)
-                if isinstance(one, str)
-                else one
-                for one in found
-            ]
-        )
+        """Have the `other` model answer the rows. `labels` are the evaluated model's."""
+        label_by_key = {label_key(label): label for label in labels}
+        spellings = {label: label_by_key.get(label_key(label), label) for label in other.labels}
+        answers = []
+        for batch in chunks(progress(rows, "The other model"), other.batch_size):
+            for prediction in other.answer(batch):
+                answers.append(_respell(prediction.prediction, spellings))
+        return cls(answers)
 
     def compared(
         self, task: Task, rows: Sequence[Example], predictions: Sequence[Prediction], results: RunFolder
     ) -> dict[str, float]:
-        """Each label's difference in F1, and the rows that only one model has right, which are written down."""
-        labels, own = [row.label for row in rows], [one.prediction for one in predictions]
-        right, other_right = task.is_right(labels, own), task.is_right(labels, self.answers)
-        columns = dict.fromkeys(("text", "text_pair", "label", "prediction", AGAINST, "right"))
-        with open_writer(results.disagreements, columns) as write:
-            for at in np.flatnonzero(right != other_right).tolist():
-                cells = (
-                    rows[at].text,
-                    rows[at].text_pair,
-                    labels[at],
-                    own[at],
-                    self.answers[at],
-                    "prediction" if right[at] else AGAINST,
-                )
-                write([dict(zip(columns, cells, strict=True))])
+        """Compare the evaluated model's `predictions` with this model's answers.
+
+        The rows that only one model has right are written into `results`. The metrics that are returned count those
+        rows, and give each label's difference in F1.
+        """
+        labels = [row.label for row in rows]
+        model_answers = [prediction.prediction for prediction in predictions]
+        model_right = task.is_right(labels, model_answers)
+        rival_right = task.is_right(labels, self.answers)
+        self._write_disagreements(results.disagreements, rows, model_answers, model_right, rival_right)
         metrics = {
-            f"{AGAINST}/only_this_right": float((right & ~other_right).sum()),
-            f"{AGAINST}/only_other_right": float((other_right & ~right).sum()),
+            f"{AGAINST}/only_this_right": float((model_right & ~rival_right).sum()),
+            f"{AGAINST}/only_other_right": float((rival_right & ~model_right).sum()),
         }
         if task.labels:
-            ours, theirs = (f1_by_label(task.labels, labels, answers) for answers in (own, self.answers))
-            gains = resample(
-                {"": lambda places: ours(places) - theirs(places)}, len(rows), [row.group_key for row in rows]
-            )[""]
-            for name, gain, resampled in zip(
-                task.labels, (ours(every := np.arange(len(rows))) - theirs(every)).tolist(), gains, strict=True
-            ):
-                metrics |= with_interval(f"{AGAINST}/class/{name}/f1", gain, resampled)
+            metrics |= self._f1_gains(task.labels, rows, model_answers)
         return metrics
+
+    def _write_disagreements(
+        self,
+        path: Path,
+        rows: Sequence[Example],
+        model_answers: Sequence[object],
+        model_right: np.ndarray,
+        rival_right: np.ndarray,
+    ) -> None:
+        """Write the rows that only one model has right. Both masks have the shape (rows,)."""
+        with open_writer(path, dict.fromkeys(_DISAGREEMENT_COLUMNS)) as write:
+            for index in np.flatnonzero(model_right != rival_right).tolist():
+                row = rows[index]
+                cells = {
+                    "text": row.text,
+                    "text_pair": row.text_pair,
+                    "label": row.label,
+                    "prediction": model_answers[index],
+                    AGAINST: self.answers[index],
+                    "right": "prediction" if model_right[index] else AGAINST,
+                }
+                write([cells])
+
+    def _f1_gains(
+        self, label_names: Sequence[str], rows: Sequence[Example], model_answers: Sequence[object]
+    ) -> dict[str, float]:
+        """Return, for each label, the evaluated model's F1 minus this model's, with a bootstrap interval."""
+        labels = [row.label for row in rows]
+        model_f1 = f1_by_label(label_names, labels, model_answers)
+        rival_f1 = f1_by_label(label_names, labels, self.answers)
+
+        def gains_on(row_indices: np.ndarray) -> Any:  # an array of the shape (labels,), which `resample` takes too
+            return model_f1(row_indices) - rival_f1(row_indices)
+
+        group_keys = [row.group_key for row in rows]
+        resampled_gains = resample({"gains": gains_on}, len(rows), group_keys)["gains"]  # (labels, resamples)
+        gains = gains_on(np.arange(len(rows))).tolist()
+        metrics: dict[str, float] = {}
+        for name, gain, resampled in zip(label_names, gains, resampled_gains, strict=True):
+            metrics |= with_interval(f"{AGAINST}/class/{name}/f1", gain, resampled)
+        return metrics
+
+
+def _respell(answer: object, spellings: Mapping[str, str]) -> object:
+    """Return a label or a list of tags in its other spelling. Any other answer is returned as it is."""
+    if isinstance(answer, list):
+        return [spellings[tag] for tag in answer]
+    if isinstance(answer, str):
+        return spellings.get(answer, answer)
+    return answer

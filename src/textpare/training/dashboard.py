@@ -4,6 +4,7 @@ from typing import Any
 
 from textpare.errors import TextpareError, first_line, require
 
+# These name the logged metrics `time/<phase>_s` and `memory/gpu_<kind>_mb`.
 PHASES = (
     "teacher",
     "embedding",
@@ -16,10 +17,11 @@ PHASES = (
     "validation",
     "test",
 )
-_GPU = ("allocated", "reserved", "nvml_device", "nvml_process")
+_GPU_MEMORY_KINDS = ("allocated", "reserved", "nvml_device", "nvml_process")
 
 
 def dashboard(entity: str, project: str) -> Any:
+    """Return the dashboard as a W&B workspace, which is not yet saved."""
     try:
         import wandb_workspaces.reports.v2 as panels
         import wandb_workspaces.workspaces as workspaces
@@ -29,12 +31,12 @@ def dashboard(entity: str, project: str) -> Any:
     def over_time(title: str, *metrics: str) -> Any:
         return panels.LinePlot(title=title, x="time/elapsed_s", y=list(metrics))
 
-    def against(title: str, quality: str, cost: str) -> Any:
+    def scatter(title: str, quality: str, cost: str) -> Any:
         return panels.ScatterPlot(title=title, x=panels.SummaryMetric(cost), y=panels.SummaryMetric(quality))
 
-    sections = {
+    panels_by_section = {
         "Memory": [
-            over_time("GPU memory (MiB)", *(f"memory/gpu_{name}_mb" for name in _GPU)),
+            over_time("GPU memory (MiB)", *(f"memory/gpu_{kind}_mb" for kind in _GPU_MEMORY_KINDS)),
             over_time("Process memory (MiB)", "memory/rss_mb"),
             panels.BarPlot(title="Peaks (MiB)", metrics=["memory/peak_gpu_reserved_mb", "memory/peak_rss_mb"]),
         ],
@@ -43,19 +45,19 @@ def dashboard(entity: str, project: str) -> Any:
             panels.BarPlot(title="Seconds in all", metrics=["time/total_s"]),
         ],
         "Quality against cost": [
-            against("Macro-F1 against seconds", "test/macro_f1", "time/total_s"),
-            against("Macro-F1 against GPU memory", "test/macro_f1", "memory/peak_gpu_reserved_mb"),
-            against("Accuracy against LLM tokens", "test/accuracy", "llm/prompt_tokens"),
-            panels.BarPlot(title="Against the linear baseline", metrics=["test/macro_f1", "baseline/linear/macro_f1"]),
+            scatter("Macro-F1 against seconds", "test/macro_f1", "time/total_s"),
+            scatter("Macro-F1 against GPU memory", "test/macro_f1", "memory/peak_gpu_reserved_mb"),
+            scatter("Accuracy against LLM tokens", "test/accuracy", "llm/prompt_tokens"),
+            panels.BarPlot(title="Against the TF-IDF baseline", metrics=["test/macro_f1", "baseline/linear/macro_f1"]),
             panels.LinePlot(title="Loss", x="trainer/global_step", y=["train/loss", "val/loss"]),
         ],
     }
-    shown = [workspaces.Section(name=name, panels=plots, is_open=True) for name, plots in sections.items()]
-    return workspaces.Workspace(entity=entity, project=project, name="textpare", sections=shown)
+    sections = [workspaces.Section(name=name, panels=plots, is_open=True) for name, plots in panels_by_section.items()]
+    return workspaces.Workspace(entity=entity, project=project, name="textpare", sections=sections)
 
 
 def save_dashboard(target: str) -> str:
-    """Returns its address."""
+    """Save the dashboard in the W&B project `ENTITY/PROJECT`, and return its URL."""
     entity, _, project = target.partition("/")
     require(entity and project, "--dashboard takes ENTITY/PROJECT, such as my-team/textpare.")
     workspace = dashboard(entity, project)

@@ -1,4 +1,4 @@
-"""The flags of a preset, spelled as users type them."""
+"""The help text that lists a preset's flags, spelled as users type them."""
 
 import inspect
 import json
@@ -8,27 +8,43 @@ from typing import Any
 from jsonargparse import ArgumentParser
 from lightning import Trainer
 
-
-def described_flags(prefix: str, owner: type) -> dict[str, str]:
-    """Each argument of the class, its parents' included, with what their docstrings say of it."""
-    parser = ArgumentParser(add_help=False)
-    parser.add_class_arguments(owner, prefix)
-    return {f"--{one.dest}": one.help or "" for one in parser._actions if one.dest.startswith(f"{prefix}.")}
+_LINE_WIDTH = 100
 
 
 def flag_help(config: dict[str, Any], owners: dict[str, type]) -> str:
-    """`owners` are the classes behind `data` and `model`, and `config` has their values in this preset."""
+    """Return the `data` and `model` flags with their values and descriptions, and then the `trainer` flags' names.
+
+    Args:
+        config: The preset's values.
+        owners: The class whose arguments are the flags, for each of `data` and `model`.
+    """
     lines = []
     for prefix, owner in owners.items():
         lines.append(f"{prefix} ({owner.__name__}):")
-        for flag, description in described_flags(prefix, owner).items():
-            value = config[prefix]["init_args"].get(flag.partition(".")[2])
-            lines.append(f"  {flag} {value if isinstance(value, str) else json.dumps(value, default=str)}")
-            lines += _indented(description, 6)
+        for name, description in _argument_descriptions(prefix, owner).items():
+            value = config[prefix]["init_args"].get(name)
+            value_text = value if isinstance(value, str) else json.dumps(value, default=str)
+            lines.append(f"  --{prefix}.{name} {value_text}")
+            lines += _wrap(description, indent=6)
         lines.append("")
-    trainer = [f"--trainer.{name}" for name in inspect.signature(Trainer).parameters]
-    return "\n".join([*lines, "trainer (see Lightning's documentation):", *_indented(" ".join(trainer), 2)])
+    trainer_flags = [f"--trainer.{name}" for name in inspect.signature(Trainer).parameters]
+    lines.append("trainer (see Lightning's documentation):")
+    lines += _wrap(" ".join(trainer_flags), indent=2)
+    return "\n".join(lines)
 
 
-def _indented(text: str, spaces: int) -> list[str]:
-    return textwrap.wrap(text, 100, initial_indent=" " * spaces, subsequent_indent=" " * spaces, break_on_hyphens=False)
+def _argument_descriptions(prefix: str, owner: type) -> dict[str, str]:
+    """Return what the docstrings say of each argument of a class, its parents' included, by the argument's name."""
+    parser = ArgumentParser(add_help=False)
+    parser.add_class_arguments(owner, prefix)
+    descriptions = {}
+    for action in parser._actions:
+        if action.dest.startswith(f"{prefix}."):
+            name = action.dest.removeprefix(f"{prefix}.")
+            descriptions[name] = action.help or ""
+    return descriptions
+
+
+def _wrap(text: str, indent: int) -> list[str]:
+    margin = " " * indent
+    return textwrap.wrap(text, _LINE_WIDTH, initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False)

@@ -1,4 +1,4 @@
-"""Who started this process: the user, or SLURM's srun as one task of several."""
+"""Training under SLURM, where this process may run alone or be one of several tasks that srun started."""
 
 import os
 from typing import Any
@@ -10,16 +10,29 @@ from textpare.notices import srun_tasks
 
 
 def cluster_plugins(settings: dict[str, Any]) -> Any:
-    """Lightning takes any SLURM job for one that srun spread out, though a batch script runs only once."""
-    if settings.get("plugins") or not SLURMEnvironment.detect() or srun_tasks() > 1 or "RANK" in os.environ:
-        return settings.get("plugins")
-    return [LightningEnvironment()]
+    """Return the Trainer's `plugins`, given the `--trainer` flags.
+
+    Lightning takes any SLURM job for one whose processes srun started, though a batch script runs only once. In that
+    case it is given its ordinary environment, in which it starts the processes itself.
+    """
+    user_plugins = settings.get("plugins")
+    if user_plugins or not SLURMEnvironment.detect():
+        return user_plugins
+    started_by_launcher = srun_tasks() > 1 or "RANK" in os.environ
+    return user_plugins if started_by_launcher else [LightningEnvironment()]
 
 
 def check_tasks(settings: dict[str, Any]) -> None:
-    devices = len(settings["devices"]) if isinstance(settings["devices"], list) else settings["devices"]
+    """Raise if srun started several tasks, and not one for each device that the `--trainer` flags ask for."""
+    devices = settings["devices"]
+    if isinstance(devices, list):
+        devices = len(devices)
+    task_count = srun_tasks()
+    is_count = str(devices).isdecimal()  # and not, say, `auto`
+    if task_count == 1 or not is_count:
+        return
     require(
-        srun_tasks() == 1 or not str(devices).isdecimal() or srun_tasks() == int(devices) * settings["num_nodes"],
-        f"srun started {srun_tasks()} tasks, and --trainer.devices times --trainer.num_nodes is "
+        task_count == int(devices) * settings["num_nodes"],
+        f"srun started {task_count} tasks, and --trainer.devices times --trainer.num_nodes is "
         f"{devices} times {settings['num_nodes']}. Make them equal, or pass --ntasks 1 to srun.",
     )

@@ -15,59 +15,64 @@ from textpare.notices import inform, is_first_process, warn
 from textpare.runs.run_folder import RunFolder
 from textpare.studies.process import Stopped
 
-_PATIENCE = 8  # seconds
+_PATIENCE = 8  # seconds that an online W&B run has to start, before the run is logged offline instead
+_OFFLINE_START_SECONDS = 90  # the same limit for a run in any other mode, which has nothing to fall back on
+# Notices quote labels and cells, so the console's output stays on this machine, as do the code and the git state.
+_PRIVATE_SETTINGS: dict[str, Any] = {"console": "off", "save_code": False, "disable_git": True, "x_disable_meta": True}
 
 
 @contextmanager
 def open_loggers(run: RunFolder, name: str, chosen: Any = None) -> Iterator[list[Logger]]:
-    """`chosen` is `--trainer.logger`: false turns W&B off, and a user's own loggers take its place."""
+    """Yield a run's loggers, and save and finish them afterwards.
+
+    Args:
+        run: The folder that the logs go into.
+        name: The name of the W&B run.
+        chosen: The value of `--trainer.logger`. False turns W&B off, and a user's own loggers take its place.
+    """
     loggers: list[Logger] = [_csv_logger(run)]
     if chosen is None or chosen is True:
         loggers.append(_wandb_logger(run.path, name))
     elif chosen:
         loggers += chosen if isinstance(chosen, list) else [chosen]
-    status = 1
+    exit_code = 1
     try:
         yield loggers
-        status = 0
-    except Stopped:
-        status = 0
+        exit_code = 0
+    except Stopped:  # a trial that its search stopped has not failed
+        exit_code = 0
         raise
     finally:
         for logger in loggers:
             logger.save()
             if isinstance(logger, WandbLogger) and is_first_process():
-                logger.experiment.finish(status)  # or a second fit in this process would write to the same run
+                logger.experiment.finish(exit_code)  # or a second fit in this process would write to the same run
 
 
 def _csv_logger(run: RunFolder) -> CSVLogger:
-    """Lightning would write its file, whose columns name the labels, in the locale's encoding."""
+    """Return a logger that writes UTF-8. Its columns name the labels, and Lightning would use the locale's encoding."""
     logger = CSVLogger(run.path, name=run.logs.name)
     if is_first_process():
-        files = logger.experiment._fs = copy.copy(logger.experiment._fs)
-        files.open = partial(files.open, encoding="utf-8")
+        file_system = copy.copy(logger.experiment._fs)  # the original is shared with other writers
+        file_system.open = partial(file_system.open, encoding="utf-8")
+        logger.experiment._fs = file_system
     return logger
 
 
 def _wandb_logger(folder: Path, name: str) -> WandbLogger:
+    """Return a logger with a new W&B run, which is offline if the user is not logged in or W&B is out of reach."""
     import wandb
 
-    mode: Any = os.environ.get("WANDB_MODE", "online")
+    mode = os.environ.get("WANDB_MODE", "online")
     if mode == "online" and not wandb.login(prompt=False, verify=False):
         mode = "offline"
     if mode == "online":
         inform("Logging metrics and the config to W&B.")
-
-    def start(mode: Any) -> Any:
-        """Started here, so that a run which the caller has open stays the caller's. Notices quote labels and cells, so
-        the console stays here, as do the code and the git state."""
-        private: dict[str, Any] = {"console": "off", "save_code": False, "disable_git": True, "x_disable_meta": True}
-        settings = wandb.Settings(mode=mode, init_timeout=_PATIENCE if mode == "online" else 90, **private)
-        project = os.environ.get("WANDB_PROJECT", "textpare")
-        return wandb.init(project=project, name=name, dir=folder, reinit="create_new", settings=settings)
+    if not is_first_process():
+        return WandbLogger(experiment=None, offline=mode == "offline")
 
     try:
-        run = start(mode) if is_first_process() else None
+        wandb_run = _start_wandb_run(folder, name, mode)
     except wandb.Error as error:
         if mode != "online":
             raise
@@ -75,7 +80,17 @@ def _wandb_logger(folder: Path, name: str) -> WandbLogger:
             f"W&B is out of reach or refuses the key ({first_line(error)}). This run is logged offline, for `wandb "
             "sync`."
         )
-        run = start(mode := "offline")
-    if run is not None:
-        run.define_metric("*", step_metric="trainer/global_step")
-    return WandbLogger(experiment=run, offline=mode == "offline")
+        mode = "offline"
+        wandb_run = _start_wandb_run(folder, name, mode)
+    wandb_run.define_metric("*", step_metric="trainer/global_step")
+    return WandbLogger(experiment=wandb_run, offline=mode == "offline")
+
+
+def _start_wandb_run(folder: Path, name: str, mode: Any) -> Any:
+    """Start a new W&B run. Left to itself, Lightning would take over a run that the caller has open."""
+    import wandb
+
+    timeout = _PATIENCE if mode == "online" else _OFFLINE_START_SECONDS
+    settings = wandb.Settings(mode=mode, init_timeout=timeout, **_PRIVATE_SETTINGS)
+    project = os.environ.get("WANDB_PROJECT", "textpare")
+    return wandb.init(project=project, name=name, dir=folder, reinit="create_new", settings=settings)
