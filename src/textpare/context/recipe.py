@@ -11,9 +11,15 @@ EVIDENCE = "evidence"
 _WITHOUT_SPACY = {*CONTROLS, "tfidf", "rake", EVIDENCE}
 _FORMS = ", ".join([*SENTENCES, *(f"{name}:N" for name in COUNTED), EVIDENCE])
 
+# The paper's budgets.
+_FULL_TEXT_TOKENS = 512
+_MINIMIZED_TOKENS = 64
+
 
 @dataclass(frozen=True)
 class Part:
+    """A feature of a recipe, and how many of its words or phrases to keep, if it takes a count."""
+
     feature: str
     count: int | None = None
 
@@ -50,8 +56,9 @@ class Recipe:
         return str(self) if str(self) in CONTROLS else None
 
     def default_tokens(self, model_limit: int | None) -> int:
-        """The paper's budgets."""
-        return min(512 if self.control == "full" else 64, model_limit or 512)
+        """Return the paper's token budget for this recipe, or the model's limit if that is lower."""
+        tokens = _FULL_TEXT_TOKENS if self.control == "full" else _MINIMIZED_TOKENS
+        return min(tokens, model_limit or tokens)
 
     def __str__(self) -> str:
         return "+".join(map(str, self.parts))
