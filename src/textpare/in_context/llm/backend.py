@@ -1,21 +1,27 @@
-"""What textpare asks of an LLM, wherever it runs."""
+"""The interface to an LLM, wherever it runs: a request, a reply, and the protocol that a backend follows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-TOO_LONG = "prompt_too_long"
+TOO_LONG = "prompt_too_long"  # the status of a request that does not fit in the context window
 IMAGE = "\0"  # where a prompt shows its next image; no text in a prompt has this character
 
 
 @dataclass(frozen=True)
 class Request:
-    """One prompt, `context + question`, and what is wanted back. The context is the same for all of a row's steps.
+    """A prompt, and what is wanted back: either one of the allowed `answers`, or texts that the LLM writes freely.
 
-    Either it has allowed `answers`, of which `scored` asks for the log-probabilities whatever the backend's way of
-    answering; or the LLM `writes` that many texts of up to `tokens`. The first `draw` gives the likeliest texts, and
-    later ones are samples. `refused_before` marks one that a server has turned down already, so that its failure is
-    no news.
+    Attributes:
+        context: The start of the prompt. It is the same for all the questions about one row.
+        question: The rest of the prompt.
+        answers: The answers to choose from. Empty if the LLM is to write freely.
+        images: An image file's content for each `IMAGE` in the prompt.
+        scored: Ask for the answers' log-probabilities, even of a backend that is set to generate its replies.
+        writes: How many texts the LLM is to write. 0 if it is to choose an answer.
+        tokens: The most tokens that a written text may have.
+        draw: 0 asks for the likeliest texts. Each higher number asks for another random sample.
+        refused_before: A server has refused this request before, so another refusal is no sign of a failing server.
     """
 
     context: str
@@ -35,10 +41,16 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    """What an LLM gave back, or the status of its failure, with `text` as the detail.
+    """What an LLM gave back, or why the request failed. The response cache stores these fields by name.
 
-    `logprobs` has one for each allowed answer, where the backend can tell. `others` are the texts that were written
-    after the first, and `cut_off` those of all that ran into the limit on their tokens.
+    Attributes:
+        text: The first text that the LLM gave, or the details of the failure.
+        logprobs: A log-probability for each of the request's answers, if the backend can tell them.
+        prompt_tokens: How many tokens the LLM read.
+        completion_tokens: How many tokens it wrote, in all its texts.
+        error: The status of the failure, or None.
+        others: The texts after the first, if several were asked for.
+        cut_off: The texts that ran into the token limit. The first text can be among them.
     """
 
     text: str
@@ -50,22 +62,23 @@ class Reply:
     cut_off: list[str] = field(default_factory=list)
 
 
-OnReply = Callable[[int, Reply], None]
+OnReply = Callable[[int, Reply], None]  # takes the index of a request, and its reply
 
 
 class LLM(Protocol):
-    """A backend. It pickles as its settings: no weights, no connection, no key."""
+    """A backend that answers requests. It pickles as its settings: no weights, no connection, no API key."""
 
     on_server: bool
 
     @property
     def identity(self) -> dict[str, Any]:
-        """The model and every setting that can change its reply. No secret."""
+        """The model and every setting that can change its replies, for cache keys. It holds no secret."""
 
     def room(self, request: Request) -> int:
-        """The tokens that the context window has to spare; negative when the request does not fit."""
+        """Return the tokens that the context window has to spare, which is negative if the request does not fit."""
 
-    def count(self, text: str) -> int: ...
+    def count(self, text: str) -> int:
+        """Return the number of tokens in the text."""
 
     def answer(self, requests: Sequence[Request], on_reply: OnReply) -> None:
-        """Report each reply, with its request's place, as soon as it is there, so that an interrupt loses none."""
+        """Pass each reply to `on_reply` as soon as it is ready, in any order, so that an interrupt loses none."""

@@ -1,13 +1,17 @@
-"""The options of a chat request, and falling back from those that a server does not take."""
+"""The options of a chat request, and falling back from those that a server does not accept.
+
+An option, such as the limit on a reply's tokens, has one or more forms in which it can be sent. When a server rejects
+a form, the next one is tried. After the last, the option is left out.
+"""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from textpare.in_context.llm.backend import TOO_LONG, Request
 from textpare.in_context.llm.faults import Fault
 
-# Each option's forms, the best first, with the words by which an error names them. After the last it is left out.
+# Each option's forms, the best first. A form's pattern matches an error message that complains of it.
 _FORMS = {
     "logprobs": {"top_logprobs=20": r"logprob", "top_logprobs=5": r"logprob"},
     "response_format": {"schema": r"response_format|schema|grammar|structured"},
@@ -18,59 +22,99 @@ _FORMS = {
     },
     "n": {"n": r"(?<![\w\\/'’-])n\b|'n'|n_cmpl|slots"},
 }
-_A_CAP = re.compile(r"top_logprobs|logprobs.{0,60}\b\d{1,2}\b", re.IGNORECASE)
+# Matches an error that is about the number of top tokens, and not about log-probabilities as such.
+_TOP_TOKENS_LIMIT = re.compile(r"top_logprobs|logprobs.{0,60}\b\d{1,2}\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Terms:
-    """How many forms of each option have been given up."""
+class ChatOptions:
+    """The forms of the options that are still worth sending to a server.
 
-    given_up: dict[str, int] = field(default_factory=dict)
+    The methods' `wanted` is the set of options that one request would use if the server accepted them all.
 
-    def forms(self, wanted: set[str]) -> dict[str, str]:
-        left = {name: list(_FORMS[name])[self.given_up.get(name, 0) :] for name in sorted(wanted)}
-        return {name: forms[0] for name, forms in left.items() if forms}
+    Attributes:
+        rejected: For each option, how many of its forms have been given up, counted from the best.
+    """
 
-    def without(self, *names: str) -> "Terms":
-        return replace(self, given_up=self.given_up | {name: len(_FORMS[name]) for name in names})
+    rejected: dict[str, int] = field(default_factory=dict)
 
-    def after(self, fault: Fault, wanted: set[str], *, answered: bool) -> "Terms":
-        """What to offer next. The same terms mean that no option is what stands in the way."""
-        if not fault.from_server or fault.status == TOO_LONG or fault.of_the_row:
-            return self
-        sent = self.forms(wanted)
-        named = [name for name, form in sent.items() if re.search(_FORMS[name][form], fault.detail, re.IGNORECASE)]
-        if "logprobs" in named and not _A_CAP.search(fault.detail):
-            return self.without("logprobs")
-        if named or not fault.refused:
-            return replace(self, given_up=self.given_up | {name: self.given_up.get(name, 0) + 1 for name in named})
-        return self.without(*set(sent) & ({"n"} if answered else {"logprobs", "response_format", "n"}))
-
-    def joined(self, other: "Terms") -> "Terms":
-        names = {*self.given_up, *other.given_up}
-        return Terms({name: max(self.given_up.get(name, 0), other.given_up.get(name, 0)) for name in names})
-
-    def fields(self, wanted: set[str], request: Request, reply_tokens: int) -> dict[str, Any]:
-        schema = {
-            "type": "object",
-            "properties": {"answer": {"type": "string", "enum": list(request.answers)}},
-            "required": ["answer"],
-            "additionalProperties": False,
-        }
-        named_schema = {"name": "answer", "strict": True, "schema": schema}
-        by_form: dict[str, dict[str, Any]] = {
+    def request_fields(self, wanted: set[str], request: Request, reply_tokens: int) -> dict[str, Any]:
+        """Return the keyword arguments that send the wanted options to the chat completions API."""
+        fields_by_form: dict[str, dict[str, Any]] = {
             "top_logprobs=20": {"logprobs": True, "top_logprobs": 20},
             "top_logprobs=5": {"logprobs": True, "top_logprobs": 5},
-            "schema": {"response_format": {"type": "json_schema", "json_schema": named_schema}},
+            "schema": {"response_format": _response_format(request.answers)},
             "temperature": {"temperature": 1 if request.draw else 0},
             "n": {"n": request.writes},
             "max_tokens": {"max_tokens": reply_tokens},
             "max_completion_tokens": {"max_completion_tokens": reply_tokens},
         }
-        return {name: value for form in self.forms(wanted).values() for name, value in by_form[form].items()}
+        fields: dict[str, Any] = {}
+        for form in self._best_forms(wanted).values():
+            fields |= fields_by_form[form]
+        return fields
 
-    def lost_since(self, earlier: "Terms") -> list[str]:
-        now = self.forms(set(_FORMS))
-        return [
-            form if name in now else name for name, form in earlier.forms(set(_FORMS)).items() if now.get(name) != form
+    def after_fault(self, fault: Fault, wanted: set[str], *, server_has_answered: bool) -> "ChatOptions":
+        """Return the options to try next. They equal these if no option can be what caused the fault."""
+        if not fault.from_server or fault.status == TOO_LONG or fault.moderated:
+            return self
+
+        sent = self._best_forms(wanted)
+        blamed = [
+            option for option, form in sent.items() if re.search(_FORMS[option][form], fault.detail, re.IGNORECASE)
         ]
+        if "logprobs" in blamed and not _TOP_TOKENS_LIMIT.search(fault.detail):
+            return self.without("logprobs")
+        if blamed:
+            return self._with_next_forms(blamed)
+        if not fault.refused:
+            return self
+
+        # The server refused without naming an option, so guess. Once it has answered a request, only `n` is in doubt.
+        suspects = {"n"} if server_has_answered else {"logprobs", "response_format", "n"}
+        return self.without(*suspects.intersection(sent))
+
+    def without(self, *options: str) -> "ChatOptions":
+        """Return a copy that leaves these options out altogether."""
+        return ChatOptions(self.rejected | {option: len(_FORMS[option]) for option in options})
+
+    def merged_with(self, other: "ChatOptions") -> "ChatOptions":
+        """Return a copy that also gives up every form that `other` has given up."""
+        rejected = dict(self.rejected)
+        for option, count in other.rejected.items():
+            rejected[option] = max(count, rejected.get(option, 0))
+        return ChatOptions(rejected)
+
+    def lost_since(self, earlier: "ChatOptions") -> list[str]:
+        """Name what has been given up since `earlier`: a whole option, or only a form where another is left."""
+        current_forms = self._best_forms(set(_FORMS))
+        lost = []
+        for option, earlier_form in earlier._best_forms(set(_FORMS)).items():
+            if option not in current_forms:
+                lost.append(option)
+            elif current_forms[option] != earlier_form:
+                lost.append(earlier_form)
+        return lost
+
+    def _best_forms(self, wanted: set[str]) -> dict[str, str]:
+        """Map each wanted option to its best remaining form, leaving out an option that has none."""
+        best_forms = {}
+        for option in sorted(wanted):
+            remaining = list(_FORMS[option])[self.rejected.get(option, 0) :]
+            if remaining:
+                best_forms[option] = remaining[0]
+        return best_forms
+
+    def _with_next_forms(self, options: list[str]) -> "ChatOptions":
+        return ChatOptions(self.rejected | {option: self.rejected.get(option, 0) + 1 for option in options})
+
+
+def _response_format(answers: tuple[str, ...]) -> dict[str, Any]:
+    """Return the response format that allows only `{"answer": <one of the answers>}`."""
+    schema = {
+        "type": "object",
+        "properties": {"answer": {"type": "string", "enum": list(answers)}},
+        "required": ["answer"],
+        "additionalProperties": False,
+    }
+    return {"type": "json_schema", "json_schema": {"name": "answer", "strict": True, "schema": schema}}

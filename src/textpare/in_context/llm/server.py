@@ -1,6 +1,7 @@
 """A model behind an OpenAI-compatible server: OpenAI, vLLM, Ollama, llama.cpp."""
 
 import base64
+import math
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,20 +14,29 @@ from openai import OpenAI
 from textpare.data.formats.images import media_type
 from textpare.errors import TextpareError, require
 from textpare.in_context.llm.backend import IMAGE, TOO_LONG, OnReply, Reply, Request
-from textpare.in_context.llm.completions import ends_in_thought, read_completion
-from textpare.in_context.llm.faults import ERRORS, ErrorInBody, Fault, api_key, classify, refusal
-from textpare.in_context.llm.negotiation import Terms
+from textpare.in_context.llm.completions import is_cut_off_while_thinking, read_completion
+from textpare.in_context.llm.faults import REQUEST_ERRORS, ErrorInBody, Fault, api_key, classify, refusal_error
+from textpare.in_context.llm.negotiation import ChatOptions
 from textpare.in_context.llm.retrying import with_retries
 from textpare.notices import warn
 
-_FAILURES_IN_A_ROW = 20
+_MAX_FAILURES_IN_A_ROW = 20  # after this many the run stops, since every row seems to fail
+_BYTES_PER_TOKEN = 3.5  # on the low side, so that token counts come out on the high side
 _IMAGE_TOKENS = 300  # about what the large hosted models take for our 512 pixels
-_DEFAULT_CONTEXT = 4096  # Ollama's, which cuts a longer prompt without a word
+_SPARE_REPLY_TOKENS = 48  # what a reply may have beyond the longest answer
+_DEFAULT_CONTEXT_TOKENS = 4096  # Ollama's window; it cuts a longer prompt without saying so
 
 
 class ServerLLM:
-    """With `score`, asks for log-probabilities and a schema of the allowed answers, and does without what the server
-    refuses or ignores. With `generate`, asks for plain text. The key comes from OPENAI_API_KEY."""
+    """An LLM behind a server's chat completions API. The key comes from OPENAI_API_KEY.
+
+    With `answering="score"` it asks for log-probabilities and for a reply that follows a schema of the allowed
+    answers, and does without whatever the server refuses or ignores. With "generate" it asks for plain text.
+
+    Attributes:
+        backoff: The seconds to wait before the first retry of a failed request.
+        options: Which request options the server accepts, as far as it has shown.
+    """
 
     on_server = True
     backoff = 0.5
@@ -40,27 +50,34 @@ class ServerLLM:
         concurrency: int = 8,
         timeout: float = 120.0,
     ) -> None:
-        self.name, self.base_url = name, base_url.rstrip("/")
+        self.name = name
+        self.base_url = base_url.rstrip("/")
+        self.answering = answering
+        self.context_tokens = context_tokens or _DEFAULT_CONTEXT_TOKENS
+        self.concurrency = concurrency
+        self.timeout = timeout
         self.identity: dict[str, Any] = {"model": name, "server": self.base_url, "answering": answering}
-        self.context_tokens, self.concurrency, self.timeout = context_tokens or _DEFAULT_CONTEXT, concurrency, timeout
-        self.answering, self.terms = answering, Terms()
-        self._answered, self._failures, self._reported = False, 0, set[str]()
+        self.options = ChatOptions()
+        self._has_answered = False
+        self._failures_in_a_row = 0
+        self._reported_statuses: set[str] = set()
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         settings = (self.name, self.base_url, self.answering, self.context_tokens, self.concurrency, self.timeout)
-        return type(self), settings, {"terms": self.terms}
+        return type(self), settings, {"options": self.options}
 
     @cached_property
     def _client(self) -> Any:
-        # The client's own retries would repeat a request for which there is no quota, and wait out five timeouts.
         key = api_key() or "none"
         require(key.isascii() and key.isprintable(), "OPENAI_API_KEY has a character that no key has. Set it again.")
+        # The client's own retries would repeat a request for which there is no quota, and wait out five timeouts.
         return OpenAI(api_key=key, base_url=self.base_url, timeout=self.timeout, max_retries=0)
 
     def count(self, text: str) -> int:
-        """An estimate, on the high side: the server's tokenizer is not known."""
-        return -(-len(text.encode(errors="replace")) * 2 // 7) + _IMAGE_TOKENS * text.count(IMAGE)
+        """Estimate the text's tokens, on the high side: the server's tokenizer is not known."""
+        text_tokens = math.ceil(len(text.encode(errors="replace")) / _BYTES_PER_TOKEN)
+        return text_tokens + _IMAGE_TOKENS * text.count(IMAGE)
 
     def room(self, request: Request) -> int:
         return self.context_tokens - self.count(request.prompt) - self._reply_tokens(request)
@@ -68,98 +85,126 @@ class ServerLLM:
     def answer(self, requests: Sequence[Request], on_reply: OnReply) -> None:
         stop = threading.Event()
 
-        def work(place: int) -> None:
+        def answer_request(index: int) -> None:
+            if stop.is_set():
+                return
             try:
-                if not stop.is_set():
-                    reply = self._call(requests[place], stop)
-                    with self._lock:
-                        on_reply(place, reply)
+                reply = self._reply_to(requests[index], stop)
+                with self._lock:
+                    on_reply(index, reply)
             except Exception:
                 stop.set()
                 raise
 
-        places = list(range(len(requests)))
-        if not self._answered:  # alone, to learn what the server takes before many requests are refused for it
-            work(places.pop(0))
+        indices = list(range(len(requests)))
+        if not self._has_answered:
+            # The first request goes alone, to learn which options the server accepts before many are refused.
+            answer_request(indices.pop(0))
         with ThreadPool(self.concurrency) as pool:  # its threads are daemons, so Ctrl-C waits for no hung request
             try:
-                pool.map(work, places, chunksize=1)
+                pool.map(answer_request, indices, chunksize=1)
             finally:
                 stop.set()
 
-    def _call(self, request: Request, stop: threading.Event) -> Reply:
-        outcome = with_retries(lambda: self._negotiate(request), self.backoff, stop)
-        return outcome if isinstance(outcome, Reply) else self._failed(outcome, request)
+    def _reply_to(self, request: Request, stop: threading.Event) -> Reply:
+        """Return the server's reply or, if the request keeps failing, a reply that carries the fault's status."""
+        outcome = with_retries(lambda: self._send_with_fallbacks(request), self.backoff, stop)
+        if isinstance(outcome, Reply):
+            return outcome
+        self._record_failure(outcome, request)
+        return Reply(outcome.detail, error=outcome.status)
 
-    def _negotiate(self, request: Request) -> Reply | Fault:
-        """Send the request on plainer and plainer terms, until none of them is what stands in its way."""
-        terms, wanted = self.terms, self._wanted(request)
+    def _send_with_fallbacks(self, request: Request) -> Reply | Fault:
+        """Send the request with fewer and fewer options, until it succeeds or no option can be the cause."""
+        options = self.options
+        wanted = self._wanted_options(request)
         while True:
-            outcome = self._send(request, terms.fields(wanted, request, self._reply_tokens(request)))
+            fields = options.request_fields(wanted, request, self._reply_tokens(request))
+            outcome = self._send(request, fields)
             if isinstance(outcome, Fault):
-                plainer = terms.after(outcome, wanted, answered=self._answered)
-            elif ends_in_thought(outcome, request):
-                plainer, outcome = terms.without("max_tokens"), replace(outcome, error="cut_off")
+                next_options = options.after_fault(outcome, wanted, server_has_answered=self._has_answered)
+            elif is_cut_off_while_thinking(outcome, request):
+                next_options = options.without("max_tokens")
+                outcome = replace(outcome, error="cut_off")
             else:
-                self._succeeded(terms)
+                self._record_success(options)
                 return outcome
-            if plainer == terms:
+            if next_options == options:
                 return outcome
-            terms = plainer
+            options = next_options
 
     def _send(self, request: Request, fields: dict[str, Any]) -> Reply | Fault:
         failure: Exception
         try:
-            messages = [{"role": "user", "content": _content(request)}]
+            messages = [{"role": "user", "content": _message_content(request)}]
             response = self._client.chat.completions.create(model=self.name, messages=messages, **fields)
-            if not (stated := getattr(response, "error", None)):
+            error_in_body = getattr(response, "error", None)
+            if not error_in_body:
                 return read_completion(response, request)
-            failure = ErrorInBody(stated)
-        except ERRORS as error:
+            failure = ErrorInBody(error_in_body)
+        except REQUEST_ERRORS as error:
             failure = error
         return classify(failure, self.base_url)  # outside the handler, so that no traceback quotes the key
 
-    def _wanted(self, request: Request) -> set[str]:
+    def _wanted_options(self, request: Request) -> set[str]:
+        """Return the options that the request would use if the server accepted them all."""
         wanted = {"temperature", "max_tokens"}
         if request.writes:
-            return wanted | {"n"} if request.draw and request.writes > 1 else wanted
-        return wanted | {"logprobs", "response_format"} if self.answering == "score" or request.scored else wanted
+            if request.draw and request.writes > 1:
+                wanted.add("n")
+        elif self.answering == "score" or request.scored:
+            wanted |= {"logprobs", "response_format"}
+        return wanted
 
-    def _succeeded(self, terms: Terms) -> None:
+    def _record_success(self, options: ChatOptions) -> None:
+        """Keep the options that worked for later requests, and warn of those that had to be given up."""
         with self._lock:
-            if lost := (terms := terms.joined(self.terms)).lost_since(self.terms):
+            options = options.merged_with(self.options)  # another thread may have given up others meanwhile
+            lost = options.lost_since(self.options)
+            if lost:
                 warn(f"The server does not work with {' and '.join(lost)}, so textpare does without.")
-            self.terms, self._answered, self._failures = terms, True, 0
+            self.options = options
+            self._has_answered = True
+            self._failures_in_a_row = 0
 
-    def _failed(self, fault: Fault, request: Request) -> Reply:
-        """Flag the row, unless it looks as if every row would fail."""
-        if fault.status in ("connection_failed", "bad_response") and not self._answered:
-            raise TextpareError(f"No LLM server answers at {self.base_url}: {fault.detail}. Check --data.base_url.")
-        if fault.status == "http_403" and not self._answered and not fault.of_the_row:
-            raise refusal(self.base_url, fault.detail)
-        if fault.status != TOO_LONG and not (fault.refused and request.refused_before):
+    def _record_failure(self, fault: Fault, request: Request) -> None:
+        """Count a failed request and warn of its status once. Raise if it looks as if every row would fail."""
+        if not self._has_answered:
+            if fault.status in ("connection_failed", "bad_response"):
+                raise TextpareError(f"No LLM server answers at {self.base_url}: {fault.detail}. Check --data.base_url.")
+            if fault.status == "http_403" and not fault.moderated:
+                raise refusal_error(self.base_url, fault.detail)
+        if fault.status == TOO_LONG:  # the caller shortens the prompt and asks again
+            return
+
+        refused_again = fault.refused and request.refused_before
+        if not refused_again:
             with self._lock:
-                self._failures += 1
+                self._failures_in_a_row += 1
             require(
-                self._failures < _FAILURES_IN_A_ROW,
-                f"{self._failures} requests in a row failed at {self.base_url}, the last with {fault.detail} Finished "
-                "calls are cached: repeat the command to resume.",
+                self._failures_in_a_row < _MAX_FAILURES_IN_A_ROW,
+                f"{self._failures_in_a_row} requests in a row failed at {self.base_url}, the last with {fault.detail} "
+                "Finished calls are cached: repeat the command to resume.",
             )
-        if fault.status not in self._reported and fault.status != TOO_LONG:
-            self._reported.add(fault.status)
+        if fault.status not in self._reported_statuses:
+            self._reported_statuses.add(fault.status)
             warn(f"A row gets the status {fault.status}, and a fallback answer: {fault.detail}")
-        return Reply(fault.detail, error=fault.status)
 
     def _reply_tokens(self, request: Request) -> int:
-        return request.tokens or 48 + max(map(self.count, request.answers))
+        """Return the most tokens that the reply may have."""
+        if request.tokens:
+            return request.tokens
+        return max(self.count(answer) for answer in request.answers) + _SPARE_REPLY_TOKENS
 
 
-def _content(request: Request) -> str | list[dict[str, Any]]:
+def _message_content(request: Request) -> str | list[dict[str, Any]]:
+    """Return the prompt as a chat message's content: plain text, or texts and images in turn."""
     if not request.images:
         return request.prompt
-    first, *pieces = request.prompt.split(IMAGE)
-    parts: list[dict[str, Any]] = [{"type": "text", "text": first}]
-    for image, text in zip(request.images, pieces, strict=True):
+    first_text, *texts_after_images = request.prompt.split(IMAGE)
+    parts: list[dict[str, Any]] = [{"type": "text", "text": first_text}]
+    for image, text in zip(request.images, texts_after_images, strict=True):
         url = f"data:{media_type(image)};base64,{base64.b64encode(image).decode()}"
-        parts += [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": text}]
+        parts.append({"type": "image_url", "image_url": {"url": url}})
+        parts.append({"type": "text", "text": text})
     return parts

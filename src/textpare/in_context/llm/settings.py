@@ -10,6 +10,19 @@ from textpare.in_context.llm.backend import LLM
 
 @dataclass(frozen=True)
 class LLMSettings:
+    """The settings from which a backend is opened. A saved model stores these fields by name.
+
+    Attributes:
+        name: A Hugging Face model's id or folder, or the model's name on the server.
+        base_url: The address of an OpenAI-compatible server. Without one, the model runs in this process.
+        answering: "score" uses the allowed answers' log-probabilities; "generate" has the LLM write a reply to parse.
+        context_tokens: The context window to stay within. By default the backend chooses it.
+        concurrency: How many requests a server gets at once, or a local model's batch size.
+        timeout: The seconds to wait for a server's reply.
+        images: The rows are images, so a local model must be a vision-language model.
+        chat_template: Use a local text model's chat template, if it has one.
+    """
+
     name: str
     base_url: str | None = None
     answering: Literal["score", "generate"] = "score"
@@ -22,19 +35,16 @@ class LLMSettings:
     def __post_init__(self) -> None:
         if not self.base_url:
             return
-        try:
-            address = urlsplit(self.base_url)
-            valid = address.scheme in ("http", "https") and address.hostname and address.port != 0
-        except ValueError:
-            valid = False
-        require(valid, "--data.base_url must be like http://localhost:8080/v1.")
+        require(_is_http_url(self.base_url), "--data.base_url must be like http://localhost:8080/v1.")
         require(self.timeout > 0, "--data.timeout must be more than 0.")
+        address = urlsplit(self.base_url)
         require(
             "@" not in address.netloc and not address.query,
             "--data.base_url is saved with the run, so it may hold no credentials. Put the key in OPENAI_API_KEY.",
         )
 
     def open(self) -> LLM:
+        """Return the backend. It loads no weights and opens no connection until it is used."""
         if self.base_url:
             from textpare.in_context.llm.server import ServerLLM
 
@@ -44,6 +54,13 @@ class LLMSettings:
         from textpare.in_context.llm.local import LocalLLM
         from textpare.in_context.llm.vision import VisionLLM
 
-        return (VisionLLM if self.images else LocalLLM)(
-            self.name, self.answering, self.context_tokens, self.concurrency, self.chat_template
-        )
+        backend_class = VisionLLM if self.images else LocalLLM
+        return backend_class(self.name, self.answering, self.context_tokens, self.concurrency, self.chat_template)
+
+
+def _is_http_url(url: str) -> bool:
+    try:
+        address = urlsplit(url)
+        return address.scheme in ("http", "https") and bool(address.hostname) and address.port != 0
+    except ValueError:  # reading a port that is no number raises too
+        return False
