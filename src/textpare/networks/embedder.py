@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -17,43 +17,46 @@ from textpare.data.example import Example
 from textpare.data.formats.images import open_image
 from textpare.data.streaming import chunks
 from textpare.errors import require
-from textpare.networks.device import Batches, best_device, chosen_accelerator, is_bf16_cpu, placed
+from textpare.networks.device import best_device, chosen_accelerator, is_bf16_cpu
 from textpare.networks.encoder import pad
+from textpare.networks.memory import AdaptiveBatcher, move_to_device
+from textpare.networks.pooling import pool_to_unit_vectors
 from textpare.networks.pretrained import from_pretrained, load_tokenizer, model_version, position_limit
 from textpare.notices import progress
 from textpare.storage import digest, read_json
 from textpare.text.cleaning import bounded, clean
 
-_MAX_TOKENS = 256
+_MAX_TOKENS = 256  # how much of a text is embedded
+_MAX_CHARACTERS = 40 * _MAX_TOKENS  # how much of a text is cleaned and tokenized to get those tokens
+_BATCH_SIZE = 32
+_TOKENIZER_BATCH_SIZE = 1024  # how many texts are tokenized at once to measure their lengths
+_BLANK_IMAGE_SIZE = (32, 32)  # of the black image that stands in for a missing one
+
+# Our name for each pooling other than the mean, and its name in sentence-transformers' files.
 _POOLINGS = {"cls": "cls_token", "last": "lasttoken", "max": "max_tokens", "weightedmean": "weightedmean_tokens"}
 
 
 class Embedder:
-    """Loads its model by name on first use, and again after pickling. The `prefix` goes before every text."""
+    """Turns texts into unit vectors. It loads its model by name on first use, and again after pickling.
+
+    Attributes:
+        name: A Hugging Face model's id or folder.
+        pooling: How the tokens' vectors become one: "mean", "weightedmean", "max", "cls" or "last".
+        prefix: What is put before every text.
+    """
 
     def __init__(self, name: str, pooling: str = "mean", prefix: str = "") -> None:
-        self.name, self.pooling, self.prefix = name, pooling, prefix
-        self._accelerator, self._batches = chosen_accelerator(), Batches(32, name)
+        self.name = name
+        self.pooling = pooling
+        self.prefix = prefix
+        self._accelerator = chosen_accelerator()
+        self._batcher = AdaptiveBatcher(_BATCH_SIZE, name)
 
     @classmethod
     def as_published(cls, name: str) -> Self:
-        """With the pooling and the prefix of its sentence-transformers files. Rows are compared with rows, for which
-        a retrieval model takes its query's prefix on both sides."""
-        from_pretrained(AutoConfig, name)  # which names a model that is not there
-        modes, settings = (
-            _stated(name, file) for file in ("1_Pooling/config.json", "config_sentence_transformers.json")
-        )
-        pooling = next(
-            (
-                mode
-                for mode in _POOLINGS
-                if modes.get(f"pooling_mode_{_POOLINGS[mode]}") or modes.get("pooling_mode") in (mode, _POOLINGS[mode])
-            ),
-            "mean",
-        )
-        return cls(
-            name, pooling, (settings.get("prompts") or {}).get(settings.get("default_prompt_name") or "query") or ""
-        )
+        """Return an embedder with the pooling and the prefix that the model's sentence-transformers files state."""
+        from_pretrained(AutoConfig, name)  # for its error, if there is no such model
+        return cls(name, _published_pooling(name), _published_prefix(name))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.name, self.pooling, self.prefix)
@@ -65,108 +68,171 @@ class Embedder:
     @cached_property
     def tokenizer(self) -> Any:
         config = from_pretrained(AutoConfig, self.name)
-        sees = hasattr(config, "image_size") or hasattr(config, "vision_config")
-        require(not sees, f"The rows are texts, and {self.name} reads images. Name a text model with --data.embedder.")
+        reads_images = hasattr(config, "image_size") or hasattr(config, "vision_config")
+        require(
+            not reads_images,
+            f"The rows are texts, and {self.name} reads images. Name a text model with --data.embedder.",
+        )
         return load_tokenizer(self.name)
 
     @cached_property
     def model(self) -> Any:
         model = from_pretrained(AutoModel, self.name, dtype=torch.float32)
-        return placed(model.get_encoder() if model.config.is_encoder_decoder else model, self.name, self._accelerator)
+        if model.config.is_encoder_decoder:
+            model = model.get_encoder()
+        return move_to_device(model, self.name, self._accelerator)
 
     def embed(self, examples: Sequence[Example], *, cached: bool = False) -> np.ndarray:
-        """One unit vector a row. A pair's is its two texts' vectors end to end."""
-        sides = [[row.text for row in examples]]
-        if examples[0].text_pair is not None:
-            sides.append([row.text_pair or "" for row in examples])
-        return np.hstack([self._embed(texts, cached) for texts in sides]) / np.float32(np.sqrt(len(sides)))
+        """Return a unit vector for each example, as an array of shape (examples, dimensions).
+
+        A pair's vector is its two texts' vectors end to end. With `cached`, vectors are kept in the cache on disk.
+        """
+        vectors = self._embed([example.text for example in examples], cached)
+        if examples[0].text_pair is None:
+            return vectors
+        second_vectors = self._embed([example.text_pair or "" for example in examples], cached)
+        return np.hstack([vectors, second_vectors]) / np.float32(np.sqrt(2))
+
+    def prepare(self, item: Any) -> Any:
+        """Return an input as `forward` takes it: a text is shortened and cleaned, and an image is left alone."""
+        if isinstance(item, str):
+            return clean(bounded(item, _MAX_CHARACTERS))
+        return item
+
+    def forward(self, inputs: list[Any]) -> torch.Tensor:
+        """Return the unit vectors of one batch of prepared inputs, of shape (inputs, dimensions), with gradients."""
+        batch = pad(self._token_ids(inputs), self.tokenizer.pad_token_id or 0, device=self.model.device)
+        hidden = self.model(**batch).last_hidden_state
+        return pool_to_unit_vectors(hidden, batch["attention_mask"], self.pooling)
 
     def _embed(self, inputs: Sequence[Any], cached: bool) -> np.ndarray:
-        prepared = list(map(self.prepare, inputs))
-        way = [] if (self.pooling, self.prefix) == ("mean", "") else [self.pooling, self.prefix]
-        way += ["bf16"] * (bf16 := is_bf16_cpu(best_device(self._accelerator)))
-        keys = [digest(self.version, self._identity(one), *way) for one in prepared]
-        store = Store("embeddings") if cached else None
-        found = store.get(keys) if store else {}
-        missing = {key: one for key, one in zip(keys, prepared, strict=True) if key not in found}
-        lengths = dict(zip(missing, self._lengths(missing.values()), strict=True))
-        order = sorted(lengths, key=lengths.__getitem__)
+        """Return a vector for each text or image. Each distinct one that the cache lacks is embedded once."""
+        prepared = [self.prepare(item) for item in inputs]
+        bf16 = is_bf16_cpu(best_device(self._accelerator))
+        settings = self._cache_settings(bf16)
+        keys = [digest(self.version, self._identity(item), *settings) for item in prepared]
 
-        def vectors_of(chunk: Sequence[str]) -> np.ndarray:
-            return self.forward([missing[key] for key in chunk]).cpu().numpy()
+        store = Store("embeddings") if cached else None
+        base64_vectors = store.get(keys) if store else {}
+        missing = {key: item for key, item in zip(keys, prepared, strict=True) if key not in base64_vectors}
+        lengths = dict(zip(missing, self._lengths(missing.values()), strict=True))
 
         with progress(None, "Embedding", len(missing)) as bar, torch.no_grad(), torch.autocast("cpu", enabled=bf16):
-            for chunk, vectors in self._batches.map(vectors_of, order, lengths.get if bf16 else None):
-                encoded = (base64.b64encode(vector.tobytes()).decode() for vector in vectors)
-                fresh = dict(zip(chunk, encoded, strict=True))
+            for batch_keys, vectors in self._embed_by_length(missing, lengths, same_length=bf16):
+                new_vectors = {key: _to_base64(vector) for key, vector in zip(batch_keys, vectors, strict=True)}
                 if store:
-                    store.put(fresh)
-                found |= fresh
-                bar.update(len(chunk))
-        return np.stack([np.frombuffer(base64.b64decode(found[key]), np.float32) for key in keys])
+                    store.put(new_vectors)
+                base64_vectors |= new_vectors
+                bar.update(len(batch_keys))
+        return np.stack([_from_base64(base64_vectors[key]) for key in keys])
 
-    def prepare(self, one: Any) -> Any:
-        """An input as `forward` takes it."""
-        return clean(bounded(one, 40 * _MAX_TOKENS)) if isinstance(one, str) else one
+    def _embed_by_length(
+        self, inputs: dict[str, Any], lengths: dict[str, int], *, same_length: bool
+    ) -> Iterator[tuple[Sequence[str], np.ndarray]]:
+        """Yield each batch's keys and vectors, the shortest inputs first. With `same_length`, no input is padded."""
+
+        def vectors_of(keys: Sequence[str]) -> np.ndarray:
+            return self.forward([inputs[key] for key in keys]).cpu().numpy()
+
+        length_of = lengths.__getitem__
+        return self._batcher.map(vectors_of, sorted(inputs, key=length_of), length_of if same_length else None)
+
+    def _cache_settings(self, bf16: bool) -> list[str]:
+        """Return the settings that go into a cache key. Users' caches hold keys that leave the defaults out."""
+        settings = []
+        if self.pooling != "mean" or self.prefix != "":
+            settings += [self.pooling, self.prefix]
+        if bf16:
+            settings.append("bf16")
+        return settings
 
     def _identity(self, text: Any) -> str:
+        """Return what stands for a prepared input in a cache key."""
         return text
 
     def _lengths(self, inputs: Collection[Any]) -> list[int]:
-        return [len(ids) for texts in chunks(inputs, 1024) for ids in self._ids(texts)]
+        """Return each prepared input's length in tokens."""
+        lengths = []
+        for texts in chunks(inputs, _TOKENIZER_BATCH_SIZE):
+            lengths += [len(ids) for ids in self._token_ids(texts)]
+        return lengths
 
-    def _ids(self, texts: Sequence[str]) -> list[list[int]]:
+    def _token_ids(self, texts: Sequence[str]) -> list[list[int]]:
         limit = min(_MAX_TOKENS, position_limit(self.model.config) or _MAX_TOKENS)
         return self.tokenizer([self.prefix + text for text in texts], truncation=True, max_length=limit)["input_ids"]
 
-    def forward(self, inputs: list[Any]) -> torch.Tensor:
-        batch = pad(self._ids(inputs), self.tokenizer.pad_token_id or 0, device=self.model.device)
-        hidden, mask = self.model(**batch).last_hidden_state, batch["attention_mask"]
-        if self.pooling.endswith("mean"):  # the weighted one counts each token by its place
-            pooled = (hidden * (mask if self.pooling == "mean" else mask * mask.cumsum(dim=1))[..., None]).sum(dim=1)
-        elif self.pooling == "max":
-            pooled = hidden.masked_fill(mask[..., None] == 0, -torch.inf).amax(dim=1)
-        else:
-            pooled = hidden[torch.arange(len(hidden)), 0 if self.pooling == "cls" else mask.sum(dim=1) - 1]
-        return torch.nn.functional.normalize(pooled.float(), dim=1)
-
 
 class ImageEmbedder(Embedder):
-    """The summary token of a vision transformer, the mean of a convolutional map, or a CLIP's image vector."""
+    """Turns images into unit vectors.
+
+    The vector is CLIP's image vector, a vision transformer's summary token, or the mean of a convolutional feature map.
+    """
 
     @cached_property
     def _processor(self) -> Any:
         from transformers import AutoImageProcessor
 
-        sees = self.model.main_input_name == "pixel_values" or hasattr(self.model, "get_image_features")
-        require(sees, f"The rows are images, and {self.name} reads texts. Name an image model with --data.embedder.")
+        reads_images = self.model.main_input_name == "pixel_values" or hasattr(self.model, "get_image_features")
+        require(
+            reads_images,
+            f"The rows are images, and {self.name} reads texts. Name an image model with --data.embedder.",
+        )
         return from_pretrained(AutoImageProcessor, self.name)
 
     def embed(self, examples: Sequence[Example], *, cached: bool = False) -> np.ndarray:
-        return self._embed([row.image for row in examples], cached)
-
-    def _identity(self, image: Any) -> str:
-        return hashlib.sha256(image).hexdigest()
-
-    def _lengths(self, inputs: Collection[Any]) -> list[int]:
-        """The processor gives every image the same size."""
-        return [1] * len(inputs)
+        return self._embed([example.image for example in examples], cached)
 
     def forward(self, inputs: list[Any]) -> torch.Tensor:
         from PIL import Image
 
-        images = [open_image(image) if image else Image.new("RGB", (32, 32)) for image in inputs]
+        images = [open_image(image) if image else Image.new("RGB", _BLANK_IMAGE_SIZE) for image in inputs]
         pixels = self._processor(images, input_data_format="channels_last", return_tensors="pt").to(self.model.device)
         if hasattr(self.model, "get_image_features"):
             vectors = self.model.get_image_features(**pixels).pooler_output
         else:
             hidden = self.model(**pixels).last_hidden_state
-            vectors = hidden[:, 0] if hidden.dim() == 3 else hidden.mean(dim=(2, 3))
+            is_transformer = hidden.dim() == 3  # (images, tokens, size), and not (images, channels, height, width)
+            vectors = hidden[:, 0] if is_transformer else hidden.mean(dim=(2, 3))
         return torch.nn.functional.normalize(vectors.float(), dim=1)
 
+    def _identity(self, image: Any) -> str:
+        return hashlib.sha256(image).hexdigest()
 
-def _stated(name: str, file: str) -> dict[str, Any]:
-    """A file of the model's folder or repository, if it has it."""
+    def _lengths(self, inputs: Collection[Any]) -> list[int]:
+        """Return equal lengths, since the processor gives every image the same size."""
+        return [1] * len(inputs)
+
+
+def _to_base64(vector: np.ndarray) -> str:
+    return base64.b64encode(vector.tobytes()).decode()
+
+
+def _from_base64(text: str) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(text), np.float32)
+
+
+def _published_pooling(name: str) -> str:
+    """Return the pooling that the model's files state, either as a flag for each pooling or by name."""
+    config = _read_model_file(name, "1_Pooling/config.json")
+    for pooling, published_name in _POOLINGS.items():
+        if config.get(f"pooling_mode_{published_name}") or config.get("pooling_mode") in (pooling, published_name):
+            return pooling
+    return "mean"
+
+
+def _published_prefix(name: str) -> str:
+    """Return the model's default prompt, or else its prompt for queries.
+
+    Rows are compared with rows, for which a retrieval model takes its query's prefix on both texts.
+    """
+    config = _read_model_file(name, "config_sentence_transformers.json")
+    prompts = config.get("prompts") or {}
+    prompt_name = config.get("default_prompt_name") or "query"
+    return prompts.get(prompt_name) or ""
+
+
+def _read_model_file(name: str, file: str) -> dict[str, Any]:
+    """Read a JSON file of the model's folder or repository. A missing file reads as empty."""
     path = cached_file(
         name, file, _raise_exceptions_for_missing_entries=False, _raise_exceptions_for_connection_errors=False
     )

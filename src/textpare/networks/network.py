@@ -1,5 +1,6 @@
 """The classifier's network: an encoder and a linear head."""
 
+import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -8,41 +9,60 @@ import torch
 from safetensors.torch import load, save_model
 from torch import nn
 
-from textpare.networks.device import Batches, best_device, is_bf16_cpu, placed
+from textpare.networks.device import best_device, is_bf16_cpu
 from textpare.networks.encoder import Encoder, pad
+from textpare.networks.memory import AdaptiveBatcher, move_to_device
+
+_BATCH_SIZE = 32  # rows, when predicting
 
 
 class Network(nn.Module):
-    bf16 = False
+    """An encoder under a linear head. The names of the submodules are the keys of saved weights.
 
-    def __init__(self, encoder: Encoder, classes: int, dropout: float = 0.0) -> None:
+    Attributes:
+        bf16: Whether `outputs` runs the encoder in bf16 on a CPU. The weights stay in fp32.
+    """
+
+    def __init__(self, encoder: Encoder, classes: int, dropout: float = 0.0, *, bf16: bool = False) -> None:
         super().__init__()
         self.encoder = encoder
         self.dropout = nn.Dropout(dropout)
         self.head = nn.Linear(encoder.width, classes)
+        self.bf16 = bf16
+
+    @classmethod
+    def from_files(cls, files: Mapping[str, bytes], classes: int, accelerator: str) -> "Network":
+        """Build the network on the accelerator from the files that `save` wrote, given as their content by name."""
+        encoder = Encoder.from_config(files["encoder.json"])
+        network = cls(encoder, classes, bf16=is_bf16_cpu(best_device(accelerator)))
+        load_weights(network, files["weights.safetensors"])
+        return move_to_device(network, "The network", accelerator)
+
+    def save(self, folder: Path) -> None:
+        save_network(self, self.encoder, folder)
+
+    def in_full_precision(self) -> "Network":
+        """Return a network that shares this one's layers and computes in fp32. This one keeps its precision."""
+        network = copy.copy(self)
+        network.bf16 = False
+        return network
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
         return self.head(self.dropout(self.encoder(input_ids, attention_mask)))
 
     def logits(self, rows: Iterable[Sequence[int]]) -> np.ndarray:
+        """Return the logits for rows of token ids, of shape (rows, classes)."""
         return batched_logits(self, list(rows), self.encoder.pad_id)
 
     def outputs(self, rows: Iterable[Sequence[int]]) -> tuple[np.ndarray, np.ndarray | None]:
-        encoder = self.eval().encoder
+        """Return the logits, of shape (rows, classes), and the encoder's vectors, of shape (rows, encoder width)."""
+        self.eval()
+        batch_key = self.encoder.batch_key if self.bf16 else None
         with torch.autocast("cpu", enabled=self.bf16):
-            vectors = batched_logits(encoder, list(rows), encoder.pad_id, encoder.shape if self.bf16 else None)
-        weight, bias = (tensor.detach().cpu().numpy() for tensor in (self.head.weight, self.head.bias))
+            vectors = batched_logits(self.encoder, list(rows), self.encoder.pad_id, batch_key)
+        weight = self.head.weight.detach().cpu().numpy()
+        bias = self.head.bias.detach().cpu().numpy()
         return vectors @ weight.T + bias, vectors
-
-    def save(self, folder: Path) -> None:
-        save_network(self, self.encoder, folder)
-
-    @classmethod
-    def from_files(cls, files: Mapping[str, bytes], classes: int, accelerator: str) -> "Network":
-        network = cls(Encoder.from_config(files["encoder.json"]), classes)
-        load_weights(network, files["weights.safetensors"])
-        network.bf16 = is_bf16_cpu(best_device(accelerator))
-        return placed(network, "The network", accelerator)
 
 
 class WithVectors(nn.Module):
@@ -50,7 +70,8 @@ class WithVectors(nn.Module):
 
     def __init__(self, network: Network) -> None:
         super().__init__()
-        self.encoder, self.head = network.encoder, network.head
+        self.encoder = network.encoder
+        self.head = network.head
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         vectors = self.encoder(input_ids, attention_mask)
@@ -62,22 +83,32 @@ def batched_logits(
     network: nn.Module,
     rows: Sequence[Sequence[int]],
     pad_id: int,
-    shape: Callable[[Sequence[int]], tuple[int, ...]] | None = None,
+    batch_key: Callable[[Sequence[int]], tuple[int, ...]] | None = None,
 ) -> np.ndarray:
-    """Score rows of token ids, batching rows of like length or, with `shape`, only those of the same one."""
+    """Run a network or an encoder on rows of token ids, and return its output, of shape (rows, outputs).
+
+    A batch holds rows of similar length or, with `batch_key`, only rows that have the same key.
+    """
     network.eval()
     device = next(network.parameters()).device
-    order = sorted(range(len(rows)), key=lambda row: shape(rows[row]) if shape else len(rows[row]))
-    ordered = [rows[row] for row in order] or [[pad_id]]  # no rows have a width too
-    batches = Batches(32, "The network").map(
-        lambda batch: network(*pad(batch, pad_id, device=device).values()), ordered, shape
-    )
-    found = torch.cat([logits for _, logits in batches])
-    return found.float().cpu().numpy()[np.argsort(order).astype(int)]
+
+    def run(batch: Sequence[Sequence[int]]) -> torch.Tensor:
+        inputs = pad(batch, pad_id, device=device)
+        return network(inputs["input_ids"], inputs["attention_mask"])
+
+    sort_key = batch_key or len
+    order = sorted(range(len(rows)), key=lambda index: sort_key(rows[index]))
+    sorted_rows = [rows[index] for index in order]
+    if not sorted_rows:
+        sorted_rows = [[pad_id]]  # a dummy row, so that the empty result has the right number of columns
+
+    batches = AdaptiveBatcher(_BATCH_SIZE, "The network").map(run, sorted_rows, batch_key)
+    sorted_outputs = torch.cat([output for _, output in batches]).float().cpu().numpy()
+    return sorted_outputs[np.argsort(order).astype(int)]
 
 
 def save_network(network: nn.Module, encoder: Encoder, folder: Path) -> None:
-    """Write plain weights: LoRA's updates are merged in, so loading needs no peft."""
+    """Write the encoder's config and plain weights. LoRA's updates are merged in, so loading needs no peft."""
     folder.mkdir()
     encoder.merge_lora()
     encoder.save_config(folder / "encoder.json")
@@ -85,9 +116,14 @@ def save_network(network: nn.Module, encoder: Encoder, folder: Path) -> None:
 
 
 def load_weights(network: nn.Module, content: bytes) -> None:
-    """A tensor that several layers share was saved under one of its names."""
-    saved, own = load(content), network.state_dict()
-    by_address = {own[name].data_ptr(): tensor for name, tensor in saved.items() if name in own}
-    shared = {name: by_address[tensor.data_ptr()] for name, tensor in own.items() if tensor.data_ptr() in by_address}
-    network.load_state_dict(shared | saved)
+    """Load the content of a safetensors file into the network, and put it in eval mode."""
+    saved = load(content)
+    current = network.state_dict()
+    # A tensor that several layers share was saved under only one of its names. Its address tells the others.
+    saved_by_address = {current[name].data_ptr(): tensor for name, tensor in saved.items() if name in current}
+    weights = {}
+    for name, tensor in current.items():
+        if tensor.data_ptr() in saved_by_address:
+            weights[name] = saved_by_address[tensor.data_ptr()]
+    network.load_state_dict(weights | saved)
     network.eval()

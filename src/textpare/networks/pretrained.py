@@ -1,6 +1,7 @@
 """Loading from the Hugging Face hub or a folder, with errors that say what is missing."""
 
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +11,27 @@ from textpare.text.cleaning import one_line
 
 DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 
+_PROGRESS_DELAY = 5  # the seconds of loading after which transformers shows its progress bar
+_HASHED_SUFFIXES = (".json", ".jinja", ".safetensors", ".bin")  # a model's configs, chat template and weights
+_HASHED_BYTES = 2**20  # how much of each end of a file goes into a folder's version
+_NO_TOKENIZER_LIMIT = 10**6  # a tokenizer that has no limit reports a huge one
+
+# The check for unknown tokens reads the starts of some texts, and warns above a share of their characters.
+_SAMPLE_TEXTS = 200
+_SAMPLE_CHARACTERS = 1000
+_MAX_UNKNOWN_SHARE = 0.1
+
 
 def from_pretrained(loader: Any, name: str, **options: Any) -> Any:
-    """`loader.from_pretrained(name)`, never running code that comes with the model."""
+    """Return `loader.from_pretrained(name)`, never running code that comes with the model."""
     from transformers.utils import logging
 
     require(
-        not any(Path(name, *parts, "manifest.json").is_file() for parts in ((), ("model",)))
-        or Path(name, "config.json").is_file(),
+        not _is_textpare_model(Path(name)),
         f"{name} is a textpare model, and this takes a Hugging Face model's id or folder. To use that one, pass --run "
-        "to "
-        "predict or test; to train it further, pass its run's checkpoint as --ckpt_path.",
+        "to predict or test; to train it further, pass its run's checkpoint as --ckpt_path.",
     )
-    logging.set_tqdm_hook(lambda make, items, options: make(*items, **options | {"delay": 5, "leave": False}))
+    logging.set_tqdm_hook(_delayed_progress_bar)
     try:
         return loader.from_pretrained(name, trust_remote_code=False, **options)
     except Exception as error:  # the hub client, the file readers and the model classes share no base class
@@ -32,6 +41,17 @@ def from_pretrained(loader: Any, name: str, **options: Any) -> Any:
         ) from error
 
 
+def _is_textpare_model(folder: Path) -> bool:
+    """Return whether the folder is a textpare model or run, and no Hugging Face model."""
+    has_manifest = (folder / "manifest.json").is_file() or (folder / "model" / "manifest.json").is_file()
+    return has_manifest and not (folder / "config.json").is_file()
+
+
+def _delayed_progress_bar(make_bar: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    options = options | {"delay": _PROGRESS_DELAY, "leave": False}
+    return make_bar(*args, **options)
+
+
 def load_tokenizer(name: str, **options: Any) -> Any:
     from transformers import AutoTokenizer
 
@@ -39,46 +59,57 @@ def load_tokenizer(name: str, **options: Any) -> Any:
 
 
 def model_version(name: str) -> str:
-    """A hub model's commit, or a hash of a folder's config and of each weight file's size and ends."""
+    """Return what identifies a model's content: its commit on the hub, or a hash of its folder."""
     from huggingface_hub import try_to_load_from_cache
     from transformers import AutoConfig
 
-    if not Path(name).is_dir():
-        from_pretrained(AutoConfig, name)
-        config = try_to_load_from_cache(name, "config.json")
-        return Path(config).parent.name if isinstance(config, str) else name
-    version = hashlib.sha256()
-    for file in sorted(Path(name).iterdir()):
-        if file.suffix in (".json", ".jinja", ".safetensors", ".bin"):
-            with file.open("rb") as content:
-                version.update(content.read(2**20))
-                content.seek(max(0, file.stat().st_size - 2**20))
-                version.update(content.read() + str(content.tell()).encode())
-    return version.hexdigest()
+    if Path(name).is_dir():
+        return _folder_hash(Path(name))
+    from_pretrained(AutoConfig, name)  # puts the config in the hub's cache, in a folder that is named for the commit
+    config_path = try_to_load_from_cache(name, "config.json")
+    return Path(config_path).parent.name if isinstance(config_path, str) else name
+
+
+def _folder_hash(folder: Path) -> str:
+    """Hash the start, the end and the size of each of a model's files, which spares reading all its weights."""
+    folder_hash = hashlib.sha256()
+    for path in sorted(folder.iterdir()):
+        if path.suffix not in _HASHED_SUFFIXES:
+            continue
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            folder_hash.update(file.read(_HASHED_BYTES))
+            file.seek(max(0, size - _HASHED_BYTES))
+            folder_hash.update(file.read())
+        folder_hash.update(str(size).encode())
+    return folder_hash.hexdigest()
 
 
 def position_limit(config: Any, tokenizer: Any = None) -> int | None:
-    """How many tokens the model can read, where it has a limit. XLNet reports -1."""
+    """Return how many tokens the model can read, by its config or else its tokenizer, or None if it has no limit."""
     limit = getattr(config, "max_position_embeddings", None) or getattr(config, "n_positions", None) or 0
     if "roberta" in config.model_type or config.model_type in ("mpnet", "camembert"):
         limit -= 2  # these count positions from after the padding index
-    if limit <= 0 and tokenizer is not None and tokenizer.model_max_length < 10**6:
+    if limit <= 0 and tokenizer is not None and tokenizer.model_max_length < _NO_TOKENIZER_LIMIT:
         limit = tokenizer.model_max_length
-    return limit if limit > 0 else None
+    return limit if limit > 0 else None  # XLNet reports -1
 
 
 def warn_of_unknown_tokens(tokenizer: Any, texts: list[str], name: str) -> None:
     """Warn when the tokenizer cannot represent much of the text, as Flan's cannot Chinese."""
-    sample = [one_line(text[:1000]) for text in texts[:: max(1, len(texts) // 200)]]
+    step = max(1, len(texts) // _SAMPLE_TEXTS)
+    sample = [one_line(text[:_SAMPLE_CHARACTERS]) for text in texts[::step]]
     encoded = tokenizer(sample, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-    lost = sum(
-        end - start
-        for ids, offsets in zip(encoded["input_ids"], encoded["offset_mapping"], strict=True)
-        for token, (start, end) in zip(ids, offsets, strict=True)
-        if token == tokenizer.unk_token_id
-    )
-    if lost > 0.1 * sum(map(len, sample)):
+
+    unknown_characters = 0
+    for ids, offsets in zip(encoded["input_ids"], encoded["offset_mapping"], strict=True):
+        for token, (start, end) in zip(ids, offsets, strict=True):
+            if token == tokenizer.unk_token_id:
+                unknown_characters += end - start
+
+    characters = sum(len(text) for text in sample)
+    if unknown_characters > _MAX_UNKNOWN_SHARE * characters:
         warn(
-            f"The tokenizer of {name} turns {lost / sum(map(len, sample)):.0%} of the text into unknown tokens. "
+            f"The tokenizer of {name} turns {unknown_characters / characters:.0%} of the text into unknown tokens. "
             "Choose a multilingual model."
         )
