@@ -60,6 +60,6 @@ def _cpu_is_faster_in_bf16() -> bool:
     # Not every version of torch has these functions.
     has_amx = getattr(torch.cpu, "_is_amx_tile_supported", lambda: False)()
     has_avx512_bf16 = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    capabilities = str(getattr(torch.cpu, "get_capabilities", dict)())
     # Without AMX, Intel's cores run bf16 slower than fp32. AMD's run it faster.
-    return has_amx or (has_avx512_bf16 and "AMD" in str(capabilities))
+    return has_amx or (has_avx512_bf16 and "AMD" in capabilities)
