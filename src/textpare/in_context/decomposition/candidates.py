@@ -1,96 +1,134 @@
-"""Generation (Eq. 7): the LLM narrows any text to a few candidates, and the score predictor picks one."""
+"""Generation (the paper's Eq. 7): the LLM writes a few candidate texts, and the score predictor picks one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import mean
-from typing import Any
-
-import numpy as np
+from typing import Any, cast
 
 from textpare.data.example import same_text_key
 from textpare.data.prediction import OK
 from textpare.in_context.decomposition.asking import Answer, Asker, Query, Question
+from textpare.in_context.decomposition.policies import PredictLosses, lowest_loss_options
 from textpare.in_context.decomposition.walker import Walk
 from textpare.in_context.labels.space import Label, Partition, Texts
 from textpare.in_context.llm.backend import Reply, Request
-from textpare.in_context.llm.parsing import parse_text
 
-DRAWS = 2  # at most, for each candidate that is wanted
-_FRUITLESS = 2
+MAX_DRAWS_PER_CANDIDATE = 2  # bounds the calls for a row whose draws often repeat each other
+_MAX_FRUITLESS_DRAWS = 2  # drawing stops after this many draws running bring no new candidate
 
 
 class Proposer(Asker):
-    """Draws until a row has its distinct candidates, or two draws running bring no new one. The answer is the first,
-    and the trace has them all."""
+    """Asks the LLM to write texts, in repeated draws, until each row has as many distinct candidates as it wants.
+
+    The label space is always `Texts`. A draw is an `Answer` whose choice is the tuple of texts in one reply. The answer
+    that `ask` returns has the first candidate as its choice, and all of them in its trace.
+    """
+
+    writes_candidates = True
 
     def ask(self, questions: Sequence[Question]) -> list[Answer]:
-        spaces: list[Any] = [parts[0] for _, parts in questions]
+        wanted = [_text_space(question).wanted for question in questions]
         draws: list[list[Answer]] = [[] for _ in questions]
         pending = list(range(len(questions)))
         while pending:
-            missing = {at: spaces[at].wanted - len(_distinct(draws[at])) for at in pending}
-            asked = [
-                (questions[at][0], (replace(spaces[at], wanted=missing[at], draw=len(draws[at])),)) for at in pending
-            ]
-            for at, answer in zip(pending, super().ask(asked), strict=True):
-                draws[at].append(answer)
-            pending = [at for at in pending if _worth_drawing(draws[at], spaces[at].wanted)]
-        return [_merged(found, space.wanted) for found, space in zip(draws, spaces, strict=True)]
+            new_draws = super().ask([_next_draw_question(questions[index], draws[index]) for index in pending])
+            for index, draw in zip(pending, new_draws, strict=True):
+                draws[index].append(draw)
+            pending = [index for index in pending if _is_worth_drawing_again(draws[index], wanted[index])]
+        return [_merge_draws(row_draws, count) for row_draws, count in zip(draws, wanted, strict=True)]
 
     def _parse(self, reply: Reply, request: Request, question: Question) -> Any:
-        return tuple(filter(None, map(parse_text, [reply.text, *reply.others]))) or None
+        """Return the tuple of the reply's texts that are not empty, or None if all are."""
+        space = _text_space(question)
+        texts = [space.parse_label(text) for text in (reply.text, *reply.others)]
+        return tuple(text for text in texts if text) or None
 
     def _fallback(self, query: Query, parts: Partition) -> Any:
+        """Return no texts, since another row's text is no guess at this row's."""
         return ()
 
 
-def _distinct(draws: Sequence[Answer]) -> list[str]:
-    found: dict[bytes, str] = {}
-    for text in (text for draw in draws for text in draw.choice):
-        found.setdefault(same_text_key(text), text)
-    return list(found.values())
+def _text_space(question: Question) -> Texts:
+    _, parts = question
+    return cast(Texts, parts[0])
 
 
-def _worth_drawing(draws: Sequence[Answer], wanted: int) -> bool:
-    found = len(_distinct(draws))
-    return (
-        draws[-1].status == OK and len(_distinct(draws[:-_FRUITLESS])) < found < wanted and len(draws) < DRAWS * wanted
-    )
+def _next_draw_question(question: Question, draws: Sequence[Answer]) -> Question:
+    """Return the question that asks for the candidates that are still missing after these draws."""
+    query, _ = question
+    space = _text_space(question)
+    missing = space.wanted - len(_distinct_texts(draws))
+    return query, (replace(space, wanted=missing, draw=len(draws)),)
 
 
-def _merged(draws: Sequence[Answer], wanted: int) -> Answer:
-    texts = _distinct(draws)[:wanted]
-    costs = {name: sum(draw.trace[name] for draw in draws) for name in ("prompt_tokens", "completion_tokens")}
-    replies = [reply for draw in draws for reply in draw.trace["replies"]]
-    first = next(iter(texts), "")
-    trace = draws[0].trace | costs | {"question": "", "answer": first, "candidates": texts, "replies": replies}
-    if cut_off := [text for draw in draws for text in draw.trace.get("cut_off", ())]:
-        trace["cut_off"] = cut_off
-    return Answer(first, None, draws[0].status, trace)
+def _distinct_texts(draws: Sequence[Answer]) -> list[str]:
+    """Return the draws' texts in order, without those that repeat an earlier one apart from case and spacing."""
+    text_by_key: dict[bytes, str] = {}
+    for draw in draws:
+        for text in draw.choice:
+            text_by_key.setdefault(same_text_key(text), text)
+    return list(text_by_key.values())
 
 
-def candidates(one: Walk) -> dict[Partition, str]:
-    """Each candidate by what the score predictor reads of it: its rank and its text."""
-    space, texts = one.query.space, one.trace[0]["candidates"]
-    assert isinstance(space, Texts)
-    return {(replace(space, candidate=f"{rank}. {text}"),): text for rank, text in enumerate(texts, 1)}
+def _is_worth_drawing_again(draws: Sequence[Answer], wanted: int) -> bool:
+    if draws[-1].status != OK or len(draws) >= MAX_DRAWS_PER_CANDIDATE * wanted:
+        return False
+    count = len(_distinct_texts(draws))
+    count_before_recent_draws = len(_distinct_texts(draws[:-_MAX_FRUITLESS_DRAWS]))
+    return count_before_recent_draws < count < wanted
 
 
-def pick(walks: Sequence[Walk], predict_losses: Callable[[Sequence[Question]], np.ndarray]) -> None:
-    """Answer each walk with the candidate of the lowest predicted loss."""
-    choices = [(one, own) for one in walks if len(own := candidates(one)) > 1]
-    questions = [(one.query, parts) for one, own in choices for parts in own]
-    losses = iter(predict_losses(questions) if questions else ())
-    for one, own in choices:
-        one.label = list(own.values())[int(np.argmin([next(losses) for _ in own]))]
-        one.steps = [
-            (parts, replace(answer, trace=answer.trace | {"answer": one.label})) for parts, answer in one.steps
+def _merge_draws(draws: Sequence[Answer], wanted: int) -> Answer:
+    """Combine a row's draws into one answer, with the status of the first draw and the tokens of all."""
+    candidates = _distinct_texts(draws)[:wanted]
+    first_candidate = candidates[0] if candidates else ""
+    trace = draws[0].trace | {
+        "question": "",
+        "answer": first_candidate,
+        "candidates": candidates,
+        "replies": [reply for draw in draws for reply in draw.trace["replies"]],
+        "prompt_tokens": sum(draw.trace["prompt_tokens"] for draw in draws),
+        "completion_tokens": sum(draw.trace["completion_tokens"] for draw in draws),
+    }
+    cut_off_texts = [text for draw in draws for text in draw.trace.get("cut_off", ())]
+    if cut_off_texts:
+        trace["cut_off"] = cut_off_texts
+    return Answer(first_candidate, None, draws[0].status, trace)
+
+
+def _candidate_texts(row_walk: Walk) -> list[str]:
+    return row_walk.trace[0]["candidates"]
+
+
+def _candidate_partitions(row_walk: Walk) -> list[Partition]:
+    """Return each candidate as the score predictor takes it: a one-part partition, named by its rank and its text."""
+    space = cast(Texts, row_walk.query.space)
+    ranked_texts = enumerate(_candidate_texts(row_walk), start=1)
+    return [(replace(space, candidate=f"{rank}. {text}"),) for rank, text in ranked_texts]
+
+
+def pick(walks: Sequence[Walk], predict_losses: PredictLosses) -> None:
+    """Set each walk's label, and the answer in its trace, to the candidate with the lowest predicted loss."""
+    walks_with_choice = [row_walk for row_walk in walks if len(_candidate_texts(row_walk)) > 1]
+    queries = [row_walk.query for row_walk in walks_with_choice]
+    options = [_candidate_partitions(row_walk) for row_walk in walks_with_choice]
+    best_indices = lowest_loss_options(predict_losses, queries, options)
+    for row_walk, best in zip(walks_with_choice, best_indices, strict=True):
+        row_walk.label = _candidate_texts(row_walk)[best]
+        row_walk.steps = [
+            (parts, replace(answer, trace=answer.trace | {"answer": row_walk.label}))
+            for parts, answer in row_walk.steps
         ]
 
 
 @dataclass(frozen=True)
 class Proposed:
-    """One labelled text with its candidates."""
+    """One labelled text with its candidates, as training data for the score predictor.
+
+    Attributes:
+        walk: The walk whose trace holds the candidates.
+        truth: The reference text.
+    """
 
     walk: Walk
     truth: Label
@@ -100,6 +138,10 @@ class Proposed:
         return self.walk.query
 
     def tuples(self) -> dict[Partition, float]:
-        """Each candidate's loss less the mean of its row's, since how hard a row is says nothing about what to pick."""
-        losses = {parts: self.query.space.loss(text, self.truth) for parts, text in candidates(self.walk).items()}
-        return {parts: loss - mean(losses.values()) for parts, loss in losses.items()}
+        """Return each candidate's loss minus the row's mean loss: how hard a row is says nothing about what to pick."""
+        losses = [self.query.space.loss(text, self.truth) for text in _candidate_texts(self.walk)]
+        if not losses:
+            return {}
+        mean_loss = mean(losses)
+        partitions = _candidate_partitions(self.walk)
+        return {parts: loss - mean_loss for parts, loss in zip(partitions, losses, strict=True)}

@@ -1,16 +1,28 @@
-"""How an in-context model answers."""
+"""The stored settings that say how an in-context model answers."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
 
-NEVER = 1e30  # a margin that no split promises
+NEVER = 1e30  # a margin that no predicted gain reaches, so that the learned policy never splits
 
 
 @dataclass(frozen=True)
 class Method:
-    """A way of answering. The policy `none` asks no LLM. With a `shortlist` the LLM chooses among the cheap side's
-    likeliest labels; with `ask_below` it is asked only about the rows where the cheap side's confidence is lower.
-    `within` draws a later step's demonstrations from the chosen part. A driven split must promise to gain `margin`."""
+    """One way of answering rows.
+
+    Attributes:
+        policy: `none` asks no LLM, and `flat` asks for the label at once. `free` is training-free decomposition, and
+            `driven` follows the score predictor.
+        shots: The number of demonstrations in a prompt.
+        fused: Whether the LLM's answer is combined with the linear model's.
+        shortlist: If set, the LLM chooses among this many of the linear model's likeliest labels.
+        ask_below: If set, the LLM is asked only about the rows where the linear model's confidence is lower.
+        width: The most parts into which `driven` splits a label space.
+        depth: The most questions that `driven` asks about a row, the final one included.
+        candidates: How many texts the LLM writes for a row, in generation.
+        within: Whether a later step's demonstrations are drawn from the chosen part.
+        margin: How much loss a split must be predicted to save for `driven` to make it.
+    """
 
     policy: Literal["none", "flat", "free", "driven"]
     shots: int = 0
@@ -25,12 +37,14 @@ class Method:
 
     @property
     def name(self) -> str:
+        """The method's name in summaries and metric keys, such as `fused_flat_5_shot`."""
         if self.policy == "none":
             return "no_llm"
-        name = f"{'decomposed' if self.policy == 'free' else self.policy}_{self.shots}_shot"
+        policy_name = "decomposed" if self.policy == "free" else self.policy
+        name = f"{policy_name}_{self.shots}_shot"
         return f"fused_{name}" if self.fused else name
 
     @property
     def questions(self) -> "Method":
-        """What the LLM is asked, whatever is then done with its answers."""
+        """The method without fusion or a cascade. Two methods for which this is equal ask the same questions."""
         return replace(self, fused=False, ask_below=None)

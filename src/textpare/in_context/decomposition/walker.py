@@ -1,21 +1,24 @@
-"""The one walk from a label space to an answer, under any policy."""
+"""Walks: narrowing each row's label space question by question, under any policy, until it has a label."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from textpare.data.prediction import OK, Prediction
 from textpare.in_context.decomposition.asking import Answer, Asker, Query, Question
 from textpare.in_context.decomposition.policies import Policy
-from textpare.in_context.labels.space import Classes, Interval, Label, LabelSpace, Partition, Texts
-from textpare.tasks.regression import NEAR
+from textpare.in_context.labels.space import Label, LabelSpace, Partition
 
 
 @dataclass
 class Walk:
-    """A row's steps. `space` is what is still open; `label` is set when the walk has ended."""
+    """The questions that have been asked about one row, and where they have led.
+
+    Attributes:
+        space: The labels that are still possible.
+        steps: Each question's partition with its answer, in order.
+        label: The LLM's answer for the row. It is None until the walk has ended.
+    """
 
     query: Query
     space: LabelSpace
@@ -24,6 +27,7 @@ class Walk:
 
     @property
     def status(self) -> str:
+        """The status of the first step that failed, or `ok`."""
         return next((answer.status for _, answer in self.steps if answer.status != OK), OK)
 
     @property
@@ -34,81 +38,132 @@ class Walk:
     def tokens(self) -> int:
         return sum(step["prompt_tokens"] + step["completion_tokens"] for step in self.trace)
 
+    def advance(self, parts: Partition, answer: Answer) -> None:
+        """Record the answer to the question about `parts`: enter the chosen part, or end with the chosen label."""
+        self.steps.append((parts, answer))
+        if len(parts) == 1:
+            self.label = answer.choice
+            return
+        self.space = answer.choice
+        if answer.final_answer:
+            self.advance((self.space,), answer.final_answer)
+
     def distribution(self) -> dict[Any, float] | None:
-        """Probabilities of the answers, or None without log-probabilities. A part that was not entered spreads its
-        probability evenly, unless its members' own are known."""
-        found: dict[Any, float] = {}
-        reached = 1.0
+        """Return the probability of each label, or None if a step has no log-probabilities.
+
+        Probabilities multiply along the walk. A part that was not entered spreads its probability evenly over its
+        labels, unless their own probabilities are known.
+        """
+        distribution: dict[Any, float] = {}
+        path_probability = 1.0  # of all the choices before the current step
         for parts, answer in self.steps:
             if answer.probabilities is None:
                 return None
             if len(parts) == 1:
-                return found | dict(zip(parts[0].answers, (reached * answer.probabilities).tolist(), strict=True))
-            for part, probability in zip(parts, answer.probabilities.tolist(), strict=True):
-                if part != answer.choice and answer.members:
-                    found |= {label: reached * chance for label, chance in answer.members.items() if label in part}
-                elif part != answer.choice:
-                    found |= dict.fromkeys(part.answers, reached * probability / len(part.answers))
-            reached *= float(answer.probabilities[parts.index(answer.choice)])
-        return found | {self.space.answers[0] if self.space.answers else self.label: reached}
+                final_probabilities = (path_probability * answer.probabilities).tolist()
+                distribution.update(zip(parts[0].answers, final_probabilities, strict=True))
+                return distribution
+            for part, part_probability in zip(parts, answer.probabilities.tolist(), strict=True):
+                if part != answer.choice:
+                    distribution |= _rejected_part_distribution(part, part_probability, answer, path_probability)
+            path_probability *= float(answer.probabilities[parts.index(answer.choice)])
+
+        # There was no final question, because only one label was left.
+        last_label = self.space.answers[0] if self.space.answers else self.label
+        distribution[last_label] = path_probability
+        return distribution
 
     def confidence(self) -> float | None:
-        distribution, root = self.distribution(), self.query.space
-        if distribution is None or not isinstance(root, Interval):
-            return distribution and distribution[self.label]  # type: ignore[return-value]
-        near = [chance for score, chance in distribution.items() if abs(score - self.label) <= NEAR * root.span + 1e-9]
-        return min(1.0, sum(near))
+        """Return the probability that the walk's label is right, or None without log-probabilities."""
+        assert self.label is not None
+        distribution = self.distribution()
+        if distribution is None:
+            return None
+        return self.query.space.confidence(self.label, distribution)
 
     def best_guess(self) -> Label:
-        """Of a score, the mean under the LLM's probabilities, which has a lower squared error than its likeliest. A
-        summed walk's first question was about the whole scale, and counts as much as where the walk ended."""
+        """Return the walk's label or, for scores, the expected value under the LLM's probabilities."""
         assert self.label is not None
-        if not isinstance(self.query.space, Interval):
-            return self.label
-        readings = [self.distribution() or {self.label: 1.0}, *(answer.members for _, answer in self.steps[:1])]
-        return float(np.mean([np.dot(list(one), list(one.values())) for one in readings if one]))
+        distributions = [self.distribution() or {self.label: 1.0}]
+        # A summed walk's first question was about all labels, so it counts as much as where the walk ended.
+        if self.steps and self._first_answer.label_probabilities:
+            distributions.append(self._first_answer.label_probabilities)
+        return self.query.space.expected_label(self.label, distributions)
 
     def prediction(self, *, expected: bool = False) -> Prediction:
-        """The LLM's own answer or, of a score, its `expected` value. Only a flat or a summed walk has a probability for
-        every label."""
-        space, status = self.query.space, self.status
-        if expected and isinstance(space, Interval):
+        """Return the walk as a prediction: of the LLM's own answer or, if `expected`, of the `best_guess`."""
+        if expected:
             return replace(self, label=self.best_guess()).prediction()
-        if isinstance(space, Texts):
-            cut_off = status == OK and self.label in self.trace[0].get("cut_off", ())
-            first = {"first": self.steps[0][1].choice} if space.wanted > 1 else {}
-            return Prediction(self.label, None, "cut_off" if cut_off else status, baselines=first)
-        flat = isinstance(space, Classes) and all(len(parts) == 1 or answer.members for parts, answer in self.steps)
-        probabilities = (self.distribution() or {}) if flat else {}
-        return Prediction(self.label, self.confidence() if status == OK else 0.0, status, probabilities)
+        space = self.query.space
+
+        status = self.status
+        if status == OK and self._label_was_cut_off:
+            status = "cut_off"
+        confidence = self.confidence() if status == OK else space.flagged_confidence
+
+        probabilities: dict[str, float] = {}
+        if space.is_categorical and self._asked_about_every_label:
+            probabilities = self.distribution() or {}
+
+        baselines = {}
+        if space.texts_to_write.count > 1:
+            baselines["first"] = self._first_answer.choice  # the first candidate, which needs no score predictor
+        return Prediction(self.label, confidence, status, probabilities, baselines=baselines)
+
+    @property
+    def _first_answer(self) -> Answer:
+        _, answer = self.steps[0]
+        return answer
+
+    @property
+    def _label_was_cut_off(self) -> bool:
+        """Whether the label is a written text that ran into the limit on its tokens."""
+        return bool(self.steps) and self.label in self._first_answer.trace.get("cut_off", ())
+
+    @property
+    def _asked_about_every_label(self) -> bool:
+        """Whether no step asked about parts alone, which holds for a flat walk and for a summed one."""
+        return all(len(parts) == 1 or answer.label_probabilities for parts, answer in self.steps)
+
+
+def _rejected_part_distribution(
+    part: LabelSpace, part_probability: float, answer: Answer, path_probability: float
+) -> dict[Any, float]:
+    """Return the probability of each label in a part that `answer` did not choose."""
+    if answer.label_probabilities:
+        return {
+            label: path_probability * probability
+            for label, probability in answer.label_probabilities.items()
+            if label in part
+        }
+    return dict.fromkeys(part.answers, path_probability * part_probability / len(part.answers))
 
 
 def walk(
     queries: Sequence[Query], policy: Policy, asker: Asker, memo: dict[Question, Answer] | None = None
 ) -> list[Walk]:
-    """Walk the rows in step, so that each step is one batch. Walks that share a `memo` ask no question twice."""
-    memo = {} if memo is None else memo
+    """Walk every query to a label. All rows take each step together, so that its questions form one batch.
+
+    `memo` holds the answers that are known already, and gains the new ones. Walks that share it ask no question twice.
+    """
+    if memo is None:
+        memo = {}
     walks = [Walk(query, query.space) for query in queries]
     level = 0
     while True:
-        for one in walks:
-            if len(one.space.answers) == 1 and one.label is None:
-                one.label = one.space.answers[0]
-        active = [one for one in walks if one.label is None]
-        if not active:
+        for row_walk in walks:
+            if row_walk.label is None and len(row_walk.space.answers) == 1:
+                row_walk.label = row_walk.space.answers[0]
+        unfinished = [row_walk for row_walk in walks if row_walk.label is None]
+        if not unfinished:
             return walks
-        partitions = policy.choose([one.query for one in active], [one.space for one in active], level)
-        questions = [(one.query, parts) for one, parts in zip(active, partitions, strict=True)]
-        new = [question for question in dict.fromkeys(questions) if question not in memo]
-        memo |= zip(new, asker.ask(new), strict=True)
-        for one, question in zip(active, questions, strict=True):
-            parts, answer = question[1], memo[question]
-            one.steps.append((parts, answer))
-            if len(parts) == 1:
-                one.label = answer.choice
-            elif answer.then:
-                one.steps.append(((answer.choice,), answer.then))
-                one.space, one.label = answer.choice, answer.then.choice
-            else:
-                one.space = answer.choice
+
+        unfinished_queries = [row_walk.query for row_walk in unfinished]
+        partitions = policy.choose(unfinished_queries, [row_walk.space for row_walk in unfinished], level)
+        questions = list(zip(unfinished_queries, partitions, strict=True))
+        new_questions = [question for question in dict.fromkeys(questions) if question not in memo]
+        memo.update(zip(new_questions, asker.ask(new_questions), strict=True))
+
+        for row_walk, parts in zip(unfinished, partitions, strict=True):
+            row_walk.advance(parts, memo[row_walk.query, parts])
         level += 1

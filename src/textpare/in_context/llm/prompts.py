@@ -1,4 +1,8 @@
-"""The wording of the questions. Texts and labels are joined in, never formatted in, so they stay text."""
+"""Building prompts. The phrases that depend on the kind of label come from the `LabelSpace`.
+
+A user's texts and labels are joined into a prompt and never used as a template, so braces in them stay text. Prompts
+are the response cache's keys: a change to their wording makes every cached reply useless.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,18 +10,26 @@ from string import ascii_uppercase
 from typing import Literal
 
 from textpare.data.example import Example
-from textpare.in_context.labels.space import Classes, Interval, LabelSpace, Partition, Texts, written
+from textpare.in_context.labels.space import LabelSpace, Partition
 from textpare.in_context.llm.backend import IMAGE, Request
 from textpare.text.cleaning import one_line
+
+# What is added to a question after its first bad reply, and after its second.
+_CHOICE_REMINDERS = ("Reply with one of these and nothing else: ", "Copy exactly one of these, without explaining: ")
+_WRITING_REMINDERS = ("Give the answer itself.", "Give the answer itself. It is not empty.")
 
 
 @dataclass(frozen=True)
 class Wording:
-    """Writes prompts. The question comes last, so that a decoder can reuse its cache from step to step.
+    """Writes prompts. The question comes last, so that a decoder can reuse its cache of the rest from step to step.
 
-    `groups` is how a sub-question's answers are written. `relabel` shows each demonstration under its group and not
-    its label, which gives up that reuse. `one_prompt` asks for the part and for the answer within it at once. An
-    `instruction` may be given, and the default one names no task.
+    Attributes:
+        instruction: Opens every prompt. The default one names no task.
+        descriptions: What each class means, by label.
+        groups: How the LLM chooses a part of a partition: by its `letters`, by its `names`, or by giving a label,
+            after which the probabilities within each part are `summed`.
+        relabel: Show each demonstration with its part in place of its label. That gives up the reuse of the cache.
+        one_prompt: Ask for the part and for the label within it at once.
     """
 
     instruction: str | None = None
@@ -27,93 +39,128 @@ class Wording:
     one_prompt: bool = False
 
     def request(self, row: Example, demonstrations: Sequence[Example], root: LabelSpace, parts: Partition) -> Request:
-        """The final question about `parts[0]` if there is one part, else the question of which part holds the row."""
-        blocks, images = [self.task(root, row)], []
+        """Return the request that asks which of the `parts` holds the row's label or, given one part, for the label."""
+        context, images = self._context(row, demonstrations, root, parts)
+        subject = "image" if row.image else "text"
+        if len(parts) > 1:
+            question, answers = self._part_question(parts, subject)
+            return Request(context, _prompt_ending(question), answers, images)
+        space = parts[0]
+        to_write = space.texts_to_write
+        return Request(
+            context,
+            _prompt_ending(space.final_question(subject)),
+            space.formatted_answers,
+            images,
+            writes=to_write.count,
+            tokens=to_write.max_tokens,
+            draw=to_write.draw,
+        )
+
+    def task_instruction(self, root: LabelSpace, row: Example) -> str:
+        """Return the instruction that opens a prompt about this row."""
+        instruction = self.instruction or root.default_instruction(_input_noun(row))
+        return instruction.replace(IMAGE, " ")
+
+    def _context(
+        self, row: Example, demonstrations: Sequence[Example], root: LabelSpace, parts: Partition
+    ) -> tuple[str, tuple[bytes, ...]]:
+        """Return all of the prompt that comes before the question, and the images that it shows."""
+        blocks = [self.task_instruction(root, row)]
         if self.descriptions:
             blocks.append("\n".join(f"{label}: {one_line(text)}" for label, text in self.descriptions.items()))
-        for shown in demonstrations:
-            if answer := self._shown_answer(shown, root, parts):
-                blocks.append(f"{_texts(shown)}Answer: {answer}")
-                images.append(shown.image)
-        request = Request("\n\n".join([*blocks, _texts(row)]), "Answer:", (), tuple(filter(None, [*images, row.image])))
-        if isinstance(space := parts[0], Texts):
-            return replace(request, writes=space.wanted, tokens=space.tokens, draw=space.draw)
-        noun = "image" if row.image else "text"
-        question, answers = self._final(space, noun) if len(parts) == 1 else self._which(parts, noun)
-        return replace(request, question=f"Question: {question}\nAnswer:", answers=answers)
+        images = []
+        for demonstration in demonstrations:
+            answer = self._demonstration_answer(demonstration, root, parts)
+            if answer:
+                blocks.append(f"{_input_lines(demonstration)}Answer: {answer}")
+                images.append(demonstration.image)
+        blocks.append(_input_lines(row))
+        images.append(row.image)
+        return "\n\n".join(blocks), tuple(image for image in images if image)
 
-    def task(self, root: LabelSpace, row: Example) -> str:
-        return (self.instruction or _default_instruction(root, row)).replace(IMAGE, " ")
-
-    def _shown_answer(self, shown: Example, root: LabelSpace, parts: Partition) -> str:
-        label = _written_label(shown, root)
+    def _demonstration_answer(self, demonstration: Example, root: LabelSpace, parts: Partition) -> str:
+        """Return the answer to show for a demonstration. It is empty if that would be a part and none holds it."""
+        label = root.demonstration_answer(demonstration.label)
         if len(parts) == 1 or not (self.relabel or self.one_prompt):
             return label
-        names = _letters(parts) if self.one_prompt else self._which(parts, "text")[1]
-        group = next((name for name, part in zip(names, parts, strict=True) if shown.label in part), "")
-        return f"{group}, {label}" if self.one_prompt and group else group
+        for part, part_answer in zip(parts, self._part_answers(parts), strict=True):
+            if demonstration.label in part:
+                return f"{part_answer}, {label}" if self.one_prompt else part_answer
+        return ""
 
-    def _final(self, space: LabelSpace, noun: str) -> tuple[str, tuple[str, ...]]:
-        answers = tuple(one_line(written(answer)) for answer in space.answers)
-        if isinstance(space, Interval):
-            return f"What is the score, from {space}?", answers
-        return f"Which label fits the {noun}? Options: {', '.join(answers)}", answers
-
-    def _which(self, parts: Partition, noun: str) -> tuple[str, tuple[str, ...]]:
-        names = tuple(one_line(str(part)) for part in parts)
-        question = (
-            f"Which group of labels fits the {noun}?"
-            if isinstance(parts[0], Classes)
-            else "In which range is the score?"
-        )
-        letters = _letters(parts)
-        lines = [f"({letter}) {name}" for letter, name in zip(letters, names, strict=True)]
+    def _part_question(self, parts: Partition, subject: str) -> tuple[str, tuple[str, ...]]:
+        """Return the question of which part holds the label, and its allowed answers."""
+        question = parts[0].part_question(subject)
+        answers = self._part_answers(parts)
+        if self._answers_by_name(parts):
+            return f"{question} Options: {', '.join(answers)}", answers
         if self.one_prompt:
-            within = "label" if isinstance(parts[0], Classes) else "score"
-            question += f" And which {within} within it? Give the letter, a comma and the {within}."
-            pairs = zip(letters, parts, strict=True)
-            both = (f"{letter}, {one_line(written(answer))}" for letter, part in pairs for answer in part.answers)
-            return "\n".join([question, *lines]), tuple(both)
-        if self.groups == "names" and len(set(names)) == len(names):
-            return f"{question} Options: {', '.join(names)}", names
-        return "\n".join([question, *lines]), letters
+            noun = parts[0].label_noun
+            question += f" And which {noun} within it? Give the letter, a comma and the {noun}."
+            answers = _letter_and_label_answers(parts)
+        options = [f"({letter}) {name}" for letter, name in zip(_letters(parts), _names(parts), strict=True)]
+        return "\n".join([question, *options]), answers
+
+    def _part_answers(self, parts: Partition) -> tuple[str, ...]:
+        """Return what the LLM says to choose each part."""
+        return _names(parts) if self._answers_by_name(parts) else _letters(parts)
+
+    def _answers_by_name(self, parts: Partition) -> bool:
+        """Return whether parts are chosen by name. Letters stand in where two parts have the same name."""
+        if self.one_prompt or self.groups != "names":
+            return False
+        return len(set(_names(parts))) == len(parts)
+
+
+def with_reminder(request: Request, bad_replies: int) -> Request:
+    """Return the request reworded for another try, after one or two replies that held no allowed answer."""
+    if request.writes:
+        return replace(request, question=f"{_WRITING_REMINDERS[bad_replies - 1]}\nAnswer:")
+    question = request.question.removesuffix("Answer:")
+    reminder = _CHOICE_REMINDERS[bad_replies - 1] + ", ".join(request.answers)
+    return replace(request, question=f"{question}{reminder}\nAnswer:")
+
+
+def bare_question(request: Request) -> str:
+    """Return a request's question without the "Question:" and "Answer:" around it."""
+    return request.question.removeprefix("Question: ").removesuffix("\nAnswer:")
+
+
+def _prompt_ending(question: str | None) -> str:
+    if question is None:
+        return "Answer:"
+    return f"Question: {question}\nAnswer:"
+
+
+def _names(parts: Partition) -> tuple[str, ...]:
+    return tuple(one_line(str(part)) for part in parts)
 
 
 def _letters(parts: Partition) -> tuple[str, ...]:
-    return tuple(ascii_uppercase[: len(parts)]) if len(parts) <= 26 else tuple(map(str, range(1, len(parts) + 1)))
+    """Return a letter for each part, or numbers from 1 if the alphabet is too short."""
+    if len(parts) <= len(ascii_uppercase):
+        return tuple(ascii_uppercase[: len(parts)])
+    return tuple(str(number) for number in range(1, len(parts) + 1))
 
 
-def insisting(request: Request, attempt: int) -> Request:
-    """The request again, after a reply that was no allowed answer."""
-    if request.writes:
-        return replace(request, question="Give the answer itself." + " It is not empty." * (attempt - 1) + "\nAnswer:")
-    reminder = ("Reply with one of these and nothing else: ", "Copy exactly one of these, without explaining: ")[
-        attempt - 1
-    ]
-    question = request.question.removesuffix("Answer:") + reminder + ", ".join(request.answers) + "\nAnswer:"
-    return replace(request, question=question)
+def _letter_and_label_answers(parts: Partition) -> tuple[str, ...]:
+    """Return an answer such as "B, sport" for every label of every part."""
+    answers = []
+    for letter, part in zip(_letters(parts), parts, strict=True):
+        answers += [f"{letter}, {label}" for label in part.formatted_answers]
+    return tuple(answers)
 
 
-def _default_instruction(root: LabelSpace, row: Example) -> str:
-    what = "image" if row.image else "text" if row.text_pair is None else "pair of texts"
-    if isinstance(root, Texts):
-        return f"Write the answer for the last {what}, and nothing else."
-    if isinstance(root, Interval):
-        return f"Give the score of the {what}, a number from {root}."
-    return f"Give the label of the {what}."
+def _input_noun(row: Example) -> str:
+    if row.image:
+        return "image"
+    return "text" if row.text_pair is None else "pair of texts"
 
 
-def _texts(row: Example) -> str:
+def _input_lines(row: Example) -> str:
     if row.image:
         return f"Image: {IMAGE}\n"
     if row.text_pair is None:
         return f"Text: {one_line(row.text)}\n"
     return f"Text 1: {one_line(row.text)}\nText 2: {one_line(row.text_pair)}\n"
-
-
-def _written_label(row: Example, root: LabelSpace) -> str:
-    """A score is rounded to the nearest answer that the LLM may give. A text to be written keeps its lines."""
-    if isinstance(root, Interval):
-        return written(min(root.answers, key=lambda answer: root.loss(answer, row.label or 0.0)))
-    lines = str(row.label).splitlines() if isinstance(root, Texts) else [str(row.label)]
-    return "\n".join(filter(None, map(one_line, lines)))

@@ -1,4 +1,4 @@
-"""From `--data.retriever` to a selector, and how a saved model names one."""
+"""Finding the selector that `--data.retriever` names, and naming one in a saved model."""
 
 import pkgutil
 from collections.abc import Mapping
@@ -16,74 +16,124 @@ from textpare.in_context.retrieval.selector import Selector
 from textpare.notices import warn
 from textpare.storage import digest
 
-SELECTORS: dict[str, type[Selector]] = {
-    kind.name: kind
-    for kind in (
-        *(plain.Kate, plain.Random, plain.BM25, plain.ClusterDiversity, plain.ClusteringRetrieval),
-        *(llm_scored.DeltaKNN, llm_scored.ICCL, llm_scored.PPL, llm_scored.Rerank, tuned.TTF),
-    )
-}
-_PAPERS_NAMES = {"cd": "cluster_diversity", "cr": "clustering_retrieval", "dknn": "delta_knn"}
+_SELECTOR_CLASSES: tuple[type[Selector], ...] = (
+    plain.Kate,
+    plain.Random,
+    plain.BM25,
+    plain.ClusterDiversity,
+    plain.ClusteringRetrieval,
+    llm_scored.DeltaKNN,
+    llm_scored.ICCL,
+    llm_scored.PPL,
+    llm_scored.Rerank,
+    tuned.TTF,
+)
+SELECTORS: dict[str, type[Selector]] = {selector_class.name: selector_class for selector_class in _SELECTOR_CLASSES}
+_PAPER_ABBREVIATIONS = {"cd": "cluster_diversity", "cr": "clustering_retrieval", "dknn": "delta_knn"}
+
+# The one form that every way of naming a retriever is brought into: {"class_path": str, "init_args": dict}.
+Spec = dict[str, Any]
 
 
 class UserRetriever(Selector):
-    """A user's retriever, whose answers are checked. `spec` is how it was named, if it was."""
+    """Wraps a user's own retriever, and checks what it returns.
+
+    Attributes:
+        spec: How the user named its class. It is None if they passed an object.
+    """
 
     name = "own"
 
-    def __init__(self, retriever: Any, spec: dict[str, Any] | None) -> None:
+    def __init__(self, retriever: Any, spec: Spec | None) -> None:
         super().__init__()
-        self.retriever, self.spec = retriever, spec
+        self.retriever = retriever
+        self.spec = spec
 
     def select(self, pool: Rows, queries: Rows, shots: int) -> list[list[int]]:
-        found = self.retriever.select(pool, queries, shots)
-        wrong = f"{type(self.retriever).__name__}.select must return, for each query, a list of places in the pool."
+        """Return the user's selections, without copies of the query and cut to `shots`."""
+        selections = self._checked(self.retriever.select(pool, queries, shots), pool, queries)
+        allowed_selections = []
+        for query, indices in zip(queries.examples, selections, strict=True):
+            without_query = [int(index) for index in indices if pool.examples[index].key != query.key]
+            allowed_selections.append(without_query[:shots])
+        return allowed_selections
+
+    def _checked(self, returned: Any, pool: Rows, queries: Rows) -> list[list[Any]]:
+        """Return the user's result as lists, or raise an error unless it has valid indices for each query."""
+        message = f"{type(self.retriever).__name__}.select must return, for each query, a list of places in the pool."
         try:
-            chosen = [list(places) for places in found]
+            selections = [list(indices) for indices in returned]
         except TypeError as error:
-            raise TextpareError(wrong) from error
-        valid = all(isinstance(at, Integral) and 0 <= int(at) < len(pool) for places in chosen for at in places)
-        require(valid and len(chosen) == len(queries), wrong)
-        return [
-            [int(at) for at in places if pool.examples[at].key != query.key][:shots]
-            for query, places in zip(queries.examples, chosen, strict=True)
-        ]
+            raise TextpareError(message) from error
+        require(len(selections) == len(queries), message)
+        for indices in selections:
+            require(all(isinstance(index, Integral) and 0 <= int(index) < len(pool) for index in indices), message)
+        return selections
 
 
 def find_retriever(named: Any) -> Selector:
-    """A short name, alone or as `{name, option…}`; a class path or `{class_path, init_args}`; or an object."""
+    """Return the selector that the user names.
+
+    Args:
+        named: A built-in selector's name, alone or as `{name: …, option: …}`; the path of the user's own class, alone
+            or as `{class_path: …, init_args: {…}}`; or an object with a method `select`.
+    """
     if hasattr(named, "select"):
         return UserRetriever(named, None)
-    spec = _spec(named)
-    path, options = spec["class_path"], spec["init_args"]
-    short = path.lower().replace("-", "_")
-    if kind := SELECTORS.get(_PAPERS_NAMES.get(short, short)):
-        known = list(asdict(kind()))
-        require(set(options) <= set(known), f"The options of {kind.name}: {', '.join(known) or 'none'}.")
-        return kind(**options)
+    spec = _parse_spec(named)
+    path = spec["class_path"]
+    name = path.lower().replace("-", "_")
+    selector_class = SELECTORS.get(_PAPER_ABBREVIATIONS.get(name, name))
+    if selector_class is not None:
+        return _built_in_selector(selector_class, spec["init_args"])
     require(
         "." in path,
-        f"There is no retriever {path!r}.{suggestion(short, SELECTORS)} Name one of {', '.join(SELECTORS)}, or your "
+        f"There is no retriever {path!r}.{suggestion(name, SELECTORS)} Name one of {', '.join(SELECTORS)}, or your "
         "own class as module.Class.",
     )
-    try:
-        own = pkgutil.resolve_name(path)
-        require(isinstance(own, type) and hasattr(own, "select"), f"{path} is no class with a method `select`.")
-        return UserRetriever(own(**options), spec)
-    except (ImportError, AttributeError, ValueError, TypeError) as error:
-        raise TextpareError(
-            f"Cannot make the retriever {path} ({first_line(error)}). Its module must be installed or on PYTHONPATH."
-        ) from error
+    return _import_user_retriever(spec)
 
 
-def _spec(named: Any) -> dict[str, Any]:
-    try:
-        spec = yaml.safe_load(named) if isinstance(named, str) and named.lstrip().startswith("{") else named
-    except yaml.YAMLError:
-        spec = None
-    spec = {"class_path": spec} if isinstance(spec, str) else spec
-    if isinstance(spec, Mapping) and "name" in spec:
-        spec = {"class_path": spec["name"], "init_args": {key: value for key, value in spec.items() if key != "name"}}
+def saved_name(selector: Selector) -> dict[str, Any]:
+    """Return the entries that name the selector in a saved model.
+
+    A model that named a class to import could run code on whoever loads it. So the spec of a user's own retriever goes
+    into their cache, and the model holds only its key.
+    """
+    if not isinstance(selector, UserRetriever):
+        return {"retriever": selector.name, "retriever_options": asdict(selector)}
+    key = _spec_key(selector.spec)
+    Store("retrievers").put({key: yaml.safe_dump(selector.spec)})
+    return {"retriever": UserRetriever.name, "retriever_key": key}
+
+
+def saved_retriever(saved: Mapping[str, Any], given: Any) -> Selector:
+    """Return a saved model's selector.
+
+    Args:
+        saved: The model's settings, with the entries from `saved_name`.
+        given: The retriever that the user names on loading, if any. Only a model with their own retriever takes one.
+    """
+    name = saved["retriever"]
+    if name == UserRetriever.name:
+        return _saved_user_retriever(saved["retriever_key"], given)
+    require(given is None, f"This model selects with {name}, and takes no other retriever.")
+    return SELECTORS[name](**saved.get("retriever_options", {}))
+
+
+def _parse_spec(named: Any) -> Spec:
+    """Bring a name, a class path, a mapping, or a mapping written as YAML into the form of a `Spec`."""
+    spec = named
+    if isinstance(spec, str) and spec.lstrip().startswith("{"):
+        try:
+            spec = yaml.safe_load(spec)
+        except yaml.YAMLError:
+            spec = None  # refused below
+    if isinstance(spec, str):
+        spec = {"class_path": spec}
+    elif isinstance(spec, Mapping) and "name" in spec:
+        options = {key: value for key, value in spec.items() if key != "name"}
+        spec = {"class_path": spec["name"], "init_args": options}
     require(
         isinstance(spec, Mapping)
         and set(spec) <= {"class_path", "init_args"}
@@ -94,28 +144,48 @@ def _spec(named: Any) -> dict[str, Any]:
     return {"class_path": spec["class_path"], "init_args": dict(spec.get("init_args") or {})}
 
 
-def saved_name(selector: Selector) -> dict[str, Any]:
-    """A model that named a class to import could run code. It holds a key to the user's own cache instead."""
-    if not isinstance(selector, UserRetriever):
-        return {"retriever": selector.name, "retriever_options": asdict(selector)}
-    key = digest(repr(selector.spec))
-    Store("retrievers").put({key: yaml.safe_dump(selector.spec)})
-    return {"retriever": UserRetriever.name, "retriever_key": key}
+def _spec_key(spec: Spec | None) -> str:
+    return digest(repr(spec))
 
 
-def saved_retriever(saved: Mapping[str, Any], given: Any) -> Selector:
-    if saved["retriever"] != UserRetriever.name:
-        require(given is None, f"This model selects with {saved['retriever']}, and takes no other retriever.")
-        return SELECTORS[saved["retriever"]](**saved.get("retriever_options", {}))
-    key = saved["retriever_key"]
-    given = yaml.safe_load(Store("retrievers").get([key]).get(key, "")) if given is None else given
+def _built_in_selector(selector_class: type[Selector], options: Mapping[str, Any]) -> Selector:
+    known_options = list(asdict(selector_class()))
     require(
-        given is not None,
+        set(options) <= set(known_options),
+        f"The options of {selector_class.name}: {', '.join(known_options) or 'none'}.",
+    )
+    return selector_class(**options)
+
+
+def _import_user_retriever(spec: Spec) -> UserRetriever:
+    path = spec["class_path"]
+    try:
+        user_class = pkgutil.resolve_name(path)
+        require(
+            isinstance(user_class, type) and hasattr(user_class, "select"),
+            f"{path} is no class with a method `select`.",
+        )
+        return UserRetriever(user_class(**spec["init_args"]), spec)
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise TextpareError(
+            f"Cannot make the retriever {path} ({first_line(error)}). Its module must be installed or on PYTHONPATH."
+        ) from error
+
+
+def _saved_user_retriever(key: str, given: Any) -> UserRetriever:
+    """Return the retriever that the user names or, if they name none, the one that their cache holds under `key`."""
+    named = given
+    if named is None:
+        cached_spec = Store("retrievers").get([key]).get(key, "")
+        named = yaml.safe_load(cached_spec)
+    require(
+        named is not None,
         "This model was fitted with a retriever of your own, and holds no code. Name it as you did then, with any "
         "init_args: --retriever module.Class.",
     )
-    selector = find_retriever(given)
-    require(isinstance(selector, UserRetriever), "This model was fitted with a retriever of your own: name that class.")
-    if isinstance(selector, UserRetriever) and selector.spec and digest(repr(selector.spec)) != key:
+    selector = find_retriever(named)
+    if not isinstance(selector, UserRetriever):
+        raise TextpareError("This model was fitted with a retriever of your own: name that class.")
+    if selector.spec and _spec_key(selector.spec) != key:
         warn("This model was fitted with another retriever, or other init_args, so its answers may differ.")
     return selector

@@ -1,4 +1,4 @@
-"""A pool of rows, and what chooses each query's demonstrations from it."""
+"""A pool of rows, and the protocol of what chooses each query's demonstrations from it."""
 
 import random
 from collections import defaultdict
@@ -12,12 +12,19 @@ import numpy as np
 from textpare.data.example import Example
 from textpare.errors import require
 
-_HELD_OUT_SHARE = 0.2
+_HELD_OUT_SHARE = 0.2  # as in the paper's Eq. 2
+_MIN_HELD_OUT_TEXTS = 2  # the score predictor needs one to train on and one to validate on
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Rows with their vectors, and as a prompt shows them, which is minimized if there is a recipe."""
+    """Rows with their embeddings: the pool of demonstrations, or a batch of queries.
+
+    Attributes:
+        examples: The rows as the user gave them.
+        vectors: Their unit embeddings, shape (rows, dimensions).
+        shown: The rows as a prompt shows them, which is minimized if there is a recipe.
+    """
 
     examples: Sequence[Example]
     vectors: np.ndarray
@@ -27,41 +34,63 @@ class Rows:
         return len(self.examples)
 
     def take(self, places: Sequence[int]) -> "Rows":
-        return Rows([self.examples[at] for at in places], self.vectors[list(places)], [self.shown[at] for at in places])
+        """Return the rows at these indices, in this order."""
+        examples = [self.examples[index] for index in places]
+        shown = [self.shown[index] for index in places]
+        return Rows(examples, self.vectors[list(places)], shown)
 
     def unlabelled(self) -> "Rows":
-        examples, shown = ([replace(row, label=None) for row in rows] for rows in (self.examples, self.shown))
+        """Return the same rows without their labels."""
+        examples = [replace(row, label=None) for row in self.examples]
+        shown = [replace(row, label=None) for row in self.shown]
         return Rows(examples, self.vectors, shown)
 
     @cached_property
     def places(self) -> dict[bytes, list[int]]:
-        """Where each text stands."""
-        places = defaultdict(list)
-        for place, example in enumerate(self.examples):
-            places[example.key].append(place)
-        return dict(places)
+        """The indices of each distinct input's copies, by `Example.key`."""
+        indices_by_key = defaultdict(list)
+        for index, example in enumerate(self.examples):
+            indices_by_key[example.key].append(index)
+        return dict(indices_by_key)
 
     def ranked(self, scores: np.ndarray, query: Example, count: int) -> list[int]:
-        """The places with the highest scores, highest first, without the query's own copies."""
-        own = self.places.get(query.key, [])
-        return [place for place in np.argsort(-scores, kind="stable")[: count + len(own)].tolist() if place not in own][
-            :count
-        ]
+        """Return the indices of the `count` rows with the highest scores, highest first, without copies of the query.
+
+        `scores` has shape (rows,). The earlier row wins a tie.
+        """
+        query_copies = self.places.get(query.key, [])
+        best = np.argsort(-scores, kind="stable")[: count + len(query_copies)].tolist()
+        return [index for index in best if index not in query_copies][:count]
 
     def nearest(self, queries: "Rows", count: int) -> list[list[int]]:
-        """For each query, places by cosine, nearest first."""
+        """Return, for each query, the indices of the `count` nearest rows by cosine, nearest first."""
         pairs = zip(queries.examples, queries.vectors, strict=True)
         return [self.ranked(self.vectors @ vector, query, count) for query, vector in pairs]
 
     def held_out(self, seed: int) -> tuple[list[int], list[int]]:
-        """The places of a fifth of the distinct texts, and of the rows that have other texts (Eq. 2)."""
-        copies = list(self.places.values())
-        random.Random(seed).shuffle(copies)
-        share = max(2, round(_HELD_OUT_SHARE * len(copies)))
-        require(len(copies) > share, "This method needs more rows. Use --config sicl_free or --data.policy flat.")
-        return [places[0] for places in copies[:share]], sorted(place for places in copies[share:] for place in places)
+        """Hold out a random fifth of the distinct texts.
+
+        Returns:
+            The index of one row for each held-out text, in random order, and the sorted indices of all the rows that
+            have other texts.
+        """
+        copies_by_text = list(self.places.values())
+        random.Random(seed).shuffle(copies_by_text)
+        held_out_count = max(_MIN_HELD_OUT_TEXTS, round(_HELD_OUT_SHARE * len(copies_by_text)))
+        require(
+            len(copies_by_text) > held_out_count,
+            "This method needs more rows. Use --config sicl_free or --data.policy flat.",
+        )
+        held_out = [copies[0] for copies in copies_by_text[:held_out_count]]
+        rest = [index for copies in copies_by_text[held_out_count:] for index in copies]
+        return held_out, sorted(rest)
 
 
 class Retriever(Protocol):
+    """Chooses the demonstrations that each query's prompt shows."""
+
     def select(self, pool: Rows, queries: Rows, shots: int) -> list[list[int]]:
-        """For each query, places in the pool in the order of the prompt: never a copy of the query itself."""
+        """Return, for each query, up to `shots` indices into the pool, in the order in which the prompt shows them.
+
+        A copy of the query itself must not be among them.
+        """

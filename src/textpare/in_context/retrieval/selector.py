@@ -1,4 +1,4 @@
-"""What textpare's own selectors have beyond `Retriever`: needs, costs, training and saved state."""
+"""The base class of the built-in retrievers, which adds requirements, costs, training and saving to `Retriever`."""
 
 import copy
 from collections.abc import Callable
@@ -11,11 +11,15 @@ from textpare.in_context.decomposition.asking import Asker
 from textpare.in_context.retrieval.retriever import Rows
 from textpare.networks.embedder import Embedder
 
+STATE_FILE = "retriever.safetensors"  # in a model's folder, for what a selector has learned
+
 Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
 class Tools:
+    """What a selector may use of the model that it serves: its LLM, through the asker, its embedder and its seed."""
+
     asker: Asker
     embedder: Embedder
     seed: int
@@ -23,9 +27,13 @@ class Tools:
 
 @dataclass
 class Selector:
-    """A built-in retriever. A subclass's fields are its options, and are all counts.
+    """A built-in retriever. A subclass's dataclass fields are its options, which are all positive whole numbers.
 
-    One that `learns` reads the labels in `fit`, so rows that will serve as queries must be kept from it.
+    Attributes:
+        name: What `--data.retriever` and a saved model call it.
+        only_for: The kind of rows that it is limited to, if any.
+        learns: Whether `fit` learns from the labels. Rows that will serve as queries must then be kept from it.
+        tools: Given by `using`, which must come before `fit`, `select` and `load`.
     """
 
     name: ClassVar[str]
@@ -34,7 +42,7 @@ class Selector:
 
     def __post_init__(self) -> None:
         self.tools: Tools
-        self._indexes: dict[tuple[Rows, object], Any] = {}
+        self._pool_cache: dict[tuple[Rows, object], Any] = {}
         for option in fields(self):
             value = getattr(self, option.name)
             require(type(value) is int and value > 0, f"{self.name}'s {option.name} must be a whole number, 1 or more.")
@@ -46,26 +54,27 @@ class Selector:
         return bound
 
     def check(self, *, on_server: bool, generation: bool) -> None:
-        """Refuse what is known not to work, before any model loads."""
+        """Raise an error, before any model loads, if the selector cannot work with this backend or task."""
 
     def fit(self, rows: Rows, shots: int) -> None:
-        """Do what comes before the first query."""
+        """Learn from the rows, or do whatever else must come before the first query."""
 
     def select(self, pool: Rows, queries: Rows, shots: int) -> list[list[int]]:
+        """Choose each query's demonstrations, as `Retriever.select` describes."""
         raise NotImplementedError
 
     def calls(self, pool: int, queries: int, shots: int) -> int:
-        """The most LLM calls that it still needs for this many queries."""
+        """Return the most LLM calls that the selector still needs, given the numbers of pool rows and of queries."""
         return 0
 
     def save(self, folder: Path, pool: Rows) -> None:
         """Write what `fit` learned into the model's folder."""
 
     def load(self, folder: Path, pool: Rows) -> None:
-        """Read that back."""
+        """Read what `save` wrote."""
 
-    def _index(self, pool: Rows, make: Callable[[], Value], variant: object = None) -> Value:
-        """An index of the pool, made once."""
-        if (pool, variant) not in self._indexes:
-            self._indexes[pool, variant] = make()
-        return self._indexes[pool, variant]
+    def _cached_for(self, pool: Rows, compute: Callable[[], Value], variant: object = None) -> Value:
+        """Return what `compute` builds from the pool, such as a search index, once for each pool and `variant`."""
+        if (pool, variant) not in self._pool_cache:
+            self._pool_cache[pool, variant] = compute()
+        return self._pool_cache[pool, variant]

@@ -1,4 +1,4 @@
-"""TTF: the nearest rows under a copy of the embedder that is first fine-tuned on the task."""
+"""The TTF selector: the nearest rows under a copy of the embedder that is first fine-tuned on the task."""
 
 import copy
 import random
@@ -14,96 +14,139 @@ from torch import nn
 
 from textpare.data.example import Example
 from textpare.data.streaming import chunks
-from textpare.in_context.labels.space import Classes, Texts
 from textpare.in_context.retrieval.retriever import Rows
-from textpare.in_context.retrieval.selector import Selector
+from textpare.in_context.retrieval.selector import STATE_FILE, Selector
 from textpare.networks.embedder import Embedder
 from textpare.notices import progress
 
-_BATCH = 16
-_NARROW_RATE, _WIDE_RATE = 2e-4, 5e-5
-_VECTORS = "pool vectors"
+_BATCH_SIZE = 16
+_MAX_NARROW_WIDTH = 512  # an encoder with at most this hidden size counts as narrow
+_NARROW_RATE = 2e-4  # the learning rate of a narrow encoder
+_WIDE_RATE = 5e-5  # the learning rate of any other encoder
+_HEAD_RATE = 3e-2  # the learning rate of the head, which starts from zero
+_POOL_VECTORS_KEY = "pool vectors"  # in the saved file, beside the names of the tuned weights
 
 
 @dataclass
 class TTF(Selector):
-    """The upper half of the encoder trains, under a linear head, on up to `rows` rows. The head predicts the class, the
-    score, or the embedding of the text to be written."""
+    """Fine-tunes the upper half of a copy of the embedder, and selects the nearest rows under that copy.
 
-    name, only_for, learns = "ttf", "texts", True
+    Training goes through a linear head, which predicts the class, the score, or the embedding of the text to be
+    written, and is then thrown away.
+
+    Attributes:
+        rows: The most rows to train on.
+    """
+
+    name = "ttf"
+    only_for = "texts"
+    learns = True
+
     rows: int = 2000
     epochs: int = 3
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._weights: dict[str, torch.Tensor] = {}
+        self._tuned_weights: dict[str, torch.Tensor] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        """The embedder is made again from its name and the tuned weights."""
+        """Leave the tuned embedder out of a pickle. It is made again from its name and the tuned weights."""
         return {name: value for name, value in vars(self).items() if name != "_embedder"}
+
+    def fit(self, rows: Rows, shots: int) -> None:
+        rng = random.Random(self.tools.seed)
+        examples = rng.sample(list(rows.examples), min(self.rows, len(rows)))
+        targets = self._targets(examples).to(self._embedder.model.device)
+        head = self._new_head(examples[0], targets)
+        optimizer = self._optimizer(head)
+        loss_function = nn.CrossEntropyLoss() if self.tools.asker.root.is_categorical else nn.MSELoss()
+
+        batches: list[list[int]] = []
+        for _ in range(self.epochs):
+            shuffled = rng.sample(range(len(examples)), len(examples))
+            batches.extend(chunks(shuffled, _BATCH_SIZE))
+        for batch in progress(batches, "Fine-tuning the retriever"):
+            outputs = head(self._features([examples[index] for index in batch]))
+            loss_function(outputs, targets[batch]).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+        self._tuned_weights = {
+            name: weight.detach().cpu().contiguous() for name, weight in self._trainable_weights.items()
+        }
+
+    def select(self, pool: Rows, queries: Rows, shots: int) -> list[list[int]]:
+        return self._tuned_pool(pool).nearest(self._with_tuned_vectors(queries), shots)
+
+    def save(self, folder: Path, pool: Rows) -> None:
+        pool_vectors = torch.tensor(self._tuned_pool(pool).vectors)
+        save_file(self._tuned_weights | {_POOL_VECTORS_KEY: pool_vectors}, folder / STATE_FILE)
+
+    def load(self, folder: Path, pool: Rows) -> None:
+        tensors = load_file(folder / STATE_FILE)
+        # With the saved vectors in the cache, `_tuned_pool` does not embed the pool again.
+        self._cached_for(pool, lambda: replace(pool, vectors=tensors[_POOL_VECTORS_KEY].numpy()))
+        self._tuned_weights = {name: tensors[name] for name in self._trainable_weights}
+        self._embedder.model.load_state_dict(self._tuned_weights, strict=False)
 
     @cached_property
     def _embedder(self) -> Embedder:
-        embedder = copy.copy(self.tools.embedder)  # which loads a model of its own
-        stacks = [part for part in embedder.model.modules() if isinstance(part, nn.ModuleList)]
-        layers = max(stacks, key=len, default=nn.ModuleList([embedder.model]))
-        embedder.model.requires_grad_(False)
+        """The copy of the embedder, in which only the upper half of the layers is trainable."""
+        embedder = copy.copy(self.tools.embedder)  # a copy loads a model of its own
+        model = embedder.model
+        # The transformer's layers are its longest list of modules. A model without any list is trained whole.
+        module_lists = [module for module in model.modules() if isinstance(module, nn.ModuleList)]
+        layers = max(module_lists, key=len, default=nn.ModuleList([model]))
+        model.requires_grad_(False)
         layers[len(layers) // 2 :].requires_grad_(True)
-        embedder.model.load_state_dict(self._weights, strict=False)
+        model.load_state_dict(self._tuned_weights, strict=False)
         return embedder
 
     @property
-    def _trained(self) -> dict[str, torch.Tensor]:
+    def _trainable_weights(self) -> dict[str, torch.Tensor]:
         return {name: weight for name, weight in self._embedder.model.named_parameters() if weight.requires_grad}
 
-    def fit(self, rows: Rows, shots: int) -> None:
-        shuffler = random.Random(self.tools.seed)
-        examples = shuffler.sample(list(rows.examples), min(self.rows, len(rows)))
-        targets = self._targets(examples).to(self._embedder.model.device)
-        head = nn.Linear(self._features(examples[:1]).shape[1], targets.shape[1], device=targets.device)
-        for weight in head.parameters():
-            nn.init.zeros_(weight)
-        rate = _NARROW_RATE if self._embedder.model.config.hidden_size <= 512 else _WIDE_RATE
-        groups = [{"params": self._trained.values(), "lr": rate}, {"params": head.parameters(), "lr": 3e-2}]
-        optimizer = torch.optim.AdamW(groups)
-        loss = nn.CrossEntropyLoss() if isinstance(self.tools.asker.root, Classes) else nn.MSELoss()
-        order = range(len(examples))
-        batches = [batch for _ in range(self.epochs) for batch in chunks(shuffler.sample(order, len(order)), _BATCH)]
-        for batch in progress(batches, "Fine-tuning the retriever"):
-            loss(head(self._features([examples[at] for at in batch])), targets[batch]).backward()
-            optimizer.step()
-            optimizer.zero_grad()
-        self._weights = {name: weight.detach().cpu().contiguous() for name, weight in self._trained.items()}
+    def _tuned_pool(self, pool: Rows) -> Rows:
+        return self._cached_for(pool, lambda: self._with_tuned_vectors(pool))
 
-    def select(self, pool: Rows, queries: Rows, shots: int) -> list[list[int]]:
-        return self._tuned(pool).nearest(replace(queries, vectors=self._embedder.embed(queries.examples)), shots)
-
-    def save(self, folder: Path, pool: Rows) -> None:
-        vectors = torch.tensor(self._tuned(pool).vectors)
-        save_file(self._weights | {_VECTORS: vectors}, folder / "retriever.safetensors")
-
-    def load(self, folder: Path, pool: Rows) -> None:
-        arrays = load_file(folder / "retriever.safetensors")
-        self._index(pool, lambda: replace(pool, vectors=arrays[_VECTORS].numpy()))
-        self._weights = {name: arrays[name] for name in self._trained}
-        self._embedder.model.load_state_dict(self._weights, strict=False)
-
-    def _tuned(self, pool: Rows) -> Rows:
-        return self._index(pool, lambda: replace(pool, vectors=self._embedder.embed(pool.examples)))
-
-    def _features(self, examples: list[Example]) -> torch.Tensor:
-        first = self._embedder.forward([self._embedder.prepare(row.text) for row in examples])
-        if examples[0].text_pair is None:
-            return first
-        second = self._embedder.forward([self._embedder.prepare(row.text_pair or "") for row in examples])
-        return torch.cat([first, second, (first - second).abs(), first * second], dim=1)
+    def _with_tuned_vectors(self, rows: Rows) -> Rows:
+        return replace(rows, vectors=self._embedder.embed(rows.examples))
 
     def _targets(self, examples: list[Example]) -> torch.Tensor:
-        root = self.tools.asker.root
-        if isinstance(root, Classes):
-            return torch.tensor([[float(row.label == name) for name in root.members] for row in examples])
-        if isinstance(root, Texts):
-            values = self.tools.embedder.embed([Example(str(row.label)) for row in examples])
-        else:
-            values = np.array([[row.label] for row in examples], np.float32)
-        return torch.tensor((values - values.mean(axis=0)) / (values.std() or 1), dtype=torch.float32)
+        """Return what the head is to predict, shape (rows, outputs)."""
+
+        def embed_untuned(texts: list[str]) -> np.ndarray:
+            return self.tools.embedder.embed([Example(text) for text in texts])
+
+        targets = self.tools.asker.root.training_targets([row.label for row in examples], embed_untuned)
+        return torch.tensor(targets, dtype=torch.float32)
+
+    def _new_head(self, example: Example, targets: torch.Tensor) -> nn.Linear:
+        """Return a linear layer of zeros, from the features of rows like `example` to the targets."""
+        feature_count = self._features([example]).shape[1]
+        head = nn.Linear(feature_count, targets.shape[1], device=targets.device)
+        for weight in head.parameters():
+            nn.init.zeros_(weight)
+        return head
+
+    def _optimizer(self, head: nn.Linear) -> torch.optim.AdamW:
+        is_narrow = self._embedder.model.config.hidden_size <= _MAX_NARROW_WIDTH
+        encoder_rate = _NARROW_RATE if is_narrow else _WIDE_RATE
+        return torch.optim.AdamW(
+            [
+                {"params": self._trainable_weights.values(), "lr": encoder_rate},
+                {"params": head.parameters(), "lr": _HEAD_RATE},
+            ]
+        )
+
+    def _features(self, examples: list[Example]) -> torch.Tensor:
+        """Return the head's input: shape (rows, dimensions) for single texts, and (rows, 4 * dimensions) for pairs."""
+        first = self._encode([row.text for row in examples])
+        if examples[0].text_pair is None:
+            return first
+        second = self._encode([row.text_pair or "" for row in examples])
+        return torch.cat([first, second, (first - second).abs(), first * second], dim=1)
+
+    def _encode(self, texts: list[str]) -> torch.Tensor:
+        """Embed texts with gradients, shape (texts, dimensions)."""
+        return self._embedder.forward([self._embedder.prepare(text) for text in texts])
