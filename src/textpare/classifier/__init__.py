@@ -1,3 +1,6 @@
-"""The context-minimized classifier: fitting it, using it and exporting it."""
+"""The classifier: a cascade of the linear model and a network that reads minimized texts.
+
+A fit goes through `training_inputs.py`, then the network's training under Lightning, then `fitting.py`.
+"""
 
 __all__: list[str] = []

@@ -1,11 +1,11 @@
-"""Adding a suggestion and a doubt to each row of a labelled table."""
+"""Auditing a labelled table: adding to each row a suggested label, and the probability that its own is wrong."""
 
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from textpare.data.example import TaskName
+from textpare.data.example import Example, TaskName
 from textpare.data.formats.columns import ColumnChoice
 from textpare.data.formats.writer import kept_names, open_writer
 from textpare.data.label_sets import settle_task
@@ -13,52 +13,66 @@ from textpare.data.near_copies import grouped
 from textpare.data.reader import Labelled
 from textpare.data.streaming import chunks
 from textpare.errors import require
+from textpare.linear.features import PRODUCT_SCALE
 from textpare.linear.label_errors import Audit, audit
 from textpare.linear.static import StaticVectors
 from textpare.networks.embedder import Embedder
 from textpare.networks.encoder import embedding_table
 from textpare.networks.pretrained import DEFAULT_BACKBONE
 from textpare.tasks.kinds import TASKS
+from textpare.tasks.task import Task
 
 _FEWEST_ROWS = 10
-_MOST_EMBEDDED = 1_300_000  # characters: about half a minute's reading for a small encoder on two cores
+_MOST_EMBEDDED_CHARACTERS = 1_300_000  # about half a minute's reading for a small encoder on two cores
+_ROWS_WRITTEN_AT_ONCE = 1024
 
 
 def audit_table(
-    labelled: Labelled, choice: ColumnChoice, named: TaskName | None, backbone: str | None, output: Path
+    labelled: Labelled, choice: ColumnChoice, given_task: TaskName | None, backbone: str | None, output: Path
 ) -> Audit:
-    table = labelled.table
+    """Audit the rows, and write the table to `output` with the columns `suggestion` and `doubt`."""
     require(not labelled.columns.image, "audit reads texts, and these rows are images.")
-    name, names = settle_task([labelled], named, choice.flag)
-    rows = grouped(labelled.for_task(name, names), labelled.groups(choice))
-    task = TASKS[name].of(sorted(names), [row.label for row in rows])
+    task_name, label_names = settle_task([labelled], given_task, choice.flag)
+    ungrouped = labelled.for_task(task_name, label_names)
+    rows = grouped(ungrouped, labelled.groups(choice))
+    labels = [row.label for row in rows]
+    task = TASKS[task_name].of(sorted(label_names), labels)
     require(task.width, f"audit checks classes, tags and scores, and these labels are {task.noun}. See --task.")
-    require(
-        len(rows) >= _FEWEST_ROWS and len({row.label for row in rows}) > 1,
-        f"audit needs {_FEWEST_ROWS} rows, and two labels.",
-    )
-    embedder, embeddings = Embedder.as_published(backbone or DEFAULT_BACKBONE), None
+    require(len(rows) >= _FEWEST_ROWS and len(set(labels)) > 1, f"audit needs {_FEWEST_ROWS} rows, and two labels.")
+
+    embedder = Embedder.as_published(backbone or DEFAULT_BACKBONE)
     static = StaticVectors.of_table(embedding_table(embedder.name), embedder.tokenizer.backend_tokenizer)
-    if sum(len(row.text) + len(row.text_pair or "") for row in rows) <= _MOST_EMBEDDED:
-        embeddings = embedder.embed(rows, cached=True)
-        if labelled.columns.pair:
-            first, second = np.hsplit(embeddings, 2)
-            embeddings = np.hstack([np.abs(first - second), 8 * first * second])
-    found = audit(rows, task, static, embeddings)
-    if choice.group:  # a group's rows may differ in their labels, as copies may not
-        found = replace(found, rows=grouped(labelled.for_task(name, names)))
-    added = {"suggestion": task.answer_type, "doubt": float}
-    verdicts = {
-        place: dict(zip(added, own, strict=True))
-        for place, *own in zip(labelled.places, found.suggestions, found.doubts.tolist(), strict=True)
-    }
-    kept = kept_names(table.columns, added)
-    with open_writer(output, {kept[column]: table.types.get(column) for column in table.columns} | added) as write:
-        for some in chunks(enumerate(table), 1024):
+    result = audit(rows, task, static, _embeddings(embedder, rows))
+    if choice.group:  # conflicts are looked for among copies alone, since a group's rows may differ in their labels
+        result = replace(result, rows=grouped(ungrouped))
+    _write(labelled, result, task, output)
+    return result
+
+
+def _embeddings(embedder: Embedder, rows: list[Example]) -> np.ndarray | None:
+    """Return the rows' embeddings, or for pairs how the two differ; or None if embedding would take too long."""
+    if sum(len(row.text) + len(row.text_pair or "") for row in rows) > _MOST_EMBEDDED_CHARACTERS:
+        return None
+    embeddings = embedder.embed(rows, cached=True)
+    if rows[0].text_pair is None:
+        return embeddings
+    first, second = np.hsplit(embeddings, 2)
+    return np.hstack([np.abs(first - second), PRODUCT_SCALE * first * second])
+
+
+def _write(labelled: Labelled, result: Audit, task: Task, output: Path) -> None:
+    """Write every row of the table. One that had no label gets empty cells."""
+    table = labelled.table
+    findings = zip(labelled.places, result.suggestions, result.error_probabilities.tolist(), strict=True)
+    added_cells = {index: {"suggestion": suggestion, "doubt": doubt} for index, suggestion, doubt in findings}
+    added_types = {"suggestion": task.answer_type, "doubt": float}
+    new_names = kept_names(table.columns, added_types)
+    types = {new_names[column]: table.types.get(column) for column in table.columns} | added_types
+    with open_writer(output, types) as write:
+        for records in chunks(enumerate(table), _ROWS_WRITTEN_AT_ONCE):
             write(
                 [
-                    {kept[column]: cell for column, cell in row.items()} | verdicts.get(place, {})
-                    for place, (_, row) in some
+                    {new_names[column]: cell for column, cell in row.items()} | added_cells.get(index, {})
+                    for index, (_, row) in records
                 ]
             )
-    return found

@@ -1,39 +1,49 @@
-"""How a network that is still training would do, for stopping it early and for a search's rungs."""
+"""How the model would do if the network's training ended now: for stopping early, and for a search's pruning."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from textpare.classifier.model import Scores
-from textpare.classifier.preparing import Prepared
-from textpare.linear.blend import Blend, blended_loss
-from textpare.linear.features import Batch
+from textpare.cascade.blend import Blend, blended_loss
+from textpare.classifier.network_scorer import NETWORK_SCORES
+from textpare.classifier.training_inputs import TrainingInputs
+from textpare.linear.ensemble import LINEAR_MODEL
 
-_FEWEST_ROWS, _ROWS_TO_STOP_BY = 300, 100
+_FEWEST_SAMPLED_ROWS = 300  # a smaller sample of the validation rows would be mostly noise
+_FEWEST_ROWS_TO_STOP_BY = 100
+_SHARE_TO_STOP_BY = 1 / 3  # of the validation rows
 
-Scorer = Callable[[list[list[int]]], np.ndarray]
-
-
-def held_out_loss(prepared: Prepared, logits: Scorer, share: float) -> float:
-    """The loss that the model would have if it were finished now, on this share of the validation rows."""
-    return blended_loss(*_sampled(prepared, logits, share), prepared.task)
+# The network's logits for rows of token ids.
+LogitsOf = Callable[[list[list[int]]], np.ndarray]
 
 
-def is_needless(prepared: Prepared, logits: Scorer) -> bool:
-    """Whether leaving every row with the first stage would now cost no more than half of what the cascade may lose."""
-    if len(prepared.dataset.validation) < _ROWS_TO_STOP_BY:
+def held_out_loss(inputs: TrainingInputs, logits_of: LogitsOf, share: float) -> float:
+    """Return the blend's loss on this share of the validation rows."""
+    members, targets = _score_sample(inputs, logits_of, share)
+    return blended_loss(members, targets, inputs.task)
+
+
+def is_network_needless(inputs: TrainingInputs, logits_of: LogitsOf) -> bool:
+    """Say whether leaving every row with the linear model would cost at most half of what the cascade may lose."""
+    if len(inputs.validation) < _FEWEST_ROWS_TO_STOP_BY:
         return False
-    (scores, targets), task = _sampled(prepared, logits, 1 / 3), prepared.task
-    full = Blend.fit(scores, targets, task).scores(scores)
-    return 100 * task.regrets(scores["teacher"], full).mean() <= (prepared.settings.cascade_loss or 0) / 2
+    members, targets = _score_sample(inputs, logits_of, _SHARE_TO_STOP_BY)
+    blended = Blend.fit(members, targets, inputs.task).scores(members)
+    points_lost = 100 * inputs.task.regrets(members[LINEAR_MODEL], blended).mean()
+    return bool(points_lost <= (inputs.settings.cascade_loss or 0) / 2)
 
 
-def _sampled(prepared: Prepared, logits: Scorer, share: float) -> tuple[Scores, np.ndarray]:
-    targets, known = prepared.targets("validation")
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(known))[: max(_FEWEST_ROWS, round(share * known.sum()))]
-    with prepared.tracker.phase("validation"):
-        scores = {"network": logits([prepared.ids["validation"][row] for row in rows])}
-        if prepared.settings.blend:
-            batch = Batch.of([prepared.dataset.validation[row] for row in rows])
-            scores["teacher"] = prepared.teacher.scores(batch)["teacher"]
-    return scores, targets[rows]
+def _score_sample(
+    inputs: TrainingInputs, logits_of: LogitsOf, share: float
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Return the scores to blend, and the targets, of a sample of the validation rows."""
+    labels = inputs.validation.labels
+    candidates = np.flatnonzero(inputs.task.knows(labels))
+    sample_size = max(_FEWEST_SAMPLED_ROWS, round(share * len(candidates)))
+    sample = np.random.default_rng(0).permutation(candidates)[:sample_size]
+
+    token_ids = inputs.for_network.validation.token_ids
+    members = {NETWORK_SCORES: logits_of([token_ids[row] for row in sample])}
+    if inputs.settings.blend:
+        members[LINEAR_MODEL] = inputs.validation_scores[LINEAR_MODEL][sample]
+    return members, inputs.task.targets(labels)[sample]

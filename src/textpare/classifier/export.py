@@ -8,13 +8,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from textpare.classifier.model import MinimizedClassifier
-from textpare.classifier.onnx_network import FILE, OnnxNetwork
-from textpare.classifier.stored_network import StoredNetwork
+from textpare.classifier.network_scorer import NetworkScorer
+from textpare.classifier.onnx_network import GRAPH_FILE, OnnxNetwork
+from textpare.classifier.stored_network import NetworkBackend, StoredNetwork
 from textpare.data.example import Example
 from textpare.data.prediction import Prediction
 from textpare.errors import TextpareError, first_line
@@ -23,9 +25,9 @@ from textpare.networks.network import Network, WithVectors, batched_logits
 from textpare.tasks.task import Task
 from textpare.text.budget import Budget
 
-_TOLERANCE = 1e-3  # in a logit
-_WORDS = "The committee met on Monday, and its report on prices, schools and the harvest came out a week later. "
-_BUILT_IN = ["", "No.", _WORDS, 2 * _WORDS, 40 * _WORDS]
+_LOGIT_TOLERANCE = 1e-3
+_SENTENCE = "The committee met on Monday, and its report on prices, schools and the harvest came out a week later. "
+_BUILT_IN_TEXTS = ["", "No.", _SENTENCE, 2 * _SENTENCE, 40 * _SENTENCE]  # from empty to past any budget
 _INPUTS = ["input_ids", "attention_mask"]
 
 
@@ -36,52 +38,80 @@ class NotExportable(Exception):
 def export(
     model: MinimizedClassifier, rows: Sequence[Example], *, int8: bool
 ) -> tuple[MinimizedClassifier, dict[str, float]]:
-    """The model on an ONNX network, and how it compares with the original on these rows, all sent to it."""
+    """Return the model with an ONNX network, and how it compares with the original when every row goes to that."""
     exported = model
-    if second := model.second:
-        exact = second.network.built() if isinstance(second.network, StoredNetwork) else second.network
-        if isinstance(exact, Network):
-            exact.bf16 = False
-            try:
-                exact = to_onnx(exact, exact.encoder, second.minimizer.budget)
-            except NotExportable as error:
-                raise TextpareError(
-                    f"This backbone does not export to ONNX: {error}. The run folder still predicts."
-                ) from error
-        assert isinstance(exact, OnnxNetwork)
-        exported = replace(model, second=replace(second, network=_quantized(exact) if int8 else exact))
-    texts = [row.input for row in rows] or [(text, text) if model.columns.pair else text for text in _BUILT_IN]
-    exported.columns = model.columns
-    return exported, _compared(
-        model.task, rows, model.predict(texts, cascade=False), exported.predict(texts, cascade=False)
-    )
+    if model.network:
+        model = _with_backend(model, model.network, _in_full_precision(model.network.backend))
+        assert model.network is not None
+        onnx_network = _as_onnx(model.network)
+        exported = _with_backend(model, model.network, _quantized(onnx_network) if int8 else onnx_network)
+
+    inputs: list[Any] = [row.input for row in rows]
+    if not inputs:
+        inputs = [(text, text) if model.columns.pair else text for text in _BUILT_IN_TEXTS]
+    before = model.predict(inputs, cascade=False)
+    after = exported.predict(inputs, cascade=False)
+    return exported, _agreement(model.task, rows, before, after)
 
 
 def to_onnx(network: torch.nn.Module, encoder: Encoder, budget: Budget) -> OnnxNetwork:
-    """Tracing takes seconds, and torch.export, which torch means to keep, far longer; so that comes second."""
-    sides = 1 if encoder.separator is None else 2
-    ids = budget.encode([(budget.head(text, budget.room_for(sides) // sides),) * sides for text in _BUILT_IN])
-    wanted, padded = batched_logits(network.cpu(), ids, encoder.pad_id), pad(ids, encoder.pad_id)
+    """Return the first graph that gives the network's logits, for rows alone and padded together.
+
+    Tracing takes seconds. torch.export, which torch means to keep, takes far longer, and so is tried second.
+    """
+    texts_a_row = 1 if encoder.separator is None else 2
+    tokens = budget.room_for(texts_a_row) // texts_a_row
+    token_ids = budget.encode([(budget.head(text, tokens),) * texts_a_row for text in _BUILT_IN_TEXTS])
+    expected = batched_logits(network.cpu(), token_ids, encoder.pad_id)
+    padded = {name: tensor.numpy() for name, tensor in pad(token_ids, encoder.pad_id).items()}
     with _quiet():
         encoder.model.set_attn_implementation("eager")  # the fused kernel is traced into more operations
+
     for dynamo in (False, True):
         try:
             with tempfile.TemporaryDirectory() as folder:
-                _write(network, pad(ids[1:3], encoder.pad_id), Path(folder, FILE), dynamo)
-                found = OnnxNetwork.load(Path(folder))
-            together = found.session.run(None, {name: tensor.numpy() for name, tensor in padded.items()})[0]
-            if (gap := np.abs(np.stack([found.logits(ids), together]) - wanted).max()) <= _TOLERANCE:
-                return found
+                _write_graph(network, pad(token_ids[1:3], encoder.pad_id), Path(folder, GRAPH_FILE), dynamo)
+                graph = OnnxNetwork.load(Path(folder))
+            alone = graph.logits(token_ids)
+            together = graph.session.run(None, padded)[0]
+            gap = np.abs(np.stack([alone, together]) - expected).max()
+            if gap <= _LOGIT_TOLERANCE:
+                return graph
             cause = f"its logits differ from torch's by {gap:.3g}"
         except Exception as error:  # the exporters and onnxruntime share no base class
             cause = first_line(error)
     raise NotExportable(cause)
 
 
-def _write(network: torch.nn.Module, example: dict[str, torch.Tensor], file: Path, dynamo: bool) -> None:
-    axes, outputs = {0: "rows", 1: "tokens"}, ["logits"]
+def _with_backend(model: MinimizedClassifier, scorer: NetworkScorer, backend: NetworkBackend) -> MinimizedClassifier:
+    return replace(model, cascade=model.cascade.with_scorer(1, replace(scorer, backend=backend)))
+
+
+def _in_full_precision(backend: NetworkBackend) -> NetworkBackend:
+    if isinstance(backend, StoredNetwork):
+        backend = backend.built()
+    return backend.in_full_precision() if isinstance(backend, Network) else backend
+
+
+def _as_onnx(scorer: NetworkScorer) -> OnnxNetwork:
+    """A network of the user's own is a graph already."""
+    if isinstance(scorer.backend, OnnxNetwork):
+        return scorer.backend
+    assert isinstance(scorer.backend, Network)
+    try:
+        return to_onnx(scorer.backend, scorer.backend.encoder, scorer.minimizer.budget)
+    except NotExportable as error:
+        message = f"This backbone does not export to ONNX: {error}. The run folder still predicts."
+        raise TextpareError(message) from error
+
+
+def _write_graph(network: torch.nn.Module, example: dict[str, torch.Tensor], file: Path, dynamo: bool) -> None:
+    outputs = ["logits"]
     if type(network) is Network:
-        network, outputs = WithVectors(network).eval(), ["logits", "vectors"]
+        network = WithVectors(network).eval()
+        outputs = ["logits", "vectors"]
+    input_axes = {0: "rows", 1: "tokens"}
+    dynamic_axes = dict.fromkeys(_INPUTS, input_axes) | {name: {0: "rows"} for name in outputs}
     with _quiet():
         torch.onnx.export(
             network,
@@ -91,45 +121,45 @@ def _write(network: torch.nn.Module, example: dict[str, torch.Tensor], file: Pat
             output_names=outputs,
             dynamo=dynamo,
             opset_version=18,
-            dynamic_axes=None if dynamo else dict.fromkeys(_INPUTS, axes) | {name: {0: "rows"} for name in outputs},
-            dynamic_shapes=(axes, axes) if dynamo else None,
+            dynamic_axes=None if dynamo else dynamic_axes,
+            dynamic_shapes=(input_axes, input_axes) if dynamo else None,
         )
 
 
 def _quantized(exact: OnnxNetwork) -> OnnxNetwork:
-    """Weights of seven bits, since full ones overflow the 16-bit sums of a CPU without VNNI. The head stays exact."""
+    """Quantize to seven bits, since eight overflow the 16-bit sums of a CPU without VNNI. The head stays exact."""
     from onnxruntime.quantization import quantize_dynamic
 
-    with tempfile.TemporaryDirectory() as source, tempfile.TemporaryDirectory() as folder, _quiet():
-        exact.save(Path(source, "exact"))
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as folder, _quiet():
+        source = Path(scratch, "exact")
+        exact.save(source)
         quantize_dynamic(
-            Path(source, "exact", FILE), Path(folder, FILE), ["MatMul", "Gather"], per_channel=True, reduce_range=True
+            source / GRAPH_FILE, Path(folder, GRAPH_FILE), ["MatMul", "Gather"], per_channel=True, reduce_range=True
         )
         return OnnxNetwork.load(Path(folder))
 
 
-def _compared(
-    task: Task, rows: Sequence[Example], original: list[Prediction], exported: list[Prediction]
+def _agreement(
+    task: Task, rows: Sequence[Example], before: list[Prediction], after: list[Prediction]
 ) -> dict[str, float]:
-    """A score is the same, or right, within a tenth of its range, and its gap is in standard deviations."""
-    answers = {"torch": [one.prediction for one in original], "onnx": [one.prediction for one in exported]}
-    before, after = (
-        np.array([list(one.probabilities.values()) for one in found]) if task.labels else task.targets(answers[name])
-        for name, found in (("torch", original), ("onnx", exported))
-    )
+    """Compare the export's predictions with the original's, and both with the labels if there are `rows`."""
+    answers_before = [prediction.prediction for prediction in before]
+    answers_after = [prediction.prediction for prediction in after]
     report = {
         "texts": len(before),
-        "same_prediction": float(task.is_right(*answers.values()).mean()),
-        "largest_probability_gap": float(np.abs(before - after).max()),
+        "same_prediction": float(task.is_right(answers_before, answers_after).mean()),
+        "largest_probability_gap": float(np.abs(task.numeric_outputs(before) - task.numeric_outputs(after)).max()),
     }
-    for name, found in answers.items() if rows else ():
-        report[f"{name}_accuracy"] = float(task.is_right([row.label for row in rows], found).mean())
+    if rows:
+        labels = [row.label for row in rows]
+        report["torch_accuracy"] = float(task.is_right(labels, answers_before).mean())
+        report["onnx_accuracy"] = float(task.is_right(labels, answers_after).mean())
     return report
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporters warn of every branch that they trace, and the check after them is what counts."""
+    """Silence the exporters, which warn of every branch that they trace. The check after them is what counts."""
     level = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

@@ -1,148 +1,199 @@
-"""What is fitted on held-out rows once the network is trained: the blend, the cascade, the answers and the scope."""
+"""The last step of a classifier's fit, once the network is trained: its cascade, and what goes with that."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from textpare.classifier.held_out import HeldOut, held_out, neighbours_of
-from textpare.classifier.model import MinimizedClassifier, SecondStage
-from textpare.classifier.preparing import Prepared
-from textpare.classifier.reliability import outcomes
-from textpare.classifier.scope import OutOfScopeDetector, cosines
-from textpare.classifier.stored_network import NetworkBackend
-from textpare.data.example import Example
+from textpare.cascade.blend import Blend
+from textpare.cascade.calibration import held_out_outcomes
+from textpare.cascade.cascade import Cascade
+from textpare.cascade.fitting import StageCandidate, StageSpec, Tryout, cross_validated_predictions, fit_cascade
+from textpare.cascade.out_of_fold import FOLDS
+from textpare.cascade.scorer import ScorerOutput
+from textpare.cascade.threshold import LossBudget
+from textpare.classifier.held_out import HeldOutRows, score_held_out_rows
+from textpare.classifier.model import MinimizedClassifier
+from textpare.classifier.neighbours import Neighbours
+from textpare.classifier.network_scorer import (
+    NEIGHBOUR_VOTES,
+    NETWORK_BLEND,
+    NETWORK_SCORES,
+    NETWORK_STAGE,
+    NETWORK_VECTORS,
+    NetworkScorer,
+)
+from textpare.classifier.out_of_scope_fitting import fit_detector
+from textpare.classifier.trained_network import TrainedNetwork
+from textpare.classifier.training_inputs import TrainingInputs
+from textpare.data.batch import Batch
 from textpare.data.prediction import Outcomes, Prediction
-from textpare.data.splits import subsample
 from textpare.errors import require
-from textpare.linear.blend import Blend
-from textpare.linear.cascade import fit_threshold
-from textpare.linear.ensemble import FOLDS
-from textpare.linear.features import Batch
+from textpare.linear.ensemble import LINEAR_MODEL, LinearEnsemble
+from textpare.linear.scorer import LinearScorer
 from textpare.linear.trainer import LinearTrainer
+from textpare.resources import ResourceTracker
 from textpare.runs.fit_result import FitResult
 
-_CROSSED_ROWS = 2_000
-_KNOWN_ROWS = 3_000  # the most that the scope keeps
-_BY_FOLDS = "With so few labels no rows were set aside. These scores are cross-validated"
+_ROWS_TOO_MANY_TO_OVERFIT = 2_000  # past this, a decision rule's score on its own held-out rows is fair
+_ROWS_CHECKED_FOR_DIVERGENCE = 8
 
 
-def finish(prepared: Prepared, network: NetworkBackend | None, *, calibrate: bool) -> FitResult[MinimizedClassifier]:
-    """The teacher may learn from the validation rows only once all else has been fitted on them."""
-    with prepared.tracker.phase("calibration"):
-        held = held_out(prepared, network)
-        model = _model(prepared, held, network, calibrate=calibrate)
-        if prepared.task.several_a_row and FOLDS <= len(held.rows) <= _CROSSED_ROWS:
-            predictions, evidence = _crossed(prepared, held, network, calibrate=calibrate), None
-        else:
-            predictions = model.compared(held.batch, held.scores, held.reading)
-            evidence = _outcomes(prepared, model, held)
-        model.scope = _scope(prepared, model, held, predictions)
-    known = [
-        row for row, kept in zip(prepared.dataset.validation, prepared.targets("validation")[1], strict=True) if kept
-    ]
-    if refitted := bool(prepared.settings.blend and prepared.settings.refit and known):
-        rows = prepared.rows("train") + known
-        with prepared.tracker.phase("teacher"):
-            targets = prepared.task.targets([row.label for row in rows])
-            trainer = LinearTrainer(Batch.of(rows), targets, prepared.task, model.teacher.static)
-            model.teacher = prepared.minimizer.teacher = trainer.teacher(model.teacher.mix)
-        if model.second and model.second.neighbours and held.reading and held.places is None:
-            model.second = replace(model.second, neighbours=neighbours_of(prepared, held.reading.vectors))
-    weights = {f"blend/{name}": weight for name, weight in model.second.blend.weights.items()} if model.second else {}
-    notes = [] if held.places is None else [f"{_BY_FOLDS}{', with the encoder frozen' if network else ''}."]
-    return FitResult("classifier", model, held.rows, predictions, refitted, weights | prepared.metrics, notes, evidence)
+@dataclass(frozen=True)
+class _FittedCascade:
+    """A cascade, with its predictions for the held-out rows and the evidence for `--min_confidence` thresholds."""
+
+    cascade: Cascade
+    held_out: HeldOutRows
+    predictions: list[Prediction]
+    outcomes: Outcomes | None
 
 
-def _model(
-    prepared: Prepared, held: HeldOut, network: NetworkBackend | None, *, calibrate: bool
-) -> MinimizedClassifier:
-    task, settings, labels = prepared.task, prepared.settings, [row.label for row in held.rows]
-    known = task.knows(labels)
-    targets, scores = task.targets(labels)[known], {name: one[known] for name, one in held.scores.items()}
-    first, first_targets = scores, targets
-    if prepared.folded and held.places is None:  # the first stage has been held out on its own folds too
-        first = {name: np.vstack([one, prepared.folded.scores[name]]) for name, one in scores.items()}
-        first_targets = np.concatenate([targets, prepared.targets("train")[0][prepared.folded.places]])
-    deciders = {name: task.fitted(one, first_targets) for name, one in first.items()}
-    model = MinimizedClassifier(deciders.pop("teacher", task), prepared.teacher, None, deciders)
-    if network and held.reading:
-        require(
-            np.isfinite(held.reading.logits).all() and np.isfinite(network.logits(prepared.ids["train"][:8])).all(),
-            "Training diverged: the network's outputs are not numbers. Lower --model.learning_rate or, in half "
-            "precision, pass --trainer.precision 32-true; and name another --run.",
-        )
-        members = held.reading.take(np.flatnonzero(known)).scores | (
-            {"teacher": scores["teacher"]} if settings.blend else {}
-        )
-        blend = Blend.fit(members, targets, task) if settings.blend or calibrate else Blend({"network": 1.0})
-        deciders["network"] = task.fitted(members["network"], targets)
-        deciders["full"] = (model.task if settings.blend else task).fitted(full := blend.scores(members), targets)
-        threshold = None
-        if settings.cascades and known.any():
-            threshold = fit_threshold(scores["teacher"], full, model.task, settings.cascade_loss or 0.0)
-            threshold = threshold if any(blend.weights[name] for name in held.reading.scores) else 0.0
-        neighbours = neighbours_of(prepared) if blend.weights.get("neighbours") else None
-        blend = replace(
-            blend,
-            weights={name: weight for name, weight in blend.weights.items() if neighbours or name != "neighbours"},
-        )
-        model.second = SecondStage(prepared.minimizer, network, blend, threshold, neighbours)
-    return model
+def fit_classifier(
+    inputs: TrainingInputs,
+    network: TrainedNetwork | None,
+    tracker: ResourceTracker,
+    further_stage: StageCandidate | None = None,
+) -> FitResult[MinimizedClassifier]:
+    """Fit the cascade and the out-of-scope detector on held-out rows. Only then may any part learn from those rows.
+
+    `further_stage`, such as an LLM, is added after the network if those rows show that it helps.
+    """
+    with tracker.phase("calibration"):
+        network_scorer = _network_scorer(inputs, network) if network else None
+        held_out = score_held_out_rows(inputs, network, network_scorer)
+        specs = [LinearScorer(inputs.linear_model).stage_spec(baselines=tuple(inputs.validation_scores))]
+        if network and network_scorer:
+            _check_not_diverged(inputs, network, held_out.table.outputs[-1])
+            specs.append(_network_spec(inputs, network, network_scorer, held_out.table.outputs[-1]))
+        fitted = _fit_and_predict(inputs, specs, held_out)
+        detector = fit_detector(inputs, network, held_out, fitted.predictions)
+
+        tryout = Tryout(None)
+        if further_stage:
+            fitted, tryout = _try_further_stage(inputs, specs, fitted, further_stage)
+
+    cascade = fitted.cascade
+    linear_model = inputs.linear_model
+    validation_rows = np.flatnonzero(inputs.task.knows(inputs.validation.labels))
+    learns_from_validation = inputs.settings.blend and inputs.settings.refit and len(validation_rows) > 0
+    if learns_from_validation:
+        with tracker.phase("teacher"):
+            linear_model = _refitted_linear_model(inputs, validation_rows)
+        cascade = cascade.with_scorer(0, LinearScorer(linear_model))
+
+    metrics = inputs.metrics | tryout.metrics
+    if network and network_scorer:
+        weights = cascade.stages[1].blend.weights
+        neighbours = network_scorer.neighbours if weights.get(NEIGHBOUR_VOTES) else None
+        if neighbours and learns_from_validation:
+            neighbours = _neighbours_with_validation(inputs, network, held_out, validation_rows)
+        minimizer = replace(network_scorer.minimizer, linear_model=linear_model)
+        cascade = cascade.with_scorer(1, NetworkScorer(minimizer, network.backend, neighbours))
+        metrics |= {f"blend/{name}": weight for name, weight in weights.items()}
+        if network.stopped_early:
+            metrics["network/stopped_early"] = 1
+
+    return FitResult(
+        kind="classifier",
+        model=MinimizedClassifier(cascade=cascade, detector=detector, columns=inputs.dataset.columns),
+        held_out=fitted.held_out.batch,
+        predictions=fitted.predictions,
+        held_out_from_training=inputs.dataset.few_labels,
+        learned_from_validation=learns_from_validation,
+        metrics=metrics,
+        notes=_cross_validation_note(inputs) + tryout.notes,
+        outcomes=fitted.outcomes,
+    )
 
 
-def _crossed(prepared: Prepared, held: HeldOut, network: NetworkBackend | None, *, calibrate: bool) -> list[Prediction]:
-    """A threshold for each tag can learn a few rows by heart, so each fold is answered with those of the others."""
-    folds, found = np.arange(len(held.rows)) % FOLDS, dict[int, Prediction]()
-    for fold in range(FOLDS):
-        model = _model(prepared, held.take(np.flatnonzero(folds != fold)), network, calibrate=calibrate)
-        own = held.take(rows := np.flatnonzero(folds == fold))
-        found |= zip(rows.tolist(), model.compared(own.batch, own.scores, own.reading), strict=True)
-    return [found[at] for at in range(len(held.rows))]
+def _network_scorer(inputs: TrainingInputs, network: TrainedNetwork) -> NetworkScorer:
+    neighbours = None
+    if network.training_vectors and inputs.settings.blend and inputs.task.can_vote:
+        targets = inputs.train_targets[network.training_vectors.rows]
+        neighbours = Neighbours.of(network.training_vectors.vectors, targets, inputs.task.width)
+    return NetworkScorer(inputs.for_network.minimizer, network.backend, neighbours)
 
 
-def _outcomes(prepared: Prepared, model: MinimizedClassifier, held: HeldOut) -> Outcomes | None:
-    task, labels, folded = prepared.task, [row.label for row in held.rows], prepared.folded
-    if not task.labels or not (known := task.knows(labels) & _are_first(held.rows)).any():
-        return None
-    scores = held.scores | (held.reading.scores if held.reading else {})
-    more = None
-    if folded and held.places is None:
-        first = _are_first([prepared.dataset.train[at] for at in folded.places])
-        more = (
-            {name: one[first] for name, one in folded.scores.items()},
-            prepared.targets("train")[0][folded.places[first]],
-        )
-    return outcomes(model, {name: one[known] for name, one in scores.items()}, task.targets(labels)[known], more)
+def _check_not_diverged(inputs: TrainingInputs, network: TrainedNetwork, held_out_output: ScorerOutput) -> None:
+    # The held-out rows alone would not do: there may be none, or the frozen encoder may have scored them.
+    training_logits = network.backend.logits(inputs.for_network.train.token_ids[:_ROWS_CHECKED_FOR_DIVERGENCE])
+    require(
+        np.isfinite(held_out_output.scores[NETWORK_SCORES]).all() and np.isfinite(training_logits).all(),
+        "Training diverged: the network's outputs are not numbers. Lower --model.learning_rate or, in half "
+        "precision, pass --trainer.precision 32-true; and name another --run.",
+    )
 
 
-def _are_first(rows: list[Example]) -> np.ndarray:
-    """Of their group, whose other rows are no new evidence."""
-    firsts: dict[bytes, int] = {}
-    return np.array([firsts.setdefault(row.group_key, at) == at for at, row in enumerate(rows)], bool)
+def _network_spec(
+    inputs: TrainingInputs, network: TrainedNetwork, scorer: NetworkScorer, output: ScorerOutput
+) -> StageSpec:
+    settings = inputs.settings
+    own_scores = tuple(output.scores)
+    return StageSpec(
+        name=NETWORK_STAGE,
+        scorer=scorer,
+        blend_name=NETWORK_BLEND,
+        members=(*own_scores, LINEAR_MODEL) if settings.blend else own_scores,
+        fixed_blend=None if settings.blend or network.calibrate else Blend({NETWORK_SCORES: 1.0}),
+        baselines=(NETWORK_SCORES,),
+        admission=LossBudget(settings.cascade_loss or 0.0) if settings.cascades else None,
+    )
 
 
-def _scope(
-    prepared: Prepared, model: MinimizedClassifier, held: HeldOut, predictions: list[Prediction]
-) -> OutOfScopeDetector | None:
-    if not held.rows:
-        return None
-    train = prepared.rows("train")
-    place = {id(row): at for at, row in enumerate(train)}
-    sample = [place[id(row)] for row in subsample(train, _KNOWN_ROWS, seed=0)]
-    known = model.vectors(Batch.of([train[at] for at in sample]), None)
-    places, seen_by = dict.fromkeys(known, sample), dict(known)
-    if prepared.seen and held.reading and held.reading.vectors is not None:
-        places["network"], known["network"] = prepared.seen[0][-_KNOWN_ROWS:].tolist(), prepared.seen[1][-_KNOWN_ROWS:]
-        stand_ins = None if held.places is None else prepared.frozen
-        seen_by["network"] = known["network"] if stand_ins is None else stand_ins[places["network"]]
-    rows, nearness = np.arange(min(_KNOWN_ROWS, len(held.rows))), {}
-    own = model.vectors(held.batch.take(rows), held.reading)
-    for name, vectors in seen_by.items():
-        found = cosines(own[name][rows], vectors)
-        if held.places is not None:  # a training row is not near itself, or its copies
-            keys, others = (
-                np.array([train[at].group_key for at in some]) for some in (held.places[rows], places[name])
-            )
-            found[keys[:, None] == others] = -1
-        nearness[name] = found.max(axis=1)
-    return OutOfScopeDetector.fit(known, np.array([predictions[at].confidence for at in rows]), nearness)
+def _fit_and_predict(
+    inputs: TrainingInputs, specs: Sequence[StageSpec], held_out: HeldOutRows, *, cross_validate: bool = False
+) -> _FittedCascade:
+    """With `cross_validate`, or where the decision rule could overfit, each fold is answered by a fit on the others."""
+
+    def predict(cascade: Cascade, batch: Batch, outputs: Sequence[ScorerOutput]) -> list[Prediction]:
+        return MinimizedClassifier(cascade=cascade).compared(batch, outputs)
+
+    task = inputs.task
+    cascade = fit_cascade(specs, held_out.table, task)
+    could_overfit = task.rule_can_overfit and FOLDS <= len(held_out.batch) <= _ROWS_TOO_MANY_TO_OVERFIT
+    if cross_validate or could_overfit:
+        predictions = cross_validated_predictions(specs, held_out.table, task, held_out.batch, predict)
+    else:
+        predictions = predict(cascade, held_out.batch, held_out.outputs)
+    outcomes = None if could_overfit else held_out_outcomes(cascade, specs, held_out.table)
+    return _FittedCascade(cascade, held_out, predictions, outcomes)
+
+
+def _try_further_stage(
+    inputs: TrainingInputs, specs: Sequence[StageSpec], fitted: _FittedCascade, candidate: StageCandidate
+) -> tuple[_FittedCascade, Tryout]:
+    """Return the cascade with the candidate stage if that is worth adding, and otherwise as it was."""
+    known_rows = np.flatnonzero(inputs.task.knows(fitted.held_out.batch.labels))
+    held_out = fitted.held_out.reordered(np.random.default_rng(0).permutation(known_rows))  # a file may be sorted
+    last_result = fitted.cascade.blend_all(held_out.outputs)[-1]
+    tryout = candidate(held_out.batch, fitted.cascade.stages[-1], last_result)
+    if tryout.stage is None:
+        return fitted, tryout
+    spec, output = tryout.stage
+    held_out = HeldOutRows(held_out.batch.take(range(len(output))), held_out.table.with_output(output))
+    return _fit_and_predict(inputs, [*specs, spec], held_out, cross_validate=True), tryout
+
+
+def _refitted_linear_model(inputs: TrainingInputs, validation_rows: np.ndarray) -> LinearEnsemble:
+    """Fit the linear model again, with the same blend of its members, on the training and the validation rows."""
+    batch = inputs.train.followed_by(inputs.validation.take(validation_rows))
+    return LinearTrainer(batch, inputs.task, inputs.linear_model.static).fit_ensemble(inputs.linear_model.blend)
+
+
+def _neighbours_with_validation(
+    inputs: TrainingInputs, network: TrainedNetwork, held_out: HeldOutRows, validation_rows: np.ndarray
+) -> Neighbours:
+    assert network.training_vectors is not None
+    validation_vectors = held_out.table.outputs[-1].vectors[NETWORK_VECTORS][validation_rows]
+    validation_targets = inputs.task.targets(inputs.validation.labels)[validation_rows]
+    vectors = np.vstack([network.training_vectors.vectors, validation_vectors])
+    targets = np.append(inputs.train_targets[network.training_vectors.rows], validation_targets)
+    return Neighbours.of(vectors, targets, inputs.task.width)
+
+
+def _cross_validation_note(inputs: TrainingInputs) -> list[str]:
+    if not inputs.dataset.few_labels:
+        return []
+    frozen = ", with the encoder frozen" if inputs.network else ""
+    return [f"No validation rows were set aside, so the training rows were cross-validated{frozen}."]

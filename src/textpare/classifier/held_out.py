@@ -1,80 +1,95 @@
-"""The rows on which a trained classifier is finished, with scores from models that did not learn from them."""
+"""Scoring the rows that a classifier's cascade is fitted on: the validation rows or, with few labels, the folds."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from textpare.classifier.model import Reading, Scores
+from textpare.cascade.out_of_fold import OutOfFoldScores, out_of_fold
+from textpare.cascade.scorer import ScorerOutput
 from textpare.classifier.neighbours import Neighbours
-from textpare.classifier.preparing import Prepared
-from textpare.classifier.stored_network import NetworkBackend
-from textpare.data.example import Example
-from textpare.linear import solvers
-from textpare.linear.features import Batch, linear_scores
+from textpare.classifier.network_scorer import NetworkScorer, network_output
+from textpare.classifier.trained_network import TrainedNetwork
+from textpare.classifier.training_inputs import TrainingInputs
+from textpare.data.batch import Batch
+from textpare.linear.dense_solvers import fit_by_loss
+from textpare.linear.features import linear_scores
 
 
 @dataclass(frozen=True)
-class HeldOut:
-    """Rows with the scores of models that did not learn from them: the validation rows or, with few labels, the
-    training rows at `places`, by folds."""
+class HeldOutRows:
+    """Rows that every stage has scored without having learned from them, and on which the fit reports.
 
-    rows: list[Example]
+    Attributes:
+        batch: The rows.
+        table: Their scores. It may go on with training rows that only the linear model has scored.
+    """
+
     batch: Batch
-    scores: Scores
-    reading: Reading | None
-    places: np.ndarray | None = None
+    table: OutOfFoldScores
 
-    def take(self, rows: np.ndarray) -> "HeldOut":
-        scores, places = {name: one[rows] for name, one in self.scores.items()}, self.places
-        reading = self.reading and self.reading.take(rows)
-        return HeldOut(
-            [self.rows[at] for at in rows],
-            self.batch.take(rows),
-            scores,
-            reading,
-            None if places is None else places[rows],
-        )
+    @property
+    def outputs(self) -> tuple[ScorerOutput, ...]:
+        """Each scorer's output for just the rows of `batch`."""
+        return self.table.take(np.arange(len(self.batch))).outputs
+
+    def reordered(self, indices: np.ndarray) -> "HeldOutRows":
+        """Return the rows at these indices, in that order. The rest of the table follows them as before."""
+        rest = np.arange(len(self.batch), len(self.table.rows))
+        return HeldOutRows(self.batch.take(indices), self.table.take(np.concatenate([indices, rest])))
 
 
-def held_out(prepared: Prepared, network: NetworkBackend | None) -> HeldOut:
-    return _by_folds(prepared, network) or _validation(prepared, network)
+def score_held_out_rows(
+    inputs: TrainingInputs, network: TrainedNetwork | None, scorer: NetworkScorer | None
+) -> HeldOutRows:
+    if inputs.dataset.few_labels:
+        return _cross_validated_rows(inputs, network, scorer)
+    return _validation_rows(inputs, scorer)
 
 
-def neighbours_of(prepared: Prepared, validation: np.ndarray | None = None) -> Neighbours | None:
-    """The rows that training read last and, given their vectors, the validation rows."""
-    if prepared.seen is None or not (prepared.settings.blend and prepared.task.can_vote):
-        return None
-    places, vectors = prepared.seen
-    targets = prepared.targets("train")[0][places]
-    if validation is not None:
-        more, known = prepared.targets("validation")
-        vectors, targets = np.vstack([vectors, validation[known]]), np.append(targets, more[known])
-    return Neighbours.of(vectors, targets, prepared.task.width)
+def _validation_rows(inputs: TrainingInputs, scorer: NetworkScorer | None) -> HeldOutRows:
+    rows = list(inputs.validation)
+    scores = inputs.validation_scores
+    if folds := inputs.cross_validation:  # the linear model has been held out on its own folds too
+        rows += [inputs.train[index] for index in folds.rows.tolist()]
+        scores = {name: np.vstack([scores[name], folds.scores[name]]) for name in scores}
+    table = OutOfFoldScores(rows, (ScorerOutput(scores),))
+
+    if scorer:
+        minimized = inputs.for_network.validation
+        logits, vectors = scorer.backend.outputs(minimized.token_ids)
+        table = table.with_output(network_output(minimized.texts, logits, vectors, scorer.votes(vectors)))
+    return HeldOutRows(inputs.validation, table)
 
 
-def _validation(prepared: Prepared, network: NetworkBackend | None) -> HeldOut:
-    batch = Batch.of(rows := prepared.dataset.validation)
-    reading = (
-        Reading(prepared.minimized["validation"], *network.outputs(prepared.ids["validation"])) if network else None
+def _cross_validated_rows(
+    inputs: TrainingInputs, network: TrainedNetwork | None, scorer: NetworkScorer | None
+) -> HeldOutRows:
+    assert inputs.cross_validation is not None
+    batch = inputs.train.take(inputs.cross_validation.rows)
+    table = OutOfFoldScores(batch.rows, (ScorerOutput(inputs.cross_validation.scores),))
+    if network and scorer:
+        assert network.frozen_vectors is not None
+        table = table.with_output(_frozen_stand_in(inputs, network.frozen_vectors, votes=bool(scorer.neighbours)))
+    return HeldOutRows(batch, table)
+
+
+def _frozen_stand_in(inputs: TrainingInputs, vectors: np.ndarray, *, votes: bool) -> ScorerOutput:
+    """Cross-validate a linear head on the frozen encoder, since the network cannot be trained again for each fold."""
+    assert inputs.cross_validation is not None
+    folds = inputs.cross_validation.folds
+    scored_rows = inputs.cross_validation.rows
+    targets = inputs.train_targets
+
+    def head_logits(is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
+        return linear_scores(vectors[scored], fit_by_loss(vectors[is_training], targets[is_training], inputs.task))
+
+    def neighbour_votes(is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
+        return Neighbours.of(vectors[is_training], targets[is_training], inputs.task.width).scores(vectors[scored])
+
+    texts = inputs.for_network.train.texts
+    return network_output(
+        texts=[texts[index] for index in scored_rows.tolist()],
+        logits=out_of_fold(folds, head_logits, scored_rows),
+        vectors=vectors[scored_rows],
+        votes=out_of_fold(folds, neighbour_votes, scored_rows) if votes else None,
     )
-    return HeldOut(rows, batch, prepared.teacher.scores(batch), reading and reading.among(neighbours_of(prepared)))
-
-
-def _by_folds(prepared: Prepared, network: NetworkBackend | None) -> HeldOut | None:
-    """The frozen encoder stands in for the network, which cannot be trained again for each fold."""
-    folded, frozen, reading = prepared.folded, prepared.frozen, None
-    if not prepared.dataset.few_labels or folded is None or (network and frozen is None):
-        return None
-    if frozen is not None:
-        targets, folds = prepared.targets("train")[0], folded.folds
-        logits, votes = np.zeros((2, len(frozen), prepared.task.width), np.float32)
-        voting = neighbours_of(prepared) is not None
-        for fold in np.unique(folds[folded.places]):
-            weights = solvers.fit_by_loss(frozen[folds != fold], targets[folds != fold], prepared.task)
-            logits[folds == fold] = linear_scores(frozen[folds == fold], weights)
-            if voting:
-                others = Neighbours.of(frozen[folds != fold], targets[folds != fold], prepared.task.width)
-                votes[folds == fold] = others.scores(frozen[folds == fold])
-        reading = Reading(prepared.minimized["train"], logits, frozen, votes if voting else None).take(folded.places)
-    rows = [prepared.dataset.train[at] for at in folded.places]
-    return HeldOut(rows, Batch.of(rows), folded.scores, reading, folded.places)

@@ -1,267 +1,163 @@
-"""The classifier as it is saved and used: a linear first stage, and a network for the rows that it is unsure of."""
+"""The classifier as it is saved and used: a cascade that can also explain itself and tell rows that are out of scope."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from textpare.classifier.neighbours import Neighbours
-from textpare.classifier.scope import OutOfScopeDetector
-from textpare.classifier.stored_network import NetworkBackend, StoredNetwork
-from textpare.context.annotation import import_spacy_alone
-from textpare.context.minimizer import Minimizer
+from textpare.cascade.model import FULL, NO_LLM, CascadeModel
+from textpare.cascade.scorer import LoadContext, ScorerOutput
+from textpare.cascade.storage import load_cascade
+from textpare.classifier.network_scorer import NetworkScorer
+from textpare.classifier.older_formats import describe_older_classifier
+from textpare.classifier.out_of_scope import OutOfScopeDetector, static_row_vectors
+from textpare.classifier.stored_network import StoredNetwork
+from textpare.data.batch import Batch
 from textpare.data.example import Example
-from textpare.data.prediction import OK, Prediction, changed, withheld
-from textpare.data.streaming import chunks
-from textpare.errors import require
-from textpare.linear.blend import Blend
+from textpare.data.prediction import Prediction, changed, withheld
+from textpare.errors import TextpareError, require
 from textpare.linear.ensemble import LinearEnsemble
 from textpare.linear.explanation import explanations
-from textpare.linear.features import LIKENESS, Batch
-from textpare.resources import ResourceTracker
-from textpare.runs.model_folder import MINIMIZER, NETWORK, TEACHER
-from textpare.storage import read_json, write_json
-from textpare.tasks.kinds import TASKS
-from textpare.tasks.predictor import DEFAULTS, NO_EXPLANATION, NO_SCOPE, Options, Predictor
-from textpare.tasks.task import Task
-from textpare.text.cleaning import clean, one_line
+from textpare.linear.features import SIMILARITY, STATIC
+from textpare.linear.scorer import LinearScorer
+from textpare.runs.model_folder import CASCADE
+from textpare.storage import read_json
+from textpare.tasks.predictor import DEFAULTS, NO_EXPLANATION, NO_SCOPE, Options
 
-LOCATIONS = ("spacy_pipeline",)
-_MINIMIZED_AT_ONCE = 32
-
-Scores = dict[str, np.ndarray]
+_ROWS_AT_ONCE_WITH_AN_LLM = 256  # enough to fill the LLM's batches, and few enough for progress to show
 
 
-@dataclass(frozen=True)
-class Reading:
-    """What the network made of some rows."""
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class MinimizedClassifier(CascadeModel):
+    """Its stages are the linear model, then the network unless it is `fast`, and then perhaps an LLM."""
 
-    minimized: list[str]
-    logits: np.ndarray
-    vectors: np.ndarray | None = None
-    votes: np.ndarray | None = None
+    detector: OutOfScopeDetector | None = None
 
     @property
-    def scores(self) -> Scores:
-        return {"network": self.logits} | ({} if self.votes is None else {"neighbours": self.votes})
+    def linear_model(self) -> LinearEnsemble:
+        first = self.cascade.scorers[0]
+        assert isinstance(first, LinearScorer)
+        return first.ensemble
 
-    def among(self, neighbours: Neighbours | None) -> "Reading":
-        return (
-            self if neighbours is None or self.vectors is None else replace(self, votes=neighbours.scores(self.vectors))
-        )
+    @property
+    def network(self) -> NetworkScorer | None:
+        return next((scorer for scorer in self.cascade.scorers if isinstance(scorer, NetworkScorer)), None)
 
-    def take(self, rows: np.ndarray) -> "Reading":
-        arrays = (None if one is None else one[rows] for one in (self.vectors, self.votes))
-        return Reading([self.minimized[at] for at in rows], self.logits[rows], *arrays)
+    @property
+    def is_linear(self) -> bool:
+        return len(self.cascade.stages) == 1
 
+    @property
+    def batch_size(self) -> int:
+        return _ROWS_AT_ONCE_WITH_AN_LLM if self.calls_llm else super().batch_size
 
-@dataclass(frozen=True)
-class SecondStage:
-    """The network, what minimizes texts for it, and its blend with the teacher and the neighbours' vote. Rows whose
-    first-stage margin is below `threshold` come here; without one, all do."""
+    def without_llm(self) -> "MinimizedClassifier":
+        return replace(self, cascade=self.cascade.self_contained())
 
-    minimizer: Minimizer
-    network: NetworkBackend
-    blend: Blend
-    threshold: float | None = None
-    neighbours: Neighbours | None = None
-
-    def read(self, batch: Batch) -> Reading:
-        minimized: list[str] = []
-
-        def ids() -> Iterator[list[int]]:
-            """An export scores the first rows on the other cores while this one minimizes the rest."""
-            for rows in chunks(
-                range(len(batch)), len(batch) if self.minimizer.recipe.annotated else _MINIMIZED_AT_ONCE
-            ):
-                minimized.extend(map(shown, some := self.minimizer.minimize_rows(batch.take(rows))))
-                yield from self.minimizer.budget.encode(some)
-
-        return Reading(minimized, *self.network.outputs(ids())).among(self.neighbours)
-
-
-@dataclass
-class _TextsOnDemand:
-    """What the network would have read of each row. Asking for one minimizes a few, since that costs little more."""
-
-    batch: Batch
-    minimizer: Minimizer | None
-    minimized: dict[int, str] = field(default_factory=dict)
-
-    def __call__(self, row: int) -> str:
-        if self.minimizer is None:
-            return shown([clean(text) for text in self.batch.take([row]).texts])
-        if row not in self.minimized:
-            rows = range(row, min(row + 2 * _MINIMIZED_AT_ONCE, len(self.batch)))
-            self.minimized |= zip(rows, map(shown, self.minimizer.minimize_rows(self.batch.take(rows))), strict=True)
-        return self.minimized[row]
-
-
-@dataclass(eq=False, repr=False)
-class MinimizedClassifier(Predictor):
-    """The preset `fast` has no `second` stage. `task` is as it was fitted to the teacher's scores, and `deciders` has
-    it as fitted to those of `linear`, `network` and `full`, the blend."""
-
-    task: Task
-    teacher: LinearEnsemble
-    second: SecondStage | None = None
-    deciders: dict[str, Task] = field(default_factory=dict)
-    scope: OutOfScopeDetector | None = None
+    def check(self, options: Options) -> None:
+        require(self.detector or not options.out_of_scope, NO_SCOPE)
+        require(self._can_explain or not options.explain, NO_EXPLANATION)
 
     def answer(self, rows: Sequence[Example], options: Options = DEFAULTS) -> list[Prediction]:
-        require(self._explains or not options.explain, NO_EXPLANATION)
-        batch, strange = Batch.of(rows), []
+        self.check(options)
+        batch = Batch.of(rows)
         if options.out_of_scope:
-            found, familiarity = self.familiarity(batch, cascade=options.cascade)
-            assert self.scope is not None
-            strange = np.flatnonzero(familiarity < self.scope.threshold).tolist()
+            predictions, is_out_of_scope = self._answer_in_scope(batch, send_all=not options.cascade)
         else:
-            scores = self.teacher.scores(batch)
-            sent = self.sent(batch, scores, cascade=options.cascade)
-            reading = self.second.read(batch.take(np.flatnonzero(sent))) if self.second and sent.any() else None
-            found = self._predictions(batch, scores, sent, reading)
-        found = self.explained(rows, found) if options.explain else found
-        for at in strange:
-            found[at] = withheld(found[at], "out_of_scope")
-        return found
-
-    @property
-    def _explains(self) -> bool:
-        return len(self.teacher.members) > 1 and LIKENESS not in self.teacher.members
-
-    def explained(self, rows: Sequence[Example], found: list[Prediction]) -> list[Prediction]:
-        if not self._explains or not rows:
-            return found
-        words = explanations(self.teacher, Batch.of(rows).texts, np.array([self.task.direction(one) for one in found]))
-        return [changed(one, explanation=own) for one, own in zip(found, words, strict=True)]
+            predictions = self.run(batch, send_all=not options.cascade)
+            is_out_of_scope = np.zeros(len(batch), bool)
+        if options.explain:
+            predictions = self.explained(batch, predictions)
+        for index in np.flatnonzero(is_out_of_scope).tolist():
+            predictions[index] = withheld(predictions[index], "out_of_scope")
+        return predictions
 
     def compare(self, rows: Sequence[Example]) -> list[Prediction]:
         batch = Batch.of(rows)
-        return self.compared(batch, self.teacher.scores(batch), self.second.read(batch) if self.second else None)
+        return self.compared(batch, self._score_every_row(batch))
 
-    def compared(
-        self, batch: Batch, scores: Scores, reading: Reading | None, *, cascade: bool = True
-    ) -> list[Prediction]:
-        """The model's own answers, though the network has read every row: each has that one's answer beside it."""
-        sent = self.sent(batch, scores, cascade=cascade)
-        if self.second is None or reading is None:
-            return self._predictions(batch, scores, sent, None)
-        others = {"network": reading.logits}
-        if self.second.threshold is not None:
-            others["full"] = self.second.blend.scores(scores | reading.scores)
-        return self._predictions(batch, scores | others, sent, reading.take(np.flatnonzero(sent)), reading.minimized)
+    def compared(self, batch: Batch, outputs: Sequence[ScorerOutput]) -> list[Prediction]:
+        """Return the cascade's own predictions, with the baselines' answers for every row.
 
-    def familiarity(self, batch: Batch, *, cascade: bool = True) -> tuple[list[Prediction], np.ndarray]:
-        """The answers, and how like the training rows each row is. That takes the network's vector of every row."""
-        require(self.scope, NO_SCOPE)
-        assert self.scope is not None
-        reading = self.second.read(batch) if self.second else None
-        found = self.compared(batch, self.teacher.scores(batch), reading, cascade=cascade)
-        return found, self.scope.familiarity(np.array([one.confidence for one in found]), self.vectors(batch, reading))
+        `outputs` are the linear model's and the network's for all the rows. An LLM is asked only as usual.
+        """
+        predictions = self.run(batch, known=outputs)
+        local = self.without_llm()
+        stages = local.cascade.stages
+        results = local.cascade.blend_all(outputs)
+        baselines = {
+            name: rule.answers(result.scores[name])
+            for stage, result in zip(stages, results, strict=True)
+            for name, rule in stage.baselines.items()
+        }
+        margins = [None] * len(batch)
+        if self.calls_llm:
+            baselines[NO_LLM] = [prediction.prediction for prediction in local.run(batch, known=outputs)]
+        elif stages[0].threshold is not None:
+            baselines[FULL] = stages[-1].decision_rule.answers(results[-1].blended)
+            margins = self.task.margins(results[0].blended).tolist()
+        return [
+            changed(prediction, baselines={name: answers[row] for name, answers in baselines.items()}, margin=margin)
+            for row, (prediction, margin) in enumerate(zip(predictions, margins, strict=True))
+        ]
 
-    def vectors(self, batch: Batch, reading: Reading | None) -> dict[str, np.ndarray]:
-        found = {} if reading is None or reading.vectors is None else {"network": reading.vectors}
-        if static := self.teacher.static:
-            found["static"] = static.transform(batch.texts).reshape(len(batch), batch.sides, -1).sum(axis=1)
-        return found
+    def explained(self, rows: Sequence[Example], predictions: list[Prediction]) -> list[Prediction]:
+        if not self._can_explain or not rows:
+            return predictions
+        directions = np.array([self.task.explanation_direction(prediction) for prediction in predictions])
+        words = explanations(self.linear_model, Batch.of(rows).texts, directions)
+        return [
+            changed(prediction, explanation=explanation)
+            for prediction, explanation in zip(predictions, words, strict=True)
+        ]
 
-    def sent(self, batch: Batch, scores: Scores, *, cascade: bool = True) -> np.ndarray:
-        """Which rows go to the network. That follows from each row's own scores alone."""
-        if self.second is None or self.second.threshold is None or not cascade:
-            return np.full(len(batch), self.second is not None)
-        return self.is_unsure(scores["teacher"]) & ~_blank(batch)
+    def scope_scores(self, batch: Batch, outputs: Sequence[ScorerOutput], confidences: np.ndarray) -> np.ndarray:
+        """Return how like the training rows each row is, from the scorers' outputs for every row."""
+        if self.detector is None:
+            raise TextpareError(NO_SCOPE)
+        vectors = dict(outputs[-1].vectors)
+        if self.linear_model.static:
+            vectors[STATIC] = static_row_vectors(self.linear_model.static, batch)
+        return self.detector.scores(confidences, vectors)
 
-    def is_unsure(self, scores: np.ndarray) -> np.ndarray:
-        if self.second is None or self.second.threshold is None:
-            return np.full(len(scores), self.second is not None)
-        return self.task.margins(scores) < self.second.threshold
-
-    def _predictions(
-        self, batch: Batch, scores: Scores, sent: np.ndarray, reading: Reading | None, minimized: Sequence[str] = ()
-    ) -> list[Prediction]:
-        """`reading` is of the rows that were `sent`."""
-        found = self.task.predictions(scores.get("teacher", scores["linear"]))
-        alone = zip(*(self._decider(name).answers(one) for name, one in scores.items()), strict=True)
-        on_demand = _TextsOnDemand(batch, self.second.minimizer if self.second else None)
-        texts: Sequence[Any] = minimized or [partial(on_demand, row) for row in range(len(batch))]
-        for one, answers, text, blank in zip(found, alone, texts, _blank(batch).tolist(), strict=True):
-            one.update(
-                status="empty_text" if blank else OK,
-                text=text,
-                baselines=dict(zip(scores, answers, strict=True)),
-                stage="linear",
-            )
-        if "full" in scores:
-            for one, margin in zip(found, self.task.margins(scores["teacher"]).tolist(), strict=True):
-                one["margin"] = margin
-        if self.second and reading:
-            blended = self.second.blend.scores({name: one[sent] for name, one in scores.items()} | reading.scores)
-            own = zip(
-                self._decider("full").predictions(blended),
-                reading.minimized,
-                self._decider("network").answers(reading.logits),
-                strict=True,
-            )
-            for at, (fields, text, answer) in zip(np.flatnonzero(sent).tolist(), own, strict=True):
-                found[at].update(fields, text=text, stage="network")
-                found[at]["baselines"]["network"] = answer
-        return [Prediction(**fields) for fields in found]
-
-    def _decider(self, name: str) -> Task:
-        return self.deciders.get(name, self.task)
-
-    def warm_up(self) -> None:
-        self.answer([Example("A text.", None, "Another." if self.columns.pair else None)], Options(cascade=False))
+    def input_texts(self, batch: Batch) -> list[str]:
+        return self.network.input_texts(batch) if self.network else super().input_texts(batch)
 
     def save(self, folder: Path) -> None:
-        deciders = {name: asdict(task) for name, task in ({"teacher": self.task} | self.deciders).items()}
-        settings: dict[str, Any] = {"labels": list(self.labels), "task": self.task.name}
-        settings["deciders"] = {
-            name: {key: one[key] for key in one if key != "labels"} for name, one in deciders.items()
-        }
-        self.teacher.save(folder / TEACHER)
-        if second := self.second:
-            settings |= {"blend": second.blend.weights, "offsets": second.blend.offsets, "threshold": second.threshold}
-            second.minimizer.save(folder / MINIMIZER)
-            second.network.save(folder / NETWORK)
-            if second.neighbours:
-                second.neighbours.save(folder)
-        if self.scope:
-            self.scope.save(folder)
-        write_json(folder / "classifier.json", settings)
+        super().save(folder)
+        if self.detector:
+            self.detector.save(folder)
+
+    @property
+    def _can_explain(self) -> bool:
+        return not self.linear_model.is_baseline_only and SIMILARITY not in self.linear_model.members
+
+    def _score_every_row(self, batch: Batch) -> list[ScorerOutput]:
+        """Return the linear model's and the network's outputs, with no row spared."""
+        return [result.output for result in self.cascade.self_contained().run(batch, send_all=True)]
+
+    def _answer_in_scope(self, batch: Batch, *, send_all: bool) -> tuple[list[Prediction], np.ndarray]:
+        """Return the predictions, and mark the rows that are out of scope. An LLM is not asked about those."""
+        assert self.detector is not None
+        outputs = self._score_every_row(batch)  # the detector needs the network's vector of each
+        predictions = self.without_llm().run(batch, send_all=send_all, known=outputs)
+        confidences = np.array([prediction.confidence for prediction in predictions])
+        is_out_of_scope = self.scope_scores(batch, outputs, confidences) < self.detector.threshold
+        if self.calls_llm:
+            in_scope = np.flatnonzero(~is_out_of_scope)
+            known = [output.take(in_scope) for output in outputs]
+            with_llm = self.run(batch.take(in_scope), send_all=send_all, known=known)
+            for index, prediction in zip(in_scope.tolist(), with_llm, strict=True):
+                predictions[index] = prediction
+        return predictions, is_out_of_scope
 
 
-def load(folder: Path, tracker: ResourceTracker, spacy_pipeline: str | None = None) -> MinimizedClassifier:
-    first_format: dict[str, Any] = {
-        "task": "classification",
-        "deciders": {"teacher": {}},
-        "offsets": (0.0,),
-        "threshold": None,
-    }
-    saved, teacher = first_format | read_json(folder / "classifier.json"), LinearEnsemble.load(folder / TEACHER)
-    deciders = {name: TASKS[saved["task"]](saved["labels"], **one) for name, one in saved["deciders"].items()}
-    model = MinimizedClassifier(deciders.pop("teacher"), teacher, None, deciders, OutOfScopeDetector.load(folder))
-    if "blend" in saved:
-        minimizer = Minimizer.load(folder / MINIMIZER, teacher, spacy_pipeline)
-        network = StoredNetwork(folder / NETWORK, model.task.width)
-        if network.is_onnx and minimizer.recipe.annotated:
-            import_spacy_alone()
-        if saved["threshold"] is None:
-            network.built()
-        model.second = SecondStage(
-            minimizer, network, Blend(saved["blend"], saved["offsets"]), saved["threshold"], Neighbours.load(folder)
-        )
+def load(context: LoadContext) -> MinimizedClassifier:
+    folder = context.folder
+    description = read_json(folder / CASCADE) if (folder / CASCADE).is_file() else describe_older_classifier(folder)
+    model = MinimizedClassifier(cascade=load_cascade(description, context), detector=OutOfScopeDetector.load(folder))
+    sends_every_row = model.cascade.stages[0].threshold is None
+    if sends_every_row and model.network and isinstance(model.network.backend, StoredNetwork):
+        model.network.backend.built()  # now, so that it counts as loading and a damaged file shows at once
     return model
-
-
-def shown(texts: Sequence[str]) -> str:
-    return " | ".join(filter(None, texts))
-
-
-def _blank(batch: Batch) -> np.ndarray:
-    blank = np.diff(batch.texts.starts) == 0
-    blank[blank] = [not one_line(batch.texts.unmarked[at]) for at in np.flatnonzero(blank).tolist()]
-    return blank.reshape(-1, batch.sides).any(axis=1)

@@ -1,4 +1,4 @@
-"""The vote of the training rows that the network finds most like a row."""
+"""A soft nearest-neighbour vote among the training rows, by the network's vectors."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,31 +7,39 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from textpare.linear.vectors import unit
+from textpare.linear.vectors import CosineIndex, unit
 from textpare.runs.model_folder import NEIGHBOURS
 
 _SHARPNESS = 20.0  # a row that is 0.1 nearer in cosine counts seven times as much
-_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
 class Neighbours:
-    """Unit `vectors`, sorted by class: the nth class has those from the nth of `starts`."""
+    """The rows that vote.
+
+    Attributes:
+        vectors: Their unit vectors, sorted by class.
+        starts: Where each class's vectors begin, with their total last.
+    """
 
     vectors: np.ndarray
     starts: np.ndarray
 
     @classmethod
-    def of(cls, vectors: np.ndarray, targets: np.ndarray, classes: int) -> "Neighbours":
-        order = np.argsort(targets, kind="stable")
-        return cls(unit(vectors[order]).astype(np.float16), np.searchsorted(targets[order], np.arange(classes + 1)))
+    def of(cls, vectors: np.ndarray, targets: np.ndarray, class_count: int) -> "Neighbours":
+        by_class = np.argsort(targets, kind="stable")
+        starts = np.searchsorted(targets[by_class], np.arange(class_count + 1))
+        return cls(unit(vectors[by_class]).astype(np.float16), starts)
 
     def scores(self, vectors: np.ndarray) -> np.ndarray:
-        """The log of each class's votes. One with no row here gets the fewest that any has."""
-        present, parts = np.diff(self.starts) > 0, []
-        for some in np.split(unit(vectors), range(_AT_ONCE, len(vectors), _AT_ONCE)):
-            votes = np.add.reduceat(np.exp(_SHARPNESS * (some @ self._floats.T)), self.starts[:-1][present], axis=1)
-            parts.append(np.log(np.where(present, votes[:, present.cumsum() - 1], votes.min(axis=1, keepdims=True))))
+        """Return the log of each class's votes, (rows, classes). A class without voters gets the fewest of any."""
+        has_voters = np.diff(self.starts) > 0
+        parts = []
+        for cosines in self._index.similarities(vectors):
+            votes_of_present = np.add.reduceat(np.exp(_SHARPNESS * cosines), self.starts[:-1][has_voters], axis=1)
+            votes = np.repeat(votes_of_present.min(axis=1, keepdims=True), len(has_voters), axis=1)
+            votes[:, has_voters] = votes_of_present
+            parts.append(np.log(votes))
         return np.vstack(parts).astype(np.float32)
 
     def save(self, folder: Path) -> None:
@@ -42,5 +50,5 @@ class Neighbours:
         return cls(**load_file(folder / NEIGHBOURS)) if (folder / NEIGHBOURS).is_file() else None
 
     @cached_property
-    def _floats(self) -> np.ndarray:
-        return self.vectors.astype(np.float64)  # in which the batch's size cannot show in the rounded result
+    def _index(self) -> CosineIndex:
+        return CosineIndex(self.vectors)

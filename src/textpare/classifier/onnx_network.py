@@ -11,15 +11,16 @@ from joblib import cpu_count
 
 from textpare.data.streaming import chunks
 
-FILE = "network.onnx"
+GRAPH_FILE = "network.onnx"
 _ROWS_A_TASK = 8
+_FATAL_ERRORS_ONLY = 4  # onnxruntime's log level
 
 
 class OnnxNetwork:
-    """Each core takes whole rows, one at a time. That is as fast as batches are, needs no padding, and makes a row's
-    answer independent of its neighbours, with which int8 would otherwise share its scales.
+    """A `NetworkBackend` that holds its files' content, so that it outlives their folder and can be pickled.
 
-    It holds its `files`, so that it outlives their folder and travels to other processes.
+    Each core takes whole rows, one at a time. That is as fast as batches are, needs no padding, and makes a row's
+    answer independent of the rows beside it, with which int8 would otherwise share its scales.
     """
 
     def __init__(self, files: dict[str, bytes]) -> None:
@@ -28,37 +29,39 @@ class OnnxNetwork:
 
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
-        if weights := {name: content for name, content in files.items() if name != FILE}:
-            contents = list(weights.values())
-            options.add_external_initializers_from_files_in_memory(list(weights), contents, list(map(len, contents)))
-        slower = ["SkipLayerNormFusion"]  # than the two steps that it fuses
+        options.intra_op_num_threads = 1
+        options.log_severity_level = _FATAL_ERRORS_ONLY
+        weight_files = [name for name in files if name != GRAPH_FILE]  # a large graph keeps its weights beside it
+        if weight_files:
+            contents = [files[name] for name in weight_files]
+            options.add_external_initializers_from_files_in_memory(weight_files, contents, list(map(len, contents)))
         self.files = files
         self.session = onnxruntime.InferenceSession(
-            files[FILE], options, providers=["CPUExecutionProvider"], disabled_optimizers=slower
+            files[GRAPH_FILE],
+            options,
+            providers=["CPUExecutionProvider"],
+            disabled_optimizers=["SkipLayerNormFusion"],  # which is slower than the two steps that it fuses
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return OnnxNetwork, (self.files,)
 
     def logits(self, rows: Iterable[Sequence[int]]) -> np.ndarray:
-        return self.outputs(rows)[0]
+        logits, _ = self.outputs(rows)
+        return logits
 
     def outputs(self, rows: Iterable[Sequence[int]]) -> tuple[np.ndarray, np.ndarray | None]:
-        wanted = os.environ.get("OMP_NUM_THREADS", "")
-        pool = ThreadPoolExecutor(int(wanted) if wanted.isdecimal() and int(wanted) else cpu_count())
+        pool = ThreadPoolExecutor(_thread_count())
         try:
-            found = [row for task in pool.map(self._run, chunks(rows, _ROWS_A_TASK)) for row in task]
+            by_row = [outputs for task in pool.map(self._run, chunks(rows, _ROWS_A_TASK)) for outputs in task]
         finally:
             pool.shutdown(cancel_futures=True)
-        logits, *vectors = (
-            np.concatenate(parts)[: len(found)] for parts in zip(*found or self._run([[]]), strict=True)
-        )
-        return logits, next(iter(vectors), None)
-
-    def _run(self, rows: list[Sequence[int]]) -> list[list[np.ndarray]]:
-        feeds = ({"input_ids": [list(row) or [0]], "attention_mask": [[1] * len(row) or [0]]} for row in rows)
-        return [self.session.run(None, {name: np.array(ids, np.int64) for name, ids in feed.items()}) for feed in feeds]
+        if by_row:
+            arrays = [np.concatenate(parts) for parts in zip(*by_row, strict=True)]
+        else:  # no rows must still have the right widths
+            (outputs,) = self._run([[]])
+            arrays = [array[:0] for array in outputs]
+        return arrays[0], arrays[1] if len(arrays) > 1 else None
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
@@ -67,4 +70,22 @@ class OnnxNetwork:
 
     @classmethod
     def load(cls, folder: Path) -> "OnnxNetwork":
-        return cls({file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()})
+        return cls(read_files(folder))
+
+    def _run(self, rows: list[Sequence[int]]) -> list[list[np.ndarray]]:
+        """Return the graph's outputs for each row. An empty row is run as one masked token."""
+        results = []
+        for row in rows:
+            input_ids = np.array([list(row) or [0]], np.int64)
+            attention_mask = np.full_like(input_ids, 1 if len(row) else 0)
+            results.append(self.session.run(None, {"input_ids": input_ids, "attention_mask": attention_mask}))
+        return results
+
+
+def read_files(folder: Path) -> dict[str, bytes]:
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
+
+
+def _thread_count() -> int:
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return int(limit) if limit.isdecimal() and int(limit) else cpu_count()

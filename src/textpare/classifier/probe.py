@@ -1,31 +1,54 @@
-"""Starting the network's head from the best linear model on the encoder as it comes.
+"""A linear probe: the best linear model on the encoder as it comes, from which the network's head starts.
 
-Fine-tuning then begins from what the encoder knows already: one pass does what two did from a random head, and few rows
-cannot leave it worse than frozen.
+Fine-tuning then begins from what the encoder knows already. One pass does what two do from a random head, and few rows
+cannot leave the network worse than frozen.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
-import torch
 
-from textpare.classifier.preparing import Prepared
-from textpare.linear.solvers import fit_by_loss
-from textpare.networks.network import Network, batched_logits
+from textpare.classifier.training_inputs import TrainingInputs
+from textpare.linear.dense_solvers import fit_by_loss
+from textpare.networks.encoder import Encoder
+from textpare.networks.network import batched_logits
 
-_FEWEST_ROWS, _ROWS_A_LABEL, _MOST_ROWS = 400, 20, 8_000
-_ROWS_TO_MOVE_FREELY = 50  # a label
-_FOR_PAIRS = 0.1  # whose vectors are three times as long
-_FOR_A_SCORE = 0.01  # which, unlike a class, is spoiled by any shift in the output
+# The probe is only a start, so it is fitted on a sample.
+_ROWS_A_LABEL = 20
+_FEWEST_ROWS = 400
+_MOST_ROWS = 8_000
+_ROWS_A_LABEL_FOR_FULL_RATE = 50  # with fewer, a head that moves freely only loses what the probe gave it
 
 
-def start_head(network: Network, prepared: Prepared) -> float:
-    """Returns the share of its rate that the head should learn at: with few rows it would only lose what it has."""
-    ids, task = prepared.ids["train"], prepared.task
-    wanted = min(_MOST_ROWS, max(_FEWEST_ROWS, _ROWS_A_LABEL * task.width))
-    rows = np.sort(np.random.default_rng(0).permutation(len(ids))[:wanted])
-    vectors = batched_logits(network.encoder, [ids[row] for row in rows], network.encoder.pad_id)
-    weights = torch.tensor(fit_by_loss(vectors, prepared.targets("train")[0][rows], task))
-    network.head.load_state_dict({"weight": weights[:-1].T, "bias": weights[-1]})
-    network.train()
-    prepared.frozen = vectors if len(rows) == len(ids) else None
-    share = _FOR_A_SCORE if not task.labels else _FOR_PAIRS if prepared.dataset.columns.pair else 1
-    return share * min(1.0, len(ids) / task.width / _ROWS_TO_MOVE_FREELY) ** 2
+@dataclass(frozen=True)
+class Probe:
+    """The result of probing.
+
+    Attributes:
+        weights: The head's, of shape (dimensions + 1, width), with the bias as the last row.
+        rate_share: The share of its learning rate that the head should keep.
+        frozen_vectors: The untrained encoder's vector of every training row, where the fit is cross-validated.
+    """
+
+    weights: np.ndarray
+    rate_share: float
+    frozen_vectors: np.ndarray | None
+
+
+def fit_probe(encoder: Encoder, inputs: TrainingInputs) -> Probe:
+    task = inputs.task
+    token_ids = inputs.for_network.train.token_ids
+    sample_size = min(_MOST_ROWS, max(_FEWEST_ROWS, _ROWS_A_LABEL * task.width))
+    sample = np.sort(np.random.default_rng(0).permutation(len(token_ids))[:sample_size])
+
+    if inputs.dataset.few_labels:
+        frozen_vectors = batched_logits(encoder, token_ids, encoder.pad_id)
+        sample_vectors = frozen_vectors[sample]
+    else:
+        frozen_vectors = None
+        sample_vectors = batched_logits(encoder, [token_ids[row] for row in sample], encoder.pad_id)
+    weights = fit_by_loss(sample_vectors, inputs.train_targets[sample], task)
+
+    enough_rows = min(1.0, len(token_ids) / task.width / _ROWS_A_LABEL_FOR_FULL_RATE)
+    rate_share = task.head_rate_share(pairs=bool(inputs.dataset.columns.pair)) * enough_rows**2
+    return Probe(weights, rate_share, frozen_vectors)

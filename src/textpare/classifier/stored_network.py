@@ -6,43 +6,41 @@ from typing import Protocol
 
 import numpy as np
 
-from textpare.classifier.onnx_network import FILE, OnnxNetwork
+from textpare.classifier.onnx_network import GRAPH_FILE, OnnxNetwork, read_files
 from textpare.networks.device import chosen_accelerator
 from textpare.runs.model_folder import readable
 
 
 class NetworkBackend(Protocol):
-    """The torch network, or its export."""
+    """What runs a network on rows of token ids: torch, or onnxruntime."""
 
-    def logits(self, rows: Iterable[Sequence[int]]) -> np.ndarray: ...
+    def logits(self, rows: Iterable[Sequence[int]]) -> np.ndarray:
+        """Return the logits, of shape (rows, width)."""
 
     def outputs(self, rows: Iterable[Sequence[int]]) -> tuple[np.ndarray, np.ndarray | None]:
-        """The logits, and the encoder's vectors where the graph has them."""
+        """Return the logits and, where the network has them, its encoder's vectors."""
 
     def save(self, folder: Path) -> None: ...
 
 
 class StoredNetwork:
-    """It reads its files at once, so that the folder may go."""
+    """A `NetworkBackend` from a model folder. It reads its files at once, so that the folder may go."""
 
     def __init__(self, folder: Path, width: int) -> None:
-        self.folder, self.width, self.is_onnx = folder, width, (folder / FILE).is_file()
+        self.folder = folder
+        self.width = width
+        self.is_onnx = (folder / GRAPH_FILE).is_file()
         self._accelerator = chosen_accelerator()
-        self._content: dict[str, bytes] | NetworkBackend = {
-            file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()
-        }
+        self._files_or_backend: dict[str, bytes] | NetworkBackend = read_files(folder)
 
     def built(self) -> NetworkBackend:
-        if isinstance(content := self._content, dict):
-            with readable(self.folder.parent):
-                if self.is_onnx:
-                    content = OnnxNetwork(content)
-                else:
-                    from textpare.networks.network import Network
-
-                    content = Network.from_files(content, self.width, self._accelerator)
-            self._content = content
-        return content
+        files_or_backend = self._files_or_backend
+        if not isinstance(files_or_backend, dict):
+            return files_or_backend
+        with readable(self.folder.parent):
+            backend = self._build(files_or_backend)
+        self._files_or_backend = backend
+        return backend
 
     def logits(self, rows: Iterable[Sequence[int]]) -> np.ndarray:
         return self.built().logits(rows)
@@ -52,3 +50,10 @@ class StoredNetwork:
 
     def save(self, folder: Path) -> None:
         self.built().save(folder)
+
+    def _build(self, files: dict[str, bytes]) -> NetworkBackend:
+        if self.is_onnx:
+            return OnnxNetwork(files)
+        from textpare.networks.network import Network
+
+        return Network.from_files(files, self.width, self._accelerator)

@@ -1,26 +1,27 @@
-"""A recipe fitted on training rows."""
+"""Context minimization: a recipe, fitted on training rows, that shortens any text to a token budget."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from itertools import chain, repeat
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
 from tokenizers import Tokenizer
 
+from textpare.cascade.out_of_fold import FOLDS
 from textpare.context import evidence
 from textpare.context.annotation import Annotator
 from textpare.context.features import ENGLISH_ONLY, LAYERS, extract
 from textpare.context.keywords import Idf
 from textpare.context.pipeline import DEFAULT_PIPELINE, pipeline_identity
 from textpare.context.recipe import EVIDENCE, Recipe
+from textpare.data.batch import Batch
 from textpare.data.streaming import chunks
-from textpare.linear.ensemble import FOLDS, CrossFit, LinearEnsemble
-from textpare.linear.features import Batch
+from textpare.linear.ensemble import LinearEnsemble
 from textpare.notices import progress, warn
 from textpare.storage import read_json, write_json
 from textpare.text.budget import Budget, share
@@ -28,22 +29,41 @@ from textpare.text.cleaning import clean, looks_english, one_line
 from textpare.text.splitting import SplitTexts
 
 if TYPE_CHECKING:
-    from textpare.linear.trainer import LinearTrainer
+    from textpare.linear.trainer import CrossFit, LinearTrainer
 
-_ROWS_A_TASK = 5_000  # a worker needs some seconds to start, and is sent the teacher with each task
-_UNWATCHED = 100
-_FEW_LONG = 0.02
-
-# A clean text, its annotations by layer, its fold if it is a training row, and its tokens.
-_Row = tuple[str, dict[str, Any], int, int]
+_ROWS_A_TASK = 5_000  # a worker needs some seconds to start, and is sent the linear model with each task
+_ROWS_WITHOUT_A_BAR = 100  # for so few, even making a progress bar would show in the time
+_FEW_LONG_TEXTS = 0.02  # where fewer than this share need shortening, choosing an evidence mode is not worth a fit
 
 
-@dataclass
+class _Job(NamedTuple):
+    """One text to minimize."""
+
+    text: str  # without markup, on one line
+    annotations: dict[str, Any]  # spaCy's, by layer
+    fold: int | None  # of a training row
+    tokens: int  # that it may keep
+
+
+class _Result(NamedTuple):
+    text: str
+    fell_back: bool  # to its leading tokens, for lack of any of the recipe's features
+
+
+@dataclass(frozen=True)
 class Minimizer:
-    """Minimizes raw texts to a token budget.
+    """Shortens raw texts to a token budget.
 
-    With `share_budget` every part of the recipe gets some tokens; without it the joined parts are cut at the end, as
-    in the paper. `counts` tells how many texts had no features and fell back to their leading tokens.
+    Attributes:
+        recipe: What to keep.
+        budget: How many tokens, and whose.
+        share_budget: Give every part of the recipe some tokens. Otherwise cut the joined parts, as the paper does.
+        annotator: Finds sentences, parts of speech and entities.
+        idf: The training rows' IDF, if the recipe has `tfidf`.
+        linear_model: Chooses the words, if the recipe has `evidence`.
+        evidence_mode: Whether evidence is windows of words, single words, or just the head of the text.
+        each_label: Keep evidence for each of several likely tags, and not only for the likeliest label.
+        counts: Its running count of `fallbacks`: texts that had none of the recipe's features.
     """
 
     recipe: Recipe
@@ -51,7 +71,7 @@ class Minimizer:
     share_budget: bool = True
     annotator: Annotator = field(default_factory=lambda: Annotator(DEFAULT_PIPELINE))
     idf: Idf | None = None
-    teacher: LinearEnsemble | None = None
+    linear_model: LinearEnsemble | None = None
     evidence_mode: evidence.Mode = "words"
     each_label: bool = False
     counts: Counter[str] = field(default_factory=Counter)
@@ -61,8 +81,8 @@ class Minimizer:
         """Whether the recipe takes a trained spaCy pipeline. Sentences are found without one."""
         return any(LAYERS.get(feature) in ("tags", "entities") for feature in self.recipe.features)
 
-    def fit(self, texts: Sequence[str]) -> None:
-        """Learn what the recipe needs from the training texts. `evidence` needs `fit_evidence` as well."""
+    def fitted(self, texts: Sequence[str]) -> "Minimizer":
+        """Return it with what the recipe needs of the training texts. `evidence` needs `with_evidence` as well."""
         english_only = self.recipe.features & ENGLISH_ONLY
         if self.annotator.pipeline != DEFAULT_PIPELINE:
             english_only -= set(LAYERS)
@@ -71,120 +91,81 @@ class Minimizer:
                 f"The texts do not look English, and these features are made for English: "
                 f"{', '.join(sorted(english_only))}. The recipe `evidence` works in any language."
             )
-        if "tfidf" in self.recipe.features:
-            self.idf = Idf.fit([clean(text) for text in texts])
+        if "tfidf" not in self.recipe.features:
+            return self
+        return replace(self, idf=Idf.fit([clean(text) for text in texts]))
 
-    def fit_evidence(
-        self, trainer: "LinearTrainer", teacher: LinearEnsemble, mode: evidence.Mode | None = None
-    ) -> CrossFit:
-        """Select by this teacher from now on. Its own training rows must be minimized with the returned `CrossFit`."""
-        folds, texts, sides = set(range(FOLDS)), trainer.batch.texts, trainer.batch.sides
-        self.each_label = trainer.task.several_a_row
-        if self.recipe.features == {EVIDENCE}:  # short texts are left alone, and need neither a mode nor weights
-            room, lengths = self.budget.room_for(sides) // sides, np.diff(texts.starts).tolist()
-            long = [
-                count > room or not self.budget.fits(one_line(text), room)
-                for count, text in zip(lengths, texts.unmarked, strict=True)
-            ]
-            folds, mode = (
-                set(np.repeat(trainer.folds, sides)[long].tolist()) & folds,
-                mode or ("words" if np.mean(long) < _FEW_LONG else None),
-            )
-        self.teacher, self.evidence_mode = teacher, mode or trainer.evidence_mode()
-        if self.evidence_mode == "head":
+    def with_evidence(
+        self, trainer: "LinearTrainer", linear_model: LinearEnsemble, mode: evidence.Mode | None = None
+    ) -> tuple["Minimizer", "CrossFit"]:
+        """Return it choosing evidence by this model, and the `CrossFit` to minimize that model's training rows with."""
+        folds = set(range(FOLDS))
+        if self.recipe.features == {EVIDENCE}:  # a text that fits is left alone, and needs neither a mode nor weights
+            is_long = self._is_long(trainer.batch)
+            folds &= set(np.repeat(trainer.folds, trainer.batch.texts_a_row)[is_long].tolist())
+            if mode is None and is_long.mean() < _FEW_LONG_TEXTS:
+                mode = "words"
+        mode = mode or trainer.evidence_mode()
+        if mode == "head":
             warn("A linear model is no better than chance on these rows, so `evidence` keeps the start of each text.")
-        return trainer.cross_fit(() if self.evidence_mode == "head" else folds)
+            folds = set()
+        fitted = replace(self, linear_model=linear_model, evidence_mode=mode, each_label=trainer.task.is_multi_label)
+        return fitted, trainer.cross_fit(folds)
 
     def minimize(
         self,
         texts: Sequence[str],
         *,
         cached: bool = False,
-        cross_fit: CrossFit | None = None,
-        whole: Sequence[str] = (),
-        rooms: Sequence[int] = (),
+        cross_fit: "CrossFit | None" = None,
+        row_texts: Sequence[str] = (),
+        token_limits: Sequence[int] = (),
     ) -> list[str]:
-        """Minimize each text. `cached` keeps spaCy's annotations. `cross_fit` is for the teacher's training rows, and
-        `whole` has those as the teacher read them, where the texts are only a part. `rooms` are their tokens, where
-        they share a budget."""
-        split, layers = SplitTexts.of(texts), sorted({LAYERS[feature] for feature in self.recipe.annotated})
-        plain = list(map(one_line, split.unmarked))
-        annotations = {layer: self.annotator.annotate(plain, layer, cached=cached) for layer in layers}
-        rows = [
-            (
-                text,
-                {layer: values[row] for layer, values in annotations.items()},
-                cross_fit.fold(raw) if cross_fit else -1,
-                rooms[row] if rooms else self.budget.room,
+        """Return each text within the budget.
+
+        Args:
+            texts: Raw texts.
+            cached: Keep spaCy's annotations on disk.
+            cross_fit: For the linear model's own training rows.
+            row_texts: Where each text is half of a pair, the whole pair's text, which decides its fold.
+            token_limits: Each text's tokens, where a pair shares the budget.
+        """
+        split = SplitTexts.of(texts)
+        lines = [one_line(text) for text in split.unmarked]
+        layers = sorted({LAYERS[feature] for feature in self.recipe.annotated})
+        annotations = {layer: self.annotator.annotate(lines, layer, cached=cached) for layer in layers}
+        jobs = [
+            _Job(
+                text=line,
+                annotations={layer: values[index] for layer, values in annotations.items()},
+                fold=cross_fit.fold(row_text) if cross_fit else None,
+                tokens=token_limits[index] if token_limits else self.budget.room,
             )
-            for row, (text, raw) in enumerate(zip(plain, whole or split.raw, strict=True))
+            for index, (line, row_text) in enumerate(zip(lines, row_texts or split.raw, strict=True))
         ]
-        weights = cross_fit.weights if cross_fit else {}
-        if (workers := min(cpu_count(), len(rows) // (2 * _ROWS_A_TASK))) > 1:
-            batches = zip(split.batches(_ROWS_A_TASK), chunks(rows, _ROWS_A_TASK), strict=True)
-            tasks = (delayed(_listed)(self._minimize_all, *batch, weights) for batch in batches)
-            found: Iterator[tuple[str, bool]] = chain.from_iterable(Parallel(workers, return_as="generator")(tasks))
-        else:
-            found = self._minimize_all(split, rows, weights)
-        minimized = list(progress(found, "Minimizing", len(rows)) if len(rows) > _UNWATCHED else found)
-        self.counts["fallbacks"] += sum(fell_back for _, fell_back in minimized)
-        return [text for text, _ in minimized]
+        pending = self._run_on_all_cores(split, jobs, cross_fit.weights if cross_fit else {})
+        results = list(progress(pending, "Minimizing", len(jobs)) if len(jobs) > _ROWS_WITHOUT_A_BAR else pending)
+        self.counts["fallbacks"] += sum(result.fell_back for result in results)
+        return [result.text for result in results]
 
     def minimize_rows(
-        self, batch: Batch, *, cached: bool = False, cross_fit: CrossFit | None = None
+        self, batch: Batch, *, cached: bool = False, cross_fit: "CrossFit | None" = None, share_tokens: bool = True
     ) -> list[tuple[str, ...]]:
-        """The two texts of a pair share the budget: what a short one leaves goes to the other."""
-        if batch.sides == 1:
+        """Return each row's minimized text, or its pair of them.
+
+        With `share_tokens` a pair has one budget, and what a short text leaves goes to the other.
+        """
+        if batch.texts_a_row == 1:
             return batch.by_row(self.minimize(batch.texts, cached=cached, cross_fit=cross_fit))
-        room = self.budget.room_for(batch.sides)
-        wanted = batch.by_row([self.budget.cut(one_line(text), room)[1] for text in batch.texts.unmarked])
-        rooms = [max(1, tokens) for demands in wanted for tokens in share(demands, room)]
-        whole = [text for text in batch.whole for _ in range(batch.sides)]
-        return batch.by_row(self.minimize(batch.texts, cached=cached, cross_fit=cross_fit, whole=whole, rooms=rooms))
-
-    def _minimize_all(
-        self, split: SplitTexts, rows: list[_Row], weights: dict[int, np.ndarray]
-    ) -> Iterator[tuple[str, bool]]:
-        """Each minimized text, and whether it fell back to its leading tokens."""
-        teacher = self.teacher if EVIDENCE in self.recipe.features else None
-        all_words = evidence.words_of(split, teacher.vocabulary) if teacher else repeat(None)
-        for (text, annotations, fold, room), words in zip(rows, all_words, strict=False):
-            select = None
-            if teacher and words:
-                own = weights.get(fold, teacher.evidence_weights)
-                select = partial(
-                    evidence.select, text, words, own, self.evidence_mode, self.budget, each_label=self.each_label
-                )
-            kept = self._minimize(text, annotations, select, room)
-            yield kept or self.budget.head(text, room), not kept
-
-    def _minimize(self, text: str, annotations: dict[str, Any], select: Callable[[int], str] | None, room: int) -> str:
-        budget = self.budget
-        if self.recipe.control == "head+tail" and not budget.fits(text, room):
-            return budget.head(f"{budget.head(text, room // 2)} {budget.tail(text, room - room // 2)}", room)
-        if self.recipe.control:
-            return budget.head(text, room)
-        if select and len(self.recipe.parts) == 1:
-            return select(room)
-
-        pieces: dict[str, str] = {}
-        for part in self.recipe.parts:
-            piece = text if part.feature == EVIDENCE else " ".join(extract(part, text, annotations, self.idf))
-            repeated_sentence = LAYERS.get(part.feature) == "sentences" and piece in pieces.values()
-            if piece and not repeated_sentence:
-                pieces[part.feature] = piece
-        if self.share_budget and len(pieces) > 1:
-            shares = share([budget.count(f" {budget.head(piece, room)}") for piece in pieces.values()], room)
-        else:
-            shares = [room] * len(pieces)
-        kept = [
-            select(tokens) if select and feature == EVIDENCE else budget.head(f" {piece}", tokens).strip()
-            for (feature, piece), tokens in zip(pieces.items(), shares, strict=True)
-        ]
-        return budget.head(" ".join(filter(None, kept)), room)
+        row_texts = [row.whole for row in batch for _ in range(batch.texts_a_row)]
+        token_limits = self._shared_limits(batch) if share_tokens else []
+        texts = self.minimize(
+            batch.texts, cached=cached, cross_fit=cross_fit, row_texts=row_texts, token_limits=token_limits
+        )
+        return batch.by_row(texts)
 
     def save(self, folder: Path) -> None:
-        """Write everything but the teacher, which a model keeps once for all its users."""
+        """Write everything but the linear model, which a model folder holds once for all that use it."""
         folder.mkdir()
         settings = {
             "recipe": str(self.recipe),
@@ -199,23 +180,111 @@ class Minimizer:
         self.budget.tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
 
     @classmethod
-    def load(cls, folder: Path, teacher: LinearEnsemble | None, spacy_pipeline: str | None = None) -> "Minimizer":
+    def load(cls, folder: Path, linear_model: LinearEnsemble | None, spacy_pipeline: str | None = None) -> "Minimizer":
         settings = read_json(folder / "minimizer.json")
         trained_with = settings["spacy_pipeline"]
         annotator = Annotator(spacy_pipeline or (trained_with["name"] if trained_with else DEFAULT_PIPELINE))
-        if trained_with and (found := pipeline_identity(annotator.folder)) != trained_with:
-            warn(f"The model was trained with the spaCy pipeline {trained_with}, and runs with {found}.")
+        if trained_with:
+            runs_with = pipeline_identity(annotator.folder)
+            if runs_with != trained_with:
+                warn(f"The model was trained with the spaCy pipeline {trained_with}, and runs with {runs_with}.")
         return cls(
-            Recipe.parse(settings["recipe"]),
-            Budget(Tokenizer.from_file(str(folder / "tokenizer.json")), settings["max_tokens"]),
-            settings["share_budget"],
-            annotator,
-            Idf(**settings["idf"]) if settings["idf"] else None,
-            teacher,
-            settings["evidence_mode"],
-            settings.get("each_label", False),
+            recipe=Recipe.parse(settings["recipe"]),
+            budget=Budget(Tokenizer.from_file(str(folder / "tokenizer.json")), settings["max_tokens"]),
+            share_budget=settings["share_budget"],
+            annotator=annotator,
+            idf=Idf(**settings["idf"]) if settings["idf"] else None,
+            linear_model=linear_model,
+            evidence_mode=settings["evidence_mode"],
+            each_label=settings.get("each_label", False),
         )
 
+    def _is_long(self, batch: Batch) -> np.ndarray:
+        """Mark the texts that do not fit their even share of the budget."""
+        tokens = self.budget.room_for(batch.texts_a_row) // batch.texts_a_row
+        word_counts = np.diff(batch.texts.starts).tolist()
+        return np.array(
+            [
+                words > tokens or not self.budget.fits(one_line(text), tokens)
+                for words, text in zip(word_counts, batch.texts.unmarked, strict=True)
+            ]
+        )
 
-def _listed(make: Callable[..., Iterator[Any]], *arguments: Any) -> list[Any]:
-    return list(make(*arguments))
+    def _shared_limits(self, batch: Batch) -> list[int]:
+        room = self.budget.room_for(batch.texts_a_row)
+        lengths = [self.budget.cut(one_line(text), room)[1] for text in batch.texts.unmarked]
+        return [max(1, tokens) for pair in batch.by_row(lengths) for tokens in share(pair, room)]
+
+    def _run_on_all_cores(
+        self, split: SplitTexts, jobs: list[_Job], weights_by_fold: dict[int, np.ndarray]
+    ) -> Iterator[_Result]:
+        workers = min(cpu_count(), len(jobs) // (2 * _ROWS_A_TASK))
+        if workers <= 1:
+            return self._run(split, jobs, weights_by_fold)
+        parts = zip(split.batches(_ROWS_A_TASK), chunks(jobs, _ROWS_A_TASK), strict=True)
+        tasks = (delayed(self._run_to_the_end)(*part, weights_by_fold) for part in parts)
+        return chain.from_iterable(Parallel(workers, return_as="generator")(tasks))
+
+    def _run_to_the_end(
+        self, split: SplitTexts, jobs: list[_Job], weights_by_fold: dict[int, np.ndarray]
+    ) -> list[_Result]:
+        return list(self._run(split, jobs, weights_by_fold))
+
+    def _run(self, split: SplitTexts, jobs: list[_Job], weights_by_fold: dict[int, np.ndarray]) -> Iterator[_Result]:
+        for job, select_evidence in zip(jobs, self._evidence_selectors(split, jobs, weights_by_fold), strict=True):
+            text = self._minimize_one(job, select_evidence)
+            yield _Result(text, False) if text else _Result(self.budget.head(job.text, job.tokens), True)
+
+    def _evidence_selectors(
+        self, split: SplitTexts, jobs: list[_Job], weights_by_fold: dict[int, np.ndarray]
+    ) -> Iterator[Callable[[int], str] | None]:
+        """Yield, for each text, a function from a number of tokens to its evidence; or None if the recipe has none."""
+        model = self.linear_model
+        if model is None or EVIDENCE not in self.recipe.features:
+            yield from [None] * len(jobs)
+            return
+        for job, words in zip(jobs, evidence.words_of(split, model.vocabulary), strict=True):
+            weights = model.evidence_weights
+            if job.fold is not None:
+                weights = weights_by_fold.get(job.fold, weights)
+            yield partial(
+                evidence.select, job.text, words, weights, self.evidence_mode, self.budget, each_label=self.each_label
+            )
+
+    def _minimize_one(self, job: _Job, select_evidence: Callable[[int], str] | None) -> str:
+        budget = self.budget
+        if self.recipe.control == "head+tail" and not budget.fits(job.text, job.tokens):
+            head = budget.head(job.text, job.tokens // 2)
+            tail = budget.tail(job.text, job.tokens - job.tokens // 2)
+            return budget.head(f"{head} {tail}", job.tokens)
+        if self.recipe.control:
+            return budget.head(job.text, job.tokens)
+        if select_evidence and len(self.recipe.parts) == 1:
+            return select_evidence(job.tokens)
+
+        pieces = self._pieces(job)
+        if self.share_budget and len(pieces) > 1:
+            lengths = [budget.count(f" {budget.head(piece, job.tokens)}") for piece in pieces.values()]
+            limits = share(lengths, job.tokens)
+        else:
+            limits = [job.tokens] * len(pieces)
+        kept = []
+        for (feature, piece), limit in zip(pieces.items(), limits, strict=True):
+            if select_evidence and feature == EVIDENCE:
+                kept.append(select_evidence(limit))
+            else:
+                kept.append(budget.head(f" {piece}", limit).strip())  # counted with the space that will precede it
+        return budget.head(" ".join(filter(None, kept)), job.tokens)
+
+    def _pieces(self, job: _Job) -> dict[str, str]:
+        """Return the text of each part of the recipe that has any. That of `evidence` is still the whole text."""
+        pieces: dict[str, str] = {}
+        for part in self.recipe.parts:
+            if part.feature == EVIDENCE:
+                piece = job.text
+            else:
+                piece = " ".join(extract(part, job.text, job.annotations, self.idf))
+            is_repeated_sentence = LAYERS.get(part.feature) == "sentences" and piece in pieces.values()
+            if piece and not is_repeated_sentence:
+                pieces[part.feature] = piece
+        return pieces

@@ -1,13 +1,32 @@
-"""What every model answers."""
+"""What every model answers for a row."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+import numpy as np
+
 from textpare.errors import require
 
 OK = "ok"
-SERVER_FAULTS = ("http_", "timeout", "connection_failed", "bad_response")  # how those statuses begin
+SERVER_FAULTS = ("http_", "timeout", "connection_failed", "bad_response")  # how the statuses of such failures begin
+
+
+class _LazyText:
+    """A field that takes a text, or a function that gives the text when it is first read.
+
+    Minimizing a text costs more than the linear model's whole answer, and few callers look at the result.
+    """
+
+    def __get__(self, prediction: Any, owner: type) -> Any:
+        if prediction is None:
+            return ""  # the field's default
+        if callable(prediction._text):
+            self.__set__(prediction, prediction._text())
+        return prediction._text
+
+    def __set__(self, prediction: Any, text: "str | Callable[[], str] | _LazyText") -> None:
+        object.__setattr__(prediction, "_text", "" if text is self else text)
 
 
 @dataclass(frozen=True)
@@ -22,16 +41,16 @@ class Prediction:
         text: The minimized text that the network or the LLM read or, where the cascade spared it, would have read.
         baselines: What other methods answer for this row, by name.
         trace: The questions that an LLM was asked, with its replies and their tokens.
-        stage: Who answered: `linear`, `network` or `llm`.
-        explanation: If asked for, the words that counted `for` the answer and `against` it, in the first stage.
-        margin: In a test of a cascade, how sure the first stage was.
+        stage: The last stage of the cascade that saw the row: `linear`, `network` or `llm`.
+        explanation: If asked for, the words that counted `for` the answer and `against` it in the linear model.
+        margin: In a test of a cascade, the gap between the linear model's two best scores.
     """
 
     prediction: str | float | list[str] | None
     confidence: float | None
     status: str = OK
     probabilities: dict[str, float] = field(default_factory=dict)
-    text: str = field(default="", repr=False)
+    text: str = field(default=_LazyText(), repr=False)  # type: ignore[assignment]
     baselines: dict[str, Any] = field(default_factory=dict, repr=False)
     trace: list[dict[str, Any]] = field(default_factory=list, repr=False)
     stage: str | None = field(default=None, repr=False)
@@ -40,48 +59,47 @@ class Prediction:
 
     @property
     def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
-        return {one.name: getattr(self, one.name) for one in fields(self)}
+        """The fields by name, so that `vars` shows `text` as a text."""
+        return {declared.name: getattr(self, declared.name) for declared in fields(self)}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Prediction, tuple(vars(self).values())
 
 
-def _text(prediction: Any) -> str:
-    """A model may give a function for the text, since minimizing costs more than the first stage's whole answer."""
-    if callable(prediction._text):
-        _set_text(prediction, prediction._text())
-    return str(prediction._text)
-
-
-def _set_text(prediction: Prediction, text: str | Callable[[], str]) -> None:
-    object.__setattr__(prediction, "_text", text)
-
-
-Prediction.text = property(_text, _set_text)  # type: ignore[assignment]
-
-
 @dataclass(frozen=True)
 class Outcomes:
-    """Arrays over held-out rows: the confidence of each answer, whether it was right, and the rows it stands for."""
+    """How a model's answers for held-out rows turned out. Each array has shape (rows,).
 
-    confidence: Any
-    right: Any
-    weights: Any
+    Attributes:
+        confidences: Each answer's confidence.
+        is_right: Whether it was right.
+        weights: How many rows it stands for, where some stages were tried on fewer rows than others.
+    """
+
+    confidences: np.ndarray
+    is_right: np.ndarray
+    weights: np.ndarray
 
 
 def abstain(predictions: list[Prediction], min_confidence: float) -> list[Prediction]:
+    """Withhold the answers whose confidence is below the minimum."""
     require(
-        not min_confidence or all(row.confidence is not None for row in predictions),
+        not min_confidence or all(prediction.confidence is not None for prediction in predictions),
         "This model's answers have no confidence, for lack of log-probabilities, so it cannot abstain by one.",
     )
-    return [withheld(row, "low_confidence") if (row.confidence or 0) < min_confidence else row for row in predictions]
+    return [
+        withheld(prediction, "low_confidence") if (prediction.confidence or 0) < min_confidence else prediction
+        for prediction in predictions
+    ]
 
 
-def changed(row: Any, **changes: Any) -> Prediction:
-    """As `replace`, but a text that nobody has asked for is not worked out."""
-    return replace(row, text=row._text, **changes)
+def changed(prediction: Any, **changes: Any) -> Prediction:
+    """Return a changed copy, as `dataclasses.replace` does, but without working out a text that nobody has read."""
+    return replace(prediction, text=prediction._text, **changes)
 
 
-def withheld(row: Prediction, status: str) -> Prediction:
-    """Without its answer. A status that already says why it is not to be trusted stays."""
-    return changed(row, prediction=None, status=status if row.status == OK else row.status)
+def withheld(prediction: Prediction, status: str) -> Prediction:
+    """Return the prediction without its answer. A status that already says why it is not to be trusted stays."""
+    if prediction.status != OK:
+        status = prediction.status
+    return changed(prediction, prediction=None, status=status)

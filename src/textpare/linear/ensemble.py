@@ -1,72 +1,72 @@
-"""The linear teacher, which reads whole texts. It is the baseline, the source of evidence and the first stage."""
+"""The linear model: a blend of a few linear classifiers that read whole texts."""
 
-import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from textpare.data.example import same_text_key
-from textpare.linear.blend import Blend
-from textpare.linear.features import LIKENESS, NGRAMS, STATIC, Batch, Features, features_of, linear_scores
+from textpare.cascade.blend import Blend, Scores
+from textpare.data.batch import Batch
+from textpare.linear.features import NGRAMS, SIMILARITY, STATIC, features_of, linear_scores
 from textpare.linear.ngrams import Vocabulary
 from textpare.linear.static import StaticVectors
 from textpare.storage import read_json, write_json
 
-FOLDS = 5
-
-
-def fold_of(text: str, group: bytes | None = None) -> int:
-    """A row's fold comes from its group or else its text, so that copies share a fold and no label moves a row."""
-    return zlib.crc32(group or same_text_key(text)) % FOLDS
-
-
-@dataclass(frozen=True)
-class CrossFit:
-    """For each fold, the evidence weights of a teacher that never saw it. A fold with nothing to minimize has none.
-    `groups` has those of the texts that are in one."""
-
-    weights: dict[int, np.ndarray]
-    groups: dict[str, bytes]
-
-    def fold(self, text: str) -> int:
-        return fold_of(text, self.groups.get(text))
+# The names of its scores, as the metric keys and stored models spell them.
+TFIDF_BASELINE = "linear"
+LINEAR_MODEL = "teacher"
 
 
 @dataclass(frozen=True)
 class LinearEnsemble:
-    """A mix of linear members. Those named `static` and `likeness` read the features of that name, and the rest
-    n-grams. The member `svm` or `ridge` alone is the linear baseline."""
+    """Linear classifiers, its *members*, and their blend. With one member it is only the TF-IDF baseline.
+
+    Attributes:
+        vocabulary: The n-grams.
+        members: Each member's weights, of shape (features + 1, width). One that is named after a kind of dense
+            features reads those. The others read n-grams, and are named after their solvers.
+        blend: The members' weights in the sum.
+        static: The static vectors, if it has any.
+    """
 
     vocabulary: Vocabulary
     members: dict[str, np.ndarray]
-    mix: Blend
+    blend: Blend
     static: StaticVectors | None = None
 
     @property
+    def is_baseline_only(self) -> bool:
+        return len(self.members) == 1
+
+    @property
     def evidence_weights(self) -> np.ndarray:
+        """The weights of the member that the recipe `evidence` chooses words by."""
         return self.members["nbsvm" if "nbsvm" in self.members else "ridge"]
 
-    def scores(self, rows: Batch | Sequence[str]) -> dict[str, np.ndarray]:
-        """The scores of `linear` and, unless this is the baseline only, of `teacher`."""
-        batch = Batch.of(rows)
+    def scores(self, batch: Batch) -> dict[str, np.ndarray]:
+        """Return the TF-IDF baseline's scores and, unless it is only that, the whole model's."""
         if not len(batch):
-            return dict.fromkeys(["linear", "teacher"][: len(self.members)], next(iter(self.members.values()))[:0])
-        wanted = STATIC in self.members or LIKENESS in self.members
-        return self.scores_of(features_of(batch, self.vocabulary, self.static if wanted else None))
+            return self.combined({name: weights[:0] for name, weights in self.members.items()})
+        reads_static = STATIC in self.members or SIMILARITY in self.members
+        features = features_of(batch, self.vocabulary, self.static if reads_static else None)
+        member_scores = {
+            name: linear_scores(features.get(name, features[NGRAMS]), weights) for name, weights in self.members.items()
+        }
+        return self.combined(member_scores)
 
-    def scores_of(self, features: Features) -> dict[str, np.ndarray]:
-        found = {name: linear_scores(features.get(name, features[NGRAMS]), one) for name, one in self.members.items()}
-        baseline = found["svm" if "svm" in found else "ridge"]
-        return {"linear": baseline} | ({"teacher": self.mix.scores(found)} if len(found) > 1 else {})
+    def combined(self, member_scores: Scores) -> dict[str, np.ndarray]:
+        """Return what `scores` does, from each member's scores."""
+        scores = {TFIDF_BASELINE: member_scores["svm" if "svm" in member_scores else "ridge"]}
+        if not self.is_baseline_only:
+            scores[LINEAR_MODEL] = self.blend.scores(member_scores)
+        return scores
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
         arrays = {"keys": self.vocabulary.keys, "idf": self.vocabulary.idf} | self.members
         save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, folder / "teacher.safetensors")
-        write_json(folder / "teacher.json", {"mix": self.mix.weights, "offsets": self.mix.offsets})
+        write_json(folder / "teacher.json", {"mix": self.blend.weights, "offsets": self.blend.offsets})
         if self.static:
             self.static.save(folder)
 
@@ -74,5 +74,6 @@ class LinearEnsemble:
     def load(cls, folder: Path) -> "LinearEnsemble":
         arrays = load_file(folder / "teacher.safetensors")
         vocabulary = Vocabulary(arrays.pop("keys"), arrays.pop("idf"))
-        saved = read_json(folder / "teacher.json")
-        return cls(vocabulary, arrays, Blend(saved["mix"], saved.get("offsets", (0.0,))), StaticVectors.load(folder))
+        settings = read_json(folder / "teacher.json")
+        blend = Blend(settings["mix"], settings.get("offsets", (0.0,)))
+        return cls(vocabulary, arrays, blend, StaticVectors.load(folder))

@@ -1,8 +1,7 @@
-"""The words that counted for an answer and against it, in the teacher's score."""
+"""The words that counted for an answer and against it, in the linear model's scores."""
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -10,38 +9,43 @@ from textpare.linear.ensemble import LinearEnsemble
 from textpare.linear.features import STATIC
 from textpare.text.splitting import SplitTexts
 
-_SHOWN = 5
+_SHOWN_WORDS = 5  # for the answer, and as many against it
 
 
-def contributions(teacher: LinearEnsemble, texts: SplitTexts, directions: np.ndarray) -> Iterator[np.ndarray]:
-    """For each text, each word's part of the teacher's scores along that text's direction. With the biases they add
-    up to it. A bigram's part is halved between its words."""
-    columns, shares = teacher.vocabulary.occurrences(texts)
+def word_contributions(ensemble: LinearEnsemble, texts: SplitTexts, directions: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield, for each text, each word's part of the model's scores along that text's direction.
+
+    `directions` has shape (texts, width). With the biases, a text's parts add up to its score in that direction.
+    """
+    columns, shares = ensemble.vocabulary.occurrences(texts)
     for row, (start, end) in enumerate(pairwise(texts.starts.tolist())):
-        parts = np.zeros((2, end - start))
-        for name, weight in teacher.mix.weights.items():
+        ngram_parts = np.zeros((2, end - start))
+        for name, blend_weight in ensemble.blend.weights.items():
             if name != STATIC:
-                parts += (
-                    weight * shares[:, start:end] * (teacher.members[name][columns[:, start:end]] @ directions[row])
-                )
-        words = parts[0] + (parts[1] + np.roll(parts[1], 1)) / 2
-        if teacher.static and STATIC in teacher.members:
-            along = teacher.mix.weights[STATIC] * teacher.members[STATIC][:-1] @ directions[row]
-            words += teacher.static.word_parts(texts.take([row])) @ along
-        yield words
+                ngram_weights = ensemble.members[name][columns[:, start:end]] @ directions[row]
+                ngram_parts += blend_weight * shares[:, start:end] * ngram_weights
+        unigram_parts, bigram_parts = ngram_parts
+        parts = unigram_parts + (bigram_parts + np.roll(bigram_parts, 1)) / 2  # half a bigram to each of its words
+
+        if ensemble.static and STATIC in ensemble.members:
+            static_weights = ensemble.blend.weights[STATIC] * ensemble.members[STATIC][:-1] @ directions[row]
+            parts += ensemble.static.word_parts(texts.take([row])) @ static_weights
+        yield parts
 
 
-def explanations(teacher: LinearEnsemble, texts: SplitTexts, directions: np.ndarray) -> Iterator[dict[str, Any]]:
-    """A word's occurrences count together, under its first spelling."""
-    for start, parts in zip(texts.starts.tolist(), contributions(teacher, texts, directions), strict=False):
+def explanations(
+    ensemble: LinearEnsemble, texts: SplitTexts, directions: np.ndarray
+) -> Iterator[dict[str, dict[str, float]]]:
+    """Yield each text's strongest words `for` and `against`. A word's occurrences count under its first spelling."""
+    contributions = word_contributions(ensemble, texts, directions)
+    for start, parts in zip(texts.starts.tolist(), contributions, strict=False):
         words = texts.words[start : start + len(parts)]
-        _, firsts, places = np.unique(texts.hashes[words], return_index=True, return_inverse=True)
-        totals = np.bincount(places, parts).round(3)
-        yield {
-            side: {
-                texts.spellings[words[firsts[at]]]: float(totals[at])
-                for at in np.argsort(-sign * totals, kind="stable")[:_SHOWN]
-                if sign * totals[at] > 0
-            }
-            for side, sign in (("for", 1), ("against", -1))
-        }
+        _, first_positions, distinct_indices = np.unique(texts.hashes[words], return_index=True, return_inverse=True)
+        spellings = texts.spellings[words[first_positions]]
+        totals = np.bincount(distinct_indices, parts).round(3)
+        yield {"for": _strongest(spellings, totals, 1), "against": _strongest(spellings, totals, -1)}
+
+
+def _strongest(spellings: np.ndarray, totals: np.ndarray, sign: int) -> dict[str, float]:
+    strongest_first = np.argsort(-sign * totals, kind="stable")[:_SHOWN_WORDS]
+    return {spellings[index]: float(totals[index]) for index in strongest_first if sign * totals[index] > 0}

@@ -1,115 +1,113 @@
-"""What the teacher's members read of a batch of texts, or of pairs of them."""
+"""The features that the linear model's members read, of texts or of pairs of texts."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from textpare.data.example import Example
+from textpare.data.batch import Batch
 from textpare.linear.ngrams import Vocabulary
 from textpare.linear.sparse_rows import SparseRows
 from textpare.linear.static import StaticVectors
-from textpare.text.splitting import SplitTexts
 from textpare.text.words import WORD
 
-NGRAMS, STATIC, LIKENESS, FROZEN = "ngrams", "static", "likeness", "frozen"
+# The kinds of features. A member that reads dense features has their name, in stored models too.
+NGRAMS = "ngrams"
+STATIC = "static"
+SIMILARITY = "likeness"  # a few measures of how alike a pair's texts are
+FROZEN = "frozen"  # a frozen encoder's embeddings, which only `audit` adds
 
+# Matrices of shape (rows, features), by kind: sparse for n-grams, and dense for the rest.
 Features = dict[str, Any]
 
-
-@dataclass(frozen=True)
-class Batch:
-    """Rows whose `texts` are split, row after row. A row has as many texts as there are `sides`. Training rows
-    bring their `groups`."""
-
-    texts: SplitTexts
-    sides: int = 1
-    groups: Sequence[bytes | None] = ()
-
-    @classmethod
-    def of(cls, rows: "Batch | Sequence[Example] | Sequence[str]") -> "Batch":
-        if isinstance(rows, Batch):
-            return rows
-        examples = [row for row in rows if isinstance(row, Example)]
-        groups = [row.group for row in examples]
-        if examples and examples[0].text_pair is not None:
-            return cls(SplitTexts.of([text or "" for row in examples for text in (row.text, row.text_pair)]), 2, groups)
-        return cls(SplitTexts.of([row.text for row in examples] if examples else rows), 1, groups)  # type: ignore[arg-type]
-
-    @classmethod
-    def joined(cls, rows: Sequence[Example]) -> "Batch":
-        """With each pair as one text."""
-        texts = [row.whole for row in rows]
-        return cls(SplitTexts.of(texts), 1, [row.group for row in rows])
-
-    def __len__(self) -> int:
-        return len(self.texts) // self.sides
-
-    def take(self, rows: Sequence[int] | np.ndarray) -> "Batch":
-        places = np.asarray(rows, int)[:, None] * self.sides + np.arange(self.sides)
-        return Batch(self.texts.take(places.ravel()), self.sides)
-
-    def by_row(self, values: Sequence[Any]) -> list[tuple[Any, ...]]:
-        """What is known of each text, grouped into the rows."""
-        return list(zip(*(values[side :: self.sides] for side in range(self.sides)), strict=True))
-
-    @property
-    def whole(self) -> list[str]:
-        return [" ".join(texts) for texts in self.by_row(self.texts.raw)]
+PRODUCT_SCALE = 8  # brings the elementwise product of two unit vectors to about the size of their difference
+_COMPARED_CHARACTERS = 10_000
 
 
 def features_of(batch: Batch, vocabulary: Vocabulary, static: StaticVectors | None) -> Features:
-    """A pair has the n-grams of both texts with their cosine, where its static vectors differ, and its likeness."""
-    rows, vectors = vocabulary.transform(batch.texts), static.transform(batch.texts) if static else None
-    if batch.sides == 1:
-        return {NGRAMS: rows} | ({} if vectors is None else {STATIC: vectors})
-    joined, cosine = _of_pairs(rows)
-    found: Features = {NGRAMS: joined}
-    likeness = [cosine, np.sqrt(cosine), [overlap(*texts) for texts in batch.by_row(batch.texts.unmarked)]]
-    if vectors is not None:
-        first, second = vectors[::2], vectors[1::2]
-        found[STATIC] = np.hstack([np.abs(first - second), 8 * first * second, (first + second) / 2])
-        likeness += [near := (first * second).sum(axis=1, keepdims=True), near**2]
-    return found | {LIKENESS: np.hstack(likeness).astype(np.float32)}
+    ngrams = vocabulary.transform(batch.texts)
+    vectors = static.transform(batch.texts) if static else None
+    if batch.texts_a_row > 1:
+        return _pair_features(batch, ngrams, vectors)
+    return {NGRAMS: ngrams} if vectors is None else {NGRAMS: ngrams, STATIC: vectors}
 
 
-def _of_pairs(texts: SparseRows) -> tuple[SparseRows, np.ndarray]:
-    """The mean of each two rows, with twice their cosine in one more column; and the cosines."""
-    (pairs, sides), height, width = np.divmod(texts.rows, 2), len(texts) // 2, texts.width + 1
-    cells, places = np.unique(
-        np.append(pairs * width + texts.columns, np.arange(1, height + 1) * width - 1), return_inverse=True
-    )
-    first, second = (np.bincount(places[: len(sides)], texts.values * (sides == side), len(cells)) for side in (0, 1))
-    values, cosines = (first + second) / 2, np.bincount(cells // width, first * second, height)
-    values[places[len(sides) :]] = 2 * cosines
-    starts = np.searchsorted(cells, np.arange(height + 1) * width)
-    return SparseRows(values.astype(np.float32), cells % width, starts, width), cosines[:, None]
+def linear_scores(features: Any, weights: np.ndarray) -> np.ndarray:
+    """Return a linear model's scores. `weights` has shape (features + 1, width), with the bias as its last row.
+
+    Dense features are multiplied in double precision, where the batch's size cannot show in the rounded result.
+    """
+    coefficients = weights[:-1].astype(np.float64) if isinstance(features, np.ndarray) else weights[:-1]
+    return np.asarray(features @ coefficients + weights[-1], np.float32)
 
 
-def linear_scores(rows: Any, weights: np.ndarray) -> np.ndarray:
-    """Under a linear model, whose bias is the last row of its weights. Dense rows are multiplied in double precision,
-    where the batch's size cannot show in the rounded result."""
-    product = rows @ (weights[:-1].astype(np.float64) if isinstance(rows, np.ndarray) else weights[:-1])
-    return np.asarray(product + weights[-1], np.float32)
+def surface_similarities(first: str, second: str) -> list[float]:
+    """Return what embeddings pass over: the words, letter trigrams and numbers that two texts share, and the rest."""
+    first = first[:_COMPARED_CHARACTERS].lower()
+    second = second[:_COMPARED_CHARACTERS].lower()
 
+    first_words = WORD.findall(first)
+    second_words = WORD.findall(second)
+    shorter_length, longer_length = sorted([len(first_words), len(second_words)])
+    shared_words = set(first_words) & set(second_words)
+    all_words = set(first_words) | set(second_words)
+    shared_letters = sum(map(len, shared_words))
+    unshared_letters = [sum(map(len, set(words) - shared_words)) for words in (first_words, second_words)]
 
-def overlap(one: str, other: str) -> list[float]:
-    """What embeddings pass over: the words, letter triples and numbers that the texts share, and what is left."""
-    texts = [text[:10_000].lower() for text in (one, other)]
-    shorter, longer = sorted(len(WORD.findall(text)) for text in texts)
-    first, second = (set(WORD.findall(text)) for text in texts)
-    triples = [Counter(text[at : at + 3] for at in range(len(text) - 2)) for text in texts]
-    numbers = [set(re.findall(r"\d+", text)) for text in texts]
-    shared, *left = (sum(map(len, words)) for words in (first & second, first - second, second - first))
+    first_trigrams = _letter_trigrams(first)
+    second_trigrams = _letter_trigrams(second)
+    first_numbers = set(re.findall(r"\d+", first))
+    second_numbers = set(re.findall(r"\d+", second))
+    sizes = [sum(unshared_letters), min(unshared_letters), len(first) + len(second)]
     return [
-        len(first & second) / max(1, len(first | second)),
-        shorter / max(1, longer),
-        2 * (triples[0] & triples[1]).total() / max(1, triples[0].total() + triples[1].total()),
-        len(numbers[0] ^ numbers[1]) / max(1, len(numbers[0] | numbers[1])),
-        bool(numbers[0] & numbers[1]),
-        shared / max(1, shared + min(left)),
-        *(np.log1p([sum(left), min(left), sum(map(len, texts))]) / 4),
+        len(shared_words) / max(1, len(all_words)),
+        shorter_length / max(1, longer_length),
+        2 * (first_trigrams & second_trigrams).total() / max(1, first_trigrams.total() + second_trigrams.total()),
+        len(first_numbers ^ second_numbers) / max(1, len(first_numbers | second_numbers)),
+        bool(first_numbers & second_numbers),
+        shared_letters / max(1, shared_letters + min(unshared_letters)),
+        *(np.log1p(sizes) / 4),  # which brings them to about the size of the shares above
     ]
+
+
+def _letter_trigrams(text: str) -> Counter[str]:
+    return Counter(text[start : start + 3] for start in range(len(text) - 2))
+
+
+def _pair_features(batch: Batch, ngrams: SparseRows, vectors: np.ndarray | None) -> Features:
+    """Combine the features of each two texts: their n-grams, where their static vectors differ, and their likeness."""
+    pair_ngrams, ngram_cosines = _pair_ngrams(ngrams)
+    features: Features = {NGRAMS: pair_ngrams}
+    surface = [surface_similarities(*texts) for texts in batch.by_row(batch.texts.unmarked)]
+    similarities = [ngram_cosines, np.sqrt(ngram_cosines), np.array(surface)]
+    if vectors is not None:
+        first = vectors[::2]
+        second = vectors[1::2]
+        features[STATIC] = np.hstack([np.abs(first - second), PRODUCT_SCALE * first * second, (first + second) / 2])
+        static_cosines = (first * second).sum(axis=1, keepdims=True)
+        similarities += [static_cosines, static_cosines**2]
+    features[SIMILARITY] = np.hstack(similarities).astype(np.float32)
+    return features
+
+
+def _pair_ngrams(ngrams: SparseRows) -> tuple[SparseRows, np.ndarray]:
+    """Return the mean of each two rows, with twice their cosine in one more column; and the cosines, (pairs, 1)."""
+    pair_count = len(ngrams) // 2
+    width = ngrams.width + 1
+    pair_of_value, text_of_value = np.divmod(ngrams.rows, 2)
+
+    # A cell is numbered by its pair and then its column.
+    ngram_cells = pair_of_value * width + ngrams.columns
+    cosine_cells = np.arange(1, pair_count + 1) * width - 1
+    cells, cell_indices = np.unique(np.append(ngram_cells, cosine_cells), return_inverse=True)
+    ngram_indices = cell_indices[: len(ngram_cells)]
+    cosine_indices = cell_indices[len(ngram_cells) :]
+
+    first = np.bincount(ngram_indices, ngrams.values * (text_of_value == 0), len(cells))
+    second = np.bincount(ngram_indices, ngrams.values * (text_of_value == 1), len(cells))
+    cosines = np.bincount(cells // width, first * second, pair_count)
+    values = (first + second) / 2
+    values[cosine_indices] = 2 * cosines
+    indptr = np.searchsorted(cells, np.arange(pair_count + 1) * width)
+    return SparseRows(values.astype(np.float32), cells % width, indptr, width), cosines[:, None]

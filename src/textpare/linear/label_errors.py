@@ -3,82 +3,116 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
+from textpare.cascade.blend import Blend, Scores, take_rows
+from textpare.cascade.out_of_fold import out_of_fold
+from textpare.data.batch import Batch
 from textpare.data.example import Example
 from textpare.errors import require
-from textpare.linear.blend import Blend
-from textpare.linear.ensemble import FOLDS
-from textpare.linear.features import FROZEN, NGRAMS, Batch, linear_scores
 from textpare.linear.static import StaticVectors
 from textpare.linear.trainer import LinearTrainer
 from textpare.notices import progress
 from textpare.tasks.task import Task
 
-_MIX_ROWS = 8_000
-_SUSPECT = 1.8  # in log-odds. It is low, since scores that were fitted to wrong labels too leave room for them.
-_CONFUSED = 0.1  # of two classes' rows
+_BLEND_ROWS = 8_000  # enough to fit a few weights
+# Rows with these log-odds of being mislabelled are not learned from again. It is low, since scores that were fitted to
+# wrong labels too leave room for them.
+_SUSPECT_LOG_ODDS = 1.8
+_CONFUSED_SHARE = 0.1  # of two classes' rows, that must be taken for the other class
+_FEWEST_CONFUSED = 3
+# The share of wrong labels: a first guess, and the bounds that its estimate is kept within.
+_USUAL_ERROR_RATE = 0.05
+_ERROR_RATE_BOUNDS = (0.02, 0.3)
+
+
+class ConfusedPair(NamedTuple):
+    """Two classes, how many of their rows are taken for the other class, and how many rows they have together."""
+
+    first: str
+    second: str
+    mixed_up: int
+    rows: int
 
 
 @dataclass(frozen=True)
 class Audit:
-    """For each row, the label that the others suggest, and the chance that its own is wrong."""
+    """Labelled rows, each with the label that the other rows suggest and the probability that its own is wrong."""
 
     rows: Sequence[Example]
     suggestions: list[Any]
-    doubts: np.ndarray
+    error_probabilities: np.ndarray
 
     def conflicts(self) -> list[list[int]]:
-        """The places of copies and near-copies that have different labels."""
+        """Return the indices of each set of copies or near-copies that have different labels."""
         copies = defaultdict(list)
-        for place, row in enumerate(self.rows):
-            copies[row.key if row.text_pair else row.group_key].append(place)
-        return [places for places in copies.values() if len({self.rows[at].label for at in places}) > 1]
+        for index, row in enumerate(self.rows):
+            copies[row.key if row.text_pair else row.group_key].append(index)
+        return [indices for indices in copies.values() if len({self.rows[index].label for index in indices}) > 1]
 
-    def confused(self) -> list[tuple[str, str, int, int]]:
-        """Pairs of classes that are often taken for each other: how often, of how many rows. The worst come first."""
+    def confused(self) -> list[ConfusedPair]:
+        """Return the pairs of classes that are often taken for each other, the worst first."""
+        class_sizes = Counter[str]()
+        mix_ups = Counter[tuple[str, str]]()
+        for row, suggestion in zip(self.rows, self.suggestions, strict=True):
+            if isinstance(suggestion, str):
+                class_sizes[row.label] += 1
+                if suggestion != row.label:
+                    mix_ups[min(row.label, suggestion), max(row.label, suggestion)] += 1
         pairs = [
-            (row.label, other) for row, other in zip(self.rows, self.suggestions, strict=True) if isinstance(other, str)
+            ConfusedPair(first, second, count, class_sizes[first] + class_sizes[second])
+            for (first, second), count in mix_ups.items()
         ]
-        sizes, swaps = (
-            Counter(label for label, _ in pairs),
-            Counter(tuple(sorted(pair)) for pair in pairs if pair[0] != pair[1]),
-        )
-        found = [(one, other, count, sizes[one] + sizes[other]) for (one, other), count in swaps.items()]
-        return sorted(
-            (pair for pair in found if pair[2] >= max(3, _CONFUSED * pair[3])), key=lambda pair: -pair[2] / pair[3]
-        )
+        frequent = [pair for pair in pairs if pair.mixed_up >= max(_FEWEST_CONFUSED, _CONFUSED_SHARE * pair.rows)]
+        return sorted(frequent, key=lambda pair: -pair.mixed_up / pair.rows)
 
 
 def audit(rows: Sequence[Example], task: Task, static: StaticVectors, embeddings: np.ndarray | None) -> Audit:
-    """The teacher's members, and one on the `embeddings`, are cross-validated twice: the second time the rows that the
-    first found doubtful are not learned from."""
-    trainer = LinearTrainer(Batch.of(rows), targets := task.targets([row.label for row in rows]), task, static)
+    """Cross-validate the linear model twice, the second time without learning from the rows that looked mislabelled.
+
+    `embeddings` are an encoder's vectors of the rows, for one more member.
+    """
+    trainer = LinearTrainer(Batch.of(rows), task, static, embeddings=embeddings)
     require(len(set(trainer.folds)) > 1, "The rows are copies, or in groups, too few to be judged by each other.")
-    if embeddings is not None:
-        trainer.features[FROZEN] = embeddings
-    names = [*task.members, *(name for name in trainer.features if name != NGRAMS)]
-    members = {name: np.zeros((len(rows), task.width), np.float32) for name in names}
-    trusted = np.ones(len(rows), bool)
-    for fold in progress([*range(FOLDS)] * 2, "Cross-validating"):
-        held = trainer.folds == fold
-        for name, weights in trainer.fit(names, trusted & ~held).items():
-            members[name][held] = linear_scores(trainer.read_by(name)[held], weights)
-        if fold == FOLDS - 1:
-            some = np.random.default_rng(0).permutation(np.flatnonzero(trusted))[:_MIX_ROWS]
-            mix = Blend.fit({name: one[some] for name, one in members.items()}, targets[some], task)
-            surprise = task.surprise(scores := mix.scores(members), targets)
-            trusted, names = surprise < _SUSPECT, [name for name in names if mix.weights[name]]
-    return Audit(rows, task.fitted(scores, targets).answers(scores), _doubts(surprise))
+
+    every_row = np.ones(len(rows), bool)
+    member_scores = _cross_validate(trainer, trainer.member_names, every_row)
+    blend = _fit_blend(trainer, member_scores, every_row)
+    is_trusted = task.mislabelling_log_odds(blend.scores(member_scores), trainer.targets) < _SUSPECT_LOG_ODDS
+
+    useful_members = [name for name, weight in blend.weights.items() if weight]
+    member_scores |= _cross_validate(trainer, useful_members, is_trusted)
+    scores = _fit_blend(trainer, member_scores, is_trusted).scores(member_scores)
+
+    suggestions = task.fitted(scores, trainer.targets).answers(scores)
+    return Audit(rows, suggestions, _error_probabilities(task.mislabelling_log_odds(scores, trainer.targets)))
 
 
-def _doubts(surprise: np.ndarray) -> np.ndarray:
-    """Bayes' rule, with the share of wrong labels estimated from the doubts themselves."""
-    share = 0.05
+def _cross_validate(trainer: LinearTrainer, members: Sequence[str], is_trusted: np.ndarray) -> dict[str, np.ndarray]:
+    """Return each member's out-of-fold scores of every row, learned from the trusted rows alone."""
+
+    def fit_and_score(member: str, is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
+        return trainer.fit_and_score(member, is_training & is_trusted, scored)
+
+    return {
+        member: out_of_fold(trainer.folds, partial(fit_and_score, member))
+        for member in progress(members, "Cross-validating")
+    }
+
+
+def _fit_blend(trainer: LinearTrainer, member_scores: Scores, is_trusted: np.ndarray) -> Blend:
+    sample = np.random.default_rng(0).permutation(np.flatnonzero(is_trusted))[:_BLEND_ROWS]
+    return Blend.fit(take_rows(member_scores, sample), trainer.targets[sample], trainer.task)
+
+
+def _error_probabilities(log_odds: np.ndarray) -> np.ndarray:
+    """Apply Bayes' rule, estimating the share of wrong labels from the result by a few rounds of EM."""
+    error_rate = _USUAL_ERROR_RATE
     for _ in range(5):
-        doubts = expit(surprise + np.log(share / (1 - share)))
-        share = float(np.clip(doubts.mean(), 0.02, 0.3))
-    return doubts
+        probabilities = expit(log_odds + np.log(error_rate / (1 - error_rate)))
+        error_rate = float(np.clip(probabilities.mean(), *_ERROR_RATE_BOUNDS))
+    return probabilities

@@ -1,35 +1,49 @@
-"""Whether more labelled rows would help the teacher."""
+"""Whether more labelled rows would help the linear model."""
 
 import numpy as np
 
-from textpare.linear.ensemble import LinearEnsemble
-from textpare.linear.features import linear_scores
+from textpare.linear.ensemble import LINEAR_MODEL, LinearEnsemble
 from textpare.linear.trainer import LinearTrainer
 from textpare.tasks.metrics import resample, with_interval
+from textpare.tasks.task import Measure
 
-_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
-_FEWEST_ROWS, _MOST_SCORES = 20, 2_000_000
+_TRAINING_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
+_FEWEST_ROWS = 20  # on either side; fewer show only noise
+_MOST_SCORES = 2_000_000  # rows times labels; past this, three more fits would take too long
 
 
-def learning_curve(trainer: LinearTrainer, teacher: LinearEnsemble) -> dict[str, float]:
-    """The teacher's main metric on one fold, from an eighth of the other rows to all; and the last doubling's gain."""
-    task, fold = trainer.task, trainer.folds[trainer.held_rows[0]]
-    inside = trainer.folds[trainer.held_rows] == fold
-    held, others = trainer.held_rows[inside], np.flatnonzero(trainer.folds != fold)
-    if min(len(held), len(others)) < _FEWEST_ROWS or len(trainer.folds) * task.width > _MOST_SCORES:
+def learning_curve(trainer: LinearTrainer, ensemble: LinearEnsemble) -> dict[str, float]:
+    """Return the metrics `curve/…`: the score on one fold from more and more of the other rows, and the last gain."""
+    task = trainer.task
+    fold = trainer.folds[trainer.scored_rows[0]]
+    is_in_fold = trainer.folds[trainer.scored_rows] == fold
+    scored = trainer.scored_rows[is_in_fold]
+    training = np.flatnonzero(trainer.folds != fold)
+    if min(len(scored), len(training)) < _FEWEST_ROWS or len(trainer.folds) * task.width > _MOST_SCORES:
         return {}
-    others, labels, measures = np.random.default_rng(0).permutation(others), task.labels_of(trainer.targets[held]), {}
-    for rows in (round(share * len(others)) for share in _SHARES):
-        if rows == len(others):
-            scores = trainer.held_out_scores(teacher)["teacher"][inside]
+
+    training = np.random.default_rng(0).permutation(training)
+    targets = trainer.targets[scored]
+    measures: dict[str, Measure] = {}
+    for share in _TRAINING_SHARES:
+        row_count = round(share * len(training))
+        if row_count == len(training):
+            scores = trainer.out_of_fold_scores(ensemble)[LINEAR_MODEL][is_in_fold]
         else:
-            members = trainer.fit(list(teacher.members), np.isin(np.arange(len(trainer.folds)), others[:rows]))
-            scores = teacher.mix.scores(
-                {name: linear_scores(trainer.read_by(name)[held], one) for name, one in members.items()}
-            )
-        answers = task.fitted(scores, trainer.targets[held]).answers(scores)
-        measures[f"curve/{rows}"] = task.measures(labels, answers)[task.main_metric]
-    found = {name: measure(np.arange(len(held))) for name, measure in measures.items()}
-    *_, half, whole = measures
-    gains = resample({"": lambda rows: measures[whole](rows) - measures[half](rows)}, len(held))[""]
-    return found | with_interval("curve/gain", found[whole] - found[half], gains) | {"curve/held_out_rows": len(held)}
+            is_training = np.isin(np.arange(len(trainer.folds)), training[:row_count])
+            member_scores = {name: trainer.fit_and_score(name, is_training, scored) for name in ensemble.members}
+            scores = ensemble.blend.scores(member_scores)
+        answers = task.fitted(scores, targets).answers(scores)
+        measures[f"curve/{row_count}"] = task.measures(task.labels_of(targets), answers)[task.main_metric]
+
+    *_, from_half, from_all = measures.values()
+
+    def gain(rows: np.ndarray) -> float:
+        return from_all(rows) - from_half(rows)
+
+    every_row = np.arange(len(scored))
+    groups = [trainer.batch[index].group_key for index in scored.tolist()]
+    metrics = {key: measure(every_row) for key, measure in measures.items()}
+    metrics |= with_interval("curve/gain", gain(every_row), resample({"gain": gain}, len(scored), groups)["gain"])
+    metrics["curve/held_out_rows"] = len(scored)
+    return metrics

@@ -9,7 +9,7 @@ from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer
 
 from textpare.data.streaming import chunks
-from textpare.linear.ngrams import BATCH
+from textpare.linear.ngrams import TEXTS_AT_ONCE, smooth_idf
 from textpare.linear.sparse_rows import SparseRows
 from textpare.linear.vectors import unit
 from textpare.text.budget import word_tokens
@@ -17,17 +17,26 @@ from textpare.text.hash_index import HashIndex
 from textpare.text.splitting import SplitTexts, ranges
 
 DIMENSIONS = 256
-_ARRAYS = ("table", "weights", "hashes", "starts", "tokens")
-_LONGEST_WORD, _LONG_TEXT = 100, 100  # in characters, and in words
+_STORED_ARRAYS = ("table", "weights", "hashes", "starts", "tokens")
+_LONGEST_WORD = 100  # characters; the rest of a longer word is not tokenized
+_LONG_TEXT = 100  # words
 
 
 @dataclass(frozen=True)
 class StaticVectors:
-    """`table` has a row of 8-bit numbers for each token, and `weights` its IDF over its row's length.
+    """An embedding table, with a lookup from words to their tokens.
 
-    Tokenizing is what would cost the time, so the tokenizer's own words and the training words come tokenized: the
-    one with the nth of `hashes` has the `tokens` from the nth of `starts`. Only other words meet the tokenizer,
-    and only in a short text: in a long one they are slow to tokenize, and tell nothing that the rest does not.
+    Tokenizing is what would cost the time, so the tokenizer's own words and the training words are stored tokenized.
+    Only other words meet the tokenizer, and only in a short text: in a long one they tell nothing that the rest does
+    not.
+
+    Attributes:
+        tokenizer_json: The backbone's tokenizer.
+        table: Each token's vector in 8-bit numbers, of shape (tokens, dimensions).
+        weights: Each token's IDF, divided by its vector's length.
+        hashes: The known words' hashes, sorted.
+        starts: Where each known word's tokens begin in `tokens`, with their total last.
+        tokens: The known words' token ids, word after word.
     """
 
     tokenizer_json: str
@@ -39,35 +48,49 @@ class StaticVectors:
 
     @classmethod
     def of_table(cls, embeddings: np.ndarray, tokenizer: Tokenizer) -> "StaticVectors":
-        """Centre the table, keep its strongest directions, and give its rows one length. It needs `fitted` next."""
+        """Centre the table, keep its principal components, and quantize it. The result still needs `fitted`."""
         centred = embeddings - embeddings.mean(axis=0)
-        reduced = centred @ np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :DIMENSIONS]
-        table = np.round(127 * reduced / np.abs(reduced).max(axis=1, keepdims=True).clip(1e-9)).astype(np.int8)
-        nothing = np.zeros(1, np.uint64), np.zeros(2, np.int64), np.zeros(0, np.int32)
-        whole_words = SplitTexts.of([" ".join(some) for some in chunks(sorted(tokenizer.get_vocab()), 1000)])
-        return cls(tokenizer.to_str(), table, np.ones(len(table), np.float32), *nothing)._knowing(whole_words)
+        _, components = np.linalg.eigh(centred.T @ centred)  # the strongest come last
+        reduced = centred @ components[:, ::-1][:, :DIMENSIONS]
+        largest = np.abs(reduced).max(axis=1, keepdims=True).clip(1e-9)
+        table = np.round(127 * reduced / largest).astype(np.int8)
+        without_words = cls(
+            tokenizer.to_str(),
+            table,
+            weights=np.ones(len(table), np.float32),
+            hashes=np.zeros(1, np.uint64),  # one word that has no tokens, so that no array is empty
+            starts=np.zeros(2, np.int64),
+            tokens=np.zeros(0, np.int32),
+        )
+        vocabulary_as_texts = [" ".join(words) for words in chunks(sorted(tokenizer.get_vocab()), 1000)]
+        return without_words._with_words_of(SplitTexts.of(vocabulary_as_texts))
 
     def fitted(self, texts: SplitTexts) -> "StaticVectors":
-        """With these texts' words and IDF."""
-        known, lengths = self._knowing(texts), np.linalg.norm(self.table.astype(np.float32), axis=1).clip(1)
-        frequency = sum(
-            np.bincount(known._counts(batch).columns, minlength=len(self.table)) for batch in texts.batches(BATCH)
-        )
-        return replace(known, weights=((np.log((1 + len(texts)) / (1 + frequency)) + 1) / lengths).astype(np.float32))
+        """Return the vectors with these training texts' words and IDF."""
+        fitted = self._with_words_of(texts)
+        document_frequencies = np.zeros(len(self.table), int)
+        for batch in texts.batches(TEXTS_AT_ONCE):
+            document_frequencies += np.bincount(fitted._token_counts(batch).columns, minlength=len(self.table))
+        lengths = np.linalg.norm(self.table.astype(np.float32), axis=1).clip(1)
+        return replace(fitted, weights=(smooth_idf(document_frequencies, len(texts)) / lengths).astype(np.float32))
 
     def transform(self, texts: SplitTexts) -> np.ndarray:
-        """One unit vector a text."""
-        return np.vstack([self._vectors(self._counts(batch)) for batch in texts.batches(BATCH)])
+        """Return a unit vector for each text."""
+        return np.vstack([self._vectors(self._token_counts(batch)) for batch in texts.batches(TEXTS_AT_ONCE)])
 
     def word_parts(self, text: SplitTexts) -> np.ndarray:
-        """For each word of one text, its part of that text's vector."""
-        words = self._by_word(text)[1].take(text.words)
-        counts = np.bincount(words.columns, minlength=len(self.table))[words.columns]
-        parts = replace(words, values=(1 + np.log(counts)) / counts * self.weights[words.columns]) @ self._floats
+        """Return each word's part of one text's vector, of shape (words, dimensions). The parts add up to it."""
+        _, tokens_by_spelling = self._tokenized(text)
+        tokens_by_word = tokens_by_spelling.take(text.words)
+        token_ids = tokens_by_word.columns
+        counts = np.bincount(token_ids, minlength=len(self.table))[token_ids]
+        share_of_weight = (1 + np.log(counts)) / counts * self.weights[token_ids]
+        parts = replace(tokens_by_word, values=share_of_weight) @ self._float_table
         return parts / np.linalg.norm(parts.sum(axis=0)).clip(1e-9)
 
     def save(self, folder: Path) -> None:
-        save_file({name: np.ascontiguousarray(getattr(self, name)) for name in _ARRAYS}, folder / "static.safetensors")
+        arrays = {name: np.ascontiguousarray(getattr(self, name)) for name in _STORED_ARRAYS}
+        save_file(arrays, folder / "static.safetensors")
         (folder / "tokenizer.json").write_text(self.tokenizer_json, encoding="utf-8")
 
     @classmethod
@@ -76,55 +99,70 @@ class StaticVectors:
             return None
         return cls((folder / "tokenizer.json").read_text(encoding="utf-8"), **load_file(folder / "static.safetensors"))
 
-    def _knowing(self, texts: SplitTexts) -> "StaticVectors":
-        hashes, firsts = np.unique(np.append(texts.hashes, self.hashes), return_index=True)
-        words = self._pieces(
-            hashes, np.append(texts.spellings, "")[firsts.clip(max=len(texts.hashes))], self._index.find(hashes), True
-        )
-        return replace(self, hashes=hashes, starts=words.starts.astype(np.int64), tokens=words.columns.astype(np.int32))
-
-    def _vectors(self, counts: SparseRows) -> np.ndarray:
-        values = (1 + np.log(counts.values, dtype=np.float32)) * self.weights[counts.columns]
-        return unit(replace(counts, values=values) @ self._floats)
-
-    def _counts(self, texts: SplitTexts) -> SparseRows:
-        """Texts by tokens."""
-        counted, pieces = self._by_word(texts)
-        words = pieces.take(texts.words[counted])
-        return SparseRows.counted(np.repeat(texts.rows[counted], words.sizes), words.columns, len(texts), words.width)
-
-    def _by_word(self, texts: SplitTexts) -> tuple[np.ndarray, SparseRows]:
-        """Whether each of the texts' words counts, and the spellings by tokens."""
-        lengths, places, wanted = (
-            np.diff(texts.starts),
-            self._index.find(texts.hashes),
-            np.zeros(len(texts.hashes), bool),
-        )
-        in_short = np.repeat(lengths < _LONG_TEXT, lengths)
-        wanted[texts.words[in_short]] = True
-        return in_short | (places >= 0)[texts.words], self._pieces(texts.hashes, texts.spellings, places, wanted)
-
-    def _pieces(
-        self, hashes: np.ndarray, spellings: np.ndarray, places: np.ndarray, wanted: np.ndarray | bool
-    ) -> SparseRows:
-        """Words by tokens. `places` are theirs among the known words; of the others, only those `wanted` get any."""
-        tokens, firsts = self.tokens, self.starts[places]
-        sizes = np.where(places < 0, 0, self.starts[places + 1] - firsts)
-        if len(new := np.flatnonzero((places < 0) & wanted)):
-            _, samples, numbers = np.unique(hashes[new], return_index=True, return_inverse=True)
-            found, counts = word_tokens(
-                self._tokenizer, [word[:_LONGEST_WORD].lower() for word in spellings[new[samples]]]
-            )
-            firsts[new], sizes[new] = (len(tokens) + np.cumsum(counts) - counts)[numbers], counts[numbers]
-            tokens = np.concatenate([tokens, found])
-        taken, starts = ranges(firsts, sizes)
-        return SparseRows(np.ones(len(taken), np.int8), tokens[taken], starts, len(self.table))
-
     def __getstate__(self) -> dict[str, object]:
-        return {one.name: getattr(self, one.name) for one in fields(self)}  # without what is made on first use
+        """Pickle the fields alone, without what is cached on first use."""
+        return {declared.name: getattr(self, declared.name) for declared in fields(self)}
+
+    def _with_words_of(self, texts: SplitTexts) -> "StaticVectors":
+        """Return the vectors with these texts' words among the known ones."""
+        hashes, first_indices = np.unique(np.append(texts.hashes, self.hashes), return_index=True)
+        # A word that is known already, and is not in these texts, needs no spelling.
+        spellings = np.append(texts.spellings, "")[first_indices.clip(max=len(texts.hashes))]
+        tokens = self._tokens_of(hashes, spellings, self._index.find(hashes), tokenize=True)
+        return replace(
+            self, hashes=hashes, starts=tokens.indptr.astype(np.int64), tokens=tokens.columns.astype(np.int32)
+        )
+
+    def _vectors(self, token_counts: SparseRows) -> np.ndarray:
+        tf_idf = (1 + np.log(token_counts.values, dtype=np.float32)) * self.weights[token_counts.columns]
+        return unit(replace(token_counts, values=tf_idf) @ self._float_table)
+
+    def _token_counts(self, texts: SplitTexts) -> SparseRows:
+        """Return how often each text has each token, of shape (texts, tokens)."""
+        is_counted, tokens_by_spelling = self._tokenized(texts)
+        tokens_by_word = tokens_by_spelling.take(texts.words[is_counted])
+        token_rows = np.repeat(texts.rows[is_counted], tokens_by_word.sizes)
+        return SparseRows.counted(token_rows, tokens_by_word.columns, len(texts), tokens_by_word.width)
+
+    def _tokenized(self, texts: SplitTexts) -> tuple[np.ndarray, SparseRows]:
+        """Return which of the texts' words count, and the tokens of each of their distinct spellings."""
+        known_indices = self._index.find(texts.hashes)
+        text_lengths = np.diff(texts.starts)
+        is_in_short_text = np.repeat(text_lengths < _LONG_TEXT, text_lengths)
+        occurs_in_short_text = np.zeros(len(texts.hashes), bool)
+        occurs_in_short_text[texts.words[is_in_short_text]] = True
+        is_counted = is_in_short_text | (known_indices >= 0)[texts.words]
+        return is_counted, self._tokens_of(texts.hashes, texts.spellings, known_indices, tokenize=occurs_in_short_text)
+
+    def _tokens_of(
+        self, hashes: np.ndarray, spellings: np.ndarray, known_indices: np.ndarray, *, tokenize: np.ndarray | bool
+    ) -> SparseRows:
+        """Return the words' tokens, as a matrix of shape (words, tokens).
+
+        `known_indices` has each word's index among the known words, or -1. An unknown word gets tokens only if it is
+        marked in `tokenize`.
+        """
+        is_unknown = known_indices < 0
+        tokens = self.tokens
+        starts = self.starts[known_indices]
+        sizes = np.where(is_unknown, 0, self.starts[known_indices + 1] - starts)
+
+        new_words = np.flatnonzero(is_unknown & tokenize)
+        if len(new_words):
+            # Spellings that differ in case share a hash, and are tokenized once.
+            _, first_indices, distinct_indices = np.unique(hashes[new_words], return_index=True, return_inverse=True)
+            distinct_words = [word[:_LONGEST_WORD].lower() for word in spellings[new_words[first_indices]]]
+            new_tokens, new_sizes = word_tokens(self._tokenizer, distinct_words)
+            new_starts = len(tokens) + np.cumsum(new_sizes) - new_sizes
+            starts[new_words] = new_starts[distinct_indices]
+            sizes[new_words] = new_sizes[distinct_indices]
+            tokens = np.concatenate([tokens, new_tokens])
+
+        positions, indptr = ranges(starts, sizes)
+        return SparseRows(np.ones(len(positions), np.int8), tokens[positions], indptr, len(self.table))
 
     @cached_property
-    def _floats(self) -> np.ndarray:
+    def _float_table(self) -> np.ndarray:
         return self.table.astype(np.float32)
 
     @cached_property

@@ -1,147 +1,211 @@
-"""Fitting teachers, and what their folds say of the data."""
+"""Fitting the linear model, and cross-validating it."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
-from textpare.linear import solvers
-from textpare.linear.blend import Blend, blended_loss
-from textpare.linear.ensemble import FOLDS, CrossFit, LinearEnsemble, fold_of
-from textpare.linear.features import FROZEN, LIKENESS, NGRAMS, STATIC, Batch, features_of, linear_scores
+from textpare.cascade.blend import Blend, blended_loss
+from textpare.cascade.out_of_fold import FOLDS, fold_of, folds_of, out_of_fold
+from textpare.data.batch import Batch
+from textpare.linear.ensemble import LinearEnsemble
+from textpare.linear.features import FROZEN, NGRAMS, SIMILARITY, STATIC, features_of, linear_scores
 from textpare.linear.ngrams import Vocabulary
+from textpare.linear.solvers import SOLVERS
 from textpare.linear.static import StaticVectors
 from textpare.notices import progress
 from textpare.tasks.task import Task
 
-_MAX_FEATURES = 1_000_000
-_MAX_WEIGHTS = 12_000_000  # features times labels, for each member
-# Held-out rows that are enough to fit a few weights: this many, or fewer where each has a score for many labels.
-_MIX_ROWS, _FEWEST_MIX_ROWS, _MIX_SCORES = 4_000, 600, 400_000
+# The vocabulary is as large as keeps a member's weights (features times labels) within bounds.
+_MOST_WEIGHTS = 12_000_000
+_FEWEST_FEATURES = 20_000
+_MOST_FEATURES = 1_000_000
+# A blend's few weights need only so many cross-validated rows, and fewer where each row has scores for many labels.
+_ENOUGH_SCORES = 400_000
+_FEWEST_SCORED_ROWS = 600
+_MOST_SCORED_ROWS = 4_000
 _ABOVE_CHANCE = 3.0  # standard errors
+_NO_FOLD = FOLDS  # of the rows that every fit learns from
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    """Evidence weights for minimizing the training rows, such that no row's own label shapes its text.
+
+    Attributes:
+        weights: By fold, those of a model that never saw that fold. A fold with no text to shorten has none.
+        groups: The group of each training text that is in one.
+    """
+
+    weights: dict[int, np.ndarray]
+    groups: dict[str, bytes]
+
+    def fold(self, text: str) -> int:
+        return fold_of(text, self.groups.get(text))
 
 
 class LinearTrainer:
-    """Fits teachers on training rows, whose features it holds. The last `given` rows are in no fold: they are the
-    labels' own names, which every fit may see and none is judged on."""
+    """Holds the training rows' features, and fits linear models on them. It remembers its cross-validated scores."""
 
     def __init__(
         self,
-        rows: Batch | Sequence[str],
-        targets: np.ndarray,
+        batch: Batch,
         task: Task,
         static: StaticVectors | None = None,
-        given: int = 0,
+        *,
+        name_rows: int = 0,
+        embeddings: np.ndarray | None = None,
+        scores_every_row: bool = False,
     ) -> None:
-        self.batch, self.targets, self.task, self.given = Batch.of(rows), targets, task, given
-        self.vocabulary = Vocabulary.fit(self.batch.texts, min(_MAX_FEATURES, max(20_000, _MAX_WEIGHTS // task.width)))
-        self.static = static.fitted(self.batch.texts) if static else None
-        self.features = features_of(self.batch, self.vocabulary, self.static)
-        self.features[NGRAMS] = self.features[NGRAMS].for_fitting()
-        self.rows = self.features[NGRAMS]
-        self._held_out: dict[str, np.ndarray] = {}
+        """Work out the features.
+
+        Args:
+            batch: The labelled training rows.
+            task: Their task.
+            static: Static vectors, for a member that reads them. They are fitted to these rows.
+            name_rows: How many of the last rows are the labels' own names. Every fit sees those, and none scores them.
+            embeddings: An encoder's vectors of the rows, for a member that reads them.
+            scores_every_row: Cross-validate all the rows, and not only enough for a blend.
+        """
+        self.batch = batch
+        self.task = task
+        self.targets = task.targets(batch.labels)
+        self.scores_every_row = scores_every_row
+        self._real_rows = len(batch) - name_rows
+
+        max_features = min(_MOST_FEATURES, max(_FEWEST_FEATURES, _MOST_WEIGHTS // task.width))
+        self.vocabulary = Vocabulary.fit(batch.texts, max_features)
+        self.static = static.fitted(batch.texts) if static else None
+        self._features = features_of(batch, self.vocabulary, self.static)
+        self._features[NGRAMS] = self._features[NGRAMS].to_scipy()
+        if embeddings is not None:
+            self._features[FROZEN] = embeddings
+
+        self._out_of_fold_scores: dict[str, np.ndarray] = {}
         self._evidence_weights: dict[int, np.ndarray] = {}
+
+    @property
+    def member_names(self) -> list[str]:
+        """Every member that these features allow."""
+        return [*self.task.ngram_solvers, *(kind for kind in self._features if kind != NGRAMS)]
 
     @cached_property
     def folds(self) -> np.ndarray:
-        texts = self.batch.whole[: len(self.batch) - self.given]
-        return np.array([*(fold_of(text, self._groups.get(text)) for text in texts), *[FOLDS] * self.given])
+        folds = np.full(len(self.batch), _NO_FOLD)
+        folds[: self._real_rows] = folds_of(self.batch.rows[: self._real_rows])
+        return folds
 
     @cached_property
-    def _groups(self) -> dict[str, bytes]:
-        return {text: group for text, group in zip(self.batch.whole, self.batch.groups, strict=False) if group}
+    def scored_rows(self) -> np.ndarray:
+        """The indices of the rows that are cross-validated: whole folds, one after another, until there are enough."""
+        by_fold = np.argsort(self.folds, kind="stable")[: self._real_rows]
+        if self.scores_every_row:
+            return by_fold
+        enough = max(_FEWEST_SCORED_ROWS, min(_MOST_SCORED_ROWS, _ENOUGH_SCORES // self.task.width))
+        last_fold = self.folds[by_fold[:enough][-1]]
+        return by_fold[self.folds[by_fold] <= last_fold][: 2 * enough]
 
-    def fit(self, names: Sequence[str], chosen: np.ndarray | None = None) -> dict[str, np.ndarray]:
-        return {name: self._solve(name, self.read_by(name), chosen) for name in names}
+    def features(self, member: str) -> Any:
+        """Return the matrix that a member reads."""
+        return self._features.get(member, self._features[NGRAMS])
 
-    def read_by(self, member: str) -> Any:
-        return self.features.get(member, self.rows)
+    def fit_member(self, member: str, is_training: np.ndarray | None = None) -> np.ndarray:
+        """Return a member's weights, fitted on the marked rows or on all."""
+        return self._solve(member, self.features(member), is_training)
 
-    def baseline(self) -> LinearEnsemble:
-        return LinearEnsemble(self.vocabulary, self.fit(self.task.members[:1]), Blend({self.task.members[0]: 1.0}))
+    def fit_and_score(self, member: str, is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
+        """Fit a member on the marked rows, and return its scores of the rows at the indices `scored`."""
+        return linear_scores(self.features(member)[scored], self.fit_member(member, is_training))
 
-    def selector(self) -> LinearEnsemble:
-        """Only the member whose weights are evidence."""
-        return self.teacher(Blend({self.task.evidence_member: 1.0}))
+    def fit_baseline(self) -> LinearEnsemble:
+        """Return the TF-IDF baseline alone."""
+        member = self.task.ngram_solvers[0]
+        return LinearEnsemble(self.vocabulary, {member: self.fit_member(member)}, Blend({member: 1.0}))
 
-    def teacher(self, mix: Blend | None = None) -> LinearEnsemble:
-        """All the members, mixed as given or by how they score rows that they did not see. Static vectors that get no
-        weight are left out."""
-        if mix is None:
-            names = [*self.task.members, *(name for name in self.features if name != NGRAMS)]
-            held_out = {name: self.held_out(name) for name in progress(names, "Fitting the teacher")}
-            mix = Blend.fit(held_out, self.targets[self.held_rows], self.task)
-            mix = replace(
-                mix, weights={name: weight for name, weight in mix.weights.items() if weight or name != STATIC}
-            )
-        return LinearEnsemble(self.vocabulary, self.fit(list(mix.weights)), mix, self.static)
+    def fit_evidence_member(self) -> LinearEnsemble:
+        """Return only the member whose weights choose the evidence."""
+        return self.fit_ensemble(Blend({self.task.evidence_solver: 1.0}))
 
-    def held_out_scores(self, teacher: LinearEnsemble) -> dict[str, np.ndarray]:
-        """What `teacher.scores` would give for `held_rows`, had it not seen them."""
-        members = {name: self.held_out(name) for name in teacher.members}
-        return {"linear": members[self.task.members[0]]} | (
-            {"teacher": teacher.mix.scores(members)} if len(members) > 1 else {}
-        )
+    def fit_ensemble(self, blend: Blend | None = None) -> LinearEnsemble:
+        """Return the linear model, its members blended as given or else by their out-of-fold scores."""
+        if blend is None:
+            blend = self._fit_blend()
+        members = {name: self.fit_member(name) for name in blend.weights}
+        return LinearEnsemble(self.vocabulary, members, blend, self.static)
+
+    def out_of_fold_scores(self, ensemble: LinearEnsemble) -> dict[str, np.ndarray]:
+        """Return what `ensemble.scores` would give for `scored_rows`, had it not learned from them."""
+        return ensemble.combined({name: self._cross_validated(name) for name in ensemble.members})
 
     def cross_fit(self, folds: Collection[int] = range(FOLDS)) -> CrossFit:
-        for fold in progress(set(folds) - set(self._evidence_weights), "Cross-fitting the teacher"):
-            self._evidence_weights[fold] = self._solve(self.task.evidence_member, self.rows, self.folds != fold)
-        return CrossFit({fold: self._evidence_weights[fold] for fold in folds}, self._groups)
+        weights = {fold: self._evidence_weights_without(fold) for fold in progress(folds, "Cross-fitting evidence")}
+        return CrossFit(weights, {row.whole: row.group for row in self.batch if row.group})
 
     def evidence_mode(self) -> Literal["windows", "words", "head"]:
-        """Windows where word order carries signal, which shows as bigrams helping on held-out rows; else words.
+        """Choose how `evidence` fills its budget, by cross-validation.
 
-        A teacher that is at chance on those rows has only noise for evidence, and the head of a text is then kept.
+        Windows of words are kept where word order matters, which shows as bigrams helping; otherwise single words. A
+        model that is at chance has only noise for evidence, and the head of each text is then kept.
         """
         from sklearn.preprocessing import normalize
 
-        targets, unigrams = (
-            self.targets[self.held_rows],
-            normalize(self.rows[:, np.flatnonzero(self.vocabulary.is_unigram)]),
-        )
-        found = [self.held_out(self.task.members[0]), self._cross_scores(self.task.members[0], unigrams)]
-        if not any(_beats_chance(scores, self.task.indicators(targets).toarray()) for scores in found):
+        member = self.task.ngram_solvers[0]
+        unigrams = normalize(self._features[NGRAMS][:, np.flatnonzero(self.vocabulary.is_unigram)])
+
+        def fit_and_score_unigrams(is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
+            return linear_scores(unigrams[scored], self._solve(member, unigrams, is_training))
+
+        with_bigrams = self._cross_validated(member)
+        without_bigrams = out_of_fold(self.folds, fit_and_score_unigrams, self.scored_rows)
+        targets = self.targets[self.scored_rows]
+        indicators = self.task.indicators(targets).toarray()
+        if not _beats_chance(with_bigrams, indicators) and not _beats_chance(without_bigrams, indicators):
             return "head"
-        with_bigrams, without = (blended_loss({"svm": scores}, targets, self.task, pull=0.01) for scores in found)
-        return "windows" if with_bigrams < without else "words"
 
-    @cached_property
-    def held_rows(self) -> np.ndarray:
-        """The rows that `held_out` scores: fold after fold, until there are enough."""
-        wanted = max(_FEWEST_MIX_ROWS, min(_MIX_ROWS, _MIX_SCORES // self.task.width))
-        order = np.argsort(self.folds, kind="stable")[: len(self.folds) - self.given]
-        last = self.folds[order[:wanted][-1]]
-        return order[self.folds[order] <= last][: 2 * wanted]
+        def calibrated_loss(scores: np.ndarray) -> float:
+            return blended_loss({member: scores}, targets, self.task, prior_strength=0.01)
 
-    def held_out(self, name: str) -> np.ndarray:
-        """A member's scores of `held_rows`, each from a fit that did not see its fold."""
-        if name not in self._held_out:
-            self._held_out[name] = self._cross_scores(name, self.read_by(name))
-        return self._held_out[name]
+        return "windows" if calibrated_loss(with_bigrams) < calibrated_loss(without_bigrams) else "words"
 
-    def _cross_scores(self, name: str, features: Any) -> np.ndarray:
-        parts, folds = [], self.folds[self.held_rows]
-        for fold in np.unique(folds).tolist():
-            weights = (
-                self.cross_fit([fold]).weights[fold]
-                if name == self.task.evidence_member and features is self.rows
-                else self._solve(name, features, self.folds != fold)
-            )
-            parts.append(linear_scores(features[self.held_rows[folds == fold]], weights))
-        return np.concatenate(parts)
+    def _fit_blend(self) -> Blend:
+        scores = {name: self._cross_validated(name) for name in progress(self.member_names, "Fitting the linear model")}
+        blend = Blend.fit(scores, self.targets[self.scored_rows], self.task)
+        # Static vectors cost time to predict with, so at a weight of 0 their member is left out.
+        return replace(blend, weights={name: weight for name, weight in blend.weights.items() if weight or name != STATIC})
 
-    def _solve(self, name: str, features: Any, chosen: np.ndarray | None) -> np.ndarray:
-        dense = {STATIC: self.task.dense_solver, FROZEN: self.task.dense_solver, LIKENESS: "by_loss"}
-        solver = solvers.SOLVERS[dense.get(name, name)]
-        if chosen is None:
+    def _cross_validated(self, member: str) -> np.ndarray:
+        """Return a member's out-of-fold scores of `scored_rows`."""
+
+        def fit_and_score(is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
+            if member != self.task.evidence_solver:
+                return self.fit_and_score(member, is_training, scored)
+            weights = self._evidence_weights_without(int(self.folds[scored[0]]))  # which `cross_fit` needs too
+            return linear_scores(self.features(member)[scored], weights)
+
+        if member not in self._out_of_fold_scores:
+            self._out_of_fold_scores[member] = out_of_fold(self.folds, fit_and_score, self.scored_rows)
+        return self._out_of_fold_scores[member]
+
+    def _evidence_weights_without(self, fold: int) -> np.ndarray:
+        if fold not in self._evidence_weights:
+            self._evidence_weights[fold] = self.fit_member(self.task.evidence_solver, self.folds != fold)
+        return self._evidence_weights[fold]
+
+    def _solve(self, member: str, features: Any, is_training: np.ndarray | None) -> np.ndarray:
+        dense_solvers = {STATIC: self.task.dense_solver, FROZEN: self.task.dense_solver, SIMILARITY: "by_loss"}
+        solver = SOLVERS[dense_solvers.get(member, member)]
+        if is_training is None:
             return solver(features, self.targets, self.task)
-        return solver(features[chosen], self.targets[chosen], self.task)
+        return solver(features[is_training], self.targets[is_training], self.task)
 
 
-def _beats_chance(scores: np.ndarray, truth: np.ndarray) -> bool:
-    """Whether the scores go with the truth more than they would with the rows' labels dealt out at random."""
-    scores, truth = (values - values.mean(axis=0) for values in (scores.astype(np.float64), truth))
-    variance = ((scores.T @ scores) * (truth.T @ truth)).sum() / len(truth)
-    return bool((scores * truth).sum() > _ABOVE_CHANCE * np.sqrt(max(0.0, variance)))
+def _beats_chance(scores: np.ndarray, indicators: np.ndarray) -> bool:
+    """Test whether the scores go with the labels more than they would with labels dealt out at random."""
+    scores = scores.astype(np.float64)
+    scores = scores - scores.mean(axis=0)
+    indicators = indicators - indicators.mean(axis=0)
+    covariance = (scores * indicators).sum()
+    variance_by_chance = ((scores.T @ scores) * (indicators.T @ indicators)).sum() / len(indicators)
+    return bool(covariance > _ABOVE_CHANCE * np.sqrt(max(0.0, variance_by_chance)))

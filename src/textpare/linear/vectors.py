@@ -1,8 +1,27 @@
-"""Vectors as directions."""
+"""Unit vectors, and searching them by cosine similarity."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
+_QUERIES_AT_ONCE = 256  # which bounds the memory that their similarities take
+
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    """Each row at length 1. A row of zeros stays one."""
+    """Return each row scaled to length 1. A row of zeros stays as it is."""
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+
+
+class CosineIndex:
+    """Known unit vectors, of shape (known, dimensions), that queries are compared with.
+
+    It multiplies in double precision, where the number of queries cannot show in a result that is rounded to single.
+    """
+
+    def __init__(self, unit_vectors: np.ndarray) -> None:
+        self._vectors = unit_vectors.astype(np.float64)
+
+    def similarities(self, queries: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield the cosines of a few queries at a time, in order, each array of shape (queries, known)."""
+        for start in range(0, max(1, len(queries)), _QUERIES_AT_ONCE):
+            yield unit(queries[start : start + _QUERIES_AT_ONCE]) @ self._vectors.T

@@ -1,3 +1,3 @@
-"""What a label is: targets, loss, answers and metrics."""
+"""All that depends on the kind of label: targets, loss, answers and metrics."""
 
 __all__: list[str] = []

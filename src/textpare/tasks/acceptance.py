@@ -1,4 +1,4 @@
-"""How many rows can be accepted without review, at a wanted precision."""
+"""Thresholds for `--min_confidence`: which rows can be accepted without review, at a wanted precision."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,58 +8,78 @@ from textpare.data.example import Example
 from textpare.data.prediction import Outcomes, Prediction
 from textpare.tasks.task import Task
 
-PRECISIONS = (95, 99)
-_RISK = 0.025  # of each bound. Many thresholds are looked at, so that of the one offered is a few times this.
-_GROWTHS = np.geomspace(1.25, 100, 20)
+PRECISIONS = (95, 99)  # per cent
+_RISK = 0.025  # of each bound. Many thresholds are looked at, so the risk of the one offered is a few times this.
+_GROWTHS = np.geomspace(1.25, 100, 20)  # multiples of the held-out rows, among which `shortfalls` looks
+
+# The lowest confidence to accept, or None where none can be promised, by the wanted precision as text.
+Thresholds = Mapping[str, float | None]
 
 
 def outcomes_of(examples: Sequence[Example], predictions: Sequence[Prediction], task: Task) -> Outcomes:
-    right = task.is_right([row.label for row in examples], [row.prediction for row in predictions])
-    return Outcomes(np.array([row.confidence or 0.0 for row in predictions]), right, np.ones(len(right)))
+    is_right = task.is_right([row.label for row in examples], [prediction.prediction for prediction in predictions])
+    confidences = np.array([prediction.confidence or 0.0 for prediction in predictions])
+    return Outcomes(confidences, is_right, np.ones(len(is_right)))
 
 
 def choose_thresholds(outcomes: Outcomes) -> dict[str, float | None]:
-    """For each precision, the lowest confidence of three decimals above which a lower confidence bound reaches it."""
-    candidates, bounds = _bounds(outcomes)
-    return {str(aim): next(iter(candidates[bounds >= aim / 100].tolist()), None) for aim in PRECISIONS}
+    """Return, for each wanted precision, the lowest threshold at which a lower confidence bound reaches it."""
+    candidates, bounds = _precision_bounds(outcomes)
+    thresholds: dict[str, float | None] = {}
+    for precision in PRECISIONS:
+        sufficient = candidates[bounds >= precision / 100]
+        thresholds[str(precision)] = sufficient[0].item() if len(sufficient) else None
+    return thresholds
 
 
-def shortfalls(outcomes: Outcomes, thresholds: Mapping[str, float | None]) -> dict[str, float]:
-    """Where no threshold is offered: how many times the held-out rows it would take, if more were like these."""
-    found = {}
-    for aim in [aim for aim, threshold in thresholds.items() if threshold is None]:
-        if growth := next((one for one in _GROWTHS if (_bounds(outcomes, one)[1] >= int(aim) / 100).any()), None):
-            found[f"accept/{aim}/rows_needed"] = float(f"{growth * len(outcomes.right):.2g}")
-            found[f"accept/{aim}/held_out_rows"] = len(outcomes.right)
-    return found
-
-
-def accepted(outcomes: Outcomes, thresholds: Mapping[str, float | None]) -> dict[str, float]:
-    """What those thresholds accept of these rows, and how precise that really is."""
+def shortfalls(outcomes: Outcomes, thresholds: Thresholds) -> dict[str, float]:
+    """Return, where no threshold is offered, how many held-out rows it would take if more were like these."""
     metrics: dict[str, float] = {}
+    row_count = len(outcomes.is_right)
     for precision, threshold in thresholds.items():
-        kept = outcomes.confidence >= (2 if threshold is None else threshold)
-        metrics |= {
-            f"accept/{precision}/rows": int(kept.sum()),
-            f"accept/{precision}/share": float(np.average(kept, weights=outcomes.weights)),
-        }
         if threshold is not None:
-            metrics[f"accept/{precision}/threshold"] = threshold
-        if kept.any():
-            metrics[f"accept/{precision}/precision"] = float(
-                np.average(outcomes.right[kept], weights=outcomes.weights[kept])
-            )
+            continue
+        for growth in _GROWTHS:
+            _, bounds = _precision_bounds(outcomes, growth)
+            if (bounds >= int(precision) / 100).any():
+                metrics[f"accept/{precision}/rows_needed"] = float(f"{growth * row_count:.2g}")
+                metrics[f"accept/{precision}/held_out_rows"] = row_count
+                break
     return metrics
 
 
-def _bounds(outcomes: Outcomes, growth: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
-    """Each threshold with the Clopper-Pearson bound on its precision. Rows of unequal weight count as fewer."""
+def accepted(outcomes: Outcomes, thresholds: Thresholds) -> dict[str, float]:
+    """Return how many of these rows each threshold accepts, and how many of those are right."""
+    metrics: dict[str, float] = {}
+    for precision, threshold in thresholds.items():
+        prefix = f"accept/{precision}"
+        is_accepted = outcomes.confidences >= (np.inf if threshold is None else threshold)
+        metrics[f"{prefix}/rows"] = int(is_accepted.sum())
+        metrics[f"{prefix}/share"] = float(np.average(is_accepted, weights=outcomes.weights))
+        if threshold is not None:
+            metrics[f"{prefix}/threshold"] = threshold
+        if is_accepted.any():
+            weights = outcomes.weights[is_accepted]
+            metrics[f"{prefix}/precision"] = float(np.average(outcomes.is_right[is_accepted], weights=weights))
+    return metrics
+
+
+def _precision_bounds(outcomes: Outcomes, growth: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+    """Return the candidate thresholds, of three decimals, and the Clopper-Pearson lower bound on each one's precision.
+
+    `growth` imagines that many times the rows.
+    """
     from scipy.special import betaincinv
 
-    candidates, places = np.unique(np.floor(outcomes.confidence * 1000) / 1000, return_inverse=True)
-    weights = outcomes.weights
-    rows, right, squares = (
-        np.bincount(places, one)[::-1].cumsum()[::-1] for one in (weights, weights * outcomes.right, weights**2)
-    )
-    scale = growth * rows / squares
-    return candidates, np.nan_to_num(betaincinv(scale * right, scale * (rows - right).clip(0) + 1, _RISK))
+    candidates, candidate_of_row = np.unique(np.floor(outcomes.confidences * 1000) / 1000, return_inverse=True)
+
+    def sum_over_accepted(values: np.ndarray) -> np.ndarray:
+        return np.bincount(candidate_of_row, values)[::-1].cumsum()[::-1]
+
+    accepted_weight = sum_over_accepted(outcomes.weights)
+    right_weight = sum_over_accepted(outcomes.weights * outcomes.is_right)
+    wrong_weight = (accepted_weight - right_weight).clip(0)
+    # Rows of unequal weight count as fewer: Kish's effective sample size.
+    rows_a_weight = growth * accepted_weight / sum_over_accepted(outcomes.weights**2)
+    bounds = betaincinv(rows_a_weight * right_weight, rows_a_weight * wrong_weight + 1, _RISK)
+    return candidates, np.nan_to_num(bounds)

@@ -1,4 +1,4 @@
-"""From scores to probabilities, without SciPy, which a bundle lacks."""
+"""Softmax and the logistic function. They are written out because a bundle has no SciPy."""
 
 from typing import Any
 

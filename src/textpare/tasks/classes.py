@@ -1,6 +1,7 @@
-"""One class a row."""
+"""Classification: one class a row."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,38 +10,52 @@ import numpy as np
 from textpare.data.prediction import Prediction
 from textpare.tasks.activations import log_softmax, softmax
 from textpare.tasks.counts import Counts, calibration_error
-from textpare.tasks.task import MISTAKES, Measure, Task
+from textpare.tasks.label_bias import estimate_label_bias
+from textpare.tasks.task import CONFUSABLE_LABELS, Measure, Task
 
 if TYPE_CHECKING:
     import torch
     from scipy import sparse
 
-UNKNOWN = -100  # the target of a label that training never saw; torch's losses pass over it
+UNKNOWN = -100  # the target of a class that training never saw; torch's losses pass over it
+_LOWEST_LLM_PROBABILITY = 1e-4  # so that an LLM never rules a class out
+_UNSCORED_PROBABILITY = 0.9  # stands in for the probability of an LLM's answer that came without one
+_BIAS_SMOOTHING = 0.1  # as a share of the rows that each class would get if all were equally common
 
 
 @dataclass(frozen=True)
 class Classification(Task):
-    name, noun, main_metric = "classification", "classes", "macro_f1"
+    """The scores are logits of a softmax, and a target is a class's index."""
+
+    name = "classification"
+    noun = "classes"
+    main_metric = "macro_f1"
+    has_named_labels = True
     can_vote = True
 
     def knows(self, labels: Sequence[Any]) -> np.ndarray:
         return self.targets(labels) != UNKNOWN
 
     def targets(self, labels: Sequence[Any]) -> np.ndarray:
-        index = {label: place for place, label in enumerate(self.labels)}
-        return np.array([index.get(label, UNKNOWN) for label in labels], np.int64)
+        index_of = {label: index for index, label in enumerate(self.labels)}
+        return np.array([index_of.get(label, UNKNOWN) for label in labels], np.int64)
+
+    def labels_of(self, targets: np.ndarray) -> list[Any]:
+        return [self.labels[index] for index in targets.astype(int).tolist()]
 
     def indicators(self, targets: np.ndarray) -> "sparse.csc_matrix":
         from scipy import sparse
 
-        places = (np.arange(len(targets)), targets)
-        return sparse.csc_matrix((np.ones(len(targets), np.float32), places), (len(targets), self.width))
+        row_count = len(targets)
+        cells = (np.arange(row_count), targets)
+        return sparse.csc_matrix((np.ones(row_count, np.float32), cells), (row_count, self.width))
 
     def loss(self, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        logs, own = log_softmax(scores), (np.arange(len(targets)), targets.astype(int))
-        gradient = np.exp(logs)
-        gradient[own] -= 1
-        return -logs[own], gradient
+        log_probabilities = log_softmax(scores)
+        true_cells = (np.arange(len(targets)), targets.astype(int))
+        gradient = np.exp(log_probabilities)
+        gradient[true_cells] -= 1
+        return -log_probabilities[true_cells], gradient
 
     def network_loss(
         self, scores: "torch.Tensor", targets: "torch.Tensor", weights: "torch.Tensor | None" = None
@@ -52,65 +67,90 @@ class Classification(Task):
     def balancing_weights(self, targets: np.ndarray) -> np.ndarray:
         return len(targets) / (self.width * np.bincount(targets, minlength=self.width))
 
-    def squared_errors(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return np.square(self.loss(scores, targets)[1]).sum(axis=1)  # the Brier score
-
     def answers(self, scores: np.ndarray) -> list[Any]:
-        return [self.labels[place] for place in scores.argmax(axis=1).tolist()]
+        return [self.labels[index] for index in scores.argmax(axis=1).tolist()]
 
-    def predictions(self, scores: np.ndarray) -> list[dict[str, Any]]:
-        chances = softmax(scores.astype(np.float64)).tolist()
+    def confidences(self, scores: np.ndarray) -> np.ndarray:
+        return softmax(scores.astype(np.float64)).max(axis=1)
+
+    def prediction_fields(self, scores: np.ndarray) -> list[dict[str, Any]]:
+        probabilities = softmax(scores.astype(np.float64)).tolist()
         return [
             {"prediction": answer, "confidence": max(row), "probabilities": dict(zip(self.labels, row, strict=True))}
-            for answer, row in zip(self.answers(scores), chances, strict=True)
+            for answer, row in zip(self.answers(scores), probabilities, strict=True)
         ]
 
+    def explanation_direction(self, prediction: Prediction) -> np.ndarray:
+        """Return the gradient of the answer's log-odds: 1 for the answer, less the others by their probabilities."""
+        probabilities = np.array(list(prediction.probabilities.values())).clip(1e-300)
+        is_answer = np.arange(self.width) == probabilities.argmax()
+        return np.where(is_answer, 1, -probabilities / probabilities[~is_answer].sum())
+
     def margins(self, scores: np.ndarray) -> np.ndarray:
-        best = np.partition(scores, -2, axis=1)
-        return best[:, -1] - best[:, -2]
+        top_two = np.partition(scores, -2, axis=1)[:, -2:]
+        return top_two[:, 1] - top_two[:, 0]
 
-    def regrets(self, scores: np.ndarray, better: np.ndarray) -> np.ndarray:
-        chances = softmax(better)
-        return chances.max(axis=1) - chances[np.arange(len(scores)), scores.argmax(axis=1)]
+    def regrets(self, scores: np.ndarray, better_scores: np.ndarray) -> np.ndarray:
+        probabilities = softmax(better_scores)
+        of_the_answer = probabilities[np.arange(len(scores)), scores.argmax(axis=1)]
+        return probabilities.max(axis=1) - of_the_answer
 
-    def doubts(self, scores: np.ndarray) -> np.ndarray:
+    def expected_errors(self, scores: np.ndarray) -> np.ndarray:
         return 1 - softmax(scores).max(axis=1)
 
-    def surprise(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        own = np.arange(self.width) == targets[:, None]
-        return (
-            np.logaddexp.reduce(np.where(own, -np.inf, scores), axis=1)
-            - scores[own]
-            - np.log(min(MISTAKES, self.width - 1))
-        )
+    def squared_errors(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Return the Brier score of each row."""
+        _, probability_errors = self.loss(scores, targets)
+        return np.square(probability_errors).sum(axis=1)
 
-    def direction(self, prediction: Prediction) -> np.ndarray:
-        """The answer against its rivals, each by its probability: the slope of the answer's log-odds."""
-        chances = np.array(list(prediction.probabilities.values())).clip(1e-300)
-        own = np.arange(self.width) == chances.argmax()
-        return np.where(own, 1, -chances / chances[~own].sum())
+    def llm_scores(self, answers: Sequence[Any], distributions: Sequence[Mapping[Any, float] | None]) -> np.ndarray:
+        """Return log-probabilities. The classes that a distribution lacks share the probability that it leaves."""
+        probabilities = np.empty((len(answers), self.width))
+        for index, (answer, distribution) in enumerate(zip(answers, distributions, strict=True)):
+            known = distribution or {answer: _UNSCORED_PROBABILITY}
+            left_for_each = (1 - sum(known.values())) / self.width
+            probabilities[index] = [known.get(label, left_for_each) for label in self.labels]
+        log_probabilities = np.log(probabilities.clip(_LOWEST_LLM_PROBABILITY))
+        return log_probabilities - log_probabilities.max(axis=1, keepdims=True)
+
+    def label_bias(self, scores: np.ndarray) -> np.ndarray | None:
+        return estimate_label_bias(scores, smoothing=_BIAS_SMOOTHING * max(1, len(scores)) / self.width)
+
+    def mislabelling_log_odds(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        is_label = np.arange(self.width) == targets[:, None]
+        of_other_classes = np.logaddexp.reduce(np.where(is_label, -np.inf, scores), axis=1)
+        return of_other_classes - scores[is_label] - np.log(min(CONFUSABLE_LABELS, self.width - 1))
+
+    def best_constant(self, labels: Sequence[Any]) -> Any:
+        commonest, _ = Counter(labels).most_common(1)[0]
+        return commonest
 
     def measures(self, labels: Sequence[Any], answers: Sequence[Any]) -> dict[str, Measure]:
-        truth, given, _ = _numbered(labels, answers)
+        occurring = _with_occurring_classes(labels, answers)
+        true = occurring.targets(labels)
+        predicted = occurring.targets(answers)
         return {
-            "macro_f1": lambda rows: _counts(truth[rows], given[rows]).macro_f1,
-            "accuracy": lambda rows: float(np.mean(truth[rows] == given[rows])),
+            "macro_f1": lambda rows: _counts(true[rows], predicted[rows]).macro_f1,
+            "accuracy": lambda rows: float(np.mean(true[rows] == predicted[rows])),
         }
 
-    def labels_of(self, targets: np.ndarray) -> list[Any]:
-        return [self.labels[place] for place in targets.astype(int).tolist()]
-
     def details(self, labels: Sequence[Any], predictions: Sequence[Prediction]) -> dict[str, float]:
-        truth, given, names = _numbered(labels, [row.prediction for row in predictions])
-        return _counts(truth, given).by_label(names) | calibration_error(predictions, truth == given)
+        answers = [prediction.prediction for prediction in predictions]
+        occurring = _with_occurring_classes(labels, answers)
+        true = occurring.targets(labels)
+        predicted = occurring.targets(answers)
+        return _counts(true, predicted).by_label(occurring.labels) | calibration_error(predictions, true == predicted)
 
 
-def _numbered(labels: Sequence[Any], answers: Sequence[Any]) -> tuple[np.ndarray, np.ndarray, Sequence[str]]:
-    """Among all the classes that occur here, since one that training never saw counts too."""
-    seen = Classification(sorted({*labels, *answers}, key=str))
-    return seen.targets(labels), seen.targets(answers), seen.labels
+def _with_occurring_classes(labels: Sequence[Any], answers: Sequence[Any]) -> Classification:
+    """Return the task of every class that occurs here. One that training never saw counts in the metrics too."""
+    return Classification(sorted({*labels, *answers}, key=str))
 
 
-def _counts(truth: np.ndarray, given: np.ndarray) -> Counts:
-    size = max(truth.max(), given.max()) + 1
-    return Counts(*(np.bincount(some, minlength=size) for some in (truth[truth == given], truth, given)))
+def _counts(true: np.ndarray, predicted: np.ndarray) -> Counts:
+    class_count = max(true.max(), predicted.max()) + 1
+    return Counts(
+        true_positives=np.bincount(true[true == predicted], minlength=class_count),
+        support=np.bincount(true, minlength=class_count),
+        predicted=np.bincount(predicted, minlength=class_count),
+    )

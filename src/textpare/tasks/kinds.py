@@ -12,3 +12,9 @@ TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Tag
 
 def task_of(dataset: Dataset) -> Task:
     return TASKS[dataset.task].of(dataset.labels, dataset.labels_in("train"))
+
+
+def metric_sign(metric: str) -> int:
+    """Return 1 if more of a task's main metric is better, and -1 if less is."""
+    is_an_error = any(task.main_metric == metric and not task.more_is_better for task in TASKS.values())
+    return -1 if is_an_error else 1

@@ -1,7 +1,7 @@
-"""The flat metrics of a set of predictions, with paired 95% bootstrap intervals."""
+"""The metrics of a set of predictions, with paired 95% bootstrap intervals."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,68 +14,87 @@ RESAMPLES = 1000
 
 
 def score(examples: Sequence[Example], predictions: Sequence[Prediction], split: str, task: Task) -> dict[str, float]:
-    """`<split>/<metric>` for the model; `baseline/<name>/<metric>` for each other method that the predictions carry;
-    `difference/<name>/<metric>` for the model minus that method. Each has `_low` and `_high`, its interval."""
+    """Return the metrics of the model and of each baseline whose answers all the predictions carry.
+
+    The keys are `<split>/<metric>` for the model, `baseline/<name>/<metric>`, and `difference/<name>/<metric>` for the
+    model minus that baseline. Each has its interval beside it, as `…_low` and `…_high`.
+    """
     if not examples:
         return {}
-    answers = {SHIPPED: [row.prediction for row in predictions]}
-    for name in predictions[0].baselines:
-        if all(name in row.baselines for row in predictions):
-            answers[name] = [row.baselines[name] for row in predictions]
-    labels, groups = [example.label for example in examples], [example.group_key for example in examples]
-    own = {"rows": len(examples), "flagged_rows": sum(row.status != OK for row in predictions)}
-    report = {f"{split}/{name}": value for name, value in (own | task.details(labels, predictions)).items()}
-    if "full" in answers or ("no_llm" in answers and predictions[0].stage):
-        stage = "llm" if "no_llm" in answers else "network"
-        report[f"cascade/{stage}_share"] = float(np.mean([row.stage == stage for row in predictions]))
+    labels = [example.label for example in examples]
+    answers = _answers_by_method(predictions)
 
+    figures: dict[str, float] = {
+        "rows": len(examples),
+        "flagged_rows": sum(prediction.status != OK for prediction in predictions),
+        **task.details(labels, predictions),
+    }
     if "constant" in answers:
-        typical = (
-            np.median(np.array(answers[SHIPPED])) if not task.labels else Counter(answers[SHIPPED]).most_common(1)[0][0]
-        )
-        report[f"{split}/one_answer_share"] = float(task.is_right([typical] * len(labels), answers[SHIPPED]).mean())
-    for metric, measures in task.compared(labels, answers, predictions).items():
-        values = {name: measure(np.arange(len(labels))) for name, measure in measures.items()}
+        typical = task.typical_answer(answers[SHIPPED])
+        figures["one_answer_share"] = float(task.is_right([typical] * len(labels), answers[SHIPPED]).mean())
+    metrics = {f"{split}/{name}": value for name, value in figures.items()}
+
+    groups = [example.group_key for example in examples]
+    every_row = np.arange(len(labels))
+    for metric, measures in task.measures_of_methods(labels, answers, predictions).items():
+        values = {method: measure(every_row) for method, measure in measures.items()}
         resampled = resample(measures, len(labels), groups)
-        report |= with_interval(f"{split}/{metric}", values[SHIPPED], resampled[SHIPPED])
-        for name in filter(None, measures):
-            report |= with_interval(f"baseline/{name}/{metric}", values[name], resampled[name])
-            gain, gains = values[SHIPPED] - values[name], resampled[SHIPPED] - resampled[name]
-            report |= with_interval(f"difference/{name}/{metric}", gain, gains)
-    return report
+        metrics |= with_interval(f"{split}/{metric}", values[SHIPPED], resampled[SHIPPED])
+        for method in measures:
+            if method == SHIPPED:
+                continue
+            metrics |= with_interval(f"baseline/{method}/{metric}", values[method], resampled[method])
+            difference = values[SHIPPED] - values[method]
+            differences = resampled[SHIPPED] - resampled[method]
+            metrics |= with_interval(f"difference/{method}/{metric}", difference, differences)
+    return metrics
 
 
-def resample(measures: Mapping[str, Measure], rows: int, groups: Sequence[bytes] = ()) -> dict[str, np.ndarray]:
-    """Each measure on the same resamples of the rows, so that differences are paired. Rows of one group are drawn
-    together, since they tell less than as many others would."""
+def _answers_by_method(predictions: Sequence[Prediction]) -> dict[str, list[Any]]:
+    answers: dict[str, list[Any]] = {SHIPPED: [prediction.prediction for prediction in predictions]}
+    for name in predictions[0].baselines:
+        if all(name in prediction.baselines for prediction in predictions):
+            answers[name] = [prediction.baselines[name] for prediction in predictions]
+    return answers
+
+
+def resample(measures: Mapping[str, Measure], row_count: int, groups: Sequence[Any] = ()) -> dict[str, np.ndarray]:
+    """Return each measure's values on the same bootstrap resamples of the rows, so that differences are paired.
+
+    `groups` has each row's group key. A group's rows are drawn together, since they tell less than as many others.
+    """
     from scipy.stats import bootstrap
 
-    numbers = (
-        np.unique(np.array(groups, object), return_inverse=True)[1]
-        if len(set(groups)) < len(groups)
-        else np.arange(rows)
-    )
-    order, sizes = np.argsort(numbers, kind="stable"), np.bincount(numbers)
-    firsts = np.cumsum(sizes) - sizes
+    if len(set(groups)) < len(groups):
+        _, group_numbers = np.unique(np.array(groups, object), return_inverse=True)
+    else:
+        group_numbers = np.arange(row_count)
+    rows_by_group = np.argsort(group_numbers, kind="stable")
+    group_sizes = np.bincount(group_numbers)
+    group_starts = np.cumsum(group_sizes) - group_sizes
+    group_count = len(group_sizes)
 
-    def measured(drawn: np.ndarray) -> np.ndarray:
-        places = drawn = drawn.astype(int)
-        if len(sizes) < rows:
-            places = order[ranges(firsts[drawn], sizes[drawn])[0]]
-        return np.array([measure(places) for measure in measures.values()])
+    def measure_all(drawn_groups: np.ndarray) -> np.ndarray:
+        rows = drawn_groups = drawn_groups.astype(int)
+        if group_count < row_count:
+            positions, _ = ranges(group_starts[drawn_groups], group_sizes[drawn_groups])
+            rows = rows_by_group[positions]
+        return np.array([measure(rows) for measure in measures.values()])
 
-    found = bootstrap(
-        (np.arange(max(2, len(sizes))) % len(sizes),),  # scipy wants two
-        measured,
+    population = np.arange(max(2, group_count)) % group_count  # SciPy wants two, so a lone group stands twice
+    result = bootstrap(
+        (population,),
+        measure_all,
         n_resamples=RESAMPLES,
         batch=50,
         vectorized=False,
         method="percentile",
         random_state=np.random.default_rng(0),
     )
-    return dict(zip(measures, found.bootstrap_distribution, strict=True))
+    return dict(zip(measures, result.bootstrap_distribution, strict=True))
 
 
 def with_interval(key: str, value: float, resampled: np.ndarray) -> dict[str, float]:
+    """Return a metric with the ends of its 95% interval."""
     low, high = np.percentile(resampled, [2.5, 97.5])
     return {key: value, f"{key}_low": float(low), f"{key}_high": float(high)}

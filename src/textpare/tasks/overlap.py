@@ -15,50 +15,65 @@ Metric = Literal["rouge1", "rouge1_f1", "bleu"]
 METRICS: tuple[Metric, ...] = ("rouge1", "rouge1_f1", "bleu")
 
 _ASCII_WORD = re.compile("[a-z0-9]+")
-_ANY_WORD = regex.compile(rf"[\w--{UNSPACED}]+|{UNSPACED}", regex.V1)
-_LETTER, _HAN = regex.compile(r"\p{L}"), regex.compile(r"\p{Han}")
-_PAST_LATIN_1 = regex.compile(r"[\p{L}--[\x00-\xff]]", regex.V1)
+_UNICODE_WORD = regex.compile(rf"[\w--{UNSPACED}]+|{UNSPACED}", regex.V1)
+_LETTER = regex.compile(r"\p{L}")
+_HAN = regex.compile(r"\p{Han}")
+_LETTER_PAST_LATIN_1 = regex.compile(r"[\p{L}--[\x00-\xff]]", regex.V1)
 _UNSPACED = regex.compile(UNSPACED)
-_ORDER = 4
+_BLEU_ORDER = 4  # the longest n-grams that BLEU counts
 
 
 def row_score(metric: Metric, text: str, reference: str) -> float:
     if metric == "bleu":
-        return float(_bleu(bleu_tokenizer([reference])).sentence_score(text, [reference]).score) / 100
+        bleu = _bleu(bleu_tokenizer([reference]))
+        return float(bleu.sentence_score(text, [reference]).score) / 100
     recall, f1 = rouge1(text, reference)
     return recall if metric == "rouge1" else f1
 
 
 def rouge1(text: str, reference: str) -> tuple[float, float]:
-    """Recall and F1. Words are rouge-score's, unstemmed, which drops all but ASCII. So where over a twentieth of the
-    reference's letters are past Latin-1, they are Unicode's, and each character of a script without spaces."""
-    word = _ANY_WORD if 20 * len(_PAST_LATIN_1.findall(reference)) > len(_LETTER.findall(reference)) else _ASCII_WORD
-    found, wanted = (Counter(word.findall(one.lower())) for one in (text, reference))
-    shared = (found & wanted).total()
-    return shared / max(1, wanted.total()), 2 * shared / max(1, found.total() + wanted.total())
+    """Return ROUGE-1's recall and F1.
+
+    Words are those of the rouge-score package, unstemmed, and that drops all but ASCII. So where over a twentieth of
+    the reference's letters are past Latin-1, words are Unicode's, and each character of a script without spaces is one.
+    """
+    is_other_script = 20 * len(_LETTER_PAST_LATIN_1.findall(reference)) > len(_LETTER.findall(reference))
+    word = _UNICODE_WORD if is_other_script else _ASCII_WORD
+    text_words = Counter(word.findall(text.lower()))
+    reference_words = Counter(word.findall(reference.lower()))
+    shared = (text_words & reference_words).total()
+    recall = shared / max(1, reference_words.total())
+    f1 = 2 * shared / max(1, text_words.total() + reference_words.total())
+    return recall, f1
 
 
 def bleu_tokenizer(references: Sequence[str]) -> str:
-    """sacrebleu's default; `zh` for Chinese; and characters for the other scripts without spaces."""
+    """Name sacrebleu's tokenizer: its default, `zh` for Chinese, or `char` for other scripts without spaces."""
     text = " ".join(references)
-    unspaced = len(_UNSPACED.findall(text))
-    if 4 * unspaced <= len(_LETTER.findall(text)):
+    unspaced_letters = len(_UNSPACED.findall(text))
+    if 4 * unspaced_letters <= len(_LETTER.findall(text)):
         return "13a"
-    return "zh" if len(_HAN.findall(text)) > 0.9 * unspaced else "char"
+    return "zh" if len(_HAN.findall(text)) > 0.9 * unspaced_letters else "char"
 
 
 def bleu_counts(texts: Sequence[str], references: Sequence[str]) -> np.ndarray:
-    """For each row, the counts whose sums give the BLEU of any set of rows."""
+    """Return each row's n-gram matches, n-gram totals and two lengths. Their sums give the BLEU of any set of rows."""
     bleu = _bleu(bleu_tokenizer(references))
-    scores = (bleu.sentence_score(text, [reference]) for text, reference in zip(texts, references, strict=True))
-    return np.array([[*one.counts, *one.totals, one.sys_len, one.ref_len] for one in scores])
+    counts = []
+    for text, reference in zip(texts, references, strict=True):
+        score = bleu.sentence_score(text, [reference])
+        counts.append([*score.counts, *score.totals, score.sys_len, score.ref_len])
+    return np.array(counts)
 
 
 def corpus_bleu(counts: np.ndarray) -> float:
+    """Return the BLEU of the rows that have these `bleu_counts`."""
     from sacrebleu.metrics import BLEU
 
-    *ngrams, length, wanted = counts.sum(axis=0).tolist()
-    return float(BLEU.compute_bleu(ngrams[:_ORDER], ngrams[_ORDER:], length, wanted, "exp").score) / 100
+    *ngrams, text_length, reference_length = counts.sum(axis=0).tolist()
+    matches = ngrams[:_BLEU_ORDER]
+    totals = ngrams[_BLEU_ORDER:]
+    return float(BLEU.compute_bleu(matches, totals, text_length, reference_length, "exp").score) / 100
 
 
 @cache

@@ -1,7 +1,7 @@
 """What every trained model offers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +18,14 @@ NO_SCOPE = (
     "static vectors or a network, and at least 10 held-out rows."
 )
 NO_EXPLANATION = (
-    "An explanation is of the linear first stage, on single texts, as --config classifier and fast have it. For this "
+    "An explanation is of the linear model, on single texts, as --config classifier and fast have it. For this "
     "model, --show_text gives what it read."
 )
 
 
 @dataclass(frozen=True)
 class Options:
-    """What `predict` can be asked for, beyond an answer. Without `cascade` the costly model sees every row."""
+    """How to answer. `Predictor.predict` describes each option."""
 
     min_confidence: float = 0.0
     cascade: bool = True
@@ -40,22 +40,36 @@ class Options:
 DEFAULTS = Options()
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Predictor:
     """A trained model.
 
     Attributes:
-        labels: Its classes. A model of scores or of written texts has none.
+        labels: Its classes or tags. A model of scores or of written texts has none.
+        columns: The columns that it learned from, by which it reads a frame.
         metrics: Its run's `metrics.json`, where it came from a run.
     """
 
-    task: Task
-    batch_size = 1024
-    columns = Columns(("text",))
-    metrics: Mapping[str, float] = {}
+    columns: Columns = Columns(("text",))
+    metrics: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def task(self) -> Task:
+        raise NotImplementedError
 
     @property
     def labels(self) -> Sequence[str]:
         return self.task.labels
+
+    @property
+    def batch_size(self) -> int:
+        """How many rows to give `answer` at once."""
+        return 1024
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it is the linear model alone, which takes no device and no Trainer."""
+        return False
 
     def predict(
         self,
@@ -71,32 +85,40 @@ class Predictor:
         Args:
             texts: Texts, pairs of texts or images; or a frame or a list of dicts with the columns that it learned from.
             min_confidence: Abstain below this.
-            cascade: Without it the network or the LLM sees every row, and not only those that the cheap side doubts.
+            cascade: False sends every row to the network and the LLM, and not only the unsure ones.
             out_of_scope: Give a row that is unlike all the training rows no answer, and the status `out_of_scope`.
             explain: Give each answer its `explanation`.
         """
-        (options := Options(min_confidence, cascade, out_of_scope, explain)).check(type(self.task))
-        batches = chunks(as_rows(texts, self.columns), self.batch_size)
-        return [found for batch in batches for found in abstain(self.answer(batch, options), min_confidence)]
+        options = Options(min_confidence, cascade, out_of_scope, explain)
+        options.check(type(self.task))
+        predictions = []
+        for rows in chunks(as_rows(texts, self.columns), self.batch_size):
+            predictions += abstain(self.answer(rows, options), min_confidence)
+        return predictions
 
     def answer(self, rows: Sequence[Example], options: Options = DEFAULTS) -> list[Prediction]:
-        """One batch of rows that have been read, before any abstaining."""
+        """Answer one batch of rows. Abstaining by `min_confidence` is left to the caller."""
         raise NotImplementedError
 
     def compare(self, rows: Sequence[Example]) -> list[Prediction]:
-        """As `answer`, with `baselines` filled in even where that costs more."""
+        """Answer one batch for a test: with every baseline's answer in `baselines`, even where that costs more."""
         return self.answer(rows)
 
-    def explained(self, rows: Sequence[Example], found: list[Prediction]) -> list[Prediction]:
-        """Its answers to these rows with their explanations, if it has any."""
-        return found
+    def explained(self, rows: Sequence[Example], predictions: list[Prediction]) -> list[Prediction]:
+        """Return its predictions for these rows with their explanations, if it can give any."""
+        return predictions
+
+    def stage_shares(self, predictions: Sequence[Prediction]) -> dict[str, float]:
+        """Return the metrics `cascade/<stage>_share`: the share of these rows that reached each costly stage."""
+        return {}
 
     def plan(self, sample: Sequence[Example], count: int, options: Options = DEFAULTS) -> str:
-        """What answering `count` rows like these would cost."""
+        """Say what answering `count` rows like these would cost in LLM calls."""
         return "This model calls no LLM."
 
     def warm_up(self) -> None:
-        """Load what would otherwise wait for the first row that needs it."""
+        """Load what would otherwise wait for the first row that needs it. No LLM is asked, since that may be paid."""
 
     def save(self, folder: Path) -> None:
+        """Write its files into an empty folder."""
         raise NotImplementedError

@@ -1,30 +1,50 @@
-"""One score a row."""
+"""Regression: one number a row, which the docs and messages call a score."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from textpare.data.prediction import Prediction
+from textpare.errors import TextpareError
 from textpare.tasks.task import Measure, Task
 
 if TYPE_CHECKING:
     import torch
     from scipy import sparse
 
-NEAR = 0.1  # a score's confidence is the chance of being within this share of the scale
+NEAR = 0.1  # an answer counts as right if it is within this share of the scale from the label
 
 
 @dataclass(frozen=True)
 class Regression(Task):
-    """A model works in units of `spread` from the `middle`, and its answers stay from `low` to `high`. The confidence
-    is `near`: how often a held-out answer came within a tenth of that range."""
+    """A model works on standardized targets, and its answers are clipped to the scale.
 
-    name, noun, answer_type, main_metric = "regression", "scores", float, "mse"
-    members, evidence_member, dense_solver = ("ridge", "loose_ridge"), "ridge", "by_loss"
-    needs_offsets, more_is_better = True, False
+    Attributes:
+        low: The lowest answer.
+        high: The highest answer.
+        near: The confidence of every answer: how often a held-out answer came within `NEAR` of its label.
+        middle: The label whose target is 0.
+        spread: The difference in labels that makes a difference of 1 in targets.
+    """
+
+    name = "regression"
+    noun = "scores"
+    answer_type = float
+    main_metric = "mse"
+    llm_metric = "mse"
+    more_is_better = False
+    output_noun = "standardised score"
+    confidence_varies = False
+    ngram_solvers = ("ridge", "loose_ridge")
+    evidence_solver = "ridge"
+    dense_solver = "by_loss"
+    embedding_solver = "ridge_cv"
+    few_rows_embedding_solver = "ridge_cv"
+    needs_offsets = True
+    reads_pairs_apart = True
 
     low: float = -math.inf
     high: float = math.inf
@@ -34,11 +54,16 @@ class Regression(Task):
 
     @classmethod
     def of(cls, names: Sequence[str], labels: Sequence[Any]) -> Self:
-        return cls((), min(labels), max(labels), middle=float(np.mean(labels)), spread=float(np.std(labels)) or 1.0)
+        return cls(low=min(labels), high=max(labels)).scaled_to(labels)
+
+    def scaled_to(self, labels: Sequence[Any]) -> Self:
+        return replace(self, middle=float(np.mean(labels)), spread=float(np.std(labels)) or 1.0)
 
     def fitted(self, scores: np.ndarray, targets: np.ndarray) -> Self:
-        near = self.is_right(self.labels_of(targets), self.answers(scores))
-        return replace(self, near=float(near.mean())) if len(near) else self
+        if not len(scores):
+            return self
+        is_near = self.is_right(self.labels_of(targets), self.answers(scores))
+        return replace(self, near=float(is_near.mean()))
 
     @property
     def width(self) -> int:
@@ -56,61 +81,87 @@ class Regression(Task):
         return sparse.csc_matrix(targets)
 
     def loss(self, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return np.square(scores - targets)[:, 0] / 2, scores - targets
+        errors = scores - targets
+        return np.square(errors)[:, 0] / 2, errors
 
     def network_loss(
         self, scores: "torch.Tensor", targets: "torch.Tensor", weights: "torch.Tensor | None" = None
     ) -> "torch.Tensor":
         return (scores.float() - targets.float()).square().mean() / 2
 
-    def squared_errors(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return np.square(np.subtract(self.answers(scores), self.labels_of(targets)))
+    def balancing_weights(self, targets: np.ndarray) -> np.ndarray:
+        raise TextpareError("--model.class_weights has no meaning for scores.")
+
+    def head_rate_share(self, *, pairs: bool) -> float:
+        return 0.01  # any shift in the output spoils a score, where it would leave a class as it is
 
     def answers(self, scores: np.ndarray) -> list[Any]:
         return np.clip(self.labels_of(scores), self.low, self.high).tolist()
 
-    def predictions(self, scores: np.ndarray) -> list[dict[str, Any]]:
+    def confidences(self, scores: np.ndarray) -> np.ndarray:
+        return np.full(len(scores), self.near)
+
+    def prediction_fields(self, scores: np.ndarray) -> list[dict[str, Any]]:
         return [{"prediction": answer, "confidence": self.near} for answer in self.answers(scores)]
 
-    def margins(self, scores: np.ndarray) -> np.ndarray:
-        """A linear model is no surer of one score than of another, so a cascade sends every row or none."""
-        return np.zeros(len(scores))
+    def numeric_outputs(self, predictions: Sequence[Prediction]) -> np.ndarray:
+        return self.targets([prediction.prediction for prediction in predictions])
 
-    def regrets(self, scores: np.ndarray, better: np.ndarray) -> np.ndarray:
-        """As a share of the scores' variance."""
-        return np.square(scores - better)[:, 0]
-
-    def doubts(self, scores: np.ndarray) -> np.ndarray:
-        return np.full(len(scores), 0.5)
-
-    def surprise(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """A mistaken score is like any row's, and a true one lies near the model's."""
-        squares = np.square(scores - targets)[:, 0]
-        variance = max(1e-6, squares.mean())
-        return (squares / variance + np.log(variance) - np.square(targets)[:, 0]) / 2
-
-    def direction(self, prediction: Prediction) -> np.ndarray:
-        """Towards a higher score, in its own units."""
+    def explanation_direction(self, prediction: Prediction) -> np.ndarray:
+        """Return the direction of a higher answer, in the labels' own units."""
         return np.array([self.spread])
 
-    def distance(self, label: Any, answer: Any) -> float:
-        return float(abs(label - answer))
+    def margins(self, scores: np.ndarray) -> np.ndarray:
+        """Return zeros: a model is no surer of one number than of another, so a cascade sends every row or none."""
+        return np.zeros(len(scores))
+
+    def regrets(self, scores: np.ndarray, better_scores: np.ndarray) -> np.ndarray:
+        """Return the added squared error, as a share of the labels' variance."""
+        return np.square(scores - better_scores)[:, 0]
+
+    def expected_errors(self, scores: np.ndarray) -> np.ndarray:
+        """Return half the labels' variance for every row, since the scores say nothing of their own error."""
+        return np.full(len(scores), 0.5)
+
+    def squared_errors(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return np.square(np.subtract(self.answers(scores), self.labels_of(targets)))
+
+    def llm_scores(self, answers: Sequence[Any], distributions: Sequence[Mapping[Any, float] | None]) -> np.ndarray:
+        return self.targets(answers)
 
     def is_right(self, labels: Sequence[Any], answers: Sequence[Any]) -> np.ndarray:
         return np.abs(np.subtract(labels, answers)) <= NEAR * (self.high - self.low)
 
+    def distance(self, label: Any, answer: Any) -> float:
+        return float(abs(label - answer))
+
+    def mislabelling_log_odds(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Compare two Gaussians: a mistaken label is spread like any row's, and a true one lies near the score."""
+        squared_errors = np.square(scores - targets)[:, 0]
+        error_variance = max(1e-6, squared_errors.mean())
+        return (squared_errors / error_variance + np.log(error_variance) - np.square(targets)[:, 0]) / 2
+
+    def best_constant(self, labels: Sequence[Any]) -> Any:
+        return float(np.mean(labels))
+
+    def typical_answer(self, answers: Sequence[Any]) -> Any:
+        return float(np.median(answers))
+
     def measures(self, labels: Sequence[Any], answers: Sequence[Any]) -> dict[str, Measure]:
         from scipy.stats import rankdata
 
-        truth, given = np.array(labels, float), np.array(answers, float)
+        true = np.array(labels, float)
+        predicted = np.array(answers, float)
         return {
-            "mse": lambda rows: float(np.square(given[rows] - truth[rows]).mean()),
-            "mae": lambda rows: float(np.abs(given[rows] - truth[rows]).mean()),
-            "pearson": lambda rows: _correlation(truth[rows], given[rows]),
-            "spearman": lambda rows: _correlation(rankdata(truth[rows]), rankdata(given[rows])),
+            "mse": lambda rows: float(np.square(predicted[rows] - true[rows]).mean()),
+            "mae": lambda rows: float(np.abs(predicted[rows] - true[rows]).mean()),
+            "pearson": lambda rows: _correlation(true[rows], predicted[rows]),
+            "spearman": lambda rows: _correlation(rankdata(true[rows]), rankdata(predicted[rows])),
         }
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """0 where either does not vary."""
-    return float(np.corrcoef(first, second)[0, 1]) if np.ptp(first) and np.ptp(second) else 0.0
+    """Return Pearson's correlation, or 0 if either side is constant."""
+    if not np.ptp(first) or not np.ptp(second):
+        return 0.0
+    return float(np.corrcoef(first, second)[0, 1])

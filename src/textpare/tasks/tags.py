@@ -1,4 +1,4 @@
-"""Any number of tags a row."""
+"""Multi-label classification: any number of tags a row."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,27 +8,40 @@ import numpy as np
 
 from textpare.data.prediction import Prediction
 from textpare.tasks.activations import expit, log_expit
-from textpare.tasks.counts import Counts, calibration_error
-from textpare.tasks.task import MISTAKES, Measure, Task
+from textpare.tasks.counts import Counts, calibration_error, label_matrix, row_counter
+from textpare.tasks.task import CONFUSABLE_LABELS, Measure, Task
 
 if TYPE_CHECKING:
     import torch
     from scipy import sparse
 
-_CUTS = 200
+_CANDIDATE_THRESHOLDS = 200
+_MOST_OVERTAGGING = 6  # the lowest candidate threshold gives this many times as many tags as the rows have
+_NEARLY_BEST = 0.99  # thresholds with this share of the best F1 are averaged, which is steadier than taking the best
 _STEADY_ROWS = 40  # a tag with this many held-out rows gets a threshold halfway between its own and the shared one
 
 
 @dataclass(frozen=True)
 class Tagging(Task):
-    """A row gets each tag whose score is above that tag's threshold. `rates` are the tags' shares of the training rows.
+    """Each score is one tag's log-odds, and a row gets every tag whose score is above that tag's threshold.
 
-    The confidence is the chance that the whole list is right: the product over the tags, through a logistic `curve`.
+    Attributes:
+        rates: Each tag's share of the training rows.
+        thresholds: One for each tag, or one for all.
+        curve: The slope and intercept that calibrate the confidence, which is that the whole list of tags is right.
     """
 
-    name, noun, main_metric, answer_type = "multi_label", "tags", "macro_f1", tuple
-    members, dense_solver = ("svm", "nbsvm"), "by_loss"
-    needs_offsets = several_a_row = True
+    name = "multi_label"
+    noun = "tags"
+    answer_type = tuple
+    main_metric = "macro_f1"
+    has_named_labels = True
+    is_multi_label = True
+    rule_can_overfit = True
+    ngram_solvers = ("svm", "nbsvm")
+    dense_solver = "by_loss"
+    needs_offsets = True
+    can_ask_llm = False  # a prompt asks for one answer
 
     rates: Sequence[float] = ()
     thresholds: Sequence[float] = (0.0,)
@@ -36,39 +49,28 @@ class Tagging(Task):
 
     @classmethod
     def of(cls, names: Sequence[str], labels: Sequence[Any]) -> Self:
-        return cls(names, cls(names).targets(labels).mean(axis=0).tolist())
+        rates = cls(names).targets(labels).mean(axis=0)
+        return cls(names, rates.tolist())
 
     def fitted(self, scores: np.ndarray, targets: np.ndarray) -> Self:
-        """Each tag's threshold is drawn from its own best for F1 towards the best for all tags, the more so the fewer
-        rows it has."""
-        from scipy.optimize import minimize
-
         if not targets.any():
             return self
-        cuts = np.linspace(np.quantile(scores, 1 - min(1.0, 6 * targets.mean())), scores.max(), _CUTS)
-        f1 = np.array([_counts(targets > 0, scores > cut).f1 for cut in cuts])
-        shared, own = (
-            cuts @ (best := one >= one.max(axis=0) * 0.99) / best.sum(axis=0) for one in (f1.mean(axis=1), f1)
-        )
-        trust = targets.sum(axis=0) / (targets.sum(axis=0) + _STEADY_ROWS)
-        task = replace(self, thresholds=(trust * own + (1 - trust) * shared).tolist())
-        odds, sign = task._odds(scores), np.where((task._given(scores) == targets).all(axis=1), 1, -1)
-        curve = minimize(
-            lambda at: np.square(at - [1, 0]).sum() - log_expit(sign * (at[0] * odds + at[1])).sum(), [1, 0]
-        )
-        return replace(task, curve=curve.x.tolist())
+        rule = replace(self, thresholds=_fit_thresholds(scores, targets).tolist())
+        is_right = (rule._is_tagged(scores) == targets).all(axis=1)
+        return replace(rule, curve=_fit_platt_curve(rule._list_log_odds(scores), is_right))
 
     def label_for(self, name: str) -> Any:
         return (name,)
 
     def targets(self, labels: Sequence[Any]) -> np.ndarray:
-        index, found = (
-            {tag: place for place, tag in enumerate(self.labels)},
-            np.zeros((len(labels), self.width), np.float32),
-        )
-        for row, tags in enumerate(labels):
-            found[row, [index[tag] for tag in tags if tag in index]] = 1
-        return found
+        index_of = {tag: index for index, tag in enumerate(self.labels)}
+        targets = np.zeros((len(labels), self.width), np.float32)
+        for row_index, tags in enumerate(labels):
+            targets[row_index, [index_of[tag] for tag in tags if tag in index_of]] = 1
+        return targets
+
+    def labels_of(self, targets: np.ndarray) -> list[Any]:
+        return self._tags_where(targets > 0)
 
     def indicators(self, targets: np.ndarray) -> "sparse.csc_matrix":
         from scipy import sparse
@@ -76,8 +78,8 @@ class Tagging(Task):
         return sparse.csc_matrix(targets)
 
     def loss(self, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        losses = np.maximum(scores, 0) - scores * targets + np.log1p(np.exp(-np.abs(scores)))
-        return losses.sum(axis=1), expit(scores) - targets
+        cross_entropies = np.maximum(scores, 0) - scores * targets + np.log1p(np.exp(-np.abs(scores)))
+        return cross_entropies.sum(axis=1), expit(scores) - targets
 
     def network_loss(
         self, scores: "torch.Tensor", targets: "torch.Tensor", weights: "torch.Tensor | None" = None
@@ -90,72 +92,111 @@ class Tagging(Task):
         return targets.sum() / (self.width * targets.sum(axis=0).clip(1))
 
     def answers(self, scores: np.ndarray) -> list[Any]:
-        return [[self.labels[place] for place in np.flatnonzero(row).tolist()] for row in self._given(scores)]
+        return self._tags_where(self._is_tagged(scores))
 
-    def labels_of(self, targets: np.ndarray) -> list[Any]:
-        return Tagging(self.labels).answers(targets)
+    def confidences(self, scores: np.ndarray) -> np.ndarray:
+        slope, intercept = self.curve
+        return expit(slope * self._list_log_odds(scores) + intercept)
 
-    def predictions(self, scores: np.ndarray) -> list[dict[str, Any]]:
-        confidences = expit(self.curve[0] * self._odds(scores) + self.curve[1]).tolist()
+    def prediction_fields(self, scores: np.ndarray) -> list[dict[str, Any]]:
+        rows = zip(self.answers(scores), self.confidences(scores).tolist(), expit(scores).tolist(), strict=True)
         return [
             {"prediction": tags, "confidence": confidence, "probabilities": dict(zip(self.labels, row, strict=True))}
-            for tags, confidence, row in zip(self.answers(scores), confidences, expit(scores).tolist(), strict=True)
+            for tags, confidence, row in rows
         ]
+
+    def explanation_direction(self, prediction: Prediction) -> np.ndarray:
+        """Return the direction of the tags that were given or, if none was, away from the likeliest."""
+        given = self.targets([prediction.prediction or ()])[0]
+        if given.any():
+            return given
+        likeliest = np.argmax(list(prediction.probabilities.values()))
+        return -np.eye(self.width)[likeliest]
 
     def margins(self, scores: np.ndarray) -> np.ndarray:
         return np.abs(scores - np.array(self.thresholds)).min(axis=1)
 
-    def regrets(self, scores: np.ndarray, better: np.ndarray) -> np.ndarray:
-        """A tag's F1 changes by about the gap between a row's chance and the threshold, over the tag's rate."""
-        gaps = np.abs(expit(better) - expit(self.thresholds)) * (self._given(scores) != self._given(better))
-        return (gaps / self.rates).mean(axis=1)
+    def regrets(self, scores: np.ndarray, better_scores: np.ndarray) -> np.ndarray:
+        # A row changes a tag's F1 by about the gap between its probability and the threshold, over the tag's rate.
+        gaps = np.abs(expit(better_scores) - expit(self.thresholds))
+        disagree = self._is_tagged(scores) != self._is_tagged(better_scores)
+        return (gaps * disagree / self.rates).mean(axis=1)
 
-    def doubts(self, scores: np.ndarray) -> np.ndarray:
-        chances, cut = expit(scores), expit(self.thresholds)
-        return (np.where(chances > cut, (1 - chances) * cut, chances * (1 - cut)) / self.rates).mean(axis=1)
-
-    def surprise(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return np.where(targets > 0, -scores, scores).max(axis=1) - np.log(min(MISTAKES, self.width))
-
-    def direction(self, prediction: Prediction) -> np.ndarray:
-        """For the tags that were given or, with none, against the likeliest."""
-        given, chances = self.targets([prediction.prediction or ()])[0], list(prediction.probabilities.values())
-        return given if given.any() else -np.eye(self.width)[np.argmax(chances)]
+    def expected_errors(self, scores: np.ndarray) -> np.ndarray:
+        probabilities = expit(scores)
+        cut_offs = expit(self.thresholds)
+        if_given = (1 - probabilities) * cut_offs
+        if_withheld = probabilities * (1 - cut_offs)
+        return (np.where(probabilities > cut_offs, if_given, if_withheld) / self.rates).mean(axis=1)
 
     def is_right(self, labels: Sequence[Any], answers: Sequence[Any]) -> np.ndarray:
         return super().is_right(list(map(set, labels)), list(map(set, answers)))
 
+    def mislabelling_log_odds(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        against_each_tag = np.where(targets > 0, -scores, scores)
+        return against_each_tag.max(axis=1) - np.log(min(CONFUSABLE_LABELS, self.width))
+
     def measures(self, labels: Sequence[Any], answers: Sequence[Any]) -> dict[str, Measure]:
-        from scipy import sparse
-
-        truth, given, _ = _matrices(labels, answers)
-        cells = sparse.csr_matrix(np.hstack([truth & given, truth, given]).T, dtype=np.float64)
-
-        def counts(rows: np.ndarray) -> Counts:
-            return Counts(*np.split(cells @ np.bincount(rows, minlength=len(labels)), 3))
-
-        return {"macro_f1": lambda rows: counts(rows).macro_f1, "micro_f1": lambda rows: counts(rows).micro_f1}
+        tags = _occurring_tags(labels, answers)
+        count = row_counter(label_matrix(tags, labels), label_matrix(tags, answers))
+        return {"macro_f1": lambda rows: count(rows).macro_f1, "micro_f1": lambda rows: count(rows).micro_f1}
 
     def details(self, labels: Sequence[Any], predictions: Sequence[Prediction]) -> dict[str, float]:
-        truth, given, names = _matrices(labels, [row.prediction for row in predictions])
-        return _counts(truth, given).by_label(names) | calibration_error(predictions, (truth == given).all(axis=1))
+        answers = [prediction.prediction for prediction in predictions]
+        occurring = Tagging(_occurring_tags(labels, answers))
+        true = occurring.targets(labels) > 0
+        predicted = occurring.targets(answers) > 0
+        is_right = (true == predicted).all(axis=1)
+        return _counts(true, predicted).by_label(occurring.labels) | calibration_error(predictions, is_right)
 
-    def _given(self, scores: np.ndarray) -> np.ndarray:
+    def _is_tagged(self, scores: np.ndarray) -> np.ndarray:
         return scores > np.array(self.thresholds)
 
-    def _odds(self, scores: np.ndarray) -> np.ndarray:
-        """The log-odds of the whole list, were the tags independent."""
-        chance = (
-            log_expit(np.where(self._given(scores), scores, -scores).astype(np.float64)).sum(axis=1).clip(-30, -1e-9)
-        )
-        return chance - np.log(-np.expm1(chance))
+    def _tags_where(self, is_tagged: np.ndarray) -> list[Any]:
+        return [[self.labels[index] for index in np.flatnonzero(row).tolist()] for row in is_tagged]
+
+    def _list_log_odds(self, scores: np.ndarray) -> np.ndarray:
+        """Return the log-odds that each row's whole list is right, if the tags were independent."""
+        for_each_decision = np.where(self._is_tagged(scores), scores, -scores).astype(np.float64)
+        log_probability = log_expit(for_each_decision).sum(axis=1).clip(-30, -1e-9)
+        return log_probability - np.log(-np.expm1(log_probability))
 
 
-def _matrices(labels: Sequence[Any], answers: Sequence[Any]) -> tuple[np.ndarray, np.ndarray, Sequence[str]]:
-    """Over all the tags that occur here, since one that training never saw counts too."""
-    seen = Tagging(sorted({tag for tags in (*labels, *answers) for tag in tags}))
-    return seen.targets(labels) > 0, seen.targets(answers) > 0, seen.labels
+def _fit_thresholds(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Return each tag's best threshold for F1, drawn towards the best for all tags the more, the fewer rows it has."""
+    lowest = np.quantile(scores, 1 - min(1.0, _MOST_OVERTAGGING * targets.mean()))
+    candidates = np.linspace(lowest, scores.max(), _CANDIDATE_THRESHOLDS)
+    f1 = np.array([_counts(targets > 0, scores > candidate).f1 for candidate in candidates])  # (candidates, tags)
+    shared = _mean_of_best(candidates, f1.mean(axis=1))
+    for_each_tag = _mean_of_best(candidates, f1)
+    support = targets.sum(axis=0)
+    weight = support / (support + _STEADY_ROWS)
+    return weight * for_each_tag + (1 - weight) * shared
 
 
-def _counts(truth: np.ndarray, given: np.ndarray) -> Counts:
-    return Counts((truth & given).sum(axis=0), truth.sum(axis=0), given.sum(axis=0))
+def _mean_of_best(candidates: np.ndarray, f1: np.ndarray) -> np.ndarray:
+    is_best = f1 >= f1.max(axis=0) * _NEARLY_BEST
+    return candidates @ is_best / is_best.sum(axis=0)
+
+
+def _fit_platt_curve(log_odds: np.ndarray, is_right: np.ndarray) -> list[float]:
+    """Return the slope and intercept of a logistic regression, with a prior that it changes nothing."""
+    from scipy.optimize import minimize
+
+    identity = [1, 0]
+    signs = np.where(is_right, 1, -1)
+
+    def objective(curve: np.ndarray) -> float:
+        slope, intercept = curve
+        return np.square(curve - identity).sum() - log_expit(signs * (slope * log_odds + intercept)).sum()
+
+    return minimize(objective, identity).x.tolist()
+
+
+def _occurring_tags(labels: Sequence[Any], answers: Sequence[Any]) -> list[str]:
+    """Return every tag that occurs here. One that training never saw counts in the metrics too."""
+    return sorted({tag for tags in (*labels, *answers) for tag in tags})
+
+
+def _counts(true: np.ndarray, predicted: np.ndarray) -> Counts:
+    return Counts((true & predicted).sum(axis=0), true.sum(axis=0), predicted.sum(axis=0))

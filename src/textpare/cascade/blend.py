@@ -1,0 +1,79 @@
+"""Stacking: a weighted sum of several models' scores, fitted for the task's loss, which also calibrates it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from textpare.tasks.task import Task
+
+# Scores by the name of the model that gave them. Each has shape (rows, the task's width).
+Scores = Mapping[str, np.ndarray]
+
+_OFFSET_PRIOR_STRENGTH = 0.01  # weak: it only keeps the offset of a tag that no row has from running away
+_LEAST_LONE_WEIGHT = 0.01  # so that calibrating a lone member never changes its answers
+
+
+@dataclass(frozen=True)
+class Blend:
+    """A weighted sum of named scores, its *members*.
+
+    Attributes:
+        weights: Each member's weight, 0 or more.
+        offsets: What is added to each column of the sum, or one number for all.
+    """
+
+    weights: dict[str, float]
+    offsets: Sequence[float] = (0.0,)
+
+    @classmethod
+    def fit(cls, members: Scores, targets: np.ndarray, task: Task, *, prior_strength: float = 1.0) -> "Blend":
+        """Fit the weights on scores of rows that the members did not learn from.
+
+        A Gaussian prior, whose precision is `prior_strength`, draws the weights towards an even average. It keeps them
+        finite when a few rows are all classified rightly, and fades as the rows grow.
+        """
+        from scipy.optimize import minimize
+
+        stacked = np.stack(list(members.values()), axis=-1, dtype=np.float64)  # (rows, width, members)
+        member_count = len(members)
+        offset_count = task.width if task.needs_offsets else 0
+
+        # The parameters are the weights, followed by the offsets.
+        prior_mean = np.append(np.full(member_count, 1 / member_count), np.zeros(offset_count))
+        precision = np.append(np.full(member_count, prior_strength), np.full(offset_count, _OFFSET_PRIOR_STRENGTH))
+        least_weight = 0.0 if member_count > 1 else _LEAST_LONE_WEIGHT
+        bounds = [(least_weight, np.inf)] * member_count + [(-np.inf, np.inf)] * offset_count
+
+        def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+            blended = stacked @ parameters[:member_count]
+            if offset_count:
+                blended = blended + parameters[member_count:]
+            losses, score_gradient = task.loss(blended, targets)
+            weight_gradient = np.tensordot(score_gradient, stacked, 2)
+            offset_gradient = score_gradient.sum(axis=0)[:offset_count]
+            deviation = parameters - prior_mean
+            loss = losses.sum() + precision @ np.square(deviation) / 2
+            return loss, np.append(weight_gradient, offset_gradient) + precision * deviation
+
+        fitted = minimize(loss_and_gradient, prior_mean, jac=True, bounds=bounds).x.tolist()
+        weights = dict(zip(members, fitted[:member_count], strict=True))
+        return cls(weights, fitted[member_count:]) if offset_count else cls(weights)
+
+    def scores(self, members: Scores) -> np.ndarray:
+        """Return the blended scores. A member whose weight is 0 may be missing."""
+        terms = [weight * members[name] for name, weight in self.weights.items() if weight or name in members]
+        total = np.sum(terms, axis=0)
+        return total + np.array(self.offsets, total.dtype)
+
+
+def blended_loss(members: Scores, targets: np.ndarray, task: Task, *, prior_strength: float = 1.0) -> float:
+    """Return the mean loss of the best blend of these members."""
+    blend = Blend.fit(members, targets, task, prior_strength=prior_strength)
+    losses, _ = task.loss(blend.scores(members), targets)
+    return float(losses.mean())
+
+
+def take_rows(arrays: Mapping[str, np.ndarray], rows: np.ndarray) -> dict[str, np.ndarray]:
+    """Return these rows of each array. `rows` are indices or a mask."""
+    return {name: array[rows] for name, array in arrays.items()}

@@ -1,0 +1,122 @@
+"""A cascade as a trained model that users can call."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from textpare.cascade.cascade import Cascade
+from textpare.cascade.scorer import ScorerOutput
+from textpare.cascade.storage import save_cascade
+from textpare.data.batch import Batch
+from textpare.data.example import Example
+from textpare.data.prediction import Prediction
+from textpare.errors import require
+from textpare.tasks.predictor import DEFAULTS, NO_EXPLANATION, NO_SCOPE, Options, Predictor
+from textpare.tasks.task import Task
+from textpare.text.cleaning import clean
+
+# Names of baselines, as the metric keys spell them.
+FULL = "full"  # every row is sent through every stage
+NO_LLM = "no_llm"  # the model without its LLM
+
+_TEXTS_AT_ONCE = 64  # minimizing this many costs little more than minimizing one
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CascadeModel(Predictor):
+    """Answers rows through its cascade. The classifier and `icl` each add their own extras to this."""
+
+    cascade: Cascade
+
+    @property
+    def task(self) -> Task:
+        return self.cascade.stages[0].decision_rule
+
+    @property
+    def calls_llm(self) -> bool:
+        return not all(scorer.is_self_contained for scorer in self.cascade.scorers)
+
+    def answer(self, rows: Sequence[Example], options: Options = DEFAULTS) -> list[Prediction]:
+        self.check(options)
+        return self.run(Batch.of(rows), send_all=not options.cascade)
+
+    def check(self, options: Options) -> None:
+        """Refuse the options that this model cannot serve."""
+        require(not options.out_of_scope, NO_SCOPE)
+        require(not options.explain, NO_EXPLANATION)
+
+    def run(self, batch: Batch, *, send_all: bool = False, known: Sequence[ScorerOutput] = ()) -> list[Prediction]:
+        """Return the cascade's predictions. The arguments are those of `Cascade.run`."""
+        results = self.cascade.run(batch, send_all=send_all, known=known)
+        texts_read = [output.fields["text"] for output in known if "text" in output.fields]
+        if texts_read:
+            return self.cascade.predictions(batch, results, texts_read[0])
+        texts_on_demand = _TextsOnDemand(batch, self.input_texts)
+        return self.cascade.predictions(batch, results, [partial(texts_on_demand, row) for row in range(len(batch))])
+
+    def input_texts(self, batch: Batch) -> list[str]:
+        """Return what a later stage would read of each row, for the `text` of rows that never reached it."""
+        return [as_one_text(texts) for texts in batch.by_row([clean(text) for text in batch.texts])]
+
+    def stage_shares(self, predictions: Sequence[Prediction]) -> dict[str, float]:
+        stages = self.cascade.stages
+        shares = {}
+        for index, (previous, stage) in enumerate(pairwise(stages), 1):
+            if previous.threshold is not None or not stage.scorer.is_self_contained:
+                from_here_on = {later.name for later in stages[index:]}
+                reached = [prediction.stage in from_here_on for prediction in predictions]
+                shares[share_key(stage.name)] = float(np.mean(reached))
+        return shares
+
+    def plan(self, sample: Sequence[Example], count: int, options: Options = DEFAULTS) -> str:
+        self.check(options)
+        if not self.calls_llm:
+            return super().plan(sample, count, options)
+        batch = Batch.of(sample)
+        send_all = not options.cascade
+        before_llm = self.cascade.self_contained()
+        index = len(before_llm.stages) - 1
+        results = before_llm.run(batch, send_all=send_all)
+        if len(results) > index:
+            sent = self.cascade.passed_on(index, results[index], batch, send_all=send_all)
+            if len(sent.rows):
+                sent_count = round(count * len(sent.rows) / len(batch))
+                return self.cascade.stages[index + 1].scorer.plan(batch.take(sent.rows), sent, sent_count)
+        return f"None of the first {len(batch):,} rows would go to the LLM."
+
+    def warm_up(self) -> None:
+        sample = Batch.of([Example("A text.", None, "Another." if self.columns.pair else None)])
+        for scorer in self.cascade.scorers:
+            scorer.warm_up(sample)
+
+    def save(self, folder: Path) -> None:
+        save_cascade(self.cascade, folder)
+
+
+def share_key(stage_name: str) -> str:
+    """Return the key of the metric that says what share of the rows reached this stage."""
+    return f"cascade/{stage_name}_share"
+
+
+def as_one_text(texts: Sequence[str | None]) -> str:
+    """Return a row's text, or a pair's two, as `Prediction.text` shows them."""
+    return " | ".join(filter(None, texts))
+
+
+@dataclass
+class _TextsOnDemand:
+    """Works out the text of a row in a batch when it is asked for, along with those of the next few rows."""
+
+    batch: Batch
+    input_texts: Callable[[Batch], list[str]]
+    texts: dict[int, str] = field(default_factory=dict)
+
+    def __call__(self, row: int) -> str:
+        if row not in self.texts:
+            rows = range(row, min(row + _TEXTS_AT_ONCE, len(self.batch)))
+            self.texts.update(zip(rows, self.input_texts(self.batch.take(rows)), strict=True))
+        return self.texts[row]

@@ -1,0 +1,69 @@
+"""Fitting a classifier's out-of-scope detector on its held-out rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from textpare.classifier.held_out import HeldOutRows
+from textpare.classifier.network_scorer import NETWORK_VECTORS
+from textpare.classifier.out_of_scope import OutOfScopeDetector, static_row_vectors
+from textpare.classifier.trained_network import TrainedNetwork
+from textpare.classifier.training_inputs import TrainingInputs
+from textpare.data.example import Example
+from textpare.data.prediction import Prediction
+from textpare.data.splits import subsample
+from textpare.linear.features import STATIC
+from textpare.linear.vectors import CosineIndex, unit
+
+_MOST_ROWS = 3_000  # that the detector keeps, and that its threshold is set on
+
+
+def fit_detector(
+    inputs: TrainingInputs, network: TrainedNetwork | None, held_out: HeldOutRows, predictions: Sequence[Prediction]
+) -> OutOfScopeDetector | None:
+    """`predictions` are the model's for the held-out rows."""
+    if not len(held_out.batch):
+        return None
+    queries = held_out.batch.take(range(min(_MOST_ROWS, len(held_out.batch))))
+    are_training_rows = inputs.dataset.few_labels
+    known = {}
+    nearest_cosines = {}
+
+    if static := inputs.linear_model.static:
+        sample = inputs.train.take(_sample_indices(inputs.train))
+        known[STATIC] = static_row_vectors(static, sample)
+        is_same_group = _is_same_group(queries, sample) if are_training_rows else None
+        nearest_cosines[STATIC] = _nearest_cosines(static_row_vectors(static, queries), known[STATIC], is_same_group)
+
+    query_vectors = held_out.table.outputs[-1].vectors.get(NETWORK_VECTORS)
+    if network and network.training_vectors and query_vectors is not None:
+        kept = network.training_vectors.last(_MOST_ROWS)
+        known[NETWORK_VECTORS] = compared_with = kept.vectors
+        is_same_group = None
+        if network.frozen_vectors is not None:  # the queries' vectors are the frozen encoder's, so these must be too
+            compared_with = network.frozen_vectors[kept.rows]
+            is_same_group = _is_same_group(queries, [inputs.train[index] for index in kept.rows.tolist()])
+        nearest_cosines[NETWORK_VECTORS] = _nearest_cosines(query_vectors[: len(queries)], compared_with, is_same_group)
+
+    confidences = np.array([prediction.confidence for prediction in predictions[: len(queries)]])
+    return OutOfScopeDetector.fit(known, confidences, nearest_cosines)
+
+
+def _sample_indices(rows: Sequence[Example]) -> list[int]:
+    """Return the indices of a stratified sample. Rows are told apart by identity, since copies are equal."""
+    index_of = {id(row): index for index, row in enumerate(rows)}
+    return [index_of[id(row)] for row in subsample(list(rows), _MOST_ROWS, seed=0)]
+
+
+def _is_same_group(queries: Sequence[Example], known: Sequence[Example]) -> np.ndarray:
+    """Mark, in an array of shape (queries, known), each query's own row, its copies and the rest of its group."""
+    query_keys = np.array([row.group_key for row in queries])
+    known_keys = np.array([row.group_key for row in known])
+    return query_keys[:, None] == known_keys
+
+
+def _nearest_cosines(queries: np.ndarray, known: np.ndarray, is_excluded: np.ndarray | None) -> np.ndarray:
+    cosines = np.vstack(list(CosineIndex(unit(known)).similarities(queries)))
+    if is_excluded is not None:
+        cosines[is_excluded] = -1
+    return cosines.max(axis=1)

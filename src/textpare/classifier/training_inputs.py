@@ -1,0 +1,185 @@
+"""The first step of a fit, before the network trains: fitting the linear model, and minimizing the rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from textpare.cascade.model import as_one_text
+from textpare.classifier.settings import Settings, token_budget
+from textpare.context.annotation import Annotator
+from textpare.context.minimizer import Minimizer
+from textpare.data.batch import Batch
+from textpare.data.dataset import Dataset
+from textpare.data.example import Example
+from textpare.data.label_values import label_texts
+from textpare.linear.ensemble import LinearEnsemble
+from textpare.linear.learning_curve import learning_curve
+from textpare.linear.static import StaticVectors
+from textpare.linear.trainer import CrossFit, LinearTrainer
+from textpare.networks.encoder import embedding_table
+from textpare.notices import inform, warn
+from textpare.resources import ResourceTracker
+from textpare.tasks.kinds import task_of
+from textpare.tasks.task import Task
+
+_NAMES_HELP_BELOW = 15  # rows a label; with fewer, a label's name is as good as one more row
+
+
+@dataclass(frozen=True)
+class MinimizedRows:
+    """Rows as the network reads them: each one's minimized text, and its token ids."""
+
+    texts: list[str]
+    token_ids: list[list[int]]
+
+    @classmethod
+    def of(
+        cls, batch: Batch, minimizer: Minimizer, tracker: ResourceTracker, cross_fit: CrossFit | None = None
+    ) -> "MinimizedRows":
+        with tracker.phase("extraction"):
+            minimized = minimizer.minimize_rows(batch, cached=True, cross_fit=cross_fit)
+        with tracker.phase("tokenization"):
+            return cls([as_one_text(texts) for texts in minimized], minimizer.budget.encode(minimized))
+
+
+@dataclass(frozen=True)
+class NetworkInputs:
+    minimizer: Minimizer
+    train: MinimizedRows
+    validation: MinimizedRows
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """The linear model's scores of some training rows, each from a fit on the other folds.
+
+    Attributes:
+        folds: The fold of every training row.
+        rows: The indices of those that were scored.
+        scores: Their scores, named as `LinearEnsemble.scores` names them.
+    """
+
+    folds: np.ndarray
+    rows: np.ndarray
+    scores: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingInputs:
+    """All that the network's training and the rest of the fit start from.
+
+    Attributes:
+        train: The training rows, followed by any rows that are only a label's name or description.
+        validation: The validation rows.
+        linear_model: Fitted on `train`. Without a blend or evidence it is only the TF-IDF baseline.
+        validation_scores: Its scores of the validation rows.
+        cross_validation: Its scores of training rows that it did not see. Without a blend there are none.
+        network: None for the preset `fast`.
+        metrics: What this step adds to metrics.json.
+    """
+
+    dataset: Dataset
+    task: Task
+    settings: Settings
+    train: Batch
+    validation: Batch
+    linear_model: LinearEnsemble
+    validation_scores: dict[str, np.ndarray]
+    cross_validation: CrossValidation | None
+    network: NetworkInputs | None
+    metrics: dict[str, float]
+
+    @cached_property
+    def train_targets(self) -> np.ndarray:
+        return self.task.targets(self.train.labels)
+
+    @property
+    def for_network(self) -> NetworkInputs:
+        """`network`, for code that runs only where there is one."""
+        assert self.network is not None
+        return self.network
+
+
+def prepare(dataset: Dataset, settings: Settings, backbone: str, tracker: ResourceTracker) -> TrainingInputs:
+    task = task_of(dataset)
+    with tracker.phase("loading"):
+        budget = token_budget(backbone, settings.recipe, settings.max_tokens, dataset)
+        table = embedding_table(backbone) if settings.blend and settings.static_vectors else None
+    minimizer = Minimizer(settings.recipe, budget, settings.share_budget, Annotator(settings.spacy_pipeline))
+
+    with tracker.phase("teacher"):
+        inform("Fitting the linear model.")
+        name_rows = _name_rows(dataset, task, settings)
+        train = Batch.of(dataset.train + name_rows)
+        validation = Batch.of(dataset.validation)
+        static = None if table is None else StaticVectors.of_table(table, budget.tokenizer)
+        trainer = LinearTrainer(train, task, static, name_rows=len(name_rows))
+        linear_model = trainer.fit_ensemble() if settings.blend or settings.selects_evidence else trainer.fit_baseline()
+        validation_scores = linear_model.scores(validation)
+        metrics = {f"teacher/{name}": weight for name, weight in linear_model.blend.weights.items()}
+
+        cross_fit = None
+        if settings.selects_evidence:
+            minimizer, cross_fit = minimizer.with_evidence(trainer, linear_model, settings.evidence_mode)
+        cross_validation = None
+        if settings.blend:
+            scores = trainer.out_of_fold_scores(linear_model)
+            cross_validation = CrossValidation(trainer.folds, trainer.scored_rows, scores)
+            metrics |= learning_curve(trainer, linear_model)
+
+    network = None
+    if settings.network:
+        with tracker.phase("extraction"):
+            minimizer = minimizer.fitted(train.texts.raw)
+        network = NetworkInputs(
+            minimizer,
+            train=MinimizedRows.of(train, minimizer, tracker, cross_fit),
+            validation=MinimizedRows.of(validation, minimizer, tracker),
+        )
+        metrics |= _report_sizes(train, network, settings)
+
+    return TrainingInputs(
+        dataset=dataset,
+        task=task,
+        settings=settings,
+        train=train,
+        validation=validation,
+        linear_model=linear_model,
+        validation_scores=validation_scores,
+        cross_validation=cross_validation,
+        network=network,
+        metrics=metrics,
+    )
+
+
+def _name_rows(dataset: Dataset, task: Task, settings: Settings) -> list[Example]:
+    """Return a training row for each label's description and, where the labels have few rows, for each one's name."""
+    has_few_rows = len(dataset.train) < _NAMES_HELP_BELOW * len(task.labels)
+    named = task.labels if has_few_rows and settings.blend and not dataset.columns.pair else ()
+    texts = label_texts(named, settings.descriptions_by_label(task))
+    return [Example(text, task.label_for(name)) for name, text in texts]
+
+
+def _report_sizes(train: Batch, network: NetworkInputs, settings: Settings) -> dict[str, float]:
+    """Say what minimizing made of the training rows, and return that as the metrics `data/…`."""
+    minimizer = network.minimizer
+    bytes_before = sum(len(row.whole.encode(errors="replace")) for row in train)
+    bytes_after = sum(len(text.encode(errors="replace")) for text in network.train.texts)
+    mean_tokens = sum(map(len, network.train.token_ids)) / len(train)
+    fallbacks = minimizer.counts["fallbacks"]
+
+    mode = f" ({minimizer.evidence_mode})" if settings.selects_evidence else ""
+    inform(
+        f"Minimized with {minimizer.recipe}{mode}: {mean_tokens:.0f} tokens a row, {bytes_after / bytes_before:.0%} of "
+        "the size."
+    )
+    if fallbacks:
+        warn(f"{fallbacks:,} texts had none of the recipe's features, and fell back to their leading tokens.")
+    return {
+        "data/bytes": bytes_before,
+        "data/pared_bytes": bytes_after,
+        "data/mean_tokens": mean_tokens,
+        "data/fallback_rows": fallbacks,
+        "data/cached_extraction_s": minimizer.annotator.saved_seconds,
+    }

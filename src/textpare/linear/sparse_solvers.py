@@ -1,0 +1,127 @@
+"""Linear solvers for n-grams. `solvers.py` says what each takes and returns."""
+
+import warnings
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy import sparse
+
+from textpare.tasks.task import Task
+
+_BAYES_SMOOTHING = 0.03  # small, since the counts are TF-IDF values
+
+# An SVM's work is about its stored values, plus an overhead for each row, times the labels.
+_ROW_OVERHEAD = 20
+_MOST_WORK_UNSAMPLED = 60_000_000  # past this, each label's SVM sees only a sample of the other labels' rows
+_MOST_WORK = 150_000_000  # which bounds that sample
+_NEGATIVES_A_POSITIVE = 40
+_FEWEST_NEGATIVES = 400
+_LABELS_AT_ONCE = 32  # whose centroids are held in memory together
+
+
+def fit_svm(features: sparse.csr_matrix, targets: np.ndarray, task: Task) -> np.ndarray:
+    """Fit scikit-learn's LinearSVC with its default penalty: what a sensible person tries first."""
+    return _one_against_rest(features, task.indicators(targets), inverse_penalty=1.0)
+
+
+def fit_nbsvm(features: sparse.csr_matrix, targets: np.ndarray, task: Task) -> np.ndarray:
+    """Fit an SVM on features scaled, for each label, by their naive Bayes log-count ratio."""
+    indicators = task.indicators(targets)
+    presence = sparse.csr_matrix((np.ones_like(features.data), features.indices, features.indptr), features.shape)
+    counts_by_label = sparse.csr_matrix(indicators.T @ presence)
+    total_counts = np.bincount(features.indices, minlength=features.shape[1]).astype(np.float32)
+
+    def log_count_ratios(label: int) -> np.ndarray:
+        positive = counts_by_label[label].toarray()[0] + 1  # with add-one smoothing on both sides
+        negative = total_counts - positive + 2
+        return np.abs(np.log(positive / positive.sum() * negative.sum() / negative))
+
+    return _one_against_rest(features, indicators, inverse_penalty=0.5, feature_scales=log_count_ratios)
+
+
+def fit_bayes(features: sparse.csr_matrix, targets: np.ndarray, task: Task) -> np.ndarray:
+    """Fit multinomial naive Bayes, without class priors."""
+    totals = (features.T @ task.indicators(targets)).toarray(order="C") + np.float32(_BAYES_SMOOTHING)
+    log_likelihoods = np.log(totals / totals.sum(axis=0))
+    centred = log_likelihoods - log_likelihoods.mean(axis=1, keepdims=True)
+    return np.vstack([centred, np.zeros(task.width, np.float32)])
+
+
+def fit_ridge(features: sparse.csr_matrix, targets: np.ndarray, task: Task, penalty: float = 1.0) -> np.ndarray:
+    """Fit scikit-learn's Ridge, with its default penalty unless given another."""
+    from sklearn.linear_model import Ridge
+
+    if not len(targets):
+        return np.zeros((features.shape[1] + 1, 1), np.float32)
+    model = Ridge(penalty, tol=1e-3).fit(features, targets.ravel())
+    return np.append(model.coef_, model.intercept_).astype(np.float32)[:, None]
+
+
+def _one_against_rest(
+    features: sparse.csr_matrix,
+    indicators: sparse.csc_matrix,
+    *,
+    inverse_penalty: float,
+    feature_scales: Callable[[int], np.ndarray] | None = None,
+) -> np.ndarray:
+    """Fit an SVM for each label. `feature_scales` gives a factor for each feature, by label."""
+    from sklearn import config_context
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.svm import LinearSVC
+
+    def fit_label(label: int, rows: sparse.csr_matrix, is_positive: np.ndarray) -> np.ndarray:
+        if is_positive.all() or not is_positive.any():  # nothing to learn: the bias alone answers
+            bias = 1 if is_positive.any() else -1
+            return np.append(np.zeros(features.shape[1], np.float32), np.float32(bias))
+        scales = feature_scales(label) if feature_scales else None
+        if scales is not None:
+            rows = sparse.csr_matrix((rows.data * scales[rows.indices], rows.indices, rows.indptr), rows.shape)
+        svm = LinearSVC(C=inverse_penalty, dual=True, tol=1e-2, random_state=0).fit(rows, is_positive)
+        coefficients = svm.coef_[0] if scales is None else svm.coef_[0] * scales
+        return np.append(coefficients, svm.intercept_).astype(np.float32)
+
+    with warnings.catch_warnings(), config_context(assume_finite=True, skip_parameter_validation=True):
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        is_binary = indicators.shape[1] == 2 and (indicators.sum(axis=1) == 1).all()
+        if is_binary:  # one class's weights are the other's negated
+            weights = fit_label(1, features, indicators[:, 1].toarray()[:, 0] > 0)
+            return np.outer(weights, np.array([-1, 1], np.float32))
+        problems = _binary_problems(features, indicators)
+        return np.stack([fit_label(label, *problem) for label, problem in enumerate(problems)], axis=1)
+
+
+def _binary_problems(
+    features: sparse.csr_matrix, indicators: sparse.csc_matrix
+) -> Iterator[tuple[sparse.csr_matrix, np.ndarray]]:
+    """Yield, for each label, the rows to fit on and which of them have the label.
+
+    Where all the rows would be too much work, a label's own stand against a sample of the others. Half of that sample
+    are the rows most like its own, which are the ones that an SVM learns from.
+    """
+    row_count, label_count = indicators.shape
+    work = (features.nnz + _ROW_OVERHEAD * row_count) * label_count
+    similarities = _similarities_to_labels(features, indicators)
+    for label in range(label_count):
+        is_positive = np.zeros(row_count, bool)
+        is_positive[indicators.indices[indicators.indptr[label] : indicators.indptr[label + 1]]] = True
+        if work <= _MOST_WORK_UNSAMPLED:
+            yield features, is_positive
+            continue
+
+        wanted_negatives = max(_FEWEST_NEGATIVES, _NEGATIVES_A_POSITIVE * is_positive.sum())
+        negatives = min(wanted_negatives, row_count * _MOST_WORK / work)
+        half = int(negatives // 2)
+        random_share = 1 if negatives >= row_count else half / row_count
+        is_kept = is_positive | (np.random.default_rng(label).random(row_count) < random_share)
+        similarity_of_negatives = np.where(is_positive, -np.inf, next(similarities))
+        is_kept[np.argpartition(-similarity_of_negatives, min(half, row_count - 1))[:half]] = True
+        yield features[is_kept], is_positive[is_kept]
+
+
+def _similarities_to_labels(features: sparse.csr_matrix, indicators: sparse.csc_matrix) -> Iterator[np.ndarray]:
+    """Yield, for each label, how much more each row is like that label's centroid than like the mean of all rows."""
+    overall_mean = np.asarray(features.mean(axis=0), np.float32).reshape(-1, 1)
+    for start in range(0, indicators.shape[1], _LABELS_AT_ONCE):
+        some_labels = indicators[:, start : start + _LABELS_AT_ONCE]
+        centroids = (some_labels.T @ features).toarray().T / np.asarray(some_labels.sum(axis=0)).clip(1)
+        yield from (features @ (centroids - overall_mean)).T
