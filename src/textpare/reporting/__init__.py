@@ -1,3 +1,3 @@
-"""From run folders to tables and a page."""
+"""Turn run folders into summaries, tables, model cards and an HTML report."""
 
 __all__: list[str] = []

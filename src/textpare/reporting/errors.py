@@ -1,85 +1,119 @@
-"""What a run's test rows say about why it is wrong, and what would help."""
+"""Analyze a run's errors: which rows it gets wrong, and whether abstaining, the network or more labels would help."""
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from textpare.reporting.answers import Rows
+from textpare.reporting.answers import Row, Rows
+from textpare.reporting.intervals import format_metric
 from textpare.tasks.task import Task
 
-_SHOWN = 8
+_SHOWN_CONFUSIONS = 8
+_EXAMPLES_PER_CONFUSION = 2
+_PRECISION_POINTS = 100
+_PRECISION_START_DIVISOR = 20  # the precision curve starts at a twentieth of the rows
+_CASCADE_POINTS = 21  # one for every 5% of the rows
+_SMALL_GAIN = 0.01  # a doubling of the labels that surely gains less than this "adds little"
 
 
-def mistakes(task: Task, rows: Rows) -> list[Mapping[str, Any]]:
-    """The most confident first; of scores, the furthest off."""
-    right = task.is_right([row["label"] for row in rows], [row["prediction"] for row in rows])
-    wrong = [row for row, good in zip(rows, right, strict=True) if not good]
-    return sorted(wrong, key=lambda row: (-(row["confidence"] or 0), -task.distance(row["label"], row["prediction"])))
+def mistakes(task: Task, rows: Rows) -> list[Row]:
+    """Return the wrong rows, the most confident first. Of equally confident scores, the furthest off come first."""
+    wrong = [row for row, is_right in zip(rows, _is_right(task, rows), strict=True) if not is_right]
+
+    def rank(row: Row) -> tuple[float, float]:
+        confidence = row["confidence"] or 0
+        return -confidence, -task.distance(row["label"], row["prediction"])
+
+    return sorted(wrong, key=rank)
 
 
-def commonest_confusions(wrong: Rows) -> list[dict[str, Any]]:
-    """Each with its number of rows and two of them."""
-    found = defaultdict(list)
-    for row in wrong:
-        found[as_text(row["label"]), as_text(row["prediction"])].append(row)
-    commonest = sorted(found.items(), key=lambda item: -len(item[1]))[:_SHOWN]
-    return [
-        {"label": label, "prediction": given, "count": len(own), "rows": own[:2]} for (label, given), own in commonest
+class Confusion(NamedTuple):
+    """A true label and a wrong prediction for it, with how many rows have that pair, and the first few of them."""
+
+    label: str
+    prediction: str
+    row_count: int
+    examples: Rows
+
+
+def commonest_confusions(wrong_rows: Rows) -> list[Confusion]:
+    rows_by_pair = defaultdict(list)
+    for row in wrong_rows:
+        rows_by_pair[label_text(row["label"]), label_text(row["prediction"])].append(row)
+    confusions = [
+        Confusion(label, prediction, len(rows), rows[:_EXAMPLES_PER_CONFUSION])
+        for (label, prediction), rows in rows_by_pair.items()
     ]
+    confusions.sort(key=lambda confusion: -confusion.row_count)
+    return confusions[:_SHOWN_CONFUSIONS]
 
 
-def as_text(label: Any) -> str:
+def label_text(label: Any) -> str:
+    """Return a class, a list of tags or a score as text."""
     if isinstance(label, list):
         return ", ".join(label) or "no tag"
     return f"{label:.3g}" if isinstance(label, float) else str(label)
 
 
 def precision_by_share(task: Task, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """Accepting the most confident rows first: the share accepted, and the precision."""
+    """Accept the most confident rows first, and return the shares accepted and the precision at each: (points,)."""
     rows = sorted(rows, key=lambda row: -row["confidence"])
-    right, counts = (
-        task.is_right([row["label"] for row in rows], [row["prediction"] for row in rows]),
-        np.arange(1, len(rows) + 1),
-    )
-    steps = np.unique(np.linspace(len(rows) // 20, len(rows) - 1, 100).astype(int))
-    return counts[steps] / len(rows), (np.cumsum(right) / counts)[steps]
+    accepted_counts = np.arange(1, len(rows) + 1)
+    precisions = np.cumsum(_is_right(task, rows)) / accepted_counts
+    first_index = len(rows) // _PRECISION_START_DIVISOR
+    indices = np.unique(np.linspace(first_index, len(rows) - 1, _PRECISION_POINTS).astype(int))
+    return accepted_counts[indices] / len(rows), precisions[indices]
 
 
 def quality_by_share(task: Task, rows: Rows) -> tuple[list[float], list[float]] | None:
-    """Sending the least sure rows to the network first: the share sent, and the main metric."""
+    """Return shares of the rows that a cascade could send to its network, and the main metric at each share.
+
+    The rows that the linear model is least sure of are sent first. A run without a cascade gives None.
+    """
     if "full" not in rows[0]["baselines"] or rows[0].get("margin") is None:
         return None
     rows = sorted(rows, key=lambda row: row["margin"])
-    labels, full, first = (
-        [row["label"] for row in rows],
-        *([row["baselines"][name] for row in rows] for name in ("full", "teacher")),
-    )
-    counts = np.unique(np.linspace(0, len(rows), 21).astype(int)).tolist()
-    return [count / len(rows) for count in counts], [
-        task.metrics(labels, full[:count] + first[count:])[task.main_metric] for count in counts
-    ]
+    labels = [row["label"] for row in rows]
+    answers_with_network = [row["baselines"]["full"] for row in rows]
+    linear_answers = [row["baselines"]["teacher"] for row in rows]
+
+    shares = []
+    scores = []
+    for sent_count in np.unique(np.linspace(0, len(rows), _CASCADE_POINTS).astype(int)).tolist():
+        answers = answers_with_network[:sent_count] + linear_answers[sent_count:]
+        shares.append(sent_count / len(rows))
+        scores.append(task.metrics(labels, answers)[task.main_metric])
+    return shares, scores
 
 
 def learning_curve(metrics: Mapping[str, float]) -> list[tuple[int, float]]:
-    return sorted(
-        (int(key[6:]), value) for key, value in metrics.items() if key.startswith("curve/") and key[6:].isdecimal()
-    )
+    """Return the linear model's held-out score for each number of training rows, from the keys `curve/<rows>`."""
+    points = []
+    for key, score in metrics.items():
+        prefix, _, row_count = key.partition("/")
+        if prefix == "curve" and row_count.isdecimal():
+            points.append((int(row_count), score))
+    return sorted(points)
 
 
-def more_labels(task: Task, metrics: Mapping[str, float]) -> str:
+def more_labels_advice(task: Task, metrics: Mapping[str, float]) -> str:
+    """Say whether more labels would help, going by the last doubling of the training rows in the learning curve."""
     sign = 1 if task.more_is_better else -1
-    low, high = sorted(sign * metrics[f"curve/gain_{end}"] for end in ("low", "high"))
-    figure = f"{metrics['curve/gain']:+.3f} [{metrics['curve/gain_low']:+.3f}, {metrics['curve/gain_high']:+.3f}]"
-    verdict = (
-        "More labels would help"
-        if low > 0
-        else "More labels would add little"
-        if high < 0.01
-        else "These rows cannot tell if more labels would help"
-    )
+    least_gain, most_gain = sorted([sign * metrics["curve/gain_low"], sign * metrics["curve/gain_high"]])
+    if least_gain > 0:
+        verdict = "More labels would help"
+    elif most_gain < _SMALL_GAIN:
+        verdict = "More labels would add little"
+    else:
+        verdict = "These rows cannot tell if more labels would help"
+    change = format_metric(metrics, "curve/gain", "+.3f")
     return (
-        f"{verdict}: the last doubling changed the score by {figure}, on {metrics['curve/held_out_rows']:,.0f} "
-        "held-out rows."
+        f"{verdict}: the last doubling of the training rows changed the score by {change}, on "
+        f"{metrics['curve/held_out_rows']:,.0f} held-out rows."
     )
+
+
+def _is_right(task: Task, rows: Rows) -> np.ndarray:
+    return task.is_right([row["label"] for row in rows], [row["prediction"] for row in rows])

@@ -1,13 +1,13 @@
-"""One HTML page that needs no other file, script or network."""
+"""Fill in page.html: the report as one HTML page that needs no other file, script or network."""
 
-from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, StrictUndefined
 
 from textpare.reporting import answers, charts, errors
-from textpare.reporting.comparison import Comparison, Group
+from textpare.reporting.answers import Row
+from textpare.reporting.comparison import Comparison, Evaluation, Group
 from textpare.reporting.runs import TITLES, Run, by_label
 from textpare.tasks.classes import Classification
 from textpare.tasks.regression import Regression
@@ -15,99 +15,168 @@ from textpare.tasks.tags import Tagging
 from textpare.tasks.task import Task
 from textpare.text.cleaning import clean
 
-_DETAILED = 6  # groups of each task
-_ERRORS = 10
-_UNPARED = 0.9  # where so much of a text was kept, the words that spoke for the answer are marked instead
+_DETAILED_GROUPS = 6  # how many of an evaluation's best groups have their rows analyzed
+_QUOTED_ERRORS = 10
+# Where a minimized text keeps this share of the whole, the words that spoke for the answer are marked instead.
+_NEARLY_WHOLE = 0.9
+# The parts of a run's details that not every run has.
+_OPTIONAL_PARTS = (
+    "samples",
+    "errors",
+    "error_count",
+    "commonest_confusions",
+    "confusion_matrix",
+    "by_tag",
+    "charts",
+    "label_tree",
+    "steps",
+)
 
 
-def render(comparison: Comparison, *, texts: bool) -> str:
-    """Every value is escaped, but for the charts, whose text matplotlib escapes."""
+class _Chart(NamedTuple):
+    title: str
+    note: str
+    svg: str | None
+
+
+class _QuotedRow(NamedTuple):
+    label: str
+    prediction: str
+    confidence: float | None
+    pieces: list[answers.Piece]
+
+
+def render(comparison: Comparison, *, show_texts: bool) -> str:
+    """Return the page. Jinja escapes every value but the charts, whose text matplotlib escapes."""
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
-    tasks = [_task(data, metric, groups, texts) for (data, metric), groups in comparison.tasks().items()]
+    sections = [_section(evaluation, groups, show_texts) for evaluation, groups in comparison.by_evaluation().items()]
     runs = [run for group in comparison.groups for run in group.runs]
     page = template.render(
-        runs=len(runs),
+        run_count=len(runs),
         table=comparison.table(),
         by_backbone=comparison.by_backbone(),
-        has_full=any(map(comparison.full_length, comparison.groups)),
-        cache_hits=any(run.resources.get("llm", {}).get("cache_hits") for run in runs),
-        tasks=tasks,
+        has_full_length=any(map(comparison.full_length_reference, comparison.groups)),
+        has_cache_hits=any(run.resources.get("llm", {}).get("cache_hits") for run in runs),
+        sections=sections,
     )
-    return page.encode(errors="replace").decode()
+    return page.encode(errors="replace").decode()  # a lone surrogate in a text has no UTF-8 form
 
 
-def _task(data: str, metric: str, groups: list[Group], texts: bool) -> dict[str, Any]:
-    costs = ("tokens_per_row", "total_s") if groups[0].first.in_context else ("total_s", "memory_mb")
+def _section(evaluation: Evaluation, groups: list[Group], show_texts: bool) -> dict[str, Any]:
+    """Gather what the page shows of the groups that share their data and metric. `groups` has the best first."""
+    costs = ("tokens_per_row", "total_s") if groups[0].first_run.in_context else ("total_s", "memory_mb")
+    cost_charts = [charts.quality_against(cost, groups) for cost in costs]
+    detailed_groups = [group for group in groups[:_DETAILED_GROUPS] if group.first_run.rows]
     return {
-        "title": f"{PurePath(data).name}: {metric}",
-        "fronts": [chart for cost in costs if (chart := charts.quality_against(cost, groups))],
-        "time": charts.time_by_phase(groups),
-        "memory": charts.memory_over_time(groups),
-        "details": [_details(group, texts) for group in groups[:_DETAILED] if group.first.rows],
+        "title": f"{PurePath(evaluation.data).name}: {evaluation.metric_title}",
+        "cost_charts": [chart for chart in cost_charts if chart],
+        "time_chart": charts.time_by_phase(groups),
+        "memory_chart": charts.memory_over_time(groups),
+        "runs": [_run_details(group, show_texts) for group in detailed_groups],
     }
 
 
-def _details(group: Group, texts: bool) -> dict[str, Any]:
-    run = group.first
-    task, rows = _task_of(run), run.rows
-    classes = task is not None and task.name == "classification"
-    asked, texts = task is not None and any(row["trace"] for row in rows), texts and bool(rows[0]["text"])
-    wrong = errors.mistakes(task, rows) if task else []
-
-    def shown(row: Mapping[str, Any]) -> dict[str, Any]:
-        whole = " | ".join(filter(None, (row["text"], row["text_pair"])))
-        minimized = row["pared_text"] if "data.recipe" in run.settings else ""
-        if row.get("explanation") and len(minimized) >= _UNPARED * len(clean(whole)):
-            minimized = " ".join(row["explanation"]["for"])
-        pieces = answers.marked(whole, minimized)
-        return {**row, "pieces": pieces} | {name: errors.as_text(row[name]) for name in ("label", "prediction")}
-
-    return {
+def _run_details(group: Group, show_texts: bool) -> dict[str, Any]:
+    """Gather what the page shows of the rows of a group's first run. The page skips each part that stays None."""
+    run = group.first_run
+    rows = run.rows
+    show_texts = show_texts and bool(rows[0]["text"])  # images have none
+    split = "test" if run.split == "test" else "held-out"
+    details: dict[str, Any] = {
         "name": group.name,
         "folder": run.folder.resolve().name,
-        "rows": f"{len(rows):,} {'test' if run.split == 'test' else 'held-out'}",
-        "wrong": len(wrong),
-        "confusions": answers.confusions(rows) if classes else None,
-        "commonest": errors.commonest_confusions(wrong) if task and task.name != "regression" else [],
-        "errors": list(map(shown, wrong[:_ERRORS])) if texts else [],
-        "texts": texts,
-        "by_tag": by_label(run.metrics, run.split, "tag") if task and task.several_a_row else None,
-        "charts": [chart for chart in _charts(run, task) if chart[2]] if task else [],
-        "samples": list(map(shown, answers.samples(rows))) if texts else [],
-        "tree": answers.label_tree(rows) if asked else None,
-        "steps": answers.steps(rows) if asked else None,
+        "scored_rows": f"{len(rows):,} {split} rows",
+        "show_texts": show_texts,
+        **dict.fromkeys(_OPTIONAL_PARTS),
     }
+    if show_texts:
+        details["samples"] = [_quoted(row, run) for row in answers.samples(rows)]
+    if run.generates_text:  # a written text is neither right nor wrong
+        return details
+
+    task = _task_of(run)
+    wrong_rows = errors.mistakes(task, rows)
+    details["error_count"] = len(wrong_rows)
+    details["charts"] = _run_charts(run, task)
+    if show_texts:
+        details["errors"] = [_quoted(row, run) for row in wrong_rows[:_QUOTED_ERRORS]]
+    if task.name != "regression":
+        details["commonest_confusions"] = errors.commonest_confusions(wrong_rows)
+    if task.name == "classification":
+        details["confusion_matrix"] = answers.confusions(rows)
+    if task.several_a_row:
+        details["by_tag"] = by_label(run.metrics, run.split, "tag")
+    if any(row["trace"] for row in rows):
+        details["label_tree"] = answers.label_tree(rows)
+        details["steps"] = answers.steps(rows)
+    return details
 
 
-def _task_of(run: Run) -> Task | None:
-    """Enough of it to judge the stored answers. Written texts have none."""
-    if "data.metric" in run.settings:
-        return None
+def _quoted(row: Row, run: Run) -> _QuotedRow:
+    """Prepare a row for quoting, with the words marked that minimizing kept or that spoke for the answer."""
+    whole_text = " | ".join(filter(None, (row["text"], row["text_pair"])))
+    marked_words = row["pared_text"] if "data.recipe" in run.settings else ""
+    if row.get("explanation") and len(marked_words) >= _NEARLY_WHOLE * len(clean(whole_text)):
+        marked_words = " ".join(row["explanation"]["for"])
+    return _QuotedRow(
+        label=errors.label_text(row["label"]),
+        prediction=errors.label_text(row["prediction"]),
+        confidence=row["confidence"],
+        pieces=answers.marked(whole_text, marked_words),
+    )
+
+
+def _task_of(run: Run) -> Task:
+    """Rebuild enough of the run's task to judge its stored answers."""
     if run.metric == "mse":
         return Regression.of((), [row["label"] for row in run.rows])
     return Tagging() if isinstance(run.rows[0]["label"], list) else Classification()
 
 
-def _charts(run: Run, task: Task) -> Iterator[tuple[str, str, str | None]]:
-    """Each with its title and a note."""
-    rows, metric = run.rows, TITLES[task.main_metric]
+def _run_charts(run: Run, task: Task) -> list[_Chart]:
+    candidates: list[_Chart | None] = []
     if task.name == "regression":
-        yield "Predicted against true", "", charts.predicted_against_true(rows)
-    elif all(row["confidence"] is not None for row in rows):
-        error = run.metrics.get(f"{run.split}/calibration_error")
-        yield (
-            "Calibration",
-            "" if error is None else f"The expected error is {error:.3f}.",
-            charts.calibration_curve(rows),
-        )
-        curve = charts.line(*errors.precision_by_share(task, rows), "share of rows accepted", "precision")
-        yield "Precision against the share accepted", "The most confident rows are accepted first.", curve
-    if task.name != "regression" and (found := errors.quality_by_share(task, rows)):
-        share = run.metrics["cascade/network_share"]
-        curve = charts.line(*found, "share of rows sent to the network", metric, mark=share)
-        yield "The cascade's quality against its cost", f"This model sends {share:.0%}, the least sure.", curve
-    if points := errors.learning_curve(run.metrics):
-        sizes, scores = zip(*points, strict=True)
-        curve = charts.line(sizes, scores, "training rows", metric, points=True)
-        yield "The first stage's learning curve", errors.more_labels(task, run.metrics), curve
+        candidates.append(_Chart("Predicted against true", "", charts.predicted_against_true(run.rows)))
+    else:
+        if all(row["confidence"] is not None for row in run.rows):
+            candidates += [_calibration_chart(run), _precision_chart(run, task)]
+        candidates.append(_cascade_chart(run, task))
+    candidates.append(_learning_curve_chart(run, task))
+    return [chart for chart in candidates if chart and chart.svg]
+
+
+def _calibration_chart(run: Run) -> _Chart:
+    error = run.metrics.get(f"{run.split}/calibration_error")
+    note = "" if error is None else f"The expected calibration error is {error:.3f}."
+    return _Chart("Calibration", note, charts.calibration_curve(run.rows))
+
+
+def _precision_chart(run: Run, task: Task) -> _Chart:
+    shares, precisions = errors.precision_by_share(task, run.rows)
+    svg = charts.line(shares, precisions, "share of rows accepted", "precision")
+    return _Chart("Precision against the share accepted", "The most confident rows are accepted first.", svg)
+
+
+def _cascade_chart(run: Run, task: Task) -> _Chart | None:
+    curve = errors.quality_by_share(task, run.rows)
+    if curve is None:
+        return None
+    shares, scores = curve
+    sent_share = run.metrics["cascade/network_share"]
+    metric_title = TITLES[task.main_metric]
+    svg = charts.line(shares, scores, "share of rows sent to the network", metric_title, marked_x=sent_share)
+    note = (
+        f"This model sends {sent_share:.0%} of the rows to the network (the dashed line): those that the linear model "
+        "is least sure of."
+    )
+    return _Chart("The cascade's quality against its cost", note, svg)
+
+
+def _learning_curve_chart(run: Run, task: Task) -> _Chart | None:
+    points = errors.learning_curve(run.metrics)
+    if not points:
+        return None
+    row_counts, scores = zip(*points, strict=True)
+    svg = charts.line(row_counts, scores, "training rows", TITLES[task.main_metric], show_points=True)
+    return _Chart("The linear model's learning curve", errors.more_labels_advice(task, run.metrics), svg)

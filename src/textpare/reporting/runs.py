@@ -1,4 +1,4 @@
-"""Finding finished run folders, and reading what they hold."""
+"""Find finished run folders, and read their settings, metrics and scored rows."""
 
 import csv
 import json
@@ -16,6 +16,7 @@ from textpare.runs.run_folder import RunFolder
 from textpare.runs.settings import INCIDENTAL
 from textpare.storage import read_json
 
+# Each metric's name in metrics.json, and its title for readers. Tables list the metrics in this order.
 TITLES = {
     "macro_f1": "macro-F1",
     "micro_f1": "micro-F1",
@@ -28,73 +29,111 @@ TITLES = {
     "rouge1_f1": "ROUGE-1 F1",
     "bleu": "BLEU",
 }
+_SPLIT_SEED = "data.split_seed"
 
 
 def by_label(metrics: Mapping[str, float], split: str, title: str, most: int | None = None) -> Table:
-    """The commonest labels first."""
-    start = f"{split}/class/"
-    names = [
-        key.removeprefix(start).removesuffix("/rows")
-        for key in metrics
-        if key.startswith(start) and key.endswith("/rows")
-    ]
-    rows = [
-        [
-            name,
-            int(metrics[f"{start}{name}/rows"]),
-            *(metrics[f"{start}{name}/{one}"] for one in ("precision", "recall", "f1")),
-        ]
-        for name in names
-    ]
-    rows.sort(key=lambda row: -row[1])  # type: ignore[operator]
-    rest = [[f"and {len(rows) - most:,} more, in metrics.json", None, None, None, None]] if most and rows[most:] else []
-    return Table([title, "rows", "precision", "recall", "F1"], [*rows[:most], *rest])
+    """Tabulate each label's precision, recall and F1, the commonest labels first.
+
+    `title` heads the labels' column, and `most` limits how many labels are listed.
+    """
+    prefix = f"{split}/class/"
+    rows: list[list[Any]] = []
+    for key, row_count in metrics.items():
+        if key.startswith(prefix) and key.endswith("/rows"):
+            label = key.removeprefix(prefix).removesuffix("/rows")
+            scores = [metrics[f"{prefix}{label}/{name}"] for name in ("precision", "recall", "f1")]
+            rows.append([label, int(row_count), *scores])
+    rows.sort(key=lambda row: -row[1])
+
+    shown = rows[:most]
+    if most and len(rows) > most:
+        shown.append([f"and {len(rows) - most:,} more, in metrics.json", None, None, None, None])
+    return Table([title, "rows", "precision", "recall", "F1"], shown)
 
 
 def find_runs(folders: Sequence[Path]) -> list[Path]:
-    """The finished runs in or below these folders, and the results of `test` that lie outside a run. A search's own
-    files are a copy of one of its trials."""
-
-    def below(folder: Path) -> Iterator[Path]:
-        if (folder / "search.json").is_file() and (folder / "trials").is_dir():
-            yield from below(folder / "trials")
-        elif RunFolder(folder).config.is_file():
-            yield from [folder] if RunFolder(folder).finished else []
-        elif RunFolder(folder).finished and RunFolder(folder).predictions.is_file():  # what `test` left
-            yield folder
-        else:
-            for child in sorted(folder.iterdir()):
-                if child.is_dir() and not child.is_symlink() and not child.name.startswith("."):
-                    yield from below(child)
-
-    found: dict[Path, Path] = {}
+    """Return the finished runs in or below these folders, and the results of `test` that lie outside a run."""
+    by_resolved_path: dict[Path, Path] = {}
     for folder in folders:
         require(folder.is_dir(), f"There is no folder {folder}.")
-        runs = list(below(folder))
+        runs = list(_runs_below(folder))
         require(
             runs,
             f"{folder} holds no finished run. Give a run folder, a folder of them or, for an export, the results that "
             "`test` names.",
         )
-        found |= {run.resolve(): run for run in runs}
-    return list(found.values())
+        by_resolved_path |= {run.resolve(): run for run in runs}
+    return list(by_resolved_path.values())
+
+
+def _runs_below(folder: Path) -> Iterator[Path]:
+    run = RunFolder(folder)
+    if (folder / "search.json").is_file() and (folder / "trials").is_dir():
+        # A search's own files are a copy of one of its trials, which must not count twice.
+        yield from _runs_below(folder / "trials")
+    elif run.config.is_file():
+        if run.finished:
+            yield folder
+    elif run.finished and run.predictions.is_file():  # the results of `test`, which have no config
+        yield folder
+    else:
+        for child in sorted(folder.iterdir()):
+            if child.is_dir() and not child.is_symlink() and not child.name.startswith("."):
+                yield from _runs_below(child)
 
 
 def _config_of_test(results: RunFolder) -> dict[str, Any]:
-    """As much of a config as the page asks of one."""
-    about = read_json(results.evaluated) if results.evaluated.is_file() else {"model": results.name, "rows": "rows"}
+    """Make up a config for the results of `test`, which have none, with just the settings that a report looks for."""
+    evaluated = read_json(results.evaluated) if results.evaluated.is_file() else {"model": results.name, "rows": "rows"}
     metrics = read_json(results.metrics)
-    data: dict[str, Any] = {"train": about["rows"], "split_seed": None}
-    data |= {"recipe": ""} if any(key.startswith("baseline/linear/") for key in metrics) else {}
-    data |= {"llm": ""} if "llm" in read_json(results.resources) else {}
-    data |= {"metric": "rouge1"} if any(key.endswith("/rouge1") for key in metrics) else {}
-    model = {"results": f"{about['model']} {results.name}"}
+
+    data: dict[str, Any] = {"train": evaluated["rows"], "split_seed": None}
+    if any(key.startswith("baseline/linear/") for key in metrics):
+        data["recipe"] = ""
+    if "llm" in read_json(results.resources):
+        data["llm"] = ""
+    if any(key.endswith("/rouge1") for key in metrics):
+        data["metric"] = "rouge1"
+    model = {"results": f"{evaluated['model']} {results.name}"}
     return {"data": {"init_args": data}, "model": {"init_args": model}, "trainer": {}, "seed_everything": 0}
+
+
+def _values_by_flag(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Flatten a config into its values by flag, such as `data.recipe`."""
+    sections = {
+        "data": config["data"]["init_args"],
+        "model": config["model"]["init_args"],
+        "trainer": config["trainer"],
+    }
+    values = {}
+    for section, arguments in sections.items():
+        for name, value in arguments.items():
+            values[f"{section}.{name}"] = value
+    return values
+
+
+def _comparable_settings(values: Mapping[str, Any]) -> dict[str, str]:
+    """Return as text the values that are set and can change a run's result, leaving out the split's seed."""
+    settings = {}
+    for flag, value in values.items():
+        if value is None or flag in INCIDENTAL or flag == _SPLIT_SEED:
+            continue
+        settings[flag] = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return settings
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """`settings` has the config by flag, as text. `source` is a hash of the data."""
+    """A finished run, or the results of one `test`, as read from its folder.
+
+    Attributes:
+        settings: The config's values as text, by flag. The seeds are not among them.
+        metrics: The content of metrics.json.
+        resources: The content of resources.json: time by phase, peak memory and the use of the LLM.
+        seeds: The training's seed and the split's.
+        source: A hash of the run's data, or "" if there is none on record.
+    """
 
     folder: Path
     settings: dict[str, str]
@@ -105,94 +144,117 @@ class Run:
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
-        run = RunFolder(folder)
         try:
-            config = yaml.safe_load(run.config.read_bytes()) if run.config.is_file() else _config_of_test(run)
-            flags = {
-                f"{part}.{name}": value
-                for part in ("data", "model")
-                for name, value in config[part]["init_args"].items()
-            }
-            flags |= {f"trainer.{name}": value for name, value in config["trainer"].items()}
-            settings = {
-                name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-                for name, value in flags.items()
-                if name not in {*INCIDENTAL, "data.split_seed"} and value is not None
-            }
-            metrics = {name: float(value) for name, value in read_json(run.metrics).items()}
-            resources = read_json(run.resources)
-            resources["phases"] = dict(resources["phases"])
-            seed, split_seed, source = (
-                config["seed_everything"],
-                flags["data.split_seed"],
-                run.source,
-            )
-            seeds = (seed, seed if split_seed is None else split_seed)
-            return cls(
-                folder, settings, metrics, resources, seeds, read_json(source)["hash"] if source.is_file() else ""
-            )
+            return cls._read(folder)
         except (OSError, ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError) as error:
             raise TextpareError(f"The run {folder} is damaged, or is not textpare's ({first_line(error)}).") from error
+
+    @classmethod
+    def _read(cls, folder: Path) -> "Run":
+        files = RunFolder(folder)
+        config = yaml.safe_load(files.config.read_bytes()) if files.config.is_file() else _config_of_test(files)
+        values = _values_by_flag(config)
+        settings = _comparable_settings(values)
+        metrics = {name: float(value) for name, value in read_json(files.metrics).items()}
+        resources = read_json(files.resources)
+        resources["phases"] = dict(resources["phases"])  # so that a file without them is refused here
+        seed = config["seed_everything"]
+        split_seed = seed if values[_SPLIT_SEED] is None else values[_SPLIT_SEED]
+        source = read_json(files.source)["hash"] if files.source.is_file() else ""
+        return cls(folder, settings, metrics, resources, (seed, split_seed), source)
 
     @property
     def in_context(self) -> bool:
         return "data.llm" in self.settings
 
     @property
+    def generates_text(self) -> bool:
+        """Whether the model writes texts. Only such a run has a `data.metric`, by which it picks among candidates."""
+        return "data.metric" in self.settings
+
+    @property
     def on_gpu(self) -> bool:
         return "peak_gpu_reserved_mb" in self.resources
 
     @property
-    def shipped(self) -> str:
-        """The method that `icl` chose."""
-        return next(
-            (key.split("/")[1] for key, value in self.metrics.items() if key.endswith("/shipped") and value), ""
-        )
+    def chosen_method(self) -> str:
+        """The method that the `icl` preset chose on its held-out rows, or "" for any other run."""
+        for key, value in self.metrics.items():
+            if key.endswith("/shipped") and value:
+                return key.split("/")[1]
+        return ""
 
     @property
     def split(self) -> str:
+        """The prefix of the run's scores: "test" if it has test rows, and else "val"."""
         return "test" if "test/rows" in self.metrics else "val"
 
     @property
     def metric(self) -> str:
-        if "data.metric" in self.settings:
+        """The name of the metric by which the run is compared with others."""
+        if self.generates_text:
             return self.settings["data.metric"]
-        regression = any(f"{split}/mse" in self.metrics for split in ("test", "val"))
-        return "mse" if regression else "accuracy" if self.in_context else "macro_f1"
+        if "test/mse" in self.metrics or "val/mse" in self.metrics:
+            return "mse"
+        return "accuracy" if self.in_context else "macro_f1"
 
     @cached_property
     def seconds(self) -> dict[str, float]:
-        """By phase. Annotations that came from the cache count with the time that they once took."""
+        """The seconds spent in each phase. Annotations from the cache count with the time that they first took."""
         seconds = {name: float(phase["seconds"]) for name, phase in self.resources["phases"].items()}
-        return seconds | {"extraction": seconds.get("extraction", 0) + self.metrics.get("data/cached_extraction_s", 0)}
+        seconds["extraction"] = seconds.get("extraction", 0) + self.metrics.get("data/cached_extraction_s", 0)
+        return seconds
 
     @cached_property
     def figures(self) -> dict[str, float]:
-        """What runs are compared by. A figure that the run does not have is left out."""
-        baseline = "first" if "data.metric" in self.settings else "no_llm" if self.in_context else "linear"
-        steps = [step for row in self.rows for step in row["trace"]] if self.in_context else []
-        tokens = sum(step["prompt_tokens"] + step["completion_tokens"] for step in steps)
-        asks = self.in_context and self.rows and RunFolder(self.folder).predictions.is_file()
-        size = self.metrics.get("data/bytes" if self.settings.get("data.recipe") == "full" else "data/pared_bytes")
+        """The scores and costs by which runs are compared. A figure that the run does not have is left out."""
         figures = {
             "score": self.metrics.get(f"{self.split}/{self.metric}"),
-            "baseline": self.metrics.get(f"baseline/{baseline}/{self.metric}"),
-            "network": self.metrics.get(f"baseline/network/{self.metric}") if "blend/teacher" in self.metrics else None,
+            "baseline": self._baseline_score(),
+            "network": self._network_score(),
             "memory_mb": self.resources.get("peak_gpu_reserved_mb") or self.resources.get("peak_rss_mb"),
             "training_s": self.seconds.get("training"),
             "inference_s": self.seconds.get("test"),
             "total_s": sum(self.seconds.values()),
-            "data_mb": size and size / 2**20,
-            "calls_per_row": sum(len(step["replies"]) for step in steps) / len(self.rows) if asks else None,
-            "tokens_per_row": tokens / len(self.rows) if asks else None,
+            "data_mb": self._data_mb(),
+            **self._llm_costs(),
         }
         return {name: value for name, value in figures.items() if value is not None}
 
+    def _baseline_score(self) -> float | None:
+        if self.generates_text:
+            baseline = "first"  # the LLM's first candidate
+        elif self.in_context:
+            baseline = "no_llm"
+        else:
+            baseline = "linear"  # the TF-IDF baseline
+        return self.metrics.get(f"baseline/{baseline}/{self.metric}")
+
+    def _network_score(self) -> float | None:
+        """Return the score of the network alone, if the model blends it with the linear model."""
+        if "blend/teacher" not in self.metrics:
+            return None
+        return self.metrics.get(f"baseline/network/{self.metric}")
+
+    def _data_mb(self) -> float | None:
+        """Return the size of the texts as the network reads them: minimized, unless the recipe is `full`."""
+        key = "data/bytes" if self.settings.get("data.recipe") == "full" else "data/pared_bytes"
+        return self.metrics[key] / 2**20 if key in self.metrics else None
+
+    def _llm_costs(self) -> dict[str, float]:
+        """Return the mean LLM calls and tokens over all test rows, counting those that the LLM was not asked about."""
+        if not self.in_context or not self.rows or not RunFolder(self.folder).predictions.is_file():
+            return {}
+        steps = [step for row in self.rows for step in row["trace"]]
+        calls = sum(len(step["replies"]) for step in steps)
+        tokens = sum(step["prompt_tokens"] + step["completion_tokens"] for step in steps)
+        return {"calls_per_row": calls / len(self.rows), "tokens_per_row": tokens / len(self.rows)}
+
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
-        """The test rows, or else the held-out ones, with their answers."""
-        run = RunFolder(self.folder)
-        path = run.predictions if run.predictions.is_file() else run.held_out
+        """The test rows, or else the held-out rows, each with the model's answer."""
+        files = RunFolder(self.folder)
+        path = files.predictions if files.predictions.is_file() else files.held_out
         if not path.is_file():
             return []
         try:
@@ -202,15 +264,15 @@ class Run:
             raise TextpareError(f"{path} is damaged ({first_line(error)}).") from error
 
     def memory_over_time(self) -> list[tuple[float, float]]:
-        """Seconds and MiB, of the GPU if there was one, from the last process that worked on the run."""
-        logs = sorted(RunFolder(self.folder).logs.glob("version_*/metrics.csv"), key=lambda log: (len(str(log)), log))
-        key = "memory/gpu_reserved_mb" if self.on_gpu else "memory/rss_mb"
+        """Return (seconds, MiB) pairs from the last process that worked on the run: the GPU's memory, if it had one."""
+        logs = list(RunFolder(self.folder).logs.glob("version_*/metrics.csv"))
         if not logs:
             return []
-        with logs[-1].open(encoding="utf-8", errors="replace", newline="") as file:
-            rows = csv.DictReader(file)
+        last_log = max(logs, key=lambda log: (len(str(log)), log))  # by length first: version_10 follows version_9
+        key = "memory/gpu_reserved_mb" if self.on_gpu else "memory/rss_mb"
+        with last_log.open(encoding="utf-8", errors="replace", newline="") as file:
             return [
                 (float(row["time/elapsed_s"]), float(row[key]))
-                for row in rows
+                for row in csv.DictReader(file)
                 if row.get("time/elapsed_s") and row.get(key)
             ]

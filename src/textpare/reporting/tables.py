@@ -1,4 +1,4 @@
-"""A table for the terminal and the page."""
+"""A table that can be printed in the terminal or shown on the report page."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,21 +9,32 @@ from textpare.text.cleaning import one_line
 
 @dataclass(frozen=True)
 class Table:
+    """Column titles and rows of values. A float is shown with four decimals, and None as an empty cell."""
+
     titles: Sequence[str]
     rows: Sequence[Sequence[Any]]
 
     @property
     def cells(self) -> list[list[str]]:
-        """The titles and the rows as text, without the columns that are empty."""
-        rows = [[_text(cell) for cell in row] for row in self.rows]
-        used = [place for place in range(len(self.titles)) if any(row[place] for row in rows)]
-        return [[row[place] for place in used] for row in [list(self.titles), *rows]]
+        """Return the titles and then the rows as text, without the columns that are empty in every row."""
+        rows = [[_cell_text(cell) for cell in row] for row in self.rows]
+        used_columns = [column for column in range(len(self.titles)) if any(row[column] for row in rows)]
+        return [[row[column] for column in used_columns] for row in [list(self.titles), *rows]]
 
     def as_text(self) -> str:
+        """Return the table as lines of left-aligned columns."""
         cells = self.cells
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+        lines = []
+        for row in cells:
+            padded = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+            lines.append("  ".join(padded).rstrip())
+        return "\n".join(lines)
 
 
-def _text(cell: Any) -> str:
-    return "" if cell is None else f"{cell:.4f}" if isinstance(cell, float) else one_line(str(cell))
+def _cell_text(cell: Any) -> str:
+    if cell is None:
+        return ""
+    if isinstance(cell, float):
+        return f"{cell:.4f}"
+    return one_line(str(cell))

@@ -18,7 +18,7 @@ _PACKAGE = Path(__file__).parents[1]
 _CODE = (
     *("*.py", "commands/__init__.py", "commands/main.py", "commands/flags.py", "commands/streams.py"),
     *("commands/predict.py", "commands/serve.py", "networks/__init__.py", "networks/device.py"),
-    *(f"reporting/{name}.py" for name in ("__init__", "summary", "runs", "tables")),
+    *(f"reporting/{name}.py" for name in ("__init__", "summary", "runs", "tables", "intervals")),
     *(f"{layer}/**/*.py" for layer in ("serving", "classifier", "context", "linear", "tasks", "runs", "data", "text")),
 )
 _NEEDED = (
