@@ -20,13 +20,27 @@ def run(arguments: list[str]) -> None:
     if flags.preset is None:
         require(flags.output is None, "Name the preset to copy: textpare config PRESET --output F.")
         for name, file in presets().items():
-            print(f"{name:<30}{file.read_text(encoding='utf-8').splitlines()[1].removeprefix('# ')}")
+            print(f"{name:<30}{_description(file)}")
         return
+
     text = find_config(flags.preset).read_text(encoding="utf-8")
     if flags.output is None:
         print(text, end="")
         return
     require(not Path(flags.output).exists(), f"{flags.output} is already there. Name another file.")
     write_text(Path(flags.output), text)
-    usage = "wandb sweep" if flags.preset == "sweep" else "textpare compare --grid" if "\ngrid:" in text else ""
-    print(f"Copied. Edit it, then: {usage or 'textpare fit --config'} {flags.output}")
+    print(f"Copied. Edit it, then: {_command_for(flags.preset, text)} {flags.output}")
+
+
+def _description(preset: Path) -> str:
+    """Return the comment on a preset's second line. Its first line has the command that runs it."""
+    return preset.read_text(encoding="utf-8").splitlines()[1].removeprefix("# ")
+
+
+def _command_for(preset: str, text: str) -> str:
+    """Return the command that takes a copy of this preset, up to the file's name."""
+    if preset == "sweep":
+        return "wandb sweep"
+    if "\ngrid:" in text:
+        return "textpare compare --grid"
+    return "textpare fit --config"

@@ -7,23 +7,26 @@ from typing import Any, NoReturn
 from textpare.data.formats.columns import ColumnChoice
 from textpare.errors import TextpareError, require
 
+# The parts that a saved model names but does not hold, and that may have moved since it was fitted.
 LOCATIONS = {
     "llm": "where the model's LLM is, if not under its saved name",
     "embedder": "where the model's embedder is, if not under its saved name",
     "base_url": "the LLM's server, if not at its saved address",
     "spacy_pipeline": "where the model's spaCy pipeline is, if not under its saved name",
 }
-_ANSWERING = {
+_ANSWER_SWITCHES = {
     "out_of_scope": "leave a row unanswered if it is unlike all training rows",
-    "explain": "add explanation: the words for and against the answer",
-    "show_stage": "add stage: linear, network or llm",
-    "show_text": "add pared_text: what the network or the LLM read",
-    "probabilities": "add probabilities: a JSON object by label",
-    "trace": "add trace: the LLM's questions, replies and tokens",
+    "explain": "add the column explanation: the words for and against the answer",
+    "show_stage": "add the column stage: which model answered (linear, network or llm)",
+    "show_text": "add the column pared_text: the minimized text, as the network or the LLM read it",
+    "probabilities": "add the column probabilities: a JSON object with each label's probability",
+    "trace": "add the column trace: the LLM's questions, replies and tokens",
 }
 
 
 class Parser(argparse.ArgumentParser):
+    """A verb's parser. It raises a TextpareError for a wrong flag, and has a method for each group of shared flags."""
+
     def __init__(self, verb: str, description: str | None, **options: Any) -> None:
         super().__init__(f"textpare {verb}", description=description, allow_abbrev=False, **options)
 
@@ -31,12 +34,12 @@ class Parser(argparse.ArgumentParser):
         raise TextpareError(f"{message}. See `{self.prog} --help`.")
 
     def add_data_flag(self, name: str, description: str, **options: Any) -> None:
-        """A flag that `fit` spells with `data.` takes that spelling here too."""
+        """Add `--NAME`, which can also be spelled `--data.NAME`, as in `fit`."""
         options.setdefault("metavar", "X")
         self.add_argument(f"--{name}", f"--data.{name}", help=description, **options)
 
     def add_switch(self, name: str, description: str) -> None:
-        """On, unless it is given as false, the way that `fit`'s flags are."""
+        """Add a flag that is true by default and takes true or false as its value, as `fit`'s flags do."""
         self.add_data_flag(name, description, type=_boolean, default=True, metavar="true|false")
 
     def add_model(self) -> None:
@@ -45,12 +48,12 @@ class Parser(argparse.ArgumentParser):
         )
 
     def add_answering(self) -> None:
-        """How to answer, and which columns to add."""
+        """Add the flags that say how to answer, and which columns to add."""
         self.add_argument(
             "--min_confidence", type=float, default=0.0, metavar="P", help="abstain below this confidence"
         )
         self.add_switch("cascade", "false sends every row to the network or the LLM, and not only the unsure ones")
-        for name, description in _ANSWERING.items():
+        for name, description in _ANSWER_SWITCHES.items():
             self.add_argument(f"--{name}", action="store_true", help=description)
 
     def add_columns(self, *, labelled: bool) -> None:
@@ -61,16 +64,19 @@ class Parser(argparse.ArgumentParser):
             self.add_data_flag("label_column", "the label's column")
 
     def add_files(self, source: str = "a table, a .txt of lines, or a folder of .txt or images") -> None:
+        """Add --input, whose help is `source`, and --output, with the flags that go with them."""
         self.add_argument("--input", required=True, metavar="F", help=source)
         self.add_reading()
         self.add_argument("--output", required=True, metavar="F", help=".csv, .tsv, .jsonl, .json, .parquet or .xlsx")
         self.add_argument("--overwrite", action="store_true", help="replace the output if it is there")
 
     def add_reading(self) -> None:
-        self.add_data_flag("encoding", "the input's, such as cp1250; default: detected", metavar="E")
+        """Add the flags that say how to read the input file."""
+        self.add_data_flag("encoding", "the input's encoding, such as cp1250; default: detected", metavar="E")
         self.add_switch("header", "false if the first row is data; the columns are then named 1, 2 and so on")
 
     def add_locations(self) -> None:
+        """Add the flags for opening a saved model: where its outside parts are, its device, and a cap on LLM calls."""
         for name, description in LOCATIONS.items():
             self.add_data_flag(name, description)
         self.add_data_flag("retriever", "your own retriever's class, if the model was fitted with it elsewhere")
@@ -87,18 +93,21 @@ def _boolean(word: str) -> bool:
 
 
 def locations(flags: argparse.Namespace) -> dict[str, Any]:
+    """Return the values of the flags that `Parser.add_locations` adds, by name."""
     return {name: getattr(flags, name) for name in [*LOCATIONS, "retriever", "max_calls", "accelerator"]}
 
 
 def column_choice(flags: argparse.Namespace) -> ColumnChoice:
-    named = {role: getattr(flags, f"{role}_column", None) for role in ("text", "pair", "label", "image", "group")}
-    return ColumnChoice(**named, flag="--", encoding=flags.encoding, header=flags.header)
+    """Return the columns that the flags name, and how to read the file. A verb need not have every column's flag."""
+    columns = {role: getattr(flags, f"{role}_column", None) for role in ("text", "pair", "label", "image", "group")}
+    return ColumnChoice(**columns, flag="--", encoding=flags.encoding, header=flags.header)
 
 
 def study_parser(verb: str, description: str | None) -> Parser:
+    """Return a parser with the flags that `search` and `compare` share."""
     parser = Parser(verb, description, epilog="Every other flag is one of `fit`'s, such as --data.train F.")
     parser.add_argument("-c", "--config", action="append", default=[], metavar="FILE|PRESET", help="as in `fit`")
-    parser.add_argument("--run", metavar="DIR", help=f"the folder; default: runs/<data's name>-{verb}")
+    parser.add_argument("--run", metavar="DIR", help=f"the folder for the trials; default: runs/<data's name>-{verb}")
     parser.add_argument("--workers", type=int, metavar="N", help="trials at a time; default: one on each GPU, or 1")
     return parser
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 
-from textpare.commands.streams import Forgiving
+from textpare.commands.streams import ForgivingStream
 from textpare.errors import CapReached, TextpareError, missing_libraries, os_errors, suggestion
 from textpare.notices import quiet_libraries, showing
 from textpare.version import __version__
@@ -23,61 +23,88 @@ _ALL_VERBS = {
     "test": "score a run on its test rows, or on another labelled file",
     "predict": "add predictions to a file of raw texts",
     "audit": "find wrong labels in a file",
-    "minimize": "minimize a file's texts, and report the size saved",
+    "minimize": "shorten a file's texts to the words that matter, and report the size saved",
     "export": "write a classifier as ONNX, or as a bundle that runs by itself",
     "serve": "answer HTTP requests with a model",
-    "search": "find the best recipe, and leave it as a run folder",
-    "compare": "fit a grid of settings and seeds",
-    "report": "turn runs into a table, a CSV file and a page",
-    "corpus": "build a labelled set from article URLs or saved pages",
+    "search": "find the best recipe for shortening your texts, and save its run",
+    "compare": "fit every combination of some settings and seeds, and tabulate the scores",
+    "report": "turn runs into a table, a CSV file and an HTML page",
+    "corpus": "build a labelled dataset from article URLs or saved pages",
     "config": "list the presets, or copy one out to edit",
 }
-# A bundle has the code of only two.
+# The verbs whose code is there. A bundle has only `predict` and `serve`.
 VERBS = {verb: summary for verb, summary in _ALL_VERBS.items() if find_spec(f"textpare.commands.{verb}")}
-_HELP = "\n".join(
-    [
-        "usage: textpare VERB [flags]\n\nMake text tasks cheaper by making them smaller.\n",
-        *(f"  {verb:<10}{summary}" for verb, summary in VERBS.items()),
-        "\n`textpare VERB --help` lists a verb's flags."
-        + " To start: textpare fit --config quickstart" * ("fit" in VERBS),
-    ]
-)
+
+_EXIT_USER_ERROR = 2
+_EXIT_CAP_REACHED = 3
+_EXIT_INTERRUPTED = 130  # the shell's status for SIGINT
+# Far above Python's own, with which importing torch and similar libraries spends much of its time collecting garbage.
+_GC_THRESHOLDS = (100_000, 20, 20)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command line, and return its exit status."""
+    """Run a command line, and return its exit status.
+
+    Without `arguments` it reads `sys.argv`, and also sets up the process's streams, signals and garbage collector.
+    """
+    owns_process = arguments is None
     if arguments is None:
-        sys.stdout, sys.stderr = Forgiving(sys.stdout), Forgiving(sys.stderr)
-    verb, *flags = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    if verb in ("-h", "--help", "--version"):
-        print(f"textpare {__version__}" if verb == "--version" else _HELP)
+        arguments = sys.argv[1:]
+        sys.stdout = ForgivingStream(sys.stdout)
+        sys.stderr = ForgivingStream(sys.stderr)
+    verb, *flags = arguments or ["--help"]
+    if verb == "--version":
+        print(f"textpare {__version__}")
         return 0
+    if verb in ("-h", "--help"):
+        print(_help_text())
+        return 0
+
     quiet_libraries()
-    if arguments is None:  # the process is ours. Importing torch and its kin spends much of its time collecting.
-        gc.set_threshold(100_000, 20, 20)
-        atexit.register(gc.freeze)
+    if owns_process:
+        gc.set_threshold(*_GC_THRESHOLDS)
+        atexit.register(gc.freeze)  # so that Python does not collect garbage on its way out
         signal.signal(signal.SIGTERM, _interrupt)
     try:
-        if verb not in VERBS:
-            raise TextpareError(f"There is no verb {verb!r}.{suggestion(verb, VERBS)} The verbs: {', '.join(VERBS)}.")
-        with showing(logging.INFO), os_errors(), missing_libraries(), warnings.catch_warnings():
-            if not sys.warnoptions:
-                warnings.simplefilter("ignore", FutureWarning)  # between our libraries, and nothing a user can act on
-            import_module(f"textpare.commands.{verb}").run(flags)
+        _run_verb(verb, flags)
     except CapReached as stop:
         print(stop, file=sys.stderr)
-        return 3
+        return _EXIT_CAP_REACHED
     except TextpareError as error:
         print(f"error: {error}", file=sys.stderr)
-        return 2
+        return _EXIT_USER_ERROR
     except KeyboardInterrupt:
         print("\nInterrupted. Repeat the same command to resume.", file=sys.stderr)
-        return 130
+        return _EXIT_INTERRUPTED
     return 0
 
 
+def _help_text() -> str:
+    lines = [
+        "usage: textpare VERB [flags]",
+        "",
+        "Train and run text classifiers with little compute and few labels.",
+        "",
+    ]
+    lines += [f"  {verb:<10}{summary}" for verb, summary in VERBS.items()]
+    closing = "`textpare VERB --help` lists a verb's flags."
+    if "fit" in VERBS:
+        closing += " To start: textpare fit --config quickstart"
+    return "\n".join([*lines, "", closing])
+
+
+def _run_verb(verb: str, flags: list[str]) -> None:
+    if verb not in VERBS:
+        raise TextpareError(f"There is no verb {verb!r}.{suggestion(verb, VERBS)} The verbs: {', '.join(VERBS)}.")
+    with showing(logging.INFO), os_errors(), missing_libraries(), warnings.catch_warnings():
+        if not sys.warnoptions:
+            warnings.simplefilter("ignore", FutureWarning)  # between our libraries, and nothing a user can act on
+        import_module(f"textpare.commands.{verb}").run(flags)
+
+
 def _interrupt(*_: object) -> None:
-    raise KeyboardInterrupt  # so that what is half written is cleared away
+    """Treat SIGTERM as Ctrl-C, so that half-written files are cleared away."""
+    raise KeyboardInterrupt
 
 
 if __name__ == "__main__":  # how a study starts its trials

@@ -1,6 +1,9 @@
 """Turn runs into a table, a CSV file and one self-contained HTML page."""
 
+from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from textpare.commands.flags import Parser
 from textpare.data.formats.writer import check_output, open_writer
@@ -14,9 +17,11 @@ from textpare.storage import write_text
 def parser() -> Parser:
     parser = Parser("report", __doc__)
     parser.add_argument("folders", nargs="*", metavar="DIR", help="run folders, or folders of them")
-    parser.add_argument("--output", metavar="F", help="F.html writes the page and F.csv; F.csv, the table alone")
+    parser.add_argument(
+        "--output", metavar="F", help="NAME.html writes the page and NAME.csv; NAME.csv writes only the table"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace the outputs if they are there")
-    parser.add_argument("--no_texts", action="store_true", help="leave the sample documents out of the page")
+    parser.add_argument("--no_texts", action="store_true", help="quote none of the rows' texts on the page")
     parser.add_argument("--dashboard", metavar="ENTITY/PROJECT", help="save textpare's dashboard to this W&B project")
     return parser
 
@@ -29,29 +34,56 @@ def run(arguments: list[str]) -> None:
         require(not flags.folders and not flags.output, "--dashboard takes no folders and no --output.")
         print(f"Saved the dashboard: {save_dashboard(flags.dashboard)}")
         return
+
     require(flags.folders, "Name the runs, as in: textpare report runs --output report.html")
-    table = page = Path(flags.output).expanduser() if flags.output else None
-    if page and page.suffix.lower() in (".html", ".htm"):
-        table = page.with_suffix(".csv")
-        require(flags.overwrite or not page.exists(), f"{page} is already there. Name another, or pass --overwrite.")
-    runs = [Run.read(folder) for folder in find_runs([Path(folder).expanduser() for folder in flags.folders])]
-    if table:
-        sources = [run.settings.get(f"data.{split}", "") for run in runs for split in ("train", "validation", "test")]
-        check_output(
-            table,
-            [*filter(None, sources), *(file for run in runs for file in RunFolder(run.folder).files)],
-            overwrite=flags.overwrite,
-        )
+    page_file, table_file = _output_files(flags)
+    folders = [Path(folder).expanduser() for folder in flags.folders]
+    runs = [Run.read(folder) for folder in find_runs(folders)]
+    if table_file:
+        check_output(table_file, _files_of(runs), overwrite=flags.overwrite)
     comparison = Comparison(runs)
     print(comparison.table().as_text())
-    if table:
-        records = comparison.records()
-        types = {name: next(type(one[name]) for one in records if one[name] is not None) for name in records[0]}
-        with open_writer(table, types) as write:
-            write(records)
-    if page and page != table:
-        from textpare.reporting.page import render
+    if table_file is None:
+        return
 
-        write_text(page, render(comparison, texts=not flags.no_texts))
-    if table:
-        print(f"Wrote {' and '.join(map(str, dict.fromkeys((page, table))))}.")
+    _write_records(table_file, comparison.records())
+    if page_file is None:
+        print(f"Wrote {table_file}.")
+        return
+
+    from textpare.reporting.page import render
+
+    write_text(page_file, render(comparison, show_texts=not flags.no_texts))
+    print(f"Wrote {page_file} and {table_file}.")
+
+
+def _output_files(flags: Namespace) -> tuple[Path | None, Path | None]:
+    """Return the page's file and the table's file, with None for one that --output does not ask for."""
+    if not flags.output:
+        return None, None
+    output = Path(flags.output).expanduser()
+    if output.suffix.lower() not in (".html", ".htm"):
+        return None, output
+    require(flags.overwrite or not output.exists(), f"{output} is already there. Name another, or pass --overwrite.")
+    return output, output.with_suffix(".csv")
+
+
+def _files_of(runs: Sequence[Run]) -> list[str | Path]:
+    """Return the runs' data files and then their own files, none of which the output may replace."""
+    data_files: list[str | Path] = []
+    run_files: list[str | Path] = []
+    for run in runs:
+        for flag in ("data.train", "data.validation", "data.test"):
+            if run.settings.get(flag):
+                data_files.append(run.settings[flag])
+        run_files += RunFolder(run.folder).files
+    return data_files + run_files
+
+
+def _write_records(path: Path, records: list[dict[str, Any]]) -> None:
+    column_types = {}
+    for column in records[0]:
+        first_value = next(record[column] for record in records if record[column] is not None)
+        column_types[column] = type(first_value)
+    with open_writer(path, column_types) as write:
+        write(records)

@@ -1,4 +1,4 @@
-"""Find the best recipe on the validation rows, and leave it as an ordinary run folder."""
+"""Find the recipe for minimizing your texts that scores best on the validation rows, and save its run."""
 
 import time
 
@@ -15,8 +15,8 @@ def parser() -> Parser:
         "--strategy",
         choices=["halving", "paper", "exhaustive"],
         default="halving",
-        help="halving (default): rank by a cheap proxy, then successive halving; paper: grow one recipe step by step; "
-        "exhaustive: fine-tune them all",
+        help="halving (default): rank the recipes by a quick linear model, then fine-tune the best and stop those that "
+        "fall behind; paper: grow one recipe step by step; exhaustive: fine-tune them all",
     )
     parser.add_argument(
         "--recipes", metavar="A,B", help=f"recipes, or the lists {' and '.join(LISTS)}; default: both lists"
@@ -25,7 +25,7 @@ def parser() -> Parser:
         "--max_trials",
         type=int,
         metavar="N",
-        help=f"the most fine-tunes, {', '.join(ALWAYS)} among them; default: 7 for halving, 35 for paper",
+        help=f"the most recipes to fine-tune, {', '.join(ALWAYS)} among them; default: 7 for halving, 35 for paper",
     )
     return parser
 
@@ -42,10 +42,11 @@ def run(arguments: list[str]) -> None:
     require(not flags.recipes or flags.strategy != "paper", "--strategy paper makes its own recipes: drop --recipes.")
     shared = SharedSettings(flags.config, overrides)
     recipes = parse_recipes(flags.recipes or ",".join(LISTS))
-    # The proxy cannot speak for `full`, which has a budget of its own.
-    named = parse_recipes(shared.settings.get("data.recipe", ALWAYS[0])) + ["full"] * ("full" in recipes)
+    always_tried = [*ALWAYS, *parse_recipes(shared.settings.get("data.recipe", ALWAYS[0]))]
+    if "full" in recipes:  # the proxy cannot rank it, since it has a token budget of its own
+        always_tried.append("full")
 
     from textpare.training.search import Search
 
     deadline = None if flags.minutes is None else start + 60 * flags.minutes
-    Search(shared, flags, deadline).run(list(dict.fromkeys([*ALWAYS, *named])), recipes)
+    Search(shared, flags, deadline).run(list(dict.fromkeys(always_tried)), recipes)

@@ -7,14 +7,15 @@ from textpare.errors import require
 from textpare.serving.http.settings import Settings
 
 _LIMITS = {
-    "max_bytes": "in a request's body",
-    "max_texts": "in a request",
-    "max_waiting": "requests that may wait for a worker; further ones get 503",
+    "max_bytes": "the most bytes in a request's body",
+    "max_texts": "the most texts in a request",
+    "max_waiting": "the most requests that wait for a worker; further ones get status 503",
 }
+_MAX_PORT = 65535
 
 
 def parser() -> Parser:
-    parser = Parser("serve", __doc__, epilog="The options from `predict` are defaults, which a request can change.")
+    parser = Parser("serve", __doc__, epilog="The flags shared with `predict` are defaults that a request can change.")
     parser.add_model()
     parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s, for this machine alone")
     parser.add_argument("--port", type=int, default=8000, help="default: %(default)s; 0 takes a free one")
@@ -35,7 +36,7 @@ def run(arguments: list[str]) -> None:
     flags = parser().parse_args(arguments)
     for name in ("workers", *_LIMITS):
         require(getattr(flags, name) > 0, f"--{name} must be 1 or more.")
-    require(0 <= flags.port < 2**16, "--port must be from 0 to 65535.")
+    require(0 <= flags.port <= _MAX_PORT, f"--port must be from 0 to {_MAX_PORT}.")
     require(
         flags.workers == 1 or flags.max_calls is None, "--max_calls counts one process's calls: leave out --workers."
     )
@@ -46,8 +47,8 @@ def run(arguments: list[str]) -> None:
     def announce(url: str) -> None:
         print(f"Serving {flags.run} at {url}. POST to /predict; /docs describes it.", flush=True)
 
-    defaults, limits = ({name: getattr(flags, name) for name in names} for names in (FLAGS, _LIMITS))
+    request_defaults = {name: getattr(flags, name) for name in FLAGS}
+    limits = {name: getattr(flags, name) for name in _LIMITS}
+    settings = Settings(flags.run, request_defaults, locations(flags), **limits)
     with suppress(KeyboardInterrupt):  # which is how a server is meant to end
-        serve(
-            Settings(flags.run, defaults, locations(flags), **limits), flags.host, flags.port, flags.workers, announce
-        )
+        serve(settings, flags.host, flags.port, flags.workers, announce)

@@ -1,12 +1,12 @@
-"""Standard output and error for a command whose work is in its files."""
+"""Standard output and error that do not fail a command, whose real results are in its files."""
 
 import os
 from collections.abc import Callable
 from typing import Any
 
 
-class Forgiving:
-    """A reader that has gone, as `head` does, or a letter that the terminal lacks, is no reason to fail."""
+class ForgivingStream:
+    """A text stream that survives a closed pipe, as after `| head`, and escapes characters that the terminal lacks."""
 
     def __init__(self, stream: Any) -> None:
         self.stream = stream
@@ -14,17 +14,18 @@ class Forgiving:
             stream.reconfigure(errors="backslashreplace")
 
     def write(self, text: str) -> int:
-        self._try(lambda: self.stream.write(text))
+        self._ignoring_closed_pipe(lambda: self.stream.write(text))
         return len(text)
 
     def flush(self) -> None:
-        self._try(self.stream.flush)
+        self._ignoring_closed_pipe(self.stream.flush)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.stream, name)
 
-    def _try(self, action: Callable[[], object]) -> None:
+    def _ignoring_closed_pipe(self, action: Callable[[], object]) -> None:
         try:
             action()
         except BrokenPipeError:
+            # Send all later output to the null device, so that Python's own flush at exit does not fail either.
             os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
