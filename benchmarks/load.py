@@ -1,4 +1,4 @@
-"""Clients that keep a connection open and send one request after another, at as little cost to the CPU as can be."""
+"""Put load on a server: clients that keep a connection open and send request after request, with little CPU time."""
 
 import asyncio
 import json
@@ -8,36 +8,45 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
-Exchange = tuple[bytes, Callable[[int, bytes], bool]]  # a request, and whether a status and body are its right reply
+# A request, and a function that tells from a reply's status and body whether the reply is right.
+Exchange = tuple[bytes, Callable[[int, bytes], bool]]
+
+
+class Reply(NamedTuple):
+    seconds: float
+    status: int
+    is_right: bool
 
 
 def post(body: Any) -> bytes:
+    """Return the HTTP request that posts this body to /predict, as JSON unless it is bytes already."""
     content = body if isinstance(body, bytes) else json.dumps(body).encode()
     head = b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
     return head % len(content) + content
 
 
-async def client(
-    port: int, exchanges: Iterator[Exchange], seconds: float, pause: float = 0
-) -> list[tuple[float, int, bool]]:
-    """Each reply's latency and status, and whether it was right. A lost one raises."""
+async def client(port: int, exchanges: Iterator[Exchange], seconds: float, pause: float = 0) -> list[Reply]:
+    """Send requests for so many seconds, and return the replies. A reply that never comes raises an error."""
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
-    found, end = [], time.perf_counter() + seconds
-    while (start := time.perf_counter()) < end:
+    replies = []
+    deadline = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < deadline:
         request, is_right = next(exchanges)
         writer.write(request)
         async with asyncio.timeout(60):
             head = await reader.readuntil(b"\r\n\r\n")
-            body = await reader.readexactly(int(head.lower().split(b"content-length: ")[1].split(b"\r")[0]))
+            content_length = int(head.lower().split(b"content-length: ")[1].split(b"\r")[0])
+            body = await reader.readexactly(content_length)
             latency = time.perf_counter() - start
             await writer.drain()
-        found.append((latency, int(head[9:12]), is_right(int(head[9:12]), body)))
+        status = int(head[9:12])  # after "HTTP/1.1 "
+        replies.append(Reply(latency, status, is_right(status, body)))
         if pause:
             await asyncio.sleep(pause)
     writer.close()
-    return found
+    return replies
 
 
 def free_port() -> int:
@@ -47,7 +56,7 @@ def free_port() -> int:
 
 @contextmanager
 def running(command: Sequence[object], port: int | None = None, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
-    """A process meanwhile, once it listens on `port`."""
+    """Run a command during the block. With a `port`, the block starts once the process listens on it."""
     with subprocess.Popen(list(map(str, command)), stdout=sys.stderr, **options) as process:
         try:
             while port and process.poll() is None:

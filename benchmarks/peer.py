@@ -18,12 +18,13 @@ EPOCHS = 2
 Classify = Callable[[list[str]], Any]
 
 
-def trainer(tokens: int, like_ours: bool, texts: list[str], labels: list[str], folder: Path, backbone: str) -> None:
-    """The Trainer's defaults or, `like_ours`, our batch size, frozen weights and lack of dropout."""
+def fit_trainer(tokens: int, like_ours: bool, texts: list[str], labels: list[str], folder: Path, backbone: str) -> None:
+    """Fine-tune with the Trainer's defaults or, if `like_ours`, our batch size, frozen weights and lack of dropout."""
     import torch
     from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments
 
-    classes, tokenizer = sorted(set(labels)), AutoTokenizer.from_pretrained(backbone)
+    classes = sorted(set(labels))
+    tokenizer = AutoTokenizer.from_pretrained(backbone)
     dropout = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0} if like_ours else {}
     model = AutoModelForSequenceClassification.from_pretrained(backbone, id2label=dict(enumerate(classes)), **dropout)
     if like_ours:
@@ -40,20 +41,20 @@ def trainer(tokens: int, like_ours: bool, texts: list[str], labels: list[str], f
         save_strategy="epoch" if like_ours else "no",  # as we do
         report_to=[],
     )
-    fitting = Trainer(model, arguments, train_dataset=rows, processing_class=tokenizer)
-    seconds = fitting.train().metrics["train_runtime"]
-    fitting.save_model(str(folder))
+    trainer = Trainer(model, arguments, train_dataset=rows, processing_class=tokenizer)
+    seconds = trainer.train().metrics["train_runtime"]
+    trainer.save_model(str(folder))
     (folder / "resources.json").write_text(json.dumps({"phases": {"training": {"seconds": seconds}}}))
 
 
-def pipeline(tokens: int, folder: Path) -> Classify:
+def load_pipeline(tokens: int, folder: Path) -> Classify:
     import torch
     import transformers
 
     classify = transformers.pipeline(
         "text-classification", str(folder), batch_size=32 if torch.cuda.is_available() else 1
     )
-    return lambda texts: [found["label"] for found in classify(texts, truncation=True, max_length=tokens)]
+    return lambda texts: [answer["label"] for answer in classify(texts, truncation=True, max_length=tokens)]
 
 
 def fit_tfidf(texts: list[str], labels: list[str], folder: Path, _: str) -> None:
@@ -70,7 +71,7 @@ def load_tfidf(folder: Path) -> Classify:
 
 
 def _spaced(text: str) -> str:
-    """Its tutorial's preparation, with the line breaks that it refuses taken out."""
+    """Prepare a text as fastText's tutorial does, and take out the line breaks, which fastText refuses."""
     text = text.lower().replace("\n", " ")
     for mark in ".!?,'/()\"":
         text = text.replace(mark, f" {mark} ")
@@ -78,25 +79,29 @@ def _spaced(text: str) -> str:
 
 
 def fit_fasttext(texts: list[str], labels: list[str], folder: Path, _: str) -> None:
-    """Its five epochs at 0.1 learn nothing from so few rows; these are its tutorial's settings, with more epochs."""
+    """Fit with the tutorial's settings and more epochs: the default, five at a rate of 0.1, learns nothing here."""
     import fasttext
 
     lines = (f"__label__{label} {_spaced(text)}\n" for text, label in zip(texts, labels, strict=True))
     (folder / "train.txt").write_text("".join(lines), encoding="utf-8")
-    fasttext.train_supervised(str(folder / "train.txt"), lr=1.0, epoch=100, thread=2).save_model(
-        str(folder / "model.bin")
-    )
+    model = fasttext.train_supervised(str(folder / "train.txt"), lr=1.0, epoch=100, thread=2)
+    model.save_model(str(folder / "model.bin"))
 
 
 def load_fasttext(folder: Path) -> Classify:
     import fasttext
 
     model = fasttext.load_model(str(folder / "model.bin"))
-    return lambda texts: [label.removeprefix("__label__") for (label,) in model.predict(list(map(_spaced, texts)))[0]]
+
+    def classify(texts: list[str]) -> list[str]:
+        top_labels = model.predict([_spaced(text) for text in texts])[0]
+        return [label.removeprefix("__label__") for (label,) in top_labels]
+
+    return classify
 
 
 def fit_model2vec(texts: list[str], labels: list[str], folder: Path, backbone: str) -> None:
-    """Its classifier's defaults. Distilling the backbone is done once for all datasets, by `distill`."""
+    """Fit Model2Vec's classifier with its defaults. `distill` distils the backbone, once for all datasets."""
     from model2vec.train import StaticModelForClassification
 
     model = StaticModelForClassification.from_pretrained(path=backbone)
@@ -117,17 +122,17 @@ def distill(texts: list[str], labels: list[str], folder: Path, backbone: str) ->
 
 
 def load_textpare(folder: Path) -> Classify:
-    """Whichever version is on the path. A network that loads when it is first needed is loaded here."""
+    """Load a model with whichever textpare is on the path. Its network loads here, and not in the timed pass."""
     import textpare
 
     model = textpare.load(folder)
     if hasattr(model, "second"):
         model.predict(["a text"], cascade=False)
-    return lambda texts: [found.prediction for found in model.predict(texts)]
+    return lambda texts: [answer.prediction for answer in model.predict(texts)]
 
 
 def fit_setfit(steps: int, texts: list[str], labels: list[str], folder: Path, backbone: str) -> None:
-    """Its default trains on every pair of rows, which would take days here. With no steps it fits only its head."""
+    """Train SetFit for `steps`, or only its head if 0. Its default, every pair of rows, would take days here."""
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -135,11 +140,11 @@ def fit_setfit(steps: int, texts: list[str], labels: list[str], folder: Path, ba
     arguments = TrainingArguments(
         str(folder), max_steps=steps or -1, num_iterations=1, save_strategy="no", report_to="none"
     )
-    fitting = Trainer(model, arguments, Dataset.from_dict({"text": texts, "label": labels}))
+    trainer = Trainer(model, arguments, Dataset.from_dict({"text": texts, "label": labels}))
     if steps:
-        fitting.train()
+        trainer.train()
     else:
-        fitting.train_classifier(texts, labels)
+        trainer.train_classifier(texts, labels)
     model.save_pretrained(str(folder))
 
 
@@ -149,10 +154,11 @@ def load_setfit(folder: Path) -> Classify:
     return SetFitModel.from_pretrained(str(folder)).predict
 
 
+# Each peer's function that fits, and its function that loads.
 PEERS: dict[str, tuple[Any, Any]] = {
-    "stock_full": (partial(trainer, 512, False), partial(pipeline, 512)),
-    "stock_head": (partial(trainer, 64, False), partial(pipeline, 64)),
-    "stock_like_ours": (partial(trainer, 64, True), None),
+    "stock_full": (partial(fit_trainer, 512, False), partial(load_pipeline, 512)),
+    "stock_head": (partial(fit_trainer, 64, False), partial(load_pipeline, 64)),
+    "stock_like_ours": (partial(fit_trainer, 64, True), None),
     "tfidf": (fit_tfidf, load_tfidf),
     "fasttext": (fit_fasttext, load_fasttext),
     "model2vec": (fit_model2vec, load_model2vec),
@@ -165,8 +171,10 @@ PEERS: dict[str, tuple[Any, Any]] = {
 
 def main(peer: str, verb: str, source: str, target: str, backbone: str = "") -> None:
     with Path(source).open(encoding="utf-8") as file:
-        rows, folder = [json.loads(line) for line in file], Path(target)
-    texts, (fit, load) = [row["text"] for row in rows], PEERS[peer]
+        rows = [json.loads(line) for line in file]
+    texts = [row["text"] for row in rows]
+    folder = Path(target)
+    fit, load = PEERS[peer]
     if verb == "fit":
         folder.mkdir(parents=True, exist_ok=True)
         fit(texts, [row["label"] for row in rows], folder, backbone)
@@ -174,7 +182,8 @@ def main(peer: str, verb: str, source: str, target: str, backbone: str = "") -> 
         lines = (json.dumps({"prediction": str(label)}) + "\n" for label in load(folder)(texts))
         (folder / "answers.jsonl").write_text("".join(lines), encoding="utf-8")
     else:  # one pass in a loaded model that has seen none of these texts
-        (classify := load(folder))(["A first text, to finish the imports."])
+        classify = load(folder)
+        classify(["A first text, to finish the imports."])
         start = time.perf_counter()
         answers = classify(texts)
         print(json.dumps({"seconds": time.perf_counter() - start, "answers": list(map(str, answers))}))

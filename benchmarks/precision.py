@@ -1,4 +1,4 @@
-"""bf16 against fp32 on a CPU that computes in it: the speed, the answers, and whether a row's company changes them."""
+"""bf16 against fp32 on a CPU that computes in it: the speed, the answers, and whether batching a row changes them."""
 
 import os
 import time
@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -22,14 +22,20 @@ from textpare.networks.device import native_half
 from textpare.networks.embedder import Embedder
 from textpare.networks.pretrained import DEFAULT_BACKBONE
 
-Answers = Callable[[Sequence[str]], np.ndarray]
+Answers = Callable[[Sequence[str]], np.ndarray]  # from texts to their probabilities or vectors: (texts, width)
 TOPICS = ("world", "sports", "business", "technology")
-ROUNDS, ALONE = 3, 48
+ROUNDS = 3
+UNBATCHED_ROWS = 48  # how many rows are also answered one at a time
 
 
 def classifier(run: Path) -> Answers:
     model = textpare.load(run)
-    return lambda texts: np.array([list(one.probabilities.values()) for one in model.predict(texts, cascade=False)])
+
+    def answers(texts: Sequence[str]) -> np.ndarray:
+        predictions = model.predict(texts, cascade=False)
+        return np.array([list(prediction.probabilities.values()) for prediction in predictions])
+
+    return answers
 
 
 def embedder() -> Answers:
@@ -44,18 +50,28 @@ def llm(name: str) -> Answers:
         replies: dict[int, Reply] = {}
         question = f"Is it about {', '.join(TOPICS)}?\nAnswer:"
         model.answer([Request(f"Text: {text}\n", question, TOPICS) for text in texts], replies.__setitem__)
-        return softmax(np.array([replies[at].logprobs for at in range(len(texts))]), axis=1)
+        return softmax(np.array([replies[index].logprobs for index in range(len(texts))]), axis=1)
 
     return answers
 
 
-def measured(answers: Answers, texts: list[str]) -> tuple[float, np.ndarray, float]:
-    """Rows a second in the median round, the answers, and their largest gap from those to one row at a time."""
-    alone, seconds = np.vstack([answers([text]) for text in texts[:ALONE]]), []
+class Measurement(NamedTuple):
+    """The speed in the median round, the outputs, and their largest gap from the outputs for one row at a time."""
+
+    rows_per_second: float
+    outputs: np.ndarray
+    batching_gap: float
+
+
+def measured(answers: Answers, texts: list[str]) -> Measurement:
+    unbatched = np.vstack([answers([text]) for text in texts[:UNBATCHED_ROWS]])
+    seconds = []
     for _ in range(ROUNDS):
-        start, found = time.perf_counter(), answers(texts)
+        start = time.perf_counter()
+        outputs = answers(texts)
         seconds.append(time.perf_counter() - start)
-    return len(texts) / float(np.median(seconds)), found, float(np.abs(found[:ALONE] - alone).max())
+    batching_gap = float(np.abs(outputs[:UNBATCHED_ROWS] - unbatched).max())
+    return Measurement(len(texts) / float(np.median(seconds)), outputs, batching_gap)
 
 
 def compare(flags: Namespace) -> None:
@@ -69,14 +85,21 @@ def compare(flags: Namespace) -> None:
     }
     table_header("Model", "Rows", "fp32 rows/s", "bf16 rows/s", "Same answer", "Gap from fp32", "Gap from a row alone")
     for name in flags.only or cases:
-        make, rows = cases[name]
-        found: list[Any] = []
-        for exact in ("1", ""):
-            os.environ["TEXTPARE_FP32"] = exact
-            found.append(measured(make(), texts[:rows]))
-        (slow, wanted, _), (fast, given, alone) = found
-        same = "" if name == "embedder" else (wanted.argmax(axis=1) == given.argmax(axis=1)).sum()
-        table_row(name, rows, f"{slow:.1f}", f"{fast:.1f}", same, f"{np.abs(wanted - given).max():.2g}", f"{alone:.1g}")
+        load, rows = cases[name]
+        os.environ["TEXTPARE_FP32"] = "1"
+        fp32 = measured(load(), texts[:rows])
+        os.environ["TEXTPARE_FP32"] = ""
+        bf16 = measured(load(), texts[:rows])
+        same_answers = "" if name == "embedder" else (fp32.outputs.argmax(axis=1) == bf16.outputs.argmax(axis=1)).sum()
+        table_row(
+            name,
+            rows,
+            f"{fp32.rows_per_second:.1f}",
+            f"{bf16.rows_per_second:.1f}",
+            same_answers,
+            f"{np.abs(fp32.outputs - bf16.outputs).max():.2g}",
+            f"{bf16.batching_gap:.1g}",
+        )
 
 
 if __name__ == "__main__":

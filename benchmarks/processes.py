@@ -1,4 +1,4 @@
-"""Timing a command as its own process, so that its peak memory is its own."""
+"""Time a command in a process of its own, so that its peak memory is its own."""
 
 import os
 import subprocess
@@ -25,14 +25,20 @@ def measure(
     """Run `textpare`, or another program, with these arguments, optionally under a cap on its address space."""
     import resource
 
-    def cap() -> None:
+    def cap_address_space() -> None:
         if address_space:
             resource.setrlimit(resource.RLIMIT_AS, (address_space, address_space))
 
     start = time.perf_counter()
-    process = subprocess.Popen(list(map(str, [*program, *arguments])), stdout=sys.stderr, preexec_fn=cap)
-    _, status, used = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
+    command = [str(word) for word in [*program, *arguments]]
+    process = subprocess.Popen(command, stdout=sys.stderr, preexec_fn=cap_address_space)
+    _, wait_status, rusage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(wait_status)
     if check and process.returncode:
         raise SystemExit(process.returncode)
-    return Usage(process.returncode, time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+    return Usage(
+        status=process.returncode,
+        seconds=time.perf_counter() - start,
+        cpu_seconds=rusage.ru_utime + rusage.ru_stime,
+        peak_mib=rusage.ru_maxrss / 1024,  # Linux gives KiB
+    )

@@ -1,4 +1,4 @@
-"""Running fits for a benchmark, and reading what they left."""
+"""What the benchmarks share: their flags, running a fit and reading its results, and printing Markdown tables."""
 
 import argparse
 import json
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from textpare.commands.main import main
+from textpare.reporting.intervals import format_interval, format_metric
 from textpare.storage import read_json
 from textpare.tasks.classes import Classification
 from textpare.tasks.metrics import resample
@@ -31,21 +32,16 @@ def parse_flags(description: str | None, studies: Iterable[str]) -> argparse.Nam
 
 @dataclass(frozen=True)
 class Run:
+    """The folder of a finished run."""
+
     folder: Path
 
     @classmethod
     def fit(cls, folder: Path, config: str, *flags: str, **data: object) -> "Run":
-        """Keyword arguments are `--data.` flags."""
+        """Fit into `folder`, unless it has a finished run already. Keyword arguments become `--data.` flags."""
         if not (folder / "metrics.json").exists():
-            command(
-                "fit",
-                "--config",
-                config,
-                "--run",
-                folder,
-                *flags,
-                *(f"--data.{name}={value}" for name, value in data.items()),
-            )
+            data_flags = [f"--data.{name}={value}" for name, value in data.items()]
+            command("fit", "--config", config, "--run", folder, *flags, *data_flags)
         return cls(folder)
 
     @property
@@ -62,39 +58,49 @@ class Run:
             return [json.loads(line) for line in file]
 
     def column(self, name: str) -> list[Any]:
-        """A column of the test rows, or a baseline's answers."""
+        """Return a column of the test rows, or the answers of the baseline with this name."""
         return [row[name] if name in row else row["baselines"][name] for row in self.rows]
 
     def figure(self, key: str, sign: str = "") -> str:
-        return spread(*(self.metrics[key + end] for end in ("", "_low", "_high")), sign)
+        """Format a metric with its interval. `sign` is "+" for a difference."""
+        return format_metric(self.metrics, key, f"{sign}.3f")
 
     def per_row(self) -> tuple[float, float]:
-        """LLM calls and tokens for a test row."""
+        """Return the mean LLM calls and tokens for a test row."""
         steps = [step for trace in self.column("trace") for step in trace]
-        rows = self.metrics["test/rows"]
+        row_count = self.metrics["test/rows"]
+        calls = sum(len(step["replies"]) for step in steps)
         tokens = sum(step["prompt_tokens"] + step["completion_tokens"] for step in steps)
-        return sum(len(step["replies"]) for step in steps) / rows, tokens / rows
+        return calls / row_count, tokens / row_count
 
 
 def command(*arguments: object) -> None:
+    """Run a textpare command in this process, with its output on standard error. If it fails, so does the benchmark."""
     print("textpare", *arguments, file=sys.stderr)
     with redirect_stdout(sys.stderr):
-        if status := main([str(argument) for argument in arguments]):
-            raise SystemExit(status)
+        status = main([str(argument) for argument in arguments])
+    if status:
+        raise SystemExit(status)
 
 
 def spread(value: float, low: float, high: float, sign: str = "") -> str:
-    return f"{value:{sign}.3f} [{low:{sign}.3f}, {high:{sign}.3f}]"
+    return format_interval(value, low, high, f"{sign}.3f")
 
 
 def paired(metric: str, truth: Sequence[Any], first: Sequence[Any], second: Sequence[Any] | None = None) -> str:
-    """The metric of `first` or, with `second`, their difference on the same rows, with a 95% interval."""
+    """Format the metric of the answers `first`, or its difference from that of `second`, with a 95% interval."""
     task = Regression() if metric in ("mse", "mae", "pearson", "spearman") else Classification()
-    own = task.measures(truth, first)[metric]
-    other = task.measures(truth, second)[metric] if second is not None else lambda _: 0.0
-    resampled = resample({"": lambda rows: own(rows) - other(rows)}, len(truth))[""]
-    rows = np.arange(len(truth))
-    return spread(own(rows) - other(rows), *np.percentile(resampled, [2.5, 97.5]), sign="" if second is None else "+")
+    first_measure = task.measures(truth, first)[metric]
+    second_measure = None if second is None else task.measures(truth, second)[metric]
+
+    def measure(indices: np.ndarray) -> float:
+        if second_measure is None:
+            return first_measure(indices)
+        return first_measure(indices) - second_measure(indices)
+
+    resampled = resample({"": measure}, len(truth))[""]
+    low, high = np.percentile(resampled, [2.5, 97.5])
+    return spread(measure(np.arange(len(truth))), low, high, sign="" if second is None else "+")
 
 
 def table_row(*cells: object) -> None:

@@ -19,17 +19,18 @@ from textpare.storage import read_json
 
 
 def write_documents(data: Path, path: Path, rows: int, words: int, labels: int) -> None:
-    """Stretches of real reviews and posts. Each has three words, of twenty, that belong to its label."""
+    """Write a CSV file of stretches of real reviews and posts. Each text gets three of its label's twenty own words."""
 
     def documents() -> Iterator[tuple[str, str]]:
         texts = [text for name in ("imdb", "20news") for text in pq.read_table(data / name)["text"].to_pylist()]
-        corpus, chance = " ".join(texts).split(), random.Random(0)
+        corpus = " ".join(texts).split()
+        rng = random.Random(0)
         while True:
-            label = chance.randrange(labels)
-            starts = [chance.randrange(len(corpus) - words) for _ in range(2)]
+            label = rng.randrange(labels)
+            starts = [rng.randrange(len(corpus) - words) for _ in range(2)]
             text = [word for start in starts for word in corpus[start : start + words // 2]]
             for _ in range(3):
-                text[chance.randrange(len(text))] = f"topic{label}word{chance.randrange(20)}"
+                text[rng.randrange(len(text))] = f"topic{label}word{rng.randrange(20)}"
             yield " ".join(text), f"label{label}"
 
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -37,7 +38,7 @@ def write_documents(data: Path, path: Path, rows: int, words: int, labels: int) 
         csv.writer(file).writerows([("text", "label"), *islice(documents(), rows)])
 
 
-def documents(flags: Namespace, rows: int, words: int, labels: int) -> Path:
+def documents_file(flags: Namespace, rows: int, words: int, labels: int) -> Path:
     path = flags.runs / f"documents-{rows}-{words}-{labels}.csv"
     if not path.exists():
         with Pool(1) as helper:  # a process inherits its parent's peak memory, so this one must stay small
@@ -46,23 +47,25 @@ def documents(flags: Namespace, rows: int, words: int, labels: int) -> Path:
 
 
 def prepare(flags: Namespace) -> None:
-    """`fit` on 200,000 documents of 200 words, with a single training step. --only takes numbers of labels."""
+    """Measure `fit` on 200,000 documents of 200 words, with a single training step. --only takes numbers of labels."""
     table_header("Labels", "Seconds", "CPU seconds", "Peak MiB", "Phases")
     for labels in map(int, flags.only or [5, 100]):
-        run, source = flags.runs / f"prepare-{labels}", documents(flags, 200_000, 200, labels)
+        run = flags.runs / f"prepare-{labels}"
+        source = documents_file(flags, rows=200_000, words=200, labels=labels)
         held_out = ["--data.validation_share=0.001", "--data.test_share=0.001", "--data.refit=false"]
         used = measure("fit", "--data.train", source, "--run", run, "--trainer.max_steps=1", *held_out)
-        phases = ", ".join(
-            f"{name} {phase['seconds']:.0f}" for name, phase in read_json(run / "resources.json")["phases"].items()
-        )
-        table_row(labels, f"{used.seconds:.0f}", f"{used.cpu_seconds:.0f}", f"{used.peak_mib:,.0f}", phases)
+        phases = read_json(run / "resources.json")["phases"]
+        phase_times = ", ".join(f"{name} {phase['seconds']:.0f}" for name, phase in phases.items())
+        table_row(labels, f"{used.seconds:.0f}", f"{used.cpu_seconds:.0f}", f"{used.peak_mib:,.0f}", phase_times)
 
 
 def stream(flags: Namespace) -> None:
-    """`predict` and `minimize` on 20,000 and 200,000 rows. A tiny network keeps the time in our own code."""
+    """Measure `predict` and `minimize` on 20,000 and 200,000 rows. A tiny network keeps the time in our own code."""
     from tests.tiny import encoder
 
-    run, sources = flags.runs / "stream", [documents(flags, rows, 60, 5) for rows in (20_000, 200_000)]
+    run = flags.runs / "stream"
+    small_file = documents_file(flags, rows=20_000, words=60, labels=5)
+    large_file = documents_file(flags, rows=200_000, words=60, labels=5)
     if not (run / "metrics.json").exists():
         with Pool(1) as helper:
             backbone = helper.apply(encoder, (flags.runs / "tiny",))
@@ -70,7 +73,7 @@ def stream(flags: Namespace) -> None:
         measure(
             "fit",
             "--data.train",
-            sources[0],
+            small_file,
             "--model.backbone",
             backbone,
             "--run",
@@ -80,10 +83,9 @@ def stream(flags: Namespace) -> None:
         )
     table_header("Command", "CPU seconds", "Growth", "Peak MiB", "Growth")
     for command in (["predict", "--run", run], ["minimize", "--recipe", "rake:10"]):
-        small, large = (
-            measure(*command, "--input", source, "--output", flags.runs / "streamed.csv", "--overwrite")
-            for source in sources
-        )
+        output = ["--output", flags.runs / "streamed.csv", "--overwrite"]
+        small = measure(*command, "--input", small_file, *output)
+        large = measure(*command, "--input", large_file, *output)
         table_row(
             f"`{command[0]}`",
             f"{small.cpu_seconds:.0f}, {large.cpu_seconds:.0f}",
@@ -94,6 +96,7 @@ def stream(flags: Namespace) -> None:
 
 
 def write_oversized(folder: Path) -> None:
+    """Write files that are too large, too deeply nested, or that expand too much when they are read."""
     block = b"a" * 2**20
     with gzip.open(folder / "expanding.csv.gz", "wb", 6) as file:
         file.writelines([b"text,label\n", *[block] * 1024])
@@ -118,7 +121,7 @@ def write_oversized(folder: Path) -> None:
 
 
 def limits(flags: Namespace) -> None:
-    """Files past the limits, under a cap of 4 GiB on the address space."""
+    """Measure how files past the limits are refused, under a cap of 4 GiB on the address space."""
     folder = flags.runs / "oversized"
     folder.mkdir(parents=True, exist_ok=True)
     with Pool(1) as helper:

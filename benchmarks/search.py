@@ -19,11 +19,12 @@ SETTINGS = [
     *("--data.max_train_rows=1200", "--data.max_validation_rows=2000"),
     *("--trainer.max_epochs=2", "--trainer.limit_val_batches=0", "--trainer.logger=false"),
 ]
+# The two ways to pick a recipe: fine-tune every one, or search.
 ROUTES = {"all": ["compare", "--grid=data.recipe=paper", "--workers=2"], "search": ["search", "--recipes=paper"]}
 
 
 def usage(flags: Namespace, route: str) -> dict[str, Any]:
-    """Each route has an empty cache and one core a trial, so that all its own tagging is counted."""
+    """Measure a route once, with an empty cache and one core a trial, so that all its own tagging is counted."""
     folder = flags.runs / f"20news-{route}"
     if not (folder / "usage.json").exists():
         os.environ.update(TEXTPARE_CACHE=str(folder / "cache"), LOKY_MAX_CPU_COUNT="1", OMP_NUM_THREADS="1")
@@ -33,26 +34,36 @@ def usage(flags: Namespace, route: str) -> dict[str, Any]:
 
 
 def pick(flags: Namespace) -> None:
-    """--only all, or --only search, runs one route and no more."""
+    """Compare the search's pick with the best recipe. `--only all` or `--only search` just runs that route."""
     used = {route: usage(flags, route) for route in flags.only or ROUTES}
     if flags.only:
         print(json.dumps(used))
         return
     runs = map(Run.read, find_runs([flags.runs / "20news-all"]))
-    truth = {run.settings["data.recipe"]: run.metrics["val/macro_f1"] for run in runs}
+    full_scores = {run.settings["data.recipe"]: run.metrics["val/macro_f1"] for run in runs}
     search = read_json(flags.runs / "20news-search" / "search.json")
-    rows = {row["recipe"]: row for row in search["ranking"]}
+    ranking = {row["recipe"]: row for row in search["ranking"]}
+    scores = {recipe: full_scores.get(recipe, row["val/macro_f1"]) for recipe, row in ranking.items()}
     table_header("Recipe", "Fine-tuned to the end", "Proxy", "In the search")
-    scores = {recipe: truth.get(recipe, row["val/macro_f1"]) for recipe, row in rows.items()}
-    for recipe in sorted(rows, key=lambda recipe: -(scores[recipe] or 0)):
-        figures = (f"{value:.4f}" if value else "" for value in (scores[recipe], rows[recipe]["proxy"]))
-        table_row(f"`{recipe}`", *figures, rows[recipe]["trial"])
-    best, seconds = max(truth, key=truth.__getitem__), [used[route]["cpu_seconds"] for route in ("search", "all")]
-    winner, ranked = search["winner"], [name for name in truth if rows[name]["proxy"]]
-    correlation = spearmanr([truth[name] for name in ranked], [rows[name]["proxy"] for name in ranked])[0]
-    print(f"\nThe pick, {winner}, minus the best of {len(truth)}, {best}: {scores[winner] - truth[best]:+.4f}")
-    print(f"CPU seconds: {seconds[0]:.0f} against {seconds[1]:.0f}, or {seconds[0] / seconds[1]:.1%}")
+    for recipe in sorted(ranking, key=lambda recipe: -(scores[recipe] or 0)):
+        row = ranking[recipe]
+        table_row(f"`{recipe}`", _score_cell(scores[recipe]), _score_cell(row["proxy"]), row["trial"])
+
+    winner = search["winner"]
+    best = max(full_scores, key=lambda recipe: full_scores[recipe])
+    gap = scores[winner] - full_scores[best]
+    print(f"\nThe pick, {winner}, minus the best of {len(full_scores)}, {best}: {gap:+.4f}")
+    search_seconds = used["search"]["cpu_seconds"]
+    all_seconds = used["all"]["cpu_seconds"]
+    print(f"CPU seconds: {search_seconds:.0f} against {all_seconds:.0f}, or {search_seconds / all_seconds:.1%}")
+    ranked = [recipe for recipe in full_scores if ranking[recipe]["proxy"]]
+    proxy_scores = [ranking[recipe]["proxy"] for recipe in ranked]
+    correlation = spearmanr([full_scores[recipe] for recipe in ranked], proxy_scores)[0]
     print(f"The proxy's rank correlation, over the {len(ranked)} that it scored: {correlation:.2f}")
+
+
+def _score_cell(score: float | None) -> str:
+    return f"{score:.4f}" if score else ""
 
 
 if __name__ == "__main__":

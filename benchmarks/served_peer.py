@@ -1,6 +1,6 @@
 """scikit-learn's pipeline behind FastAPI, as a user would write it: `python served_peer.py FOLDER PORT plain|batched`.
 
-`batched` is what a careful one would add: requests that wait together share a call.
+`batched` is what a careful user would add: requests that wait together share one call of the model.
 """
 
 import asyncio
@@ -18,10 +18,11 @@ class Query(BaseModel):
 
 
 def main(folder: str, port: str, form: str) -> None:
-    app, model = FastAPI(), pickle.loads(Path(folder, "model.pickle").read_bytes())
+    app = FastAPI()
+    model = pickle.loads(Path(folder, "model.pickle").read_bytes())
     waiting: list[tuple[list[str], asyncio.Future[list[str]]]] = []
 
-    def flush() -> None:
+    def answer_waiting() -> None:
         labels = iter(model.predict([text for texts, _ in waiting for text in texts]).tolist())
         for texts, future in waiting:
             future.set_result([next(labels) for _ in texts])
@@ -32,9 +33,11 @@ def main(folder: str, port: str, form: str) -> None:
         if form == "plain":
             labels = model.predict(query.texts).tolist()
         else:
+            loop = asyncio.get_running_loop()
             if not waiting:
-                asyncio.get_running_loop().call_soon(flush)
-            waiting.append((query.texts, future := asyncio.get_running_loop().create_future()))
+                loop.call_soon(answer_waiting)
+            future = loop.create_future()
+            waiting.append((query.texts, future))
             labels = await future
         return {"predictions": [{"prediction": label} for label in labels]}
 

@@ -1,4 +1,4 @@
-"""SICL's prompt forms on validation rows, and its three policies on test rows."""
+"""Simplified in-context learning (SICL): its prompt forms on validation rows, and its three policies on test rows."""
 
 import os
 from argparse import Namespace
@@ -31,9 +31,11 @@ SETTINGS = {
     "max_validation_rows": 0,
     "max_test_rows": 300,
 }
+# Our changes to the method as it was published.
 REPAIRS = {"groups": "summed", "grouping": "balanced", "within": True, "calibrate": True}
 FORMS: dict[str, dict[str, Any]] = {"published": {"cautious": False}, "repaired": REPAIRS}
 SHALLOW = {"llm": "google/flan-t5-base", "shots": 2, "width": 3, "depth": 2}
+# Each case's dataset, and its own `--data.` settings.
 CASES: dict[str, tuple[str, dict[str, Any]]] = {
     **{name: (name, {}) for name in ("sst5", "emotion", "stsb")},
     "20news": ("20news", {"recipe": "head", "max_tokens": 48, "max_texts": 80}),
@@ -46,6 +48,7 @@ def metric_of(run: Run) -> str:
 
 
 def forms(flags: Namespace) -> None:
+    """Compare the ways to show groups of labels in a prompt, each against one flat question."""
     table_header("Dataset", "Groups answered by", "Demonstrations", "Training-free", "Minus flat")
     for name in flags.only or ["sst5", "emotion", "stsb"]:
         folder = flags.data / name
@@ -64,48 +67,36 @@ def forms(flags: Namespace) -> None:
 
 
 def repairs(flags: Namespace) -> None:
-    """The three policies as published and repaired. They share many questions, which the cache answers."""
+    """Compare the three policies as published and with `REPAIRS`. The cache answers the questions that they share."""
     table_header("Case", "Form", "Flat", "Training-free minus flat", "Training-driven minus flat", "Driven splits")
     for case in flags.only or CASES:
-        name, own = CASES[case]
-        data = SETTINGS | TASKS.get(name, {}) | SHALLOW | {"train": flags.data / name} | own
+        name, case_settings = CASES[case]
+        data = SETTINGS | TASKS.get(name, {}) | SHALLOW | {"train": flags.data / name} | case_settings
         for form in ["repaired"] if case in ("emotion", "stsb") else FORMS:
-            free, driven = (
-                Run.fit(flags.runs / f"{case}-{form}-{policy}", f"sicl_{policy}", **data, **FORMS[form])
-                for policy in ("free", "driven")
-            )
+            free = Run.fit(flags.runs / f"{case}-{form}-free", "sicl_free", **data, **FORMS[form])
+            driven = Run.fit(flags.runs / f"{case}-{form}-driven", "sicl_driven", **data, **FORMS[form])
             metric = metric_of(free)
-            gains = (run.figure(f"difference/flat/{metric}", "+") for run in (free, driven))
-            splits = sum(len(trace) > 1 for trace in driven.column("trace")) / driven.metrics["test/rows"]
-            table_row(case, form, free.figure(f"baseline/flat/{metric}"), *gains, f"{splits:.0%}")
+            split_share = sum(len(trace) > 1 for trace in driven.column("trace")) / driven.metrics["test/rows"]
+            table_row(
+                case,
+                form,
+                free.figure(f"baseline/flat/{metric}"),
+                free.figure(f"difference/flat/{metric}", "+"),
+                driven.figure(f"difference/flat/{metric}", "+"),
+                f"{split_share:.0%}",
+            )
 
 
 def policies(flags: Namespace) -> None:
-    driven = {}
+    """Compare the three policies' scores and costs, and then the learned policy with the fixed ones."""
+    driven_runs = {}
     table_header("Dataset", "Policy", "Accuracy or MSE", "Minus flat", "Calls a row", "Tokens a row", "CPU s a row")
     for name in flags.only or TASKS:
         runs = {}
         for policy in ("flat", "free", "driven"):
-            if not (flags.runs / f"{name}-{policy}").exists():  # each policy pays for its own calls
-                Path(os.environ["TEXTPARE_CACHE"], "responses.sqlite").unlink(missing_ok=True)
-            data = SETTINGS | TASKS[name] | {"train": flags.data / name, "policy": policy, "cautious": False}
-            data |= {"shots": 2, "width": 3} if name == "stsb" else {}  # a range has many more tuples than five labels
-            run = runs[policy] = Run.fit(flags.runs / f"{name}-{policy}", "sicl_driven", **data)
-            metric, (calls, tokens) = metric_of(run), run.per_row()
-            difference = paired(
-                metric, run.column("label"), run.column("prediction"), runs["flat"].column("prediction")
-            )
-            seconds = run.resources["phases"]["test"]["cpu_seconds"] / run.metrics["test/rows"]
-            table_row(
-                name,
-                policy,
-                run.figure(f"test/{metric}"),
-                difference * (policy != "flat"),
-                f"{calls:.2f}",
-                f"{tokens:.0f}",
-                f"{seconds:.2f}",
-            )
-        driven[name] = runs["driven"]
+            runs[policy] = _fit_policy(flags, name, policy)
+            _policy_row(name, policy, runs[policy], runs["flat"])
+        driven_runs[name] = runs["driven"]
     print()
     table_header(
         "Dataset",
@@ -117,28 +108,55 @@ def policies(flags: Namespace) -> None:
         "Oracle",
         "Tuples: calls, tokens, CPU s",
     )
-    for name, run in driven.items():
-        metric, found, usage, (calls, tokens) = metric_of(run), run.metrics, run.resources["llm"], run.per_row()
-        flat, fixed, oracle = (
-            f"{found[f'val/baseline/{key}/{metric}']:.3f}" for key in ("flat", "best_fixed", "oracle")
-        )
-        calls = usage["calls"] - calls * found["test/rows"]
-        tokens = usage["prompt_tokens"] + usage["completion_tokens"] - tokens * found["test/rows"]
-        cost = f"{calls:,.0f}, {tokens:,.0f}, {run.resources['phases']['tuples']['cpu_seconds']:.0f}"
-        table_row(
-            name,
-            found["val/rows"],
-            flat,
-            fixed,
-            f"{found[f'val/{metric}']:.3f}",
-            run.figure(f"val/difference/best_fixed/{metric}", "+"),
-            oracle,
-            cost,
-        )
+    for name, run in driven_runs.items():
+        _learned_policy_row(name, run)
+
+
+def _fit_policy(flags: Namespace, name: str, policy: str) -> Run:
+    folder = flags.runs / f"{name}-{policy}"
+    if not folder.exists():  # each policy pays for its own calls
+        Path(os.environ["TEXTPARE_CACHE"], "responses.sqlite").unlink(missing_ok=True)
+    data = SETTINGS | TASKS[name] | {"train": flags.data / name, "policy": policy, "cautious": False}
+    if name == "stsb":  # a range has many more tuples than five labels
+        data |= {"shots": 2, "width": 3}
+    return Run.fit(folder, "sicl_driven", **data)
+
+
+def _policy_row(name: str, policy: str, run: Run, flat: Run) -> None:
+    metric = metric_of(run)
+    difference = ""
+    if policy != "flat":
+        difference = paired(metric, run.column("label"), run.column("prediction"), flat.column("prediction"))
+    calls, tokens = run.per_row()
+    seconds = run.resources["phases"]["test"]["cpu_seconds"] / run.metrics["test/rows"]
+    table_row(name, policy, run.figure(f"test/{metric}"), difference, f"{calls:.2f}", f"{tokens:.0f}", f"{seconds:.2f}")
+
+
+def _learned_policy_row(name: str, run: Run) -> None:
+    metric = metric_of(run)
+    metrics = run.metrics
+    # Whatever the test rows did not use of the LLM went into the training tuples.
+    usage = run.resources["llm"]
+    calls_per_row, tokens_per_row = run.per_row()
+    calls = usage["calls"] - calls_per_row * metrics["test/rows"]
+    tokens = usage["prompt_tokens"] + usage["completion_tokens"] - tokens_per_row * metrics["test/rows"]
+    table_row(
+        name,
+        metrics["val/rows"],
+        f"{metrics[f'val/baseline/flat/{metric}']:.3f}",
+        f"{metrics[f'val/baseline/best_fixed/{metric}']:.3f}",
+        f"{metrics[f'val/{metric}']:.3f}",
+        run.figure(f"val/difference/best_fixed/{metric}", "+"),
+        f"{metrics[f'val/baseline/oracle/{metric}']:.3f}",
+        f"{calls:,.0f}, {tokens:,.0f}, {run.resources['phases']['tuples']['cpu_seconds']:.0f}",
+    )
 
 
 if __name__ == "__main__":
     STUDIES = {"forms": forms, "repairs": repairs, "policies": policies}
     FLAGS = parse_flags(__doc__, STUDIES)
-    os.environ["TEXTPARE_CACHE"] = str(FLAGS.runs / "cache" / "-".join(FLAGS.only * (FLAGS.study == "policies")))
+    CACHE = FLAGS.runs / "cache"
+    if FLAGS.study == "policies":  # it empties its cache, so each choice of datasets has its own
+        CACHE /= "-".join(FLAGS.only)
+    os.environ["TEXTPARE_CACHE"] = str(CACHE)
     STUDIES[FLAGS.study](FLAGS)

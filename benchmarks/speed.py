@@ -20,7 +20,10 @@ CAUSAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def time_steps(data: Path, backbone: str, recipe: str, steps: int) -> tuple[int, list[float], float]:
-    """Steps on 8 BBC articles with the paper's settings: every weight trains, with dropout."""
+    """Time training steps on 8 BBC articles with the paper's settings: every weight trains, with dropout.
+
+    Return the batch's length in tokens, the seconds of each step after a first that warms up, and the peak MiB.
+    """
     import torch
 
     from textpare.context.minimizer import Minimizer
@@ -31,12 +34,14 @@ def time_steps(data: Path, backbone: str, recipe: str, steps: int) -> tuple[int,
     from textpare.networks.pretrained import load_tokenizer
     from textpare.text.budget import Budget
 
-    device, parsed = best_device(), Recipe.parse(recipe)
+    device = best_device()
+    parsed = Recipe.parse(recipe)
     budget = Budget(load_tokenizer(backbone).backend_tokenizer, parsed.default_tokens(None))
     texts = pq.read_table(data / "bbc")["text"].to_pylist()[::279]
     network = Network(Encoder.pretrained(backbone, "cls"), 5, 0.1).to(device)
     batch = pad(budget.encode(Minimizer(parsed, budget).minimize(texts)), network.encoder.pad_id, device=device)
-    optimizer, seconds = torch.optim.AdamW(network.parameters(), 2e-5, fused=True), []
+    optimizer = torch.optim.AdamW(network.parameters(), 2e-5, fused=True)
+    seconds = []
     for _ in range(1 + steps):
         start = time.perf_counter()
         loss = torch.nn.functional.cross_entropy(network(**batch), torch.arange(len(texts), device=device) % 5)
@@ -45,24 +50,21 @@ def time_steps(data: Path, backbone: str, recipe: str, steps: int) -> tuple[int,
         optimizer.zero_grad()
         loss.item()  # waits for a GPU
         seconds.append(time.perf_counter() - start)
-    on_gpu = device.type == "cuda"
-    peak = (
-        torch.cuda.max_memory_reserved() / 2**20
-        if on_gpu
-        else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    )
-    return batch["input_ids"].shape[1], seconds[1:], peak
+    if device.type == "cuda":
+        peak_mib = torch.cuda.max_memory_reserved() / 2**20
+    else:
+        peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return batch["input_ids"].shape[1], seconds[1:], peak_mib
 
 
 def step(flags: Namespace) -> None:
-    """--only takes a backbone."""
+    """Compare a training step on minimized texts with one on whole texts. --only takes a backbone."""
+    backbone = flags.only[0] if flags.only else BACKBONE
     medians = []
     table_header("Recipe", "Tokens", "Steps", "Median seconds (range)", "Peak MiB")
     for recipe, steps in (("rake:20", 5), ("full", 3)):
         with get_context("spawn").Pool(1) as process:
-            tokens, seconds, peak = process.apply(
-                time_steps, (flags.data, next(iter(flags.only), BACKBONE), recipe, steps)
-            )
+            tokens, seconds, peak = process.apply(time_steps, (flags.data, backbone, recipe, steps))
         medians.append(statistics.median(seconds))
         table_row(
             f"`{recipe}`",
@@ -75,7 +77,7 @@ def step(flags: Namespace) -> None:
 
 
 def reuse(flags: Namespace) -> None:
-    """5-shot STS-B prompts in batches of 4: one flat question, and three steps with the cache and without."""
+    """Time 5-shot STS-B prompts in batches of 4: one flat question, and three steps with the cache and without."""
     from textpare.data.example import Example
     from textpare.in_context.labels.space import Interval, LabelSpace
     from textpare.in_context.llm.local import LocalLLM
@@ -83,7 +85,8 @@ def reuse(flags: Namespace) -> None:
     from textpare.in_context.llm.scoring import PackedCausal
 
     pool = [Example(**row) for row in pq.read_table(flags.data / "stsb" / "train.parquet").to_pylist()[::37]]
-    llm, scale = LocalLLM(next(iter(flags.only), CAUSAL)), Interval(0, 5, 5)
+    llm = LocalLLM(flags.only[0] if flags.only else CAUSAL)
+    scale = Interval(0, 5, 5)
     half: LabelSpace = scale.split(2)[0]
     three = [scale.split(2), half.split(2), half.split(2)[:1]]
     walks = {"one flat question": [(scale,)], "three steps": three, "three steps, encoded anew": three}
@@ -92,29 +95,34 @@ def reuse(flags: Namespace) -> None:
     assert isinstance(scorer, PackedCausal)
     ratios: dict[str, list[float]] = {name: [] for name in walks}
     for repeat in range(2):
-        rows, seconds = [pool[start : start + 6] for start in range(24 * repeat, 24 * (repeat + 1), 6)], {}
+        # Each of the batch's 4 prompts has a query and then its 5 demonstrations.
+        prompts = [pool[start : start + 6] for start in range(24 * repeat, 24 * (repeat + 1), 6)]
+        seconds = {}
         for name, steps in walks.items():
             start = time.perf_counter()
             for number, parts in enumerate(steps):
                 if number == 0 or "anew" in name:
                     scorer.contexts.clear()
-                llm.answer([Wording().request(row, shown, scale, parts) for row, *shown in rows], lambda *_: None)
+                requests = [Wording().request(query, shots, scale, parts) for query, *shots in prompts]
+                llm.answer(requests, lambda *_: None)
             seconds[name] = time.perf_counter() - start
             ratios[name].append(seconds[name] / seconds["one flat question"])
         print(f"One flat question: {seconds['one flat question'] / 4:.2f} s a row.")
     table_header("Walk", "Cost in flat questions, for each batch")
-    for name, found in ratios.items():
-        table_row(name, ", ".join(f"{ratio:.2f}" for ratio in found))
+    for name, batch_ratios in ratios.items():
+        table_row(name, ", ".join(f"{ratio:.2f}" for ratio in batch_ratios))
 
 
 def matmul_peak() -> float:
-    """The best fp32 rate of square matrix products on all cores, or on the GPU."""
+    """Return the best fp32 FLOP/s of square matrix products on all cores, or on the GPU."""
     import torch
 
     from textpare.networks.device import best_device
 
-    device, rates = best_device(), []
-    for size in (1024, 2048, 8192)[: 3 if device.type == "cuda" else 2]:
+    device = best_device()
+    sizes = (1024, 2048, 8192) if device.type == "cuda" else (1024, 2048)
+    rates = []
+    for size in sizes:
         matrix = torch.randn(size, size, device=device)
         for _ in range(8):
             start = time.perf_counter()
@@ -124,7 +132,7 @@ def matmul_peak() -> float:
 
 
 def network_flops(tokens: float) -> float:
-    """The matrix products of one row's forward pass."""
+    """Return the FLOPs of the matrix products in one row's forward pass."""
     from transformers import AutoConfig
 
     config = AutoConfig.from_pretrained(BACKBONE)
@@ -135,7 +143,7 @@ def network_flops(tokens: float) -> float:
 
 
 def tuning(flags: Namespace) -> None:
-    """The default's training step on 32 rows of 64 tokens, against each alternative. --only takes alternatives."""
+    """Time the default's training step on 32 rows of 64 tokens, and each alternative. --only takes alternatives."""
     import torch
 
     from textpare.networks.encoder import Encoder
@@ -144,20 +152,15 @@ def tuning(flags: Namespace) -> None:
     batch = {"input_ids": torch.randint(1000, 20_000, (32, 64)), "attention_mask": torch.ones(32, 64, dtype=torch.long)}
     threads = torch.get_num_threads()
     table_header("Step", "First s", "Median s (range) of 5 more")
-    for name in flags.only or [
-        "default",
-        "embeddings train",
-        "dropout",
-        "unfused AdamW",
-        "one thread",
-        "torch.compile",
-    ]:
+    variants = ["default", "embeddings train", "dropout", "unfused AdamW", "one thread", "torch.compile"]
+    for name in flags.only or variants:
         torch.set_num_threads(1 if name == "one thread" else threads)
         network = Network(Encoder.pretrained(BACKBONE, "mean", dropout=name == "dropout"), 5)
         network.encoder.freeze(0.5)
         network.encoder.model.get_input_embeddings().requires_grad_(name == "embeddings train")
         trained = [weight for weight in network.parameters() if weight.requires_grad]
-        optimizer, seconds = torch.optim.AdamW(trained, 2e-4, fused=name != "unfused AdamW"), []
+        optimizer = torch.optim.AdamW(trained, 2e-4, fused=name != "unfused AdamW")
+        seconds = []
         forward = torch.compile(network) if name == "torch.compile" else network
         for _ in range(6):
             start = time.perf_counter()
@@ -170,7 +173,10 @@ def tuning(flags: Namespace) -> None:
 
 
 def evidence(flags: Namespace) -> None:
-    """Milliseconds a BBC article, in one process, by a teacher of 600 others. The first pass has empty word caches."""
+    """Time the recipe `evidence` on BBC articles in one process, with a linear model fitted on 600 others.
+
+    The first of the three passes has empty word caches.
+    """
     from textpare.context.minimizer import Minimizer
     from textpare.context.recipe import Recipe
     from textpare.linear.trainer import LinearTrainer
@@ -180,18 +186,20 @@ def evidence(flags: Namespace) -> None:
 
     rows = pq.read_table(flags.data / "bbc").to_pylist()
     random.Random(0).shuffle(rows)
-    texts, labels = ([row[name] for row in rows] for name in ("text", "label"))
+    texts = [row["text"] for row in rows]
+    labels = [row["label"] for row in rows]
     task = Classification(sorted(set(labels)))
-    teacher = LinearTrainer(texts[:600], task.targets(labels[:600]), task).teacher()
+    linear_model = LinearTrainer(texts[:600], task.targets(labels[:600]), task).teacher()
     table_header("Mode", "ms a document, in three passes")
     for mode in ("words", "windows"):
         budget = Budget(load_tokenizer(BACKBONE).backend_tokenizer, 64)
-        minimizer, seconds = Minimizer(Recipe.parse("evidence"), budget, teacher=teacher, evidence_mode=mode), []
+        minimizer = Minimizer(Recipe.parse("evidence"), budget, teacher=linear_model, evidence_mode=mode)
+        milliseconds = []
         for _ in range(3):
             start = time.perf_counter()
             minimized = minimizer.minimize(texts[600:])
-            seconds.append((time.perf_counter() - start) / len(minimized))
-        table_row(mode, ", ".join(f"{1000 * one:.2f}" for one in seconds))
+            milliseconds.append(1000 * (time.perf_counter() - start) / len(minimized))
+        table_row(mode, ", ".join(f"{value:.2f}" for value in milliseconds))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The rest of SICL: its selectors, generation, images and the one-prompt variant."""
+"""More of simplified in-context learning (SICL): its selectors, generation, images and the one-prompt variant."""
 
 import os
 from argparse import Namespace
@@ -34,33 +34,45 @@ WRITING: dict[str, dict[str, Any]] = {
 
 
 def fresh_fit(folder: Path, config: str, *flags: str, **data: Any) -> Run:
-    """A run that pays for all its own calls."""
+    """Fit with an empty cache of LLM replies, so that the run pays for all its own calls."""
     if not folder.exists():
         Path(os.environ["TEXTPARE_CACHE"], "responses.sqlite").unlink(missing_ok=True)
     return Run.fit(folder, config, *flags, **data)
 
 
 def against(run: Run, other: Run) -> str:
-    return paired("accuracy", run.column("label"), run.column("prediction"), other.column("prediction")) * (
-        run != other
-    )
+    """Format the run's accuracy minus the other's, or return "" if they are the same run."""
+    if run == other:
+        return ""
+    return paired("accuracy", run.column("label"), run.column("prediction"), other.column("prediction"))
 
 
 def row_cost(run: Run) -> str:
+    """Format the LLM calls, the tokens and the CPU seconds for a test row."""
     calls, tokens = run.per_row()
-    return f"{calls:.1f}, {tokens:.0f}, {run.resources['phases']['test']['cpu_seconds'] / run.metrics['test/rows']:.2f}"
+    seconds = run.resources["phases"]["test"]["cpu_seconds"] / run.metrics["test/rows"]
+    return f"{calls:.1f}, {tokens:.0f}, {seconds:.2f}"
+
+
+def selection_cost(run: Run) -> str:
+    """Format the LLM calls, the tokens and the CPU seconds that went into selecting demonstrations."""
+    usage = run.resources["llm"]
+    calls_per_row, tokens_per_row = run.per_row()
+    row_count = run.metrics["test/rows"]
+    calls = usage["calls"] - calls_per_row * row_count
+    tokens = usage["prompt_tokens"] + usage["completion_tokens"] - tokens_per_row * row_count
+    return f"{round(calls):,}, {round(tokens):,}, {run.resources['phases']['retrieval']['cpu_seconds']:.0f}"
 
 
 def selectors(flags: Namespace) -> None:
-    """A selector's own calls are paid by its flat run, and are cached for its decomposed one."""
+    """Compare the selectors. Each one's own calls are paid by its flat run, and are cached for its decomposed one."""
     table_header("Selector", "Flat", "Minus `kate`", "Training-free", "Minus flat", "Cost", "Cost", "Selecting")
     runs = {}
-    for name in ["kate", *(name for name in flags.only or SELECTORS if name not in ("kate", "icl_rerank"))]:
+    others = [name for name in flags.only or SELECTORS if name not in ("kate", "icl_rerank")]
+    for name in ["kate", *others]:
         data = SMALL | {"train": flags.data / "emotion", "retriever": name}
         flat = runs[name] = fresh_fit(flags.runs / f"selector-{name}-flat", "sicl_free", **data, policy="flat")
         free = Run.fit(flags.runs / f"selector-{name}-free", "sicl_free", **data)
-        used, (calls, tokens), rows = flat.resources["llm"], flat.per_row(), flat.metrics["test/rows"]
-        calls, tokens = used["calls"] - calls * rows, used["prompt_tokens"] + used["completion_tokens"] - tokens * rows
         table_row(
             f"`{name}`",
             flat.figure("test/accuracy"),
@@ -69,7 +81,7 @@ def selectors(flags: Namespace) -> None:
             against(free, flat),
             row_cost(flat),
             row_cost(free),
-            f"{round(calls):,}, {round(tokens):,}, {flat.resources['phases']['retrieval']['cpu_seconds']:.0f}",
+            selection_cost(flat),
         )
 
 
@@ -100,7 +112,9 @@ def one_prompt(flags: Namespace) -> None:
     runs = []
     for form, shots in (("two prompts", 5), ("one prompt", 5), ("two prompts", 2), ("one prompt", 2), ("flat", 2)):
         folder = flags.runs / f"variant-{form.replace(' ', '-')}-{shots}"
-        runs.append(run := fresh_fit(folder, "sicl_free", **data | forms[form] | {"shots": shots}))
+        settings = data | forms[form] | {"shots": shots}
+        run = fresh_fit(folder, "sicl_free", **settings)
+        runs.append(run)
         table_row(form, shots, run.figure("test/accuracy"), against(run, runs[0]), row_cost(run))
 
 
