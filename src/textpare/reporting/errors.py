@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from textpare.reporting.answers import Row, Rows
-from textpare.reporting.intervals import format_metric
+from textpare.reporting.intervals import format_interval
 from textpare.tasks.task import Task
 
 _SHOWN_CONFUSIONS = 8
@@ -15,7 +15,10 @@ _EXAMPLES_PER_CONFUSION = 2
 _PRECISION_POINTS = 100
 _PRECISION_START_DIVISOR = 20  # the precision curve starts at a twentieth of the rows
 _CASCADE_POINTS = 21  # one for every 5% of the rows
-_SMALL_GAIN = 0.01  # a doubling of the labels that surely gains less than this "adds little"
+# A doubling of the labels "adds little" if it surely gains less than one point of F1. An MSE has the units of the
+# labels, so its limit is a share of the MSE itself: 2% of that is about 1% of the typical error, its root.
+_SMALL_GAIN = 0.01
+_SMALL_MSE_SHARE = 0.02
 
 
 def mistakes(task: Task, rows: Rows) -> list[Row]:
@@ -99,20 +102,34 @@ def learning_curve(metrics: Mapping[str, float]) -> list[tuple[int, float]]:
 
 
 def more_labels_advice(task: Task, metrics: Mapping[str, float]) -> str:
-    """Say whether more labels would help, going by the last doubling of the training rows in the learning curve."""
-    sign = 1 if task.more_is_better else -1
-    least_gain, most_gain = sorted([sign * metrics["curve/gain_low"], sign * metrics["curve/gain_high"]])
-    if least_gain > 0:
-        verdict = "More labels would help"
-    elif most_gain < _SMALL_GAIN:
-        verdict = "More labels would add little"
+    """Say whether more labels would help, going by the last doubling of the training rows in the learning curve.
+
+    A change in MSE is taken relative to the MSE before the doubling, so that the labels' units do not matter.
+    """
+    change = metrics["curve/gain"]
+    low = metrics["curve/gain_low"]
+    high = metrics["curve/gain_high"]
+    if task.main_metric == "mse":
+        _, mse_before = learning_curve(metrics)[-2]
+        unit = mse_before or 1.0  # an MSE of 0 cannot fall, so any unit gives the same verdict
+        verdict = _more_labels_verdict(-high / unit, -low / unit, _SMALL_MSE_SHARE)
+        effect = f"the MSE by {format_interval(change / unit, low / unit, high / unit, '+.1%')}"
     else:
-        verdict = "These rows cannot tell if more labels would help"
-    change = format_metric(metrics, "curve/gain", "+.3f")
+        verdict = _more_labels_verdict(low, high, _SMALL_GAIN)
+        effect = f"the score by {format_interval(change, low, high, '+.3f')}"
     return (
-        f"{verdict}: the last doubling of the training rows changed the score by {change}, on "
+        f"{verdict}: the last doubling of the training rows changed {effect}, on "
         f"{metrics['curve/held_out_rows']:,.0f} held-out rows."
     )
+
+
+def _more_labels_verdict(least_gain: float, most_gain: float, small_gain: float) -> str:
+    """Judge a gain by the two ends of its interval. A positive gain is an improvement."""
+    if least_gain > 0:
+        return "More labels would help"
+    if most_gain < small_gain:
+        return "More labels would add little"
+    return "These rows cannot tell if more labels would help"
 
 
 def _is_right(task: Task, rows: Rows) -> np.ndarray:
