@@ -38,6 +38,12 @@ _MAIN_FLAGS = (*_SELF_EXPLAINING_FLAGS, "data.shots")
 _LENGTH_FLAGS = {_RECIPE, "data.max_tokens", "data.padding"}
 _FULL_LENGTH_TOKENS = 512  # assumed of a run with the recipe `full` that sets no budget
 
+_EARLY_STOP_MARK = "*"
+_EARLY_STOP_FOOTNOTE = (
+    f"{_EARLY_STOP_MARK} The network stopped training early in at least one run, so alone it may score too low. "
+    "Use --data.stop_early false to train it fully."
+)
+
 
 class Evaluation(NamedTuple):
     """What a score was measured on. Only scores of the same evaluation can be set side by side.
@@ -103,6 +109,11 @@ class Group:
         run = self.first_run
         key = f"{run.split}/{run.metric}"
         return run.metrics[f"{key}_low"], run.metrics[f"{key}_high"]
+
+    @property
+    def early_stops(self) -> int:
+        """How many of the runs that have a score for the network alone stopped its training early."""
+        return sum(run.stopped_early for run in self.runs if "network" in run.figures)
 
     @property
     def quality(self) -> float:
@@ -190,12 +201,13 @@ class Comparison:
                     f"{scored_rows:,.0f}",
                     "" if has_one_metric else group.evaluation.metric_title,
                     self._score_cell(group),
-                    _median_cell(group, "network"),
+                    _network_cell(group),
                     _median_cell(group, "baseline"),
                     *(self._cost_cell(group, cost) for cost in COSTS),
                 ]
             )
-        return Table(titles, rows)
+        footnote = _EARLY_STOP_FOOTNOTE if any(group.early_stops for group in self.groups) else ""
+        return Table(titles, rows, footnote)
 
     def by_backbone(self) -> Table | None:
         """Tabulate each setting's median score on each backbone, as Table 4 of the context minimization paper does.
@@ -233,6 +245,7 @@ class Comparison:
             record[figure] = group.median(figure)
             record[f"{figure}_sd"] = group.spread(figure)
             record[f"{figure}_change"] = self.change_from_full_length(group, figure)
+        record["network_stopped_early"] = group.early_stops if group.values("network") else None
         record["folders"] = " ".join(str(run.folder) for run in group.runs)
         return record
 
@@ -358,6 +371,11 @@ def _short_flag(flag: str) -> str:
 def _median_cell(group: Group, figure: str) -> str:
     median = group.median(figure)
     return "" if median is None else f"{median:.4f}"
+
+
+def _network_cell(group: Group) -> str:
+    cell = _median_cell(group, "network")
+    return cell + _EARLY_STOP_MARK if group.early_stops else cell
 
 
 def _cost_decimals(cost: float) -> int:

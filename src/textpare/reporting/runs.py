@@ -177,6 +177,11 @@ class Run:
         return "peak_gpu_reserved_mb" in self.resources
 
     @property
+    def stopped_early(self) -> bool:
+        """Whether the network's training was cut short, because the cascade would have had no use for the network."""
+        return bool(self.metrics.get("network/stopped_early"))
+
+    @property
     def chosen_method(self) -> str:
         """The method that the `icl` preset chose on its held-out rows, or "" for any other run."""
         for key, value in self.metrics.items():

@@ -9,10 +9,15 @@ from textpare.text.cleaning import one_line
 
 @dataclass(frozen=True)
 class Table:
-    """Column titles and rows of values. A float is shown with four decimals, and None as an empty cell."""
+    """Column titles and rows of values. A float is shown with four decimals, and None as an empty cell.
+
+    Attributes:
+        footnote: A line to show under the table, if any.
+    """
 
     titles: Sequence[str]
     rows: Sequence[Sequence[Any]]
+    footnote: str = ""
 
     @property
     def cells(self) -> list[list[str]]:
@@ -29,6 +34,8 @@ class Table:
         for row in cells:
             padded = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
             lines.append("  ".join(padded).rstrip())
+        if self.footnote:
+            lines.append(self.footnote)
         return "\n".join(lines)
 
 
