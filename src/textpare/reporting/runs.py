@@ -89,10 +89,15 @@ def _config_of_test(results: RunFolder) -> dict[str, Any]:
     metrics = read_json(results.metrics)
 
     data: dict[str, Any] = {"train": evaluated["rows"], "split_seed": None}
-    if any(key.startswith("baseline/linear/") for key in metrics):
+    baselines = {key.split("/")[1] for key in metrics if key.startswith("baseline/")}
+    if "linear" in baselines:
         data["recipe"] = ""
     if "llm" in read_json(results.resources):
         data["llm"] = ""
+        # Every classifier has the TF-IDF baseline. An in-context model has it only beside its embeddings' baseline.
+        is_classifier = "linear" in baselines and "embedding" not in baselines
+        if not is_classifier:
+            data["policy"] = ""
     if any(key.endswith("/rouge1") for key in metrics):
         data["metric"] = "rouge1"
     model = {"results": f"{evaluated['model']} {results.name}"}
@@ -165,7 +170,12 @@ class Run:
 
     @property
     def in_context(self) -> bool:
-        return "data.llm" in self.settings
+        """Whether the run is of an in-context model. Only those have a policy; a classifier can have an LLM too."""
+        return "data.policy" in self.settings
+
+    @property
+    def has_llm(self) -> bool:
+        return self.in_context or "data.llm" in self.settings
 
     @property
     def generates_text(self) -> bool:
@@ -248,7 +258,7 @@ class Run:
 
     def _llm_costs(self) -> dict[str, float]:
         """Return the mean LLM calls and tokens over all test rows, counting those that the LLM was not asked about."""
-        if not self.in_context or not self.rows or not RunFolder(self.folder).predictions.is_file():
+        if not self.has_llm or not self.rows or not RunFolder(self.folder).predictions.is_file():
             return {}
         steps = [step for row in self.rows for step in row["trace"]]
         calls = sum(len(step["replies"]) for step in steps)
