@@ -1,5 +1,6 @@
 """What a method hands over when its training is done."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -9,18 +10,26 @@ from textpare.data.prediction import Outcomes, Prediction
 Model = TypeVar("Model", covariant=True)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FitResult(Generic[Model]):
-    """The model, and its predictions for held-out rows, made before any part of it learned from them.
+    """A trained model, with what its fit found out about it.
 
-    `metrics` and `notes` are the method's own additions to metrics.json and the summary. It gives `outcomes`
-    where it has fairer or more evidence for its thresholds than the predictions.
+    Attributes:
+        kind: The name of the method, which the model's manifest records.
+        held_out: The rows on which the `val/…` metrics are measured.
+        predictions: The model's predictions for those rows, made before any part of it learned from them.
+        held_out_from_training: Whether they are cross-validated training rows, and not validation rows.
+        learned_from_validation: Whether the model went on to learn from the validation rows.
+        metrics: The method's own additions to metrics.json.
+        notes: The method's own lines for the summary.
+        outcomes: The evidence for `--min_confidence` thresholds, where there is fairer or more than `predictions`.
     """
 
     kind: str
     model: Model
-    held_out: list[Example] = field(default_factory=list)
+    held_out: Sequence[Example] = ()
     predictions: list[Prediction] = field(default_factory=list)
+    held_out_from_training: bool = False
     learned_from_validation: bool = False
     metrics: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

@@ -15,11 +15,18 @@ from textpare.runs.run_folder import RunFolder
 from textpare.storage import atomic, file_sha256, read_json, remove, write_json, write_text
 from textpare.version import __version__
 
-FORMAT_VERSION = 2
-MANIFEST, CARD = "manifest.json", "README.md"
-SCOPE, NEIGHBOURS = "scope.safetensors", "neighbours.safetensors"
+FORMAT_VERSION = 3
+
+MANIFEST = "manifest.json"
+CARD = "README.md"
+CASCADE = "cascade.json"
+SCOPE = "scope.safetensors"  # the out-of-scope detector
+NEIGHBOURS = "neighbours.safetensors"
+
 # The parts that several kinds of model have, each in a folder of its own.
-MINIMIZER, NETWORK, TEACHER = "minimizer", "network", "teacher"
+MINIMIZER = "minimizer"
+NETWORK = "network"
+LINEAR = "teacher"  # the linear model
 
 
 @dataclass(frozen=True)
