@@ -8,13 +8,14 @@ from textpare.notices import inform, progress
 
 
 class Progress(Callback):
+    """Shows a bar for each loop, and a line of validation metrics after each epoch."""
+
     def __init__(self) -> None:
-        self.bars: list[Any] = []
+        self.bars: list[Any] = []  # the innermost loop's last
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._open(
-            "Training", (trainer.estimated_stepping_batches - trainer.global_step) * trainer.accumulate_grad_batches
-        )
+        steps_left = trainer.estimated_stepping_batches - trainer.global_step
+        self._open("Training", steps_left * trainer.accumulate_grad_batches)
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._open("Validating", sum(trainer.num_val_batches))

@@ -1,8 +1,10 @@
-"""Time for each of Lightning's phases."""
+"""Timing each of Lightning's loops."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.loggers import Logger
 
 from textpare.resources import ResourceTracker
 
@@ -35,7 +37,7 @@ class PhaseTimer(Callback):
         self._stop("test", trainer)
 
     def state_dict(self) -> dict[str, Any]:
-        """A resumed run counts the training that it resumes from. It does the other phases again."""
+        """Store the times of training and validation, which a resumed run adds to. It does the other phases again."""
         phases = self.tracker.report()["phases"]
         return {name: phases[name] for name in ("training", "validation") if name in phases}
 
@@ -45,5 +47,10 @@ class PhaseTimer(Callback):
 
     def _stop(self, phase: str, trainer: Trainer) -> None:
         self.tracker.stop(phase)
-        for logger in trainer.loggers:
-            logger.log_metrics(self.tracker.metrics(), step=trainer.global_step)
+        log_times(self.tracker, trainer.loggers, trainer.global_step)
+
+
+def log_times(tracker: ResourceTracker, loggers: Sequence[Logger], step: int) -> None:
+    """Log each phase's time so far, and the peaks of memory."""
+    for logger in loggers:
+        logger.log_metrics(tracker.metrics(), step=step)

@@ -1,8 +1,10 @@
 """The flags that name and split a user's labelled rows, which every method shares."""
 
+import copy
 import os
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 from lightning import LightningDataModule
 
@@ -11,6 +13,7 @@ from textpare.data.example import TaskName
 from textpare.data.formats.columns import ColumnChoice
 from textpare.data.formats.table import Table
 from textpare.errors import require
+from textpare.presets import DEFAULT_SHARE
 from textpare.resources import ResourceTracker
 
 
@@ -31,7 +34,8 @@ class LabelledData(LightningDataModule):
         encoding: The files' encoding, such as cp1250. Default: detected.
         header: False if a file's first row is data. Its columns are then named 1, 2 and so on.
         task: Default: inferred from the labels.
-        validation_share: How much of `train` to hold out when no validation rows are given.
+        validation_share: How much of `train` to hold out when no validation rows are given. Default: 0.1, or 0
+            where the training rows are cross-validated.
         validation_fold: 1, 2 and so on each hold out other rows of `train` for validation than 0 does.
         test_share: The same for test rows. With 0 there is no test split.
         resplit: Pool the given splits and draw new ones, as the context minimization paper does.
@@ -40,8 +44,6 @@ class LabelledData(LightningDataModule):
         max_test_rows: The same for test rows.
         split_seed: Default: the run's seed.
     """
-
-    few_labels: bool | None = False
 
     def __init__(
         self,
@@ -57,9 +59,9 @@ class LabelledData(LightningDataModule):
         encoding: str | None = None,
         header: bool = True,
         task: Literal["classification", "multi_label", "regression", "generation"] | None = None,
-        validation_share: float = 0.1,
+        validation_share: float | None = None,
         validation_fold: int = 0,
-        test_share: float = 0.1,
+        test_share: float | None = None,
         resplit: bool = False,
         max_train_rows: int | None = None,
         max_validation_rows: int | None = None,
@@ -74,25 +76,49 @@ class LabelledData(LightningDataModule):
         self.task: TaskName | None = task
         self.shares = {"test": test_share, "validation": validation_share}
         self.max_rows = {"train": max_train_rows, "validation": max_validation_rows, "test": max_test_rows}
-        self.resplit, self.fold = resplit, validation_fold
+        self.resplit = resplit
+        self.fold = validation_fold
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0))
         self.split_seed = self.seed if split_seed is None else split_seed
         self.tracker = ResourceTracker()
+
+        shares = [DEFAULT_SHARE if share is None else share for share in self.shares.values()]
         require(
-            min(self.shares.values()) >= 0 and sum(self.shares.values()) < 1,
+            min(shares) >= 0 and sum(shares) < 1,
             "--data.validation_share and --data.test_share must be 0 or more, and add up to less than 1.",
         )
         require(validation_fold >= 0, "--data.validation_fold must be 0 or more.")
-        for name, rows in self.max_rows.items():
-            require(rows is None or rows >= (2 if name == "train" else 0), f"--data.max_{name}_rows is too small.")
+        for split, row_count in self.max_rows.items():
+            fewest = 2 if split == "train" else 0
+            require(row_count is None or row_count >= fewest, f"--data.max_{split}_rows is too small.")
+
+    def with_tables(self, tables: Mapping[str, Table]) -> Self:
+        """Return a copy that reads these splits from tables in memory."""
+        data = copy.copy(self)
+        data.sources = {**self.sources, **tables}
+        return data
 
     @cached_property
     def dataset(self) -> Dataset:
-        """Reading loads no model, so that a problem with the data is reported at once."""
+        """The rows. Reading them loads no model, so that a problem with the data is reported at once."""
         with self.tracker.phase("reading"):
             dataset = self.read()
         self.check(dataset)
         return dataset
+
+    @property
+    def cross_validates_up_to(self) -> int:
+        """So many training rows count as few for `wants_cross_validation`, however many each label has."""
+        return 0
+
+    @property
+    def may_train_network(self) -> bool:
+        """False if it is known before `prepare` that no network will train, and so that no Trainer is needed."""
+        return True
+
+    def wants_cross_validation(self) -> bool | None:
+        """Say whether to cross-validate the training rows and set none aside. None does so if they are few."""
+        return False
 
     def read(self) -> Dataset:
         return read_dataset(
@@ -103,7 +129,8 @@ class LabelledData(LightningDataModule):
             max_rows=self.max_rows,
             resplit=self.resplit,
             seed=self.split_seed,
-            few_labels=self.few_labels,
+            few_labels=self.wants_cross_validation(),
+            cross_validates_up_to=self.cross_validates_up_to,
             fold=self.fold,
         )
 
@@ -119,14 +146,15 @@ class LabelledData(LightningDataModule):
         raise NotImplementedError
 
     def plan(self, backbone: str) -> str:
-        """What `--dry_run` says."""
+        """Return what `--dry_run` says."""
         return "The data can be used. This method calls no LLM."
 
     def inferred(self) -> dict[str, str]:
-        """The flags whose default depends on the data, as they are for this data."""
+        """Return the flags whose defaults depend on the data, with their values for this data."""
         return {}
 
     def default_epochs(self) -> int:
+        """Return how many epochs to train for, where the --trainer flags set no limit."""
         raise NotImplementedError
 
     def setup(self, stage: str) -> None:

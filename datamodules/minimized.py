@@ -1,20 +1,29 @@
-"""Documents minimized to a token budget."""
+"""The classifier's data: labelled texts, shortened to a token budget for its network."""
 
-from typing import Any, Literal
+import copy
+from typing import Any, Literal, Self
 
 import torch
 from torch.utils.data import DataLoader
 
-from textpare.classifier import preparing
+from textpare.cascade.fitting import StageCandidate
+from textpare.classifier.settings import Settings, check_dataset
+from textpare.classifier.training_inputs import MinimizedRows, TrainingInputs, prepare
 from textpare.context.pipeline import DEFAULT_PIPELINE
 from textpare.context.recipe import EVIDENCE, Recipe
-from textpare.data.dataset import Dataset
+from textpare.data.batch import Batch
+from textpare.data.dataset import Dataset, warn_of_no_cross_validation
 from textpare.datamodules.batching import FILLER, Batches, loader
 from textpare.datamodules.labelled import LabelledData
 from textpare.errors import require
 from textpare.networks.encoder import pad
 
 __all__ = ["MinimizedData"]
+
+# Few rows need more epochs to make enough steps. A schedule is how many rows training should see, over all its epochs,
+# and the most epochs that it may take for that.
+_SCHEDULE_AFTER_PROBE = (1_800, 6)
+_SCHEDULES_FROM_RANDOM_HEAD = ((30_000, 2), (3_500, 10))  # the one that gives more epochs applies
 
 
 class MinimizedData(LabelledData):
@@ -24,12 +33,12 @@ class MinimizedData(LabelledData):
         recipe: What to keep of each document, such as `evidence`, `first+rake:10` or `head`.
         max_tokens: The budget, special tokens included. Default: 64, 128 for a pair, or up to 512 for `full`.
         share_budget: Give every part of the recipe some tokens. Otherwise cut at the end, as the paper does.
-        evidence_mode: Default: windows if bigrams help the teacher on held-out rows, else words; if it is at chance
-            there, the start of each text.
-        blend: Blend the network with the linear teacher, which reads the whole text.
-        refit: Once the blend is fitted, let the teacher and the baseline learn from the validation rows too.
-        network: False ships the teacher alone, as the preset `fast` does.
-        static_vectors: Let the teacher use the backbone's embedding table too, with a fitted weight.
+        evidence_mode: Default: windows if bigrams help the linear model on held-out rows, else words; if it is at
+            chance there, the start of each text.
+        blend: Blend the network with the linear model, which reads the whole text.
+        refit: Once the blend is fitted, let the linear model learn from the validation rows too.
+        network: False ships the linear model alone, as the preset `fast` does.
+        static_vectors: Let the linear model use the backbone's embedding table too, with a fitted weight.
         cascade_loss: The points of accuracy (for tags macro-F1, for scores R²) that the model may expect to lose by
             sending only unsure rows to the network. Null sends every row.
         stop_early: End the network's training after a third of its steps if the cascade would have no use for it.
@@ -62,7 +71,7 @@ class MinimizedData(LabelledData):
     ) -> None:
         super().__init__(**kwargs)
         require(batch_size > 0, "--data.batch_size must be 1 or more.")
-        self.settings = preparing.Settings(
+        self.settings = Settings(
             recipe=Recipe.parse(recipe),
             max_tokens=max_tokens,
             share_budget=share_budget,
@@ -76,55 +85,96 @@ class MinimizedData(LabelledData):
             stop_early=stop_early,
             descriptions=descriptions,
         )
-        self.few_labels = few_labels if blend else False
-        self.batch_size, self.padding = batch_size, padding
-        self.prepared: preparing.Prepared
-        self.head_has_start = True
-        self.pad_id = 0  # the module knows the encoder's
+        self.few_labels = few_labels
+        self.batch_size = batch_size
+        self.padding = padding
+        self._head_starts_from_probe = True
+        self._inputs: TrainingInputs | None = None
 
-    def expect_head(self, *, has_start: bool) -> None:
-        """Without the probe's frozen vectors, a network cannot be cross-validated."""
-        self.head_has_start = has_start
-        if self.settings.network and not has_start and self.few_labels is None:
-            self.few_labels = False
+    def for_head(self, *, starts_from_probe: bool) -> Self:
+        """Return a copy for a network whose head does or does not start from a linear probe.
+
+        That bears on the default number of epochs, and on whether the training rows can be cross-validated.
+        """
+        data = copy.copy(self)
+        data._head_starts_from_probe = starts_from_probe
+        return data
+
+    @property
+    def inputs(self) -> TrainingInputs:
+        """The fitted linear model and the minimized rows, once `prepare` has made them."""
+        assert self._inputs is not None
+        return self._inputs
+
+    @property
+    def may_train_network(self) -> bool:
+        return self.settings.network
+
+    def wants_cross_validation(self) -> bool | None:
+        if not self.settings.blend:
+            obstacle = "--data.blend is false"
+        elif self.settings.network and not self._head_starts_from_probe:  # the probe stands in for it in each fold
+            obstacle = "a network with --model.probe false, or with a `forward` of its own, cannot be cross-validated"
+        else:
+            return self.few_labels
+        if self.few_labels:
+            warn_of_no_cross_validation(obstacle)
+        return False
 
     def check(self, dataset: Dataset) -> None:
-        preparing.check_dataset(dataset, self.settings)
+        check_dataset(dataset, self.settings)
 
     def check_scorable(self, split: str) -> None:
         require(getattr(self.dataset, split), f"There are no {split} rows.")
 
     def default_epochs(self) -> int:
-        """Few rows need more passes to make enough steps; many need only one. So does a head that has a start,
-        unless the encoder has yet to learn about pairs."""
-        rows = len(self.dataset.train)
-        if self.settings.blend and self.head_has_start and not self.dataset.columns.pair:
-            return max(1, min(6, round(1_800 / rows)))
-        return max(1, min(2, round(30_000 / rows)), min(10, round(3_500 / rows)))
+        """A head that starts from the probe needs few steps, unless the encoder has yet to learn about pairs."""
+        has_head_start = self.settings.blend and self._head_starts_from_probe and not self.dataset.columns.pair
+        schedules = [_SCHEDULE_AFTER_PROBE] if has_head_start else _SCHEDULES_FROM_RANDOM_HEAD
+        row_count = len(self.dataset.train)
+        epochs = [min(most_epochs, round(rows_to_see / row_count)) for rows_to_see, most_epochs in schedules]
+        return max(1, *epochs)
 
     def prepare(self, backbone: str) -> bool:
-        if not hasattr(self, "prepared"):
-            self.prepared = preparing.prepare(self.dataset, self.settings, backbone, self.tracker)
+        if self._inputs is None:
+            self._inputs = prepare(self.dataset, self.settings, backbone, self.tracker)
         return self.settings.network
 
+    def further_stage(self) -> StageCandidate | None:
+        """Return a stage to try after the network, if there is one. It is kept if held-out rows show that it helps."""
+        return None
+
     def train_dataloader(self) -> DataLoader:
-        return self._loader("train", self.seed)
+        return self._loader(self.inputs.train, self.inputs.for_network.train, self.seed)
 
     def val_dataloader(self) -> DataLoader | list[DataLoader]:
-        return self._loader("validation", None) if self.dataset.validation else []
+        if not self.dataset.validation:
+            return []
+        return self._loader(self.inputs.validation, self.inputs.for_network.validation)
 
     def test_dataloader(self) -> DataLoader:
-        self.prepared.minimize("test")
-        return self._loader("test", None)
+        rows = Batch.of(self.dataset.test)
+        return self._loader(rows, MinimizedRows.of(rows, self.inputs.for_network.minimizer, self.tracker))
 
-    def _loader(self, split: str, seed: int | None) -> DataLoader:
-        ids, (targets, known) = self.prepared.ids[split], self.prepared.targets(split)
-        length = self.prepared.minimizer.budget.max_tokens if self.padding == "fixed" else None
+    def _loader(self, rows: Batch, minimized: MinimizedRows, shuffling_seed: int | None = None) -> DataLoader:
+        """Return a loader of the encoder's two inputs, with `labels`, `counted` and the indices of the `rows`.
 
-        def collate(rows: list[int]) -> dict[str, torch.Tensor]:
-            counted = torch.tensor([row != FILLER and bool(known[row]) for row in rows])
-            batch = pad([ids[row] for row in rows], self.pad_id, length)
-            return batch | {"labels": torch.tensor(targets[rows]), "counted": counted, "rows": torch.tensor(rows)}
+        `counted` marks the rows that metrics take in: those that are no filler, and whose label training has seen.
+        """
+        token_ids = minimized.token_ids
+        targets = self.inputs.task.targets(rows.labels)
+        is_known = self.inputs.task.knows(rows.labels)
+        fixed_length = self.inputs.for_network.minimizer.budget.max_tokens if self.padding == "fixed" else None
+        module: Any = self.trainer.lightning_module if self.trainer else None
+        pad_id = module.network.encoder.pad_id if module else 0
 
-        batches = Batches(list(map(len, ids)), self.batch_size, self.trainer, seed=seed, bucketing=length is None)
+        def collate(indices: list[int]) -> dict[str, torch.Tensor]:
+            return pad([token_ids[index] for index in indices], pad_id, fixed_length) | {
+                "labels": torch.tensor(targets[indices]),
+                "counted": torch.tensor([index != FILLER and bool(is_known[index]) for index in indices]),
+                "rows": torch.tensor(indices),
+            }
+
+        lengths = [len(ids) for ids in token_ids]
+        batches = Batches(lengths, self.batch_size, self.trainer, seed=shuffling_seed, bucketing=fixed_length is None)
         return loader(batches, collate)

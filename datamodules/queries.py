@@ -5,17 +5,20 @@ from typing import Any
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
-from textpare.data.example import Example
+from textpare.data.batch import Batch
 
 
 class Queries(LightningDataModule):
-    def __init__(self, rows: list[Example], batch_size: int) -> None:
+    """Gives the test loop the rows in order, as batches whose texts are split into words already."""
+
+    def __init__(self, rows: Batch, batch_size: int) -> None:
         super().__init__()
-        self.rows: Any = rows
+        self.rows = rows
         self.batch_size = batch_size
 
     def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
         return batch  # texts; the model places its own tensors
 
     def test_dataloader(self) -> DataLoader:
-        return DataLoader(self.rows, self.batch_size, collate_fn=list)
+        indices: Any = range(len(self.rows))
+        return DataLoader(indices, self.batch_size, collate_fn=self.rows.take)

@@ -1,20 +1,24 @@
-"""Fine-tuning any Hugging Face encoder on minimized text."""
+"""The classifier's network: fine-tuning any Hugging Face encoder on minimized text."""
 
 import copy
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import torch
 from lightning import Callback, LightningModule
+from torch import nn
 from torchmetrics import CatMetric
 
+from textpare.callbacks.best_weights import BestWeights
 from textpare.callbacks.early_stop import StopIfNeedless
 from textpare.callbacks.seen_rows import KeepVectors
-from textpare.classifier import early_evaluation, fitting
+from textpare.classifier import early_evaluation
 from textpare.classifier.export import NotExportable, to_onnx
+from textpare.classifier.fitting import fit_classifier
+from textpare.classifier.model import MinimizedClassifier
 from textpare.classifier.onnx_network import OnnxNetwork
-from textpare.classifier.probe import start_head
-from textpare.classifier.stored_network import NetworkBackend
+from textpare.classifier.probe import Probe, fit_probe
+from textpare.classifier.trained_network import TrainedNetwork, TrainingVectors
 from textpare.data.dataset import Dataset
 from textpare.datamodules.minimized import MinimizedData
 from textpare.errors import TextpareError, require
@@ -23,8 +27,19 @@ from textpare.networks.encoder import Encoder
 from textpare.networks.network import Network, batched_logits
 from textpare.networks.pretrained import DEFAULT_BACKBONE
 from textpare.runs.fit_result import FitResult
+from textpare.tasks.kinds import TASKS
 
 __all__ = ["TextClassifier"]
+
+# The encoder's default peak rates. A narrow encoder bears a higher one than a wide one does.
+_LORA_RATE = 5e-4
+_NARROW_ENCODER_RATE = 2e-4
+_WIDE_ENCODER_RATE = 5e-5
+_WIDEST_NARROW_ENCODER = 512
+_DEFAULT_FROZEN_SHARE = 0.5
+_HEAD_DROPOUT = 0.1
+
+_Callback = TypeVar("_Callback", bound=Callback)
 
 
 class TextClassifier(LightningModule):
@@ -73,139 +88,208 @@ class TextClassifier(LightningModule):
         require(0 <= warmup <= 1, "--model.warmup is a share of the steps, from 0 to 1.")
         require(min(learning_rate or 0, head_learning_rate or 0, weight_decay) >= 0, "A rate cannot be negative.")
         self.save_hyperparameters(logger=False)
-        self.backbone, self.head_share = backbone, 1.0
+        self.backbone = backbone
+        self._probe: Probe | None = None
 
     @property
     def data(self) -> MinimizedData:
         return self.trainer.datamodule  # type: ignore[attr-defined]
 
     @property
-    def head_has_start(self) -> bool:
-        """In a blend. Layers of one's own before the head undo what the probe gives it."""
+    def head_starts_from_probe(self) -> bool:
+        """Whether, in a blend, the probe gives the head its start. A subclass's own layers before the head undo it."""
         return self.hparams["probe"] is not False and type(self).forward is TextClassifier.forward
 
     def frozen_share(self, dataset: Dataset) -> float | None:
+        """Return the value of `freeze`, with `auto` settled for this dataset."""
         if self.hparams["freeze"] == "auto":
-            return None if _matches_texts(dataset) else 0.5
+            return None if _reads_pairs_together(dataset) else _DEFAULT_FROZEN_SHARE
         return self.hparams["freeze"]
 
     def setup(self, stage: str) -> None:
         if hasattr(self, "network"):
             return
-        settings, task = self.hparams, self.data.prepared.task
-        require(task.labels or not settings["class_weights"], "--model.class_weights has no meaning for scores.")
-        with self.data.tracker.phase("loading"):
-            encoder = Encoder.pretrained(self.backbone, settings["pooling"], dropout=settings["dropout"])
-        if self.data.dataset.columns.pair:
-            encoder.read_pairs(self.data.prepared.minimizer.budget.separator, apart=not task.labels)
-        if settings["lora_rank"]:
-            encoder.add_lora(settings["lora_rank"])
-        elif (share := self.frozen_share(self.data.dataset)) is not None:
-            encoder.freeze(share)
-        self.network = Network(encoder, task.width, 0.1 if settings["dropout"] else 0.0)
-        self.data.pad_id, prepared = encoder.pad_id, self.data.prepared
-        if stage == "fit" and (prepared.settings.blend if settings["probe"] is None else settings["probe"]):
-            with self.data.tracker.phase("probe"):
-                self.network.to(self.trainer.strategy.root_device)
-                self.head_share = start_head(self.network, prepared)
+        task = self.data.inputs.task
+        require(
+            task.has_named_labels or not self.hparams["class_weights"],
+            f"--model.class_weights has no meaning for {task.noun}.",
+        )
+        self.network = Network(
+            self._pretrained_encoder(), task.width, _HEAD_DROPOUT if self.hparams["dropout"] else 0.0
+        )
+        probes = self.data.settings.blend if self.hparams["probe"] is None else self.hparams["probe"]
+        if probes and stage == "fit":
+            self._start_head_from_probe()
+
+        class_weights = None
+        if self.hparams["class_weights"]:
+            class_weights = torch.tensor(task.balancing_weights(self.data.inputs.train_targets), dtype=torch.float32)
         self.class_weights: torch.Tensor | None
-        balanced = task.balancing_weights(self.data.prepared.targets("train")[0]) if settings["class_weights"] else None
-        weights = None if balanced is None else torch.tensor(balanced, dtype=torch.float32)
-        self.register_buffer("class_weights", weights, persistent=False)
-        self.outputs, self.targets = CatMetric("disable"), CatMetric("disable")  # which gather from all processes
+        self.register_buffer("class_weights", class_weights, persistent=False)
+
+        # These gather an evaluation's rows from all the processes. "disable" keeps a value that is not a number.
+        self.outputs = CatMetric("disable")
+        self.targets = CatMetric("disable")
         self.counted = CatMetric()
 
     def configure_callbacks(self) -> list[Callback]:
-        stops = self.data.settings.cascades and self.data.settings.stop_early and self.head_has_start
-        stops = stops and not self.data.dataset.columns.pair  # relating two texts takes a while to learn
-        return [KeepVectors(), *[StopIfNeedless()] * stops]
+        callbacks: list[Callback] = [KeepVectors()]
+        settings = self.data.settings
+        # A network that starts from a random head, or must learn to relate two texts, is slow to show what it can do.
+        learns_quickly = self.head_starts_from_probe and not self.data.dataset.columns.pair
+        if settings.cascades and settings.stop_early and learns_quickly:
+            callbacks.append(StopIfNeedless())
+        return callbacks
 
     def on_fit_start(self) -> None:
         if self._is_customised():
-            self._traced()
+            self._traced()  # so that a module that cannot be saved is refused before it trains
 
     def configure_optimizers(self) -> Any:
-        settings, encoder = self.hparams, self.network.encoder
-        rate = settings["learning_rate"]
-        if rate is None:
-            rate = 5e-4 if settings["lora_rank"] else 2e-4 if encoder.width <= 512 else 5e-5
-            rate /= 1 + _matches_texts(self.data.dataset)
-        rates = {encoder: rate, self: (settings["head_learning_rate"] or rate) * self.head_share}
-        return linear_adamw(self, rates, settings["weight_decay"], settings["warmup"])
+        encoder_rate = self.hparams["learning_rate"]
+        if encoder_rate is None:
+            encoder_rate = self._default_encoder_rate()
+        head_rate = self.hparams["head_learning_rate"] or encoder_rate
+        if self._probe:
+            head_rate *= self._probe.rate_share
+        rates = {self.network.encoder: encoder_rate, self: head_rate}  # a subclass's own layers count as the head
+        return linear_adamw(self, rates, self.hparams["weight_decay"], self.hparams["warmup"])
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
-        """Each row's scores. A subclass that overrides this is saved as an ONNX graph of what it computes."""
+        """Return each row's scores. A subclass that overrides this is saved as an ONNX graph of what it computes."""
         return self.network(input_ids, attention_mask)
 
     def compute_loss(self, scores: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        """What training minimizes. Override this for a loss of your own."""
-        return self.data.prepared.task.network_loss(scores, targets, self.class_weights)
+        """Return what training minimizes. Override this for a loss of your own."""
+        return self.data.inputs.task.network_loss(scores, targets, self.class_weights)
 
     def training_step(self, batch: dict[str, torch.Tensor], batch_idx: int) -> torch.Tensor:
-        loss = self.compute_loss(self(batch["input_ids"], batch["attention_mask"]), batch["labels"])
+        scores = self(batch["input_ids"], batch["attention_mask"])
+        loss = self.compute_loss(scores, batch["labels"])
         self.log("train/loss", loss)
         return loss
 
     def validation_step(self, batch: dict[str, torch.Tensor], batch_idx: int) -> None:
-        self.outputs.update(self(batch["input_ids"], batch["attention_mask"]).float())
+        scores = self(batch["input_ids"], batch["attention_mask"])
+        self.outputs.update(scores.float())
         self.targets.update(batch["labels"])
         self.counted.update(batch["counted"])
 
     test_step = validation_step
 
     def on_validation_epoch_end(self) -> None:
-        self._log_scores("val")
+        self._log_metrics("val")
 
     def on_test_epoch_end(self) -> None:
-        self._log_scores("test")
-
-    def _log_scores(self, split: str) -> None:
-        task, metrics = self.data.prepared.task, (self.outputs, self.targets, self.counted)
-        scores, targets, counted = (metric.compute().cpu().numpy() for metric in metrics)  # of one row, squeezed
-        counted = counted.reshape(-1) > 0
-        scores, targets = (
-            scores.reshape(-1, task.width)[counted],
-            targets.reshape(-1, *task.targets([]).shape[1:])[counted],
-        )
-        if len(scores):
-            values = task.progress(scores, targets) | {"rows": float(len(scores))}
-            self.log_dict({f"{split}/{name}": value for name, value in values.items()})
-        for metric in (self.outputs, self.targets, self.counted):
-            metric.reset()
+        self._log_metrics("test")
 
     def held_out_loss(self, share: float) -> float:
-        return early_evaluation.held_out_loss(self.data.prepared, self._logits, share)
+        """Return the loss that the model would have on this share of the validation rows, if training ended now."""
+        with self.data.tracker.phase("validation"):
+            return early_evaluation.held_out_loss(self.data.inputs, self._logits_in_training, share)
 
     def is_needless(self) -> bool:
-        return early_evaluation.is_needless(self.data.prepared, self._logits)
+        """Say whether the validation rows show too little gain over the linear model, so far, to go on training."""
+        with self.data.tracker.phase("validation"):
+            return early_evaluation.is_network_needless(self.data.inputs, self._logits_in_training)
 
-    def finish(self, data: MinimizedData) -> FitResult:
-        network: NetworkBackend | None = None
-        if data.settings.network:
-            self.to(self.trainer.strategy.root_device, torch.float32)
-            network = self._traced() if self._is_customised() else self.network
-        return fitting.finish(data.prepared, network, calibrate=self.hparams["calibrate"])
+    def finish(self, data: MinimizedData) -> FitResult[MinimizedClassifier]:
+        """Fit the cascade around the trained network. The preset `fast` has none, and then there is no trainer."""
+        network = self._trained_network() if data.settings.network else None
+        return fit_classifier(data.inputs, network, data.tracker, data.further_stage())
 
-    def _logits(self, rows: list[list[int]]) -> np.ndarray:
-        """In the midst of training."""
-        logits = batched_logits(self, rows, self.data.pad_id)
+    def _pretrained_encoder(self) -> Encoder:
+        with self.data.tracker.phase("loading"):
+            encoder = Encoder.pretrained(self.backbone, self.hparams["pooling"], dropout=self.hparams["dropout"])
+        inputs = self.data.inputs
+        if inputs.dataset.columns.pair:
+            encoder.read_pairs(inputs.for_network.minimizer.budget.separator, apart=inputs.task.reads_pairs_apart)
+        frozen_share = self.frozen_share(inputs.dataset)
+        if self.hparams["lora_rank"]:
+            encoder.add_lora(self.hparams["lora_rank"])
+        elif frozen_share is not None:
+            encoder.freeze(frozen_share)
+        return encoder
+
+    def _start_head_from_probe(self) -> None:
+        with self.data.tracker.phase("probe"):
+            self.network.to(self.trainer.strategy.root_device)
+            self._probe = fit_probe(self.network.encoder, self.data.inputs)
+            weights = torch.tensor(self._probe.weights)
+            self.network.head.load_state_dict({"weight": weights[:-1].T, "bias": weights[-1]})
+            self.network.train()  # the probe left the encoder in eval mode
+
+    def _default_encoder_rate(self) -> float:
+        if self.hparams["lora_rank"]:
+            rate = _LORA_RATE
+        elif self.network.encoder.width <= _WIDEST_NARROW_ENCODER:
+            rate = _NARROW_ENCODER_RATE
+        else:
+            rate = _WIDE_ENCODER_RATE
+        return rate / 2 if _reads_pairs_together(self.data.dataset) else rate
+
+    def _log_metrics(self, split: str) -> None:
+        task = self.data.inputs.task
+        # The reshaping restores the axis that torchmetrics drops where there is only one row.
+        target_shape = task.targets([]).shape[1:]
+        is_counted = _drained(self.counted).reshape(-1) > 0
+        scores = _drained(self.outputs).reshape(-1, task.width)[is_counted]
+        targets = _drained(self.targets).reshape(-1, *target_shape)[is_counted]
+        if len(scores):
+            metrics = task.training_metrics(scores, targets) | {"rows": float(len(scores))}
+            self.log_dict({f"{split}/{name}": value for name, value in metrics.items()})
+
+    def _logits_in_training(self, token_ids: list[list[int]]) -> np.ndarray:
+        """Score rows between two training steps, and go back into training mode."""
+        logits = batched_logits(self, token_ids, self.network.encoder.pad_id)
         self.train()
         return logits
 
+    def _trained_network(self) -> TrainedNetwork:
+        self.to(self.trainer.strategy.root_device, torch.float32)
+        is_customised = self._is_customised()
+        early_stop = self._callback(StopIfNeedless)
+        return TrainedNetwork(
+            backend=self._traced() if is_customised else self.network,
+            training_vectors=None if is_customised else self._training_vectors(),  # a traced module gives no vectors
+            frozen_vectors=self._probe.frozen_vectors if self._probe else None,
+            calibrate=self.hparams["calibrate"],
+            stopped_early=early_stop is not None and early_stop.stopped,
+        )
+
+    def _training_vectors(self) -> TrainingVectors | None:
+        """Return the vectors that training kept, or new ones of the same rows if an earlier epoch's weights ship."""
+        keeper = self._callback(KeepVectors)
+        kept = keeper.training_vectors() if keeper else None
+        best_weights = self._callback(BestWeights)
+        if kept is None or best_weights is None or not best_weights.are_older_than(self.trainer.global_step):
+            return kept
+        token_ids = self.data.inputs.for_network.train.token_ids
+        encoder = self.network.encoder
+        with self.data.tracker.phase("calibration"):
+            vectors = batched_logits(encoder, [token_ids[row] for row in kept.rows.tolist()], encoder.pad_id)
+        return TrainingVectors(kept.rows, vectors)
+
+    def _callback(self, kind: type[_Callback]) -> _Callback | None:
+        """Return the trainer's callback of this class. A subclass's `configure_callbacks` may have left it out."""
+        callbacks = self.trainer.callbacks  # type: ignore[attr-defined]
+        return next((callback for callback in reversed(callbacks) if isinstance(callback, kind)), None)
+
     def _is_customised(self) -> bool:
-        """Whether this computes something that a saved `Network` would not."""
-        network, nn = self.network, torch.nn
-        parts = (type(self).forward, *map(type, (network, network.encoder, network.dropout, network.head)))
-        if parts != (TextClassifier.forward, Network, Encoder, nn.Dropout, nn.Linear) or network.head.bias is None:
+        """Say whether this module computes something that a saved `Network` would not."""
+        network = self.network
+        parts = (network, network.encoder, network.dropout, network.head)
+        has_usual_parts = [type(part) for part in parts] == [Network, Encoder, nn.Dropout, nn.Linear]
+        if type(self).forward is not TextClassifier.forward or not has_usual_parts or network.head.bias is None:
             return True
-        own = (self, network, network.encoder, network.dropout, network.head)
-        return any(part._forward_hooks or part._forward_pre_hooks for part in own)
+        return any(part._forward_hooks or part._forward_pre_hooks for part in (self, *parts))
 
     def _traced(self) -> OnnxNetwork:
-        twin = copy.deepcopy(self)
-        twin.trainer = self.trainer
+        """Return this module as an ONNX graph. A copy is traced, since tracing changes its attention and its device."""
+        module = copy.deepcopy(self)
+        module.trainer = self.trainer
         try:
-            return to_onnx(twin, twin.network.encoder, self.data.prepared.minimizer.budget)
+            return to_onnx(module, module.network.encoder, self.data.inputs.for_network.minimizer.budget)
         except NotExportable as error:
             raise TextpareError(
                 f"A model folder holds no code, so {type(self).__name__} is saved as an ONNX graph, and it cannot "
@@ -213,5 +297,13 @@ class TextClassifier(LightningModule):
             ) from error
 
 
-def _matches_texts(dataset: Dataset) -> bool:
-    return bool(dataset.columns.pair and dataset.labels)
+def _reads_pairs_together(dataset: Dataset) -> bool:
+    """Say whether the encoder reads a pair's two texts at once, and so must learn to match them."""
+    return bool(dataset.columns.pair) and not TASKS[dataset.task].reads_pairs_apart
+
+
+def _drained(gathered: CatMetric) -> np.ndarray:
+    """Return the values that all the processes have gathered, and start afresh."""
+    values = gathered.compute().cpu().numpy()
+    gathered.reset()
+    return values

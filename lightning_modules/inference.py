@@ -2,18 +2,18 @@
 
 from lightning import LightningModule
 
-from textpare.data.example import Example
+from textpare.data.batch import Batch
 from textpare.data.prediction import Prediction
 from textpare.tasks.predictor import Predictor
 
 
 class Inference(LightningModule):
-    """Each step takes raw rows. For an in-context model that is the whole walk: retrieval, sub-questions, answer."""
+    """Collects a model's `predictions`. Each step takes raw rows through all of the model, any LLM included."""
 
     def __init__(self, model: Predictor) -> None:
         super().__init__()
         self.model = model
         self.predictions: list[Prediction] = []
 
-    def test_step(self, batch: list[Example], batch_idx: int) -> None:
+    def test_step(self, batch: Batch, batch_idx: int) -> None:
         self.predictions += self.model.compare(batch)

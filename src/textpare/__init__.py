@@ -1,4 +1,4 @@
-"""Make text tasks cheaper by making them smaller."""
+"""Train fast, accurate text classifiers, and predict with them."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""The classifier as it is saved and used: a cascade that can also explain itself and tell rows that are out of scope."""
+"""The classifier as it is saved and used: a cascade that also explains itself and flags rows that are out of scope."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -27,7 +27,7 @@ ByKind = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class OutOfScopeDetector:
-    """Scores a row by a weighted sum of its confidence and its cosine to the nearest training row, by each kind of vector.
+    """Scores a row by a weighted sum of its confidence and, by each kind of vector, its nearest known row's cosine.
 
     Attributes:
         known: Unit vectors of a sample of the training rows.

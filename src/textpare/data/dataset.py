@@ -1,6 +1,5 @@
-"""A task's checked rows, split three ways."""
+"""Reading a task's labelled rows, checking them, and splitting them into training, validation and test rows."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,21 +8,32 @@ from textpare.data.copies import report_copies, with_groups
 from textpare.data.example import Example, TaskName
 from textpare.data.formats.columns import ColumnChoice, Columns
 from textpare.data.formats.table import Table
-from textpare.data.given_splits import SPLITS, group_cells, read_splits
+from textpare.data.given_splits import group_cells, read_splits
 from textpare.data.label_sets import NAMED, names_of, report_labels, settle_task
 from textpare.data.splits import draw, next_fold, subsample
 from textpare.errors import TextpareError, require
-from textpare.notices import inform
+from textpare.notices import inform, warn
+from textpare.presets import DEFAULT_SHARE
 from textpare.storage import digest
 
-DEFAULT_SHARE = 0.1
-_FEW_ROWS, _FEW_IN_ALL = 12, 2_000
+# With at most this many rows a label, and this many in all, every row that is set aside is missed in training.
+_FEW_ROWS_A_LABEL = 12
+_FEW_ROWS_IN_ALL = 2_000
+_FEWEST_GROUPS = 5  # one for each fold of a cross-validation
+
+Splits = dict[str, list[Example]]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`labels` are the training rows' classes or tags, sorted; the other tasks have none. `source` is a hash of all
-    the rows that were read, whatever the seed. With `few_labels` no validation rows were set aside."""
+    """A task's rows, split three ways.
+
+    Attributes:
+        labels: The training rows' classes or tags, sorted. The other tasks have none.
+        source: A hash of all the rows that were read, whatever the seed.
+        few_labels: Whether the training rows are to be cross-validated. There are then no validation rows.
+        unlabelled: Texts that came without labels, where the user gave only the labels' names.
+    """
 
     task: TaskName
     labels: tuple[str, ...]
@@ -43,8 +53,8 @@ class Dataset:
 
     @property
     def fingerprint(self) -> str:
-        """Changes when a row that training sees does."""
-        return digest([[(row.key.hex(), row.label) for row in rows] for rows in (self.train, self.validation)])
+        """A hash that changes when a training or a validation row does."""
+        return _hash_of([self.train, self.validation])
 
 
 def read_dataset(
@@ -52,56 +62,122 @@ def read_dataset(
     choice: ColumnChoice,
     *,
     task: TaskName | None,
-    shares: Mapping[str, float],
+    shares: Mapping[str, float | None],
     max_rows: Mapping[str, int | None],
     resplit: bool,
     seed: int,
     few_labels: bool | None = False,
+    cross_validates_up_to: int = 0,
     fold: int = 0,
 ) -> Dataset:
     """Read the splits that `sources` gives, draw the missing ones, and report what a user should know of them.
-    `few_labels` keeps for training the rows that the default shares would take; None does so if there are few."""
+
+    Args:
+        sources: Where each split's rows are, by the split's name.
+        choice: The columns to read.
+        task: None infers it from the labels.
+        shares: How much of the training rows to draw for each missing split. None is `DEFAULT_SHARE`, or no rows at
+            all where the training rows are cross-validated.
+        max_rows: The size of a sample to take of each split.
+        resplit: Pool the given splits, and draw new ones.
+        seed: Of the draws and the samples.
+        few_labels: Cross-validate the training rows in place of drawing validation rows. None does so if they are few.
+        cross_validates_up_to: This many training rows count as few, however many each label has.
+        fold: Which of several draws of validation rows to use. No two of them share a row.
+    """
     given = read_splits(sources, choice, task)
-    columns = given["train"].columns
-    task, names = settle_task(list(given.values()), task, choice.flag)
-    splits = {name: rows.for_task(task, names) for name, rows in given.items()}
-    source = digest([[(row.key.hex(), row.label) for row in rows] for rows in splits.values()])
-    splits = with_groups(splits, [cell for name, rows in given.items() for cell in group_cells(rows, choice, name)])
+    task, label_names = settle_task(list(given.values()), task, choice.flag)
+    splits = {name: rows.for_task(task, label_names) for name, rows in given.items()}
+    source = _hash_of(list(splits.values()))
+    groups = [cell for name, rows in given.items() for cell in group_cells(rows, choice, name)]
+    splits = with_groups(splits, groups)
     if resplit:
         splits = {"train": [row for rows in splits.values() for row in rows]}
-    require(
-        len({row.label for row in splits["train"]}) > 1,
-        f"Every row of {given['train'].table.name} has the label {splits['train'][0].label!r}: that is only one class."
-        + (
-            " If `answer` says whether it applies, pass --data.label_column answer."
-            if "answer" in given["train"].table.columns
-            else ""
-        ),
-    )
+    _check_several_labels(splits["train"], given["train"].table)
     report_copies(splits)
-    missing, stratified = {name: share for name, share in shares.items() if name not in splits}, task != "generation"
-    few = task in NAMED and missing.get("validation") in (0, DEFAULT_SHARE) and _are_few(splits["train"], few_labels)
-    if few:
-        inform("With so few rows a label, all are kept for training. --data.few_labels false draws the usual splits.")
-        missing = {name: 0.0 if share == DEFAULT_SHARE else share for name, share in missing.items()}
-    splits |= draw(splits["train"], missing, seed, stratified=stratified)
-    if any(row.group for row in splits["train"]) and len({row.group_key for row in splits["train"]}) < 5 < len(
-        splits["train"]
-    ):
-        raise TextpareError("The groups of rows, or of near-copies, are too few or too large: a fit needs five.")
-    if choice.group and (empty := [name for name, share in missing.items() if share and not splits[name]]):
-        raise TextpareError(
-            f"The groups of {choice.group!r} are too few or too large to draw a {empty[0]} split. Raise "
-            f"--data.{empty[0]}_share, or give --data.{empty[0]}."
-        )
+
+    given_shares = {name: share for name, share in shares.items() if name not in splits}
+    cross_validates = _cross_validates(splits, task, given_shares, few_labels, cross_validates_up_to)
+    default_share = 0.0 if cross_validates else DEFAULT_SHARE
+    drawn_shares = {name: default_share if share is None else share for name, share in given_shares.items()}
+
+    stratified = task != "generation"
+    splits |= draw(splits["train"], drawn_shares, seed, stratified=stratified)
+    _check_groups(splits, drawn_shares, choice.group)
     splits = next_fold(splits, fold, seed, stratified=stratified)
     splits = {name: subsample(rows, max_rows.get(name), seed, stratified=stratified) for name, rows in splits.items()}
-    inform("Rows: " + ", ".join(f"{len(splits[name]):,} {name}" for name in SPLITS) + ".")
-    labels = report_labels(splits) if task in NAMED else ()
-    return Dataset(task, labels, columns, splits["train"], splits["validation"], splits["test"], source, few)
+
+    _report_sizes(splits, cross_validates=cross_validates)
+    return Dataset(
+        task=task,
+        labels=report_labels(splits) if task in NAMED else (),
+        columns=given["train"].columns,
+        train=splits["train"],
+        validation=splits["validation"],
+        test=splits["test"],
+        source=source,
+        few_labels=cross_validates,
+    )
 
 
-def _are_few(rows: Sequence[Example], told: bool | None) -> bool:
-    """Whether the labels have so few rows that each is missed."""
-    counts = Counter(name for row in rows for name in names_of(row))
-    return len(rows) <= min(_FEW_IN_ALL, _FEW_ROWS * len(counts)) if told is None else told
+def warn_of_no_cross_validation(obstacle: str) -> None:
+    warn(f"--data.few_labels true has no effect, since {obstacle}. The usual splits are used.")
+
+
+def _hash_of(splits: Sequence[Sequence[Example]]) -> str:
+    return digest([[(row.key.hex(), row.label) for row in rows] for rows in splits])
+
+
+def _check_several_labels(rows: Sequence[Example], table: Table) -> None:
+    if len({row.label for row in rows}) > 1:
+        return
+    message = f"Every row of {table.name} has the label {rows[0].label!r}: that is only one class."
+    if "answer" in table.columns:
+        message += " If `answer` says whether it applies, pass --data.label_column answer."
+    raise TextpareError(message)
+
+
+def _cross_validates(
+    splits: Splits, task: TaskName, shares: Mapping[str, float | None], few_labels: bool | None, few_rows: int
+) -> bool:
+    """Decide whether cross-validation takes the place of validation rows, and say so where the user did not ask."""
+    if "validation" in splits or shares.get("validation"):
+        if few_labels:
+            given = "validation rows are" if "validation" in splits else "--data.validation_share is"
+            warn_of_no_cross_validation(f"{given} given")
+        return False
+    if few_labels is not None:
+        return few_labels
+
+    rows = splits["train"]
+    if task in NAMED:
+        label_count = len({name for row in rows for name in names_of(row)})
+        few_rows = max(few_rows, min(_FEW_ROWS_IN_ALL, _FEW_ROWS_A_LABEL * label_count))
+    if len(rows) > few_rows:
+        return False
+    inform("With so few rows, the training rows are cross-validated. --data.few_labels false draws the usual splits.")
+    return True
+
+
+def _check_groups(splits: Splits, drawn_shares: Mapping[str, float], group_column: str | None) -> None:
+    """Refuse groups that are so few or so large that the rows could not be split as asked."""
+    train = splits["train"]
+    if any(row.group for row in train) and len(train) > _FEWEST_GROUPS:
+        require(
+            len({row.group_key for row in train}) >= _FEWEST_GROUPS,
+            "The groups of rows, or of near-copies, are too few or too large: a fit needs five.",
+        )
+    for name, share in drawn_shares.items():
+        if group_column and share and not splits[name]:
+            raise TextpareError(
+                f"The groups of {group_column!r} are too few or too large to draw a {name} split. Raise "
+                f"--data.{name}_share, or give --data.{name}."
+            )
+
+
+def _report_sizes(splits: Splits, *, cross_validates: bool) -> None:
+    sizes = {name: f"{len(rows):,} {name}" for name, rows in splits.items()}
+    if cross_validates:
+        inform(f"Rows: {sizes['train']} (cross-validated), {sizes['test']}.")
+    else:
+        inform(f"Rows: {sizes['train']}, {sizes['validation']}, {sizes['test']}.")

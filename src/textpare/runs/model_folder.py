@@ -20,6 +20,7 @@ FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 CARD = "README.md"
 CASCADE = "cascade.json"
+IN_CONTEXT = "in_context.json"  # how an LLM is asked: every model that names one has this file
 SCOPE = "scope.safetensors"  # the out-of-scope detector
 NEIGHBOURS = "neighbours.safetensors"
 
@@ -31,7 +32,16 @@ LINEAR = "teacher"  # the linear model
 
 @dataclass(frozen=True)
 class Manifest:
-    """What is known of a model without loading it. An export adds its `precision`, and the `check` that it passed."""
+    """What is known of a model without loading it.
+
+    Attributes:
+        kind: `classifier`, `exported` or `in_context`.
+        thresholds: The `--min_confidence` that gives each of some accuracies, or None where none does.
+        learned_from_validation: Whether some part of the model learned from the validation rows.
+        precision: An export's number format.
+        check: How an export's answers compared with those of its source.
+        files: Each file's checksum, by its path in the folder.
+    """
 
     kind: str
     task: TaskName
@@ -56,19 +66,19 @@ class Manifest:
                 f"{folder} has format_version {saved['format_version']}, and this textpare reads up to "
                 f"{FORMAT_VERSION}. Upgrade textpare.",
             )
-            columns = Columns(
-                **saved["columns"] | {name: tuple(dict(saved["columns"]).get(name, ())) for name in ("text", "tags")}
-            )
-            known: dict[str, Any] = {one.name: saved[one.name] for one in fields(cls) if one.name in saved}
-            known.update(columns=columns, files=dict(saved["files"]))
-            return cls(**known)
+            columns = dict(saved["columns"])
+            for name in ("text", "tags"):  # JSON has made lists of these tuples
+                columns[name] = tuple(columns.get(name, ()))
+            values: dict[str, Any] = {entry.name: saved[entry.name] for entry in fields(cls) if entry.name in saved}
+            values.update(columns=Columns(**columns), files=dict(saved["files"]))
+            return cls(**values)
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise damaged(folder, f"{MANIFEST} cannot be read") from error
 
 
 @dataclass(frozen=True)
 class ModelFolder:
-    """A `shared` one came from the hub, and so may be a stranger's."""
+    """A saved model whose files are whole. A `shared` one came from the hub, and so may be a stranger's."""
 
     path: Path
     manifest: Manifest
@@ -76,12 +86,13 @@ class ModelFolder:
 
     @classmethod
     def open(cls, named: str | Path) -> "ModelFolder":
-        """A run folder's model, or the model folder itself, once every file has matched its checksum."""
+        """Find the model in a run folder, in a model folder or on the hub, and check every file's checksum."""
         shared = hub.is_on_hub(named)
         folder = hub.download(str(named), MANIFEST) if shared else _find(Path(named).expanduser())
         manifest = Manifest.read(folder)
         for name, checksum in manifest.checked.items():
-            if ".." in Path(name).parts or Path(name).is_absolute() or not (folder / name).is_file():
+            is_outside = ".." in Path(name).parts or Path(name).is_absolute()
+            if is_outside or not (folder / name).is_file():
                 raise damaged(folder, f"{name} is missing")
             if file_sha256(folder / name) != checksum:
                 raise damaged(folder, f"{name} does not match its checksum")
@@ -89,19 +100,18 @@ class ModelFolder:
 
     @property
     def card(self) -> str | None:
-        return (
-            (self.path / CARD).read_text(encoding="utf-8", errors="replace") if (self.path / CARD).is_file() else None
-        )
+        path = self.path / CARD
+        return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else None
 
     @property
     def files(self) -> list[Path]:
-        """Its own, and those that its run keeps for later commands."""
-        own = [self.path / name for name in (MANIFEST, *self.manifest.files)]
-        return own + (self.run.files if self.run else [])
+        """The model's files, and those that its run keeps for later commands."""
+        model_files = [self.path / name for name in (MANIFEST, *self.manifest.files)]
+        return model_files + (self.run.files if self.run else [])
 
     @property
     def run(self) -> RunFolder | None:
-        """An export, or a copy that was put beside a run's model, has none."""
+        """The run whose model this is. An export, or a copy that was put beside a run's model, has none."""
         return None if self.shared else RunFolder.around(self.path)
 
 
@@ -122,7 +132,7 @@ def writing_model(folder: Path, manifest: Manifest) -> Iterator[Path]:
 
 
 def add_card(folder: Path, card: str) -> None:
-    """It comes after the rest, since it has the scores."""
+    """Add the model card to a saved model. It comes after the other files, since it states the scores."""
     write_text(folder / CARD, card)
     manifest = read_json(folder / MANIFEST)
     manifest["files"][CARD] = file_sha256(folder / CARD)
@@ -142,6 +152,7 @@ def _find(path: Path) -> Path:
 
 @contextmanager
 def readable(folder: Path) -> Iterator[None]:
+    """Report an unexpected error in the block as damage to the model in this folder."""
     try:
         yield
     except (TextpareError, MemoryError, ImportError):
@@ -155,5 +166,5 @@ def damaged(folder: Path, cause: str) -> TextpareError:
 
 
 def public_name(model: str) -> str:
-    """A hub id as it is; of a local folder only its name, since a saved model holds no absolute path."""
+    """Return a hub id as it is, and of a local folder only its name, since a saved model holds no absolute path."""
     return Path(model).resolve().name if Path(model).exists() else model

@@ -7,12 +7,14 @@ from typing import Any
 
 import yaml
 
+from textpare.errors import TextpareError
+from textpare.presets import RUN_FORMAT_LINE, RUN_HEADER, read_config
 from textpare.storage import write_text
-
-_HEADER = "# A textpare run. Repeat it with: textpare fit --config <this file>\n"
 
 
 class _Entry:
+    """An attribute of `RunFolder` that gives the path of a file or a folder inside the run."""
+
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -22,11 +24,15 @@ class _Entry:
 
 @dataclass(frozen=True)
 class RunFolder:
-    """The config is written first and marks a folder as a run; the metrics come last and mark it as finished.
+    """The paths in a run's folder. Each evaluation's folder under `evals` uses the same names for what it has.
 
-    An evaluation under `evals` has the same names for what it has. `locations` says where the fit found the models
-    that were given to it as folders, since `model` holds no absolute path. `inputs` has rows that came from memory.
-    `held_out` has the validation rows' answers, and `evaluated` names an evaluation's model and rows.
+    The config is written first, and marks a folder as a run. The metrics come last, and mark it as finished.
+
+    Attributes:
+        locations: Where the fit found the models that were given to it as folders. `model` holds no absolute path.
+        inputs: The rows that came from memory, and not from a file.
+        held_out: The model's answers for the validation rows.
+        evaluated: The names of an evaluation's model and rows.
     """
 
     path: Path
@@ -50,13 +56,19 @@ class RunFolder:
 
     @classmethod
     def around(cls, entry: Path) -> "RunFolder | None":
-        """The run whose own model, or one of whose checkpoints, this is."""
-        entry = entry.resolve() if entry.is_dir() else entry.absolute()
-        run = cls(entry.parent if entry.is_dir() else entry.parent.parent)
-        return run if run.config.is_file() and (entry == run.model or not entry.is_dir()) else None
+        """Return the run whose own model folder, or one of whose checkpoint files, `entry` is."""
+        if entry.is_dir():
+            folder = entry.resolve()
+            run = cls(folder.parent)
+            belongs_to_run = folder == run.model
+        else:
+            run = cls(entry.absolute().parent.parent)
+            belongs_to_run = True
+        return run if belongs_to_run and run.config.is_file() else None
 
     @property
     def entries(self) -> list[Path]:
+        """Every path that a run may write, whether it exists or not."""
         return [getattr(self, name) for name, entry in vars(RunFolder).items() if isinstance(entry, _Entry)]
 
     @property
@@ -75,20 +87,23 @@ class RunFolder:
         return self.splits / f"{name}.parquet"
 
     def write_config(self, config: dict[str, Any]) -> None:
-        write_text(self.config, _HEADER + yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+        settings = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+        write_text(self.config, RUN_HEADER + RUN_FORMAT_LINE + settings)
 
     def own_config(self) -> Any:
-        """The config, if a textpare run wrote it."""
+        """Return the config, or None unless a textpare run wrote it."""
         try:
-            text = self.config.read_text(encoding="utf-8")
-            return yaml.safe_load(text) if text.startswith(_HEADER) else None
-        except (OSError, ValueError, yaml.YAMLError):
+            is_own = self.config.read_text(encoding="utf-8").startswith(RUN_HEADER)
+            return read_config(self.config) if is_own else None
+        except (OSError, ValueError, TextpareError):
             return None
 
     def new_evaluation(self, name: str) -> "RunFolder":
+        """Make the first of the folders evals/name-1, evals/name-2 and so on that does not exist yet."""
         for number in itertools.count(1):
+            folder = self.evals / f"{name}-{number}"
             try:
-                (folder := self.evals / f"{name}-{number}").mkdir(parents=True)
+                folder.mkdir(parents=True)
             except FileExistsError:
                 continue
             return RunFolder(folder)

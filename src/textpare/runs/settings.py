@@ -1,19 +1,33 @@
-"""Which of a run's settings bear on what."""
+"""Which of a run's settings can change its result, and which its checkpoint is bound to."""
 
 from typing import Any
+
+from textpare.presets import DEFAULT_SHARE
 
 SOURCES = ("train", "validation", "test")
 # How a run is watched or capped cannot change its result.
 INCIDENTAL = {
-    *("data.max_calls", "data.timeout", "trainer.logger", "trainer.enable_progress_bar"),
-    *("trainer.enable_checkpointing", "trainer.log_every_n_steps"),
+    "data.max_calls",
+    "data.timeout",
+    "trainer.logger",
+    "trainer.enable_progress_bar",
+    "trainer.enable_checkpointing",
+    "trainer.log_every_n_steps",
 }
-_FREE = {*SOURCES, "max_test_rows", "max_calls", "concurrency", "timeout", "base_url"}
+_FREE_ON_RESUMING = {*SOURCES, "max_test_rows", "max_calls", "concurrency", "timeout", "base_url"}
+_SHARE_FLAGS = ("data.validation_share", "data.test_share")
 
 
 def binding(config: dict[str, Any]) -> dict[str, Any]:
-    """The settings that a checkpoint is bound to, by flag. The rest may change when a run resumes."""
-    flat = {f"{part}.class_path": config[part]["class_path"] for part in ("model", "data")}
+    """Return the settings that a checkpoint is bound to, by flag. The rest may change when a run resumes."""
+    settings = {f"{part}.class_path": config[part]["class_path"] for part in ("model", "data")}
     for part in ("model", "data"):
-        flat |= {f"{part}.{name}": value for name, value in config[part]["init_args"].items() if name not in _FREE}
-    return flat | {"seed_everything": config["seed_everything"]}
+        for name, value in config[part]["init_args"].items():
+            if name not in _FREE_ON_RESUMING:
+                settings[f"{part}.{name}"] = value
+    # Checkpoints spell out a share that was not given. If giving it draws other rows, their hash of the rows tells.
+    for flag in _SHARE_FLAGS:
+        if flag in settings and settings[flag] is None:
+            settings[flag] = DEFAULT_SHARE
+    settings["seed_everything"] = config["seed_everything"]
+    return settings

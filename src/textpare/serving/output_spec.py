@@ -11,43 +11,53 @@ from textpare.runs.model_folder import SCOPE, Manifest
 from textpare.tasks.kinds import TASKS
 from textpare.tasks.predictor import NO_EXPLANATION, NO_SCOPE, Options, Predictor
 
-Cells = dict[str, Any]
+Cells = dict[str, Any]  # one answer's values, by output column
 
-_COLUMN_OF = {
+_COLUMN_BY_FLAG = {
     "show_stage": "stage",
     "explain": "explanation",
     "show_text": "pared_text",
     "probabilities": "probabilities",
     "trace": "trace",
 }
-_OPTIONS = [one.name for one in fields(Options)]
-FLAGS = list(dict.fromkeys([*_OPTIONS, *_COLUMN_OF]))
+_OPTION_FLAGS = [option.name for option in fields(Options)]
+FLAGS = list(dict.fromkeys([*_OPTION_FLAGS, *_COLUMN_BY_FLAG]))
 
 
 @dataclass(frozen=True)
 class OutputSpec:
-    """`types` has the columns of an answer, as a writer takes them."""
+    """How a model is to answer, and what is given of each answer.
+
+    Attributes:
+        options: How to answer.
+        types: The output's columns with their types, as a writer takes them.
+    """
 
     options: Options
     types: dict[str, type]
 
     @classmethod
     def of(cls, flags: Mapping[str, Any], manifest: Manifest) -> "OutputSpec":
-        """Refuses what this model cannot do, before it is loaded."""
-        task, options = TASKS[manifest.task], Options(*(flags[name] for name in _OPTIONS))
+        """Read the values of `FLAGS`, and refuse what this model cannot do, before it is loaded."""
+        task = TASKS[manifest.task]
+        options = Options(**{name: flags[name] for name in _OPTION_FLAGS})
         options.check(task)
         require(SCOPE in manifest.files or not options.out_of_scope, NO_SCOPE)
-        require(not options.explain or (manifest.kind != "in_context" and not manifest.columns.pair), NO_EXPLANATION)
-        extras = {column: str for flag, column in _COLUMN_OF.items() if flags[flag]}
-        return cls(options, {"prediction": task.answer_type, "confidence": float, "status": str} | extras)
+        can_explain = manifest.kind != "in_context" and not manifest.columns.pair
+        require(can_explain or not options.explain, NO_EXPLANATION)
+
+        types = {"prediction": task.answer_type, "confidence": float, "status": str}
+        types |= {column: str for flag, column in _COLUMN_BY_FLAG.items() if flags[flag]}
+        return cls(options, types)
 
     def answer(self, model: Predictor, rows: Sequence[Example]) -> list[Cells]:
         return self.shown(model.answer(rows, self.options))
 
-    def shown(self, answers: list[Prediction]) -> list[Cells]:
-        return [cells(found, self.types) for found in abstain(answers, self.options.min_confidence)]
+    def shown(self, predictions: list[Prediction]) -> list[Cells]:
+        """Return the predictions' cells, with the answers withheld that are below `min_confidence`."""
+        return [cells(prediction, self.types) for prediction in abstain(predictions, self.options.min_confidence)]
 
 
-def cells(found: Prediction, columns: Iterable[str]) -> Cells:
-    """An answer under the names that output files have."""
-    return {name: getattr(found, "text" if name == "pared_text" else name) for name in columns}
+def cells(prediction: Prediction, columns: Iterable[str]) -> Cells:
+    """Return a prediction's values for these output columns. The column `pared_text` is its `text`."""
+    return {column: getattr(prediction, "text" if column == "pared_text" else column) for column in columns}

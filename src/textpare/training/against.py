@@ -61,7 +61,7 @@ class Rival:
             f"{AGAINST}/only_this_right": float((model_right & ~rival_right).sum()),
             f"{AGAINST}/only_other_right": float((rival_right & ~model_right).sum()),
         }
-        if task.labels:
+        if task.has_named_labels:
             metrics |= self._f1_gains(task.labels, rows, model_answers)
         return metrics
 

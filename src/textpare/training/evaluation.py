@@ -1,6 +1,6 @@
-"""Scoring a model on labelled rows, and writing down what came of it."""
+"""Scoring a model on labelled rows, and writing its answers and its metrics into a folder."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +8,18 @@ from lightning import Trainer
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
-from textpare.callbacks.memory import MemoryMonitor
+from textpare.callbacks.memory import MemoryMonitor, log_memory
 from textpare.callbacks.progress import Progress
-from textpare.callbacks.timing import PhaseTimer
+from textpare.callbacks.timing import PhaseTimer, log_times
+from textpare.data.batch import Batch
 from textpare.data.example import Example
 from textpare.data.formats.writer import open_writer
 from textpare.data.prediction import SERVER_FAULTS, Prediction, changed
+from textpare.data.streaming import chunks
 from textpare.datamodules.queries import Queries
 from textpare.errors import TextpareError
 from textpare.lightning_modules.inference import Inference
+from textpare.notices import progress
 from textpare.resources import ResourceTracker
 from textpare.runs.run_folder import RunFolder
 from textpare.serving.output_spec import cells
@@ -27,14 +30,15 @@ from textpare.tasks.predictor import Predictor
 from textpare.training.against import AGAINST, Rival
 from textpare.training.trainer import interruptible, quiet_lightning
 
-_GIVEN = ("text", "text_pair", "label")
-_ANSWERED = ("prediction", "confidence", "status", "pared_text", "baselines", "trace", "margin", "explanation")
-_EXPLAINED = 200
+# The columns of a file of answers.
+_ROW_COLUMNS = ("text", "text_pair", "label")
+_ANSWER_COLUMNS = ("prediction", "confidence", "status", "pared_text", "baselines", "trace", "margin", "explanation")
+_MOST_EXPLAINED_ERRORS = 200
 
 
 def evaluate(
     model: Predictor,
-    rows: list[Example],
+    rows: Sequence[Example],
     split: str,
     thresholds: Mapping[str, float | None],
     folder: RunFolder,
@@ -42,55 +46,80 @@ def evaluate(
     loggers: list[Logger],
     rival: Rival | None = None,
 ) -> dict[str, float]:
-    """Return the metrics, and leave every row's answers in the folder."""
-    predictions = _compare(model, rows, tracker, loggers)
-    _check_answered(predictions)
-    task, metrics = model.task, dict[str, float]()
+    """Return the model's metrics on the rows, and leave every row's answers in the folder.
+
+    `split` begins the metrics' keys, and `thresholds` are those of the model's manifest.
+    """
+    with tracker.phase("test"):
+        batch = Batch.of(rows)
+    answer_all = _answer_in_plain_loop if model.is_linear else _answer_in_test_loop
+    predictions = answer_all(model, batch, tracker, loggers)
+    _check_server_answered(predictions)
+
+    metrics: dict[str, float] = {}
     if rival:
-        pairs = zip(predictions, rival.answers, strict=True)
-        predictions = [changed(found, baselines=found.baselines | {AGAINST: other}) for found, other in pairs]
-        metrics |= rival.compared(task, rows, predictions, folder)
+        predictions = [
+            changed(prediction, baselines=prediction.baselines | {AGAINST: rival_answer})
+            for prediction, rival_answer in zip(predictions, rival.answers, strict=True)
+        ]
+        metrics |= rival.compared(model.task, rows, predictions, folder)
     if thresholds:
-        metrics |= accepted(outcomes_of(rows, predictions, task), thresholds)
-    write_answers(folder.predictions, model, rows, predictions)
-    return metrics | score(rows, predictions, split, task)
+        metrics |= accepted(outcomes_of(rows, predictions, model.task), thresholds)
+    write_answers(folder.predictions, model, batch, predictions)
+    return metrics | metrics_of(model, rows, predictions, split)
 
 
-def write_answers(path: Path, model: Predictor, rows: list[Example], predictions: list[Prediction]) -> None:
-    """The most confident errors get their explanations."""
-    right = model.task.is_right([row.label for row in rows], [found.prediction for found in predictions])
-    worst = sorted(np.flatnonzero(~right).tolist(), key=lambda at: -(predictions[at].confidence or 0))[:_EXPLAINED]
-    explained = dict(
-        zip(worst, model.explained([rows[at] for at in worst], [predictions[at] for at in worst]), strict=True)
-    )
-    given = _GIVEN + ("name",) * (rows[0].image is not None)
-    with open_writer(path, dict.fromkeys(given + _ANSWERED)) as write:
-        for at, (row, found) in enumerate(zip(rows, predictions, strict=True)):
-            write([{name: getattr(row, name) for name in given} | cells(explained.get(at, found), _ANSWERED)])
+def metrics_of(
+    model: Predictor, rows: Sequence[Example], predictions: Sequence[Prediction], split: str
+) -> dict[str, float]:
+    """Return the metrics of the model's predictions for these rows, with the share that reached each costly stage."""
+    if not rows:
+        return {}
+    return score(rows, predictions, split, model.task) | model.stage_shares(predictions)
 
 
-def _check_answered(predictions: list[Prediction]) -> None:
-    """Scores of nothing but fallbacks would pass for the LLM's."""
-    steps = [found.trace[0] for found in predictions if found.trace]
-    if steps and all(step["status"].startswith((*SERVER_FAULTS, "cut_off")) for step in steps):
-        raise TextpareError(
-            f"The LLM's server failed on every row, the first with {steps[0]['status']}: "
-            f"{steps[0]['replies'][-1][:400]}"
-        )
+def write_answers(path: Path, model: Predictor, rows: Sequence[Example], predictions: Sequence[Prediction]) -> None:
+    """Write each row with its prediction. The most confident errors get their explanations."""
+    is_right = model.task.is_right([row.label for row in rows], [prediction.prediction for prediction in predictions])
+    errors = np.flatnonzero(~is_right).tolist()
+    errors.sort(key=lambda index: -(predictions[index].confidence or 0))
+    errors = errors[:_MOST_EXPLAINED_ERRORS]
+    error_rows = rows.take(errors) if isinstance(rows, Batch) else [rows[index] for index in errors]
+    explained = dict(zip(errors, model.explained(error_rows, [predictions[index] for index in errors]), strict=True))
+
+    row_columns = _ROW_COLUMNS if rows[0].image is None else (*_ROW_COLUMNS, "name")
+    with open_writer(path, dict.fromkeys(row_columns + _ANSWER_COLUMNS)) as write:
+        for index, (row, prediction) in enumerate(zip(rows, predictions, strict=True)):
+            row_cells = {name: getattr(row, name) for name in row_columns}
+            write([row_cells | cells(explained.get(index, prediction), _ANSWER_COLUMNS)])
 
 
 def write_results(
     folder: RunFolder, metrics: dict[str, float], tracker: ResourceTracker, loggers: list[Logger]
 ) -> None:
+    """Log and store the metrics and the use of resources. The metrics come last, since they mark a finished run."""
     for logger in loggers:
         logger.log_metrics(metrics | tracker.metrics())
     write_json(folder.resources, tracker.report())
     write_json(folder.metrics, dict(sorted(metrics.items())))
 
 
+def _answer_in_plain_loop(
+    model: Predictor, rows: Batch, tracker: ResourceTracker, loggers: list[Logger]
+) -> list[Prediction]:
+    """Answer the rows with no Trainer, and log what the test loop's callbacks would."""
+    predictions: list[Prediction] = []
+    with tracker.phase("test"):
+        for indices in progress(list(chunks(range(len(rows)), model.batch_size)), "Testing"):
+            predictions += model.compare(rows.take(indices))
+            log_memory(tracker, loggers, step=0)
+    log_times(tracker, loggers, step=0)
+    return predictions
+
+
 @quiet_lightning()
-def _compare(
-    model: Predictor, rows: list[Example], tracker: ResourceTracker, loggers: list[Logger]
+def _answer_in_test_loop(
+    model: Predictor, rows: Batch, tracker: ResourceTracker, loggers: list[Logger]
 ) -> list[Prediction]:
     trainer = Trainer(
         accelerator="cpu",  # the model places its own networks
@@ -101,6 +130,17 @@ def _compare(
         enable_progress_bar=False,
         enable_checkpointing=False,
     )
+    module = Inference(model)
     with interruptible():
-        trainer.test(module := Inference(model), datamodule=Queries(rows, model.batch_size), verbose=False)
+        trainer.test(module, datamodule=Queries(rows, model.batch_size), verbose=False)
     return module.predictions
+
+
+def _check_server_answered(predictions: list[Prediction]) -> None:
+    """Raise if the LLM's server failed on every row, since the fallbacks' metrics would pass for the LLM's."""
+    first_steps = [prediction.trace[0] for prediction in predictions if prediction.trace]
+    if first_steps and all(step["status"].startswith((*SERVER_FAULTS, "cut_off")) for step in first_steps):
+        step = first_steps[0]
+        raise TextpareError(
+            f"The LLM's server failed on every row, the first with {step['status']}: {step['replies'][-1][:400]}"
+        )

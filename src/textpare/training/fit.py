@@ -1,12 +1,12 @@
-"""The steps of a fit, which are the same for every method."""
+"""The steps of a fit, which are the same for every method: train, save, and measure."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from lightning import Callback
+from lightning import Callback, Trainer
 from lightning.pytorch.loggers import Logger
 
 from textpare.callbacks.best_weights import BestWeights
@@ -18,6 +18,7 @@ from textpare.data.example_files import write_examples
 from textpare.data.formats.table import Table
 from textpare.data.prediction import Outcomes
 from textpare.data.reader import write_used_columns
+from textpare.datamodules.labelled import LabelledData
 from textpare.notices import inform, is_first_process, warn
 from textpare.reporting.card import model_card
 from textpare.runs.fit_result import FitResult
@@ -27,17 +28,16 @@ from textpare.runs.run_lock import claim_run, workers_run
 from textpare.storage import write_json
 from textpare.studies.process import RUNGS
 from textpare.tasks.acceptance import accepted, choose_thresholds, outcomes_of, shortfalls
-from textpare.tasks.metrics import score
 from textpare.tasks.predictor import Predictor
 from textpare.training import checkpoints
-from textpare.training.evaluation import evaluate, write_answers, write_results
+from textpare.training.evaluation import evaluate, metrics_of, write_answers, write_results
 from textpare.training.launcher import check_tasks
 from textpare.training.lightning_cli import TextpareCLI
 from textpare.training.loggers import open_loggers
 from textpare.training.trainer import build_trainer, interruptible, quiet_lightning, refused_settings
 
-_UNSCORED = "No score could be measured, for lack of labelled rows to test on. `test --input` takes some."
-_FOLDERS = ("llm", "embedder", "spacy_pipeline")
+_NOTHING_MEASURED = "No score could be measured, for lack of labelled rows to test on. `test --input` takes some."
+_LOCATION_FLAGS = ("llm", "embedder", "spacy_pipeline")  # each may name a folder that the saved model needs
 
 
 @dataclass(frozen=True)
@@ -51,95 +51,146 @@ class Fitted:
 
 @quiet_lightning()
 def run_fit(cli: TextpareCLI, named: str | Path | None, checkpoint: str | None = None) -> Fitted | None:
-    """Train, save and evaluate. The further processes of a distributed run only train, and get nothing."""
-    data, config = cli.datamodule, cli.resolved()
+    """Train, save and evaluate. The further processes of a distributed run only train, and return None.
+
+    Args:
+        cli: The parsed settings, with the module and the data.
+        named: The value of `--run`.
+        checkpoint: The value of `--ckpt_path`.
+    """
+    data = cli.datamodule
+    config = cli.resolved()
     check_tasks(cli.trainer_settings)
     identity = checkpoints.identity(config, data.dataset)
     if not is_first_process():
         run = workers_run(named)
         _train(cli, run, [], identity, checkpoints.resume_from(checkpoint, run, identity))
         return None
+
     with claim_run(named, config, data.dataset.source) as run:
-        resume = checkpoints.resume_from(checkpoint, run, identity)
-        if resume == run.checkpoint and (earlier := run.own_config()):
-            cli.keep_epochs(config, earlier["trainer"]["max_epochs"])
-        held = {
-            split: run.inputs / f"{split}.parquet" for split, rows in data.sources.items() if isinstance(rows, Table)
-        }
-        config["data"]["init_args"] |= {split: str(path.resolve()) for split, path in held.items()}
-        run.write_config(config)
-        write_json(run.source, {"hash": data.dataset.source})
-        for split, path in held.items():
-            write_used_columns(
-                data.sources[split], data.choice, path, labelled=split == "test" or bool(data.dataset.train)
-            )
+        resume_point = checkpoints.resume_from(checkpoint, run, identity)
+        earlier_config = run.own_config()
+        if resume_point == run.checkpoint and earlier_config:
+            cli.keep_epochs(earlier_config["trainer"]["max_epochs"])
+            config = cli.resolved()
+        config = _write_inputs(config, data, run)
         inform(f"Run folder: {run.path}")
+
         with open_loggers(run, run.name, cli.trainer_settings["logger"]) as loggers:
             for logger in loggers:
                 logger.log_hyperparams(config)
-            _train(cli, run, loggers, identity, resume)
-            finished = cli.model.finish(data)
-            finished.model.columns = data.dataset.columns
-            manifest = _save(finished, data, config, run)
-            finished.model.metrics = metrics = _measure(finished, data, manifest, run, loggers)
-            add_card(run.model, model_card(Manifest.read(run.model), finished.model.labels, metrics))
+            _train(cli, run, loggers, identity, resume_point)
+            result = cli.model.finish(data)
+            result = replace(result, model=replace(result.model, columns=data.dataset.columns))
+            outcomes = _outcomes(result)
+            manifest = _save(result, outcomes, data, config, run)
+            metrics = _measure(result, outcomes, data, manifest, run, loggers)
+            add_card(run.model, model_card(Manifest.read(run.model), result.model.labels, metrics))
             write_results(run, metrics, data.tracker, loggers)
-    unscored = [] if finished.held_out or data.dataset.test else [_UNSCORED]
-    return Fitted(run, finished.model, finished.notes + unscored)
+
+    notes = result.notes if result.held_out or data.dataset.test else [*result.notes, _NOTHING_MEASURED]
+    return Fitted(run, replace(result.model, metrics=metrics), notes)
+
+
+def _write_inputs(config: dict[str, Any], data: LabelledData, run: RunFolder) -> dict[str, Any]:
+    """Store what it takes to repeat the run: its config, and any rows that came from memory. Return that config."""
+    tables = {split: source for split, source in data.sources.items() if isinstance(source, Table)}
+    paths = {split: run.inputs / f"{split}.parquet" for split in tables}
+    data_flags = config["data"]["init_args"] | {split: str(path.resolve()) for split, path in paths.items()}
+    config = config | {"data": config["data"] | {"init_args": data_flags}}
+    run.write_config(config)
+    write_json(run.source, {"hash": data.dataset.source})
+    for split, table in tables.items():
+        is_labelled = split == "test" or bool(data.dataset.train)  # with only --data.labels, no training row has one
+        write_used_columns(table, data.choice, paths[split], labelled=is_labelled)
+    return config
 
 
 def _train(
-    cli: TextpareCLI, run: RunFolder, loggers: list[Logger], identity: dict[str, Any], resume: Path | None
+    cli: TextpareCLI, run: RunFolder, loggers: list[Logger], identity: dict[str, Any], resume_point: Path | None
 ) -> None:
+    """Prepare the data and, if the method has a network, train that."""
     data = cli.datamodule
-    callbacks: list[Callback] = [PhaseTimer(data.tracker), MemoryMonitor(data.tracker), BestWeights()]
-    if cli.trainer_settings["enable_checkpointing"] is not False:
-        callbacks.append(ResumePoint(run.checkpoint, identity))
-    if os.environ.get(RUNGS):
-        callbacks.append(PruningCallback())
-    trainer = build_trainer(cli.trainer_settings, run.path, loggers, callbacks)
-    if data.prepare(cli.model.backbone):
-        if not data.val_dataloader() and not data.dataset.few_labels:
-            warn("There are no validation rows, so the last weights are kept, with no calibration and no cascade.")
-        with interruptible(), refused_settings():
-            trainer.fit(cli.model, datamodule=data, ckpt_path=resume, weights_only=True)
-        trainer.strategy.optimizers = []  # their state is twice the size of the weights
+    # The Trainer comes first, so that a wrong --trainer flag is reported before the long work.
+    trainer = _trainer(cli, run, loggers, identity) if data.may_train_network else None
+    has_network = data.prepare(cli.model.backbone)
+    if trainer is None or not has_network:
+        return
+
+    if not data.val_dataloader() and not data.dataset.few_labels:
+        warn("There are no validation rows, so the last weights are kept, with no calibration and no cascade.")
+    with interruptible(), refused_settings():
+        trainer.fit(cli.model, datamodule=data, ckpt_path=resume_point, weights_only=True)
+    trainer.strategy.optimizers = []  # their state is twice the size of the weights
     if trainer.world_size > 1 and torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()  # the first process goes on alone, so each test row counts once
 
 
-def _outcomes(finished: FitResult[Predictor]) -> Outcomes | None:
-    """What thresholds are chosen on, where the answers are classes or tags and have a confidence."""
-    task, predictions = finished.model.task, finished.predictions
-    if not task.labels or not predictions or any(row.confidence is None for row in predictions):
+def _trainer(cli: TextpareCLI, run: RunFolder, loggers: list[Logger], identity: dict[str, Any]) -> Trainer:
+    tracker = cli.datamodule.tracker
+    callbacks: list[Callback] = [PhaseTimer(tracker), MemoryMonitor(tracker), BestWeights()]
+    if cli.trainer_settings["enable_checkpointing"] is not False:
+        callbacks.append(ResumePoint(run.checkpoint, identity))
+    if os.environ.get(RUNGS):
+        callbacks.append(PruningCallback())
+    return build_trainer(cli.trainer_settings, run.path, loggers, callbacks)
+
+
+def _outcomes(result: FitResult[Predictor]) -> Outcomes | None:
+    """Return the evidence for `--min_confidence` thresholds, if the answers are classes or tags with confidences."""
+    task = result.model.task
+    if not task.has_named_labels or not result.predictions:
         return None
-    return finished.outcomes or outcomes_of(finished.held_out, predictions, task)
+    if any(prediction.confidence is None for prediction in result.predictions):
+        return None
+    return result.outcomes or outcomes_of(result.held_out, result.predictions, task)
 
 
-def _save(finished: FitResult[Predictor], data: Any, config: dict[str, Any], run: RunFolder) -> Manifest:
-    dataset, named = data.dataset, config["data"]["init_args"]
-    thresholds = choose_thresholds(outcomes) if (outcomes := _outcomes(finished)) else {}
-    manifest = Manifest(finished.kind, dataset.task, dataset.columns, thresholds, finished.learned_from_validation)
+def _save(
+    result: FitResult[Predictor], outcomes: Outcomes | None, data: LabelledData, config: dict[str, Any], run: RunFolder
+) -> Manifest:
+    """Write the model, and beside it what later commands need: its outside parts' folders, and the held-out rows."""
+    dataset = data.dataset
+    thresholds = choose_thresholds(outcomes) if outcomes else {}
+    manifest = Manifest(result.kind, dataset.task, dataset.columns, thresholds, result.learned_from_validation)
+    data_flags = config["data"]["init_args"]
+    folders = {name: data_flags[name] for name in _LOCATION_FLAGS if Path(data_flags.get(name) or "").is_absolute()}
+
     with data.tracker.phase("saving"):
         with writing_model(run.model, manifest) as folder:
-            finished.model.save(folder)
-        if local := {name: named[name] for name in _FOLDERS if Path(named.get(name) or "").is_absolute()}:
-            write_json(run.locations, local)
-        for split in ("validation", "test"):
-            write_examples(run.split(split), getattr(dataset, split))
-        if finished.held_out:
-            write_answers(run.held_out, finished.model, finished.held_out, finished.predictions)
+            result.model.save(folder)
+        if folders:
+            write_json(run.locations, folders)
+        write_examples(run.split("validation"), dataset.validation)
+        write_examples(run.split("test"), dataset.test)
+        if result.held_out:
+            write_answers(run.held_out, result.model, result.held_out, result.predictions)
     return manifest
 
 
 def _measure(
-    finished: FitResult[Predictor], data: Any, manifest: Manifest, run: RunFolder, loggers: list[Logger]
+    result: FitResult[Predictor],
+    outcomes: Outcomes | None,
+    data: LabelledData,
+    manifest: Manifest,
+    run: RunFolder,
+    loggers: list[Logger],
 ) -> dict[str, float]:
-    """With no test split, the comparisons are those on the validation rows."""
-    held_out = score(finished.held_out, finished.predictions, "val", finished.model.task)
-    metrics = finished.metrics | {f"val/{key.removeprefix('val/')}": value for key, value in held_out.items()}
-    if outcomes := _outcomes(finished):
+    """Return the content of metrics.json.
+
+    Every figure of the held-out rows is there under `val/`. The keys without a split's name, such as `baseline/…`, are
+    of the test rows or, if there are none, of the held-out rows again.
+    """
+    held_out_metrics = metrics_of(result.model, result.held_out, result.predictions, "val")
+    metrics = result.metrics | {f"val/{key.removeprefix('val/')}": value for key, value in held_out_metrics.items()}
+    if result.held_out_from_training:
+        metrics["val/from_training_rows"] = 1
+    if outcomes:
         metrics |= shortfalls(outcomes, manifest.thresholds)
-    if rows := data.dataset.test:
-        return metrics | evaluate(finished.model, rows, "test", manifest.thresholds, run, data.tracker, loggers)
-    return metrics | held_out | (accepted(outcomes, manifest.thresholds) if outcomes else {})
+
+    test_rows = data.dataset.test
+    if test_rows:
+        return metrics | evaluate(result.model, test_rows, "test", manifest.thresholds, run, data.tracker, loggers)
+    if outcomes:
+        metrics |= accepted(outcomes, manifest.thresholds)
+    return metrics | held_out_metrics

@@ -3,6 +3,7 @@
 import traceback
 import warnings
 from argparse import ArgumentError
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,42 +11,51 @@ import yaml
 from lightning import LightningModule
 from lightning.pytorch.cli import LightningCLI
 
-from textpare.datamodules.in_context import InContextData
+from textpare.data.formats.table import Table
 from textpare.datamodules.labelled import LabelledData
 from textpare.datamodules.minimized import MinimizedData
 from textpare.errors import TextpareError, first_line, require
 from textpare.lightning_modules.classifier import TextClassifier
-from textpare.lightning_modules.score_predictor import ScorePredictor
 from textpare.networks.device import use_accelerator
 from textpare.presets import read_configs
 from textpare.training.flag_help import flag_help
+from textpare.training.methods import CLASSES_BY_PRESET, classes_of, import_named_classes
 from textpare.training.parse_errors import explain
 from textpare.training.trainer import quiet_lightning, refused_settings
 
-# Importing the classes is also what lets a config name them without their module.
-_METHODS: dict[type, type] = {MinimizedData: TextClassifier, InContextData: ScorePredictor}
-_PATHS = {"train", "validation", "test", "backbone", "embedder", "llm", "spacy_pipeline"}
-_TRAINER = {"devices": 1, "num_sanity_val_steps": 0, "log_every_n_steps": 10, "enable_model_summary": False}
+_PATH_FLAGS = {"train", "validation", "test", "backbone", "embedder", "llm", "spacy_pipeline"}
+_TRAINER_DEFAULTS = {"devices": 1, "num_sanity_val_steps": 0, "log_every_n_steps": 10, "enable_model_summary": False}
 
 
 class TextpareCLI(LightningCLI):
-    """Parses on construction. The trainer comes later, when the run folder is known."""
+    """Parses the settings and builds the module and the data. A Trainer is built later, once the run has a folder.
+
+    Args:
+        verb: The command's name, for messages.
+        configs: Presets and YAML files, of which a later one wins.
+        overrides: Flags, which win over the configs.
+        tables: Rows in memory, by split. They take the place of the sources that the settings name.
+    """
 
     datamodule: Any
     model: Any
 
     @quiet_lightning()
-    def __init__(self, verb: str, configs: list[str], overrides: list[str]) -> None:
+    def __init__(
+        self, verb: str, configs: list[str], overrides: list[str], tables: Mapping[str, Table] | None = None
+    ) -> None:
+        self._tables = tables
         # A flag is applied in its turn, so one before --config would be lost: configs go first.
         # They go as text, since jsonargparse would read a file in the locale's encoding.
         arguments = [f"--config={yaml.safe_dump(config)}" for config in _with_classes(configs)] + overrides
+        import_named_classes(arguments)
         try:
             warnings.filterwarnings("ignore", "LightningCLI's args parameter")
             super().__init__(
                 LightningModule,
                 LabelledData,
                 save_config_callback=None,
-                trainer_defaults=_TRAINER,
+                trainer_defaults=_TRAINER_DEFAULTS,
                 seed_everything_default=42,
                 parser_kwargs={"prog": f"textpare {verb}", "exit_on_error": False},
                 subclass_mode_model=True,
@@ -58,7 +68,8 @@ class TextpareCLI(LightningCLI):
         except ArgumentError as error:
             raise TextpareError(explain(str(error), verb)) from error
         except (ImportError, AttributeError, ValueError) as error:
-            if not any(frame.f_code.co_name == "import_object" for frame, _ in traceback.walk_tb(error.__traceback__)):
+            functions = [frame.f_code.co_name for frame, _line in traceback.walk_tb(error.__traceback__)]
+            if "import_object" not in functions:  # with which jsonargparse imports a class_path
                 raise
             raise TextpareError(f"A class_path cannot be imported ({first_line(error)}).") from error
 
@@ -70,58 +81,92 @@ class TextpareCLI(LightningCLI):
         try:
             self.config_init = self.parser.instantiate(self.config)
         except ValueError as error:  # jsonargparse wraps what the data's constructor raises
-            raise (
-                error.__cause__ if isinstance(error.__cause__, TextpareError) else TextpareError(first_line(error))
-            ) from None
-        self.datamodule, self.model = self.config_init["data"], self.config_init["model"]
+            if isinstance(error.__cause__, TextpareError):
+                raise error.__cause__ from None
+            raise TextpareError(first_line(error)) from None
         use_accelerator(self.config_init["trainer"].accelerator)
-        for data, module in _METHODS.items():
-            require(
-                isinstance(self.model, module) or not isinstance(self.datamodule, data),
-                f"The data class {data.__name__} goes with the model class {module.__name__}. Start from a preset.",
-            )
+        data = self.config_init["data"]
+        module = self.config_init["model"]
+        _check_go_together(data, module)
 
-        if isinstance(self.model, TextClassifier):
-            self.datamodule.expect_head(has_start=self.model.head_has_start)
+        if self._tables:
+            data = data.with_tables(self._tables)
+        if isinstance(data, MinimizedData):
+            data = data.for_head(starts_from_probe=module.head_starts_from_probe)
+        self.datamodule = data
+        self.model = module
 
     def resolved(self) -> dict[str, Any]:
-        """The whole config, with its paths made absolute so that it repeats from any folder."""
+        """Read the rows, and return the whole config as a run stores it.
+
+        The defaults that depend on the data are settled, and paths are absolute, so that it repeats from any folder.
+        """
+        dataset = self.datamodule.dataset
         config = self._dumped()
-        self.datamodule.dataset  # noqa: B018  reading the rows settles the flags that depend on them
-        config["data"]["init_args"] |= self.datamodule.inferred()
-        if config["model"]["init_args"].get("freeze") == "auto" and isinstance(self.model, TextClassifier):
-            config["model"]["init_args"]["freeze"] = self.model.frozen_share(self.datamodule.dataset)
-        for settings in (config["data"]["init_args"], config["model"]["init_args"]):
-            for name in _PATHS & set(settings):
-                on_server = name == "llm" and settings["base_url"]
-                if settings[name] and not on_server and Path(settings[name]).expanduser().exists():
-                    settings[name] = str(Path(settings[name]).expanduser().resolve())
+        data_flags = config["data"]["init_args"]
+        model_flags = config["model"]["init_args"]
+        data_flags.update(self.datamodule.inferred())
+        if model_flags.get("freeze") == "auto" and isinstance(self.model, TextClassifier):
+            model_flags["freeze"] = self.model.frozen_share(dataset)
+        data_flags.update(_absolute_paths(data_flags))
+        model_flags.update(_absolute_paths(model_flags))
         config["trainer"]["max_epochs"] = self.trainer_settings["max_epochs"]
         return config
 
     @property
     def trainer_settings(self) -> dict[str, Any]:
+        """The Trainer's arguments, with the data's default number of epochs if the flags set no limit."""
         settings = dict(vars(self.config_init["trainer"]))
-        if settings["max_epochs"] is None and settings["max_steps"] == -1:
+        if self._has_no_limit:
             settings["max_epochs"] = self.datamodule.default_epochs()
         return settings
 
-    def keep_epochs(self, resolved: dict[str, Any], epochs: int | None) -> None:
-        """A run that resumes goes on with the default that it began with."""
-        trainer = self.config_init["trainer"]
-        if trainer["max_epochs"] is None and trainer["max_steps"] == -1:
-            trainer["max_epochs"] = resolved["trainer"]["max_epochs"] = epochs
+    def keep_epochs(self, epochs: int | None) -> None:
+        """Take the number of epochs that a resumed run began with, unless the flags set a limit."""
+        if self._has_no_limit:
+            self.config_init["trainer"]["max_epochs"] = epochs
 
     def help(self) -> str:
         return flag_help(self._dumped(), {"data": type(self.datamodule), "model": type(self.model)})
+
+    @property
+    def _has_no_limit(self) -> bool:
+        trainer = self.config_init["trainer"]
+        return trainer["max_epochs"] is None and trainer["max_steps"] == -1
 
     def _dumped(self) -> Any:
         return yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
 
 
 def _with_classes(names: list[str]) -> list[dict[str, Any]]:
-    """A first config that names no other method's classes is a change to the `classifier` preset."""
+    """Read the configs. Unless the first names another method's data class, they are changes to `classifier`."""
     configs = read_configs(names)
     data = configs[0].get("data") if configs else None
-    named = data.get("class_path") if isinstance(data, dict) else None
-    return configs if named and not str(named).endswith("MinimizedData") else read_configs(["classifier"]) + configs
+    data_class = data.get("class_path") if isinstance(data, dict) else None
+    if data_class and not str(data_class).endswith("MinimizedData"):
+        return configs
+    return read_configs(["classifier"]) + configs
+
+
+def _check_go_together(data: LabelledData, module: LightningModule) -> None:
+    for preset in CLASSES_BY_PRESET:
+        data_class, module_class = classes_of(preset)
+        if isinstance(data, data_class):
+            require(
+                isinstance(module, module_class),
+                f"The data class {data_class.__name__} goes with the model class {module_class.__name__}. Start from a "
+                "preset.",
+            )
+            return
+
+
+def _absolute_paths(flags: Mapping[str, Any]) -> dict[str, str]:
+    """Return an absolute path for each of these flags that names a file or a folder on this machine."""
+    paths = {}
+    for name in _PATH_FLAGS & flags.keys():
+        is_on_server = name == "llm" and flags.get("base_url")
+        if flags[name] and not is_on_server:
+            path = Path(flags[name]).expanduser()
+            if path.exists():
+                paths[name] = str(path.resolve())
+    return paths

@@ -1,4 +1,4 @@
-"""`textpare.fit`."""
+"""`textpare.fit`: the `fit` command as a Python function, which also takes rows in memory."""
 
 import json
 import logging
@@ -45,18 +45,24 @@ def fit(
 def fit_rows(
     sources: dict[str, Any], config: Config, run: str | Path | None, overrides: Mapping[str, Any]
 ) -> Predictor:
+    """Do the work of `fit`. `sources` has each split's rows, or their path, or None."""
     sources = _by_split(sources)
-    paths = {split: os.fspath(rows) for split, rows in sources.items() if isinstance(rows, str | os.PathLike)}
-    tables = {split: frame_table(rows, f"`{split}`") for split, rows in sources.items() if split not in paths}
-    named = {f"data.{split}": paths.get(split, "frame") for split in sources}
-    flags = [_flag(key, value) for key, value in _flattened({**overrides, **named})]
-    configs = [os.fspath(one) for one in ([config] if isinstance(config, str | os.PathLike) else config)]
-    with _as_a_guest():
+    tables = {}
+    source_flags = {}
+    for split, rows in sources.items():
+        if isinstance(rows, str | os.PathLike):
+            source_flags[f"data.{split}"] = os.fspath(rows)
+        else:
+            tables[split] = frame_table(rows, f"`{split}`")
+            source_flags[f"data.{split}"] = "frame"  # a name for the run's folder
+    flags = [_flag(key, value) for key, value in _checked_overrides({**overrides, **source_flags})]
+    configs = [config] if isinstance(config, str | os.PathLike) else config
+
+    with _leaving_no_trace():
         from textpare.training.fit import run_fit
         from textpare.training.lightning_cli import TextpareCLI
 
-        cli = TextpareCLI("fit", configs, flags)
-        cli.datamodule.sources |= tables
+        cli = TextpareCLI("fit", [os.fspath(name) for name in configs], flags, tables)
         _check_one_process(cli.trainer_settings)
         fitted = run_fit(cli, run)
     assert fitted is not None
@@ -65,15 +71,18 @@ def fit_rows(
 
 
 def _by_split(sources: dict[str, Any]) -> dict[str, Any]:
-    """A Hugging Face `DatasetDict` brings its own splits."""
-    train, given = sources["train"], {split: rows for split, rows in sources.items() if rows is not None}
-    if isinstance(train, Mapping) and hasattr(train, "cast_column") and "train" in train:
-        return {split: train[split] for split in sources if split in train} | given | {"train": train["train"]}
-    return given
+    """Return the splits that are given. A Hugging Face `DatasetDict` as `train` brings its own."""
+    given = {split: rows for split, rows in sources.items() if rows is not None}
+    train = sources["train"]
+    is_dataset_dict = isinstance(train, Mapping) and hasattr(train, "cast_column") and "train" in train
+    if not is_dataset_dict:
+        return given
+    brought = {split: train[split] for split in sources if split in train}
+    return brought | given | {"train": train["train"]}
 
 
-def _flattened(overrides: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """A class comes before its arguments, which choosing it would reset."""
+def _checked_overrides(overrides: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Yield each flag's name and value. A class comes before its arguments, which choosing it would reset."""
     for key, value in sorted(overrides.items(), key=lambda item: "." in item[0]):
         key = key.lstrip("-")
         require(
@@ -84,7 +93,9 @@ def _flattened(overrides: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _flag(key: str, value: Any) -> str:
-    def plain(item: Any) -> Any:
+    """Return an override as the command line would spell it."""
+
+    def as_json_value(item: Any) -> Any:
         if isinstance(item, type):
             return f"{item.__module__}.{item.__qualname__}"
         if isinstance(item, os.PathLike):
@@ -96,25 +107,28 @@ def _flag(key: str, value: Any) -> str:
             "{'class_path': …, 'init_args': {…}}."
         )
 
-    value = json.loads(json.dumps(value, default=plain))
-    return f"--{key}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+    value = json.loads(json.dumps(value, default=as_json_value))
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return f"--{key}={text}"
 
 
 def _check_one_process(settings: Mapping[str, Any]) -> None:
     devices = settings["devices"]
-    one = len(devices) == 1 if isinstance(devices, list) else str(devices) == "1"
+    is_one_device = len(devices) == 1 if isinstance(devices, list) else str(devices) == "1"
     require(
-        one and settings["num_nodes"] == 1 and settings["strategy"] == "auto",
+        is_one_device and settings["num_nodes"] == 1 and settings["strategy"] == "auto",
         "Several devices need several processes, each of which would run your program again. Leave trainer.devices "
         "at 1, or use the command: textpare fit.",
     )
 
 
 @contextmanager
-def _as_a_guest() -> Iterator[None]:
-    """Leave the caller's environment, random generators and warning filters as they were. Libraries' imports come
-    first, since they add filters of their own."""
-    before = dict(os.environ)
+def _leaving_no_trace() -> Iterator[None]:
+    """Leave the caller's environment, random generators and warning filters as they were.
+
+    The libraries are imported first, since they add warning filters of their own that must stay.
+    """
+    environment = dict(os.environ)
     try:
         quiet_libraries()
         progress(None, "").close()  # tqdm's import, before a library's own import of it warns
@@ -126,6 +140,6 @@ def _as_a_guest() -> Iterator[None]:
             warnings.simplefilter("ignore", FutureWarning)
             yield
     finally:
-        for name in set(os.environ) - set(before):
+        for name in set(os.environ) - set(environment):
             del os.environ[name]
-        os.environ.update(before)
+        os.environ.update(environment)

@@ -20,7 +20,7 @@ from textpare.training.lightning_cli import TextpareCLI
 from textpare.training.loggers import open_loggers
 from textpare.training.trainer import build_trainer, interruptible, quiet_lightning
 
-_WITHOUT_A_RUN = RunFolder(Path("runs"))
+_WITHOUT_A_RUN = RunFolder(Path("runs"))  # holds the evaluations of a model that is not in a run folder
 
 
 def score_model(
@@ -32,23 +32,33 @@ def score_model(
     tracker: ResourceTracker,
     other: Predictor | None,
 ) -> tuple[RunFolder, dict[str, float]]:
-    """Returns the evaluation's folder, and its metrics. `source` names the rows, and `other` is a rival."""
-    rows, labels = grouped(rows), [row.label for row in rows]
-    if unseen := [label for label, known in zip(labels, model.task.knows(labels), strict=True) if not known]:
-        names = some(dict.fromkeys(unseen))
-        warn(f"{len(unseen):,} rows have a label that training never saw, and count as wrong: {names}.")
+    """Score a saved model on labelled rows, and return the evaluation's new folder and its metrics.
+
+    Args:
+        model: The loaded model.
+        folder: Where it was loaded from.
+        rows: The labelled rows.
+        source: Their name, for the record.
+        split: `test` or `validation`.
+        tracker: Measures the evaluation.
+        other: Another model, to compare with on the same rows.
+    """
+    rows = grouped(rows)
+    _warn_of_unseen_labels(model, rows)
     rival = Rival.of(other, rows, model.labels) if other else None
+    model_name = (folder.run or RunFolder(folder.path)).name
     results = (folder.run or _WITHOUT_A_RUN).new_evaluation(split)
-    with open_loggers(results, f"{(folder.run or RunFolder(folder.path)).name}-{results.name}") as loggers:
+    with open_loggers(results, f"{model_name}-{results.name}") as loggers:
         prefix = "test" if split == "test" else "val"
         metrics = evaluate(model, rows, prefix, folder.manifest.thresholds, results, tracker, loggers, rival)
-        write_json(results.evaluated, {"model": (folder.run or RunFolder(folder.path)).name, "rows": source})
+        write_json(results.evaluated, {"model": model_name, "rows": source})
         write_results(results, metrics, tracker, loggers)
     return results, metrics
 
 
 @quiet_lightning()
 def score_checkpoint(cli: TextpareCLI, path: Path, split: str) -> Any:
+    """Return the metrics of a checkpoint's network alone, on the `test` or the `validation` split."""
     data = cli.datamodule
     checkpoints.check_checkpoint(path, checkpoints.identity(cli.resolved(), data.dataset))
     data.check_scorable(split)
@@ -57,9 +67,17 @@ def score_checkpoint(cli: TextpareCLI, path: Path, split: str) -> Any:
     with open_loggers(results, f"{run.name}-{results.name}", cli.trainer_settings["logger"]) as loggers:
         callbacks = [PhaseTimer(data.tracker), MemoryMonitor(data.tracker)]
         trainer = build_trainer(cli.trainer_settings, results.path, loggers, callbacks)
+        run_loop = trainer.test if split == "test" else trainer.validate
         with interruptible():
-            loop = trainer.test if split == "test" else trainer.validate
-            (metrics,) = loop(cli.model, datamodule=data, ckpt_path=path, verbose=False, weights_only=True)
+            (metrics,) = run_loop(cli.model, datamodule=data, ckpt_path=path, verbose=False, weights_only=True)
     if is_first_process():
         write_json(results.metrics, metrics)
     return metrics
+
+
+def _warn_of_unseen_labels(model: Predictor, rows: list[Example]) -> None:
+    labels = [row.label for row in rows]
+    unseen = [label for label, is_known in zip(labels, model.task.knows(labels), strict=True) if not is_known]
+    if unseen:
+        names = some(dict.fromkeys(unseen))
+        warn(f"{len(unseen):,} rows have a label that training never saw, and count as wrong: {names}.")
