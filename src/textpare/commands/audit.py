@@ -53,7 +53,7 @@ def run(arguments: list[str]) -> None:
 
 def _likely_errors(audit: "Audit", labelled: Labelled) -> str:
     """Count the labels that are probably wrong, and list the likeliest of them."""
-    probabilities = audit.doubts
+    probabilities = audit.error_probabilities
     likeliest_first = (-probabilities).argsort(kind="stable").tolist()
     indices = [index for index in likeliest_first if probabilities[index] > _LIKELY_WRONG]
     headline = (

@@ -15,8 +15,8 @@ Every other flag is a LightningCLI override. The usual ones:
   --data.text_column X    also --data.label_column and --data.pair_column
   --data.recipe R         such as evidence, first+rake:10 or head
   --model.backbone ID     any Hugging Face encoder
-  --data.llm ID           with --config icl; --data.base_url URL puts it on a server
-  --data.shots K          demonstrations in a prompt
+  --data.llm ID           an LLM for the rows that the rest are unsure of; --data.base_url URL names its server
+  --data.shots K          demonstrations in a prompt, with --config icl
   --trainer.max_epochs N
   --seed_everything N
   --print_config          show every setting and stop
@@ -55,16 +55,19 @@ def run(arguments: list[str]) -> None:
 
     cli = TextpareCLI("fit", flags.config or checkpoint_config(flags.ckpt_path), overrides)
     if flags.help:
-        own = parser().format_help().removesuffix(_OVERRIDES)
-        print(f"{own}This config's flags, with their values in it:\n\n{cli.help()}")
+        general_help = parser().format_help().removesuffix(_OVERRIDES)
+        print(f"{general_help}This config's flags, with their values in it:\n\n{cli.help()}")
     elif flags.dry_run:
-        cli.resolved()
+        cli.resolved()  # which checks the settings
         print(cli.datamodule.plan(cli.model.backbone))
-    elif fitted := run_fit(cli, flags.run, flags.ckpt_path):
-        print(summary(fitted.model.metrics, cli.datamodule.tracker, fitted.run.path, fitted.run.path, fitted.notes))
+    else:
+        fitted = run_fit(cli, flags.run, flags.ckpt_path)
+        if fitted:  # of a distributed run's processes, only the first gets the result
+            folder = fitted.run.path
+            print(summary(fitted.model.metrics, cli.datamodule.tracker, folder, folder, fitted.notes))
 
 
 def checkpoint_config(checkpoint: str | None) -> list[str]:
-    """The config of the run that a checkpoint lies in."""
-    home = RunFolder.around(Path(checkpoint)) if checkpoint else None
-    return [str(home.config)] if home else []
+    """Return the config file of the run that holds a checkpoint, in a list that is empty if there is no such run."""
+    run_folder = RunFolder.around(Path(checkpoint)) if checkpoint else None
+    return [str(run_folder.config)] if run_folder else []
