@@ -5,10 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests import tiny
 from tests.reporting.parsed_page import Page
 from textpare.reporting.comparison import Comparison, pareto_front
+from textpare.reporting.runs import Run
 
 
 def test_medians_spreads_and_changes_from_full_length(cli, variant):
@@ -50,3 +52,16 @@ def test_what_is_no_run_is_refused(cli, variant):
     assert "no folder" in cli("report", "missing", ok=False).error
     (variant("head", 0, 0.5, 1).folder / "metrics.json").write_text("{")
     assert "head-0-small is damaged" in cli("report", "runs", ok=False).error
+
+
+def test_a_default_share_is_the_same_setting_as_null_or_as_its_value(variant):
+    def with_shares(seed, share):
+        folder = variant("head", seed, 0.5, 1).folder
+        config = yaml.safe_load((folder / "config.yaml").read_text())
+        config["data"]["init_args"] |= {"test_share": share, "validation_share": share}
+        (folder / "config.yaml").write_text(yaml.safe_dump(config))
+        return Run.read(folder)
+
+    runs = [with_shares(0, None), with_shares(1, 0.1), with_shares(2, 0.3)]
+    assert Comparison(runs[:2]).varying_flags == []
+    assert set(Comparison(runs).varying_flags) == {"data.test_share", "data.validation_share"}

@@ -1,19 +1,22 @@
-"""A fit's closing summary, and its model card."""
+"""A fit's closing summary."""
 
-from pathlib import Path
-
-from huggingface_hub import ModelCard
+import pytest
 
 from tests import tiny
-from tests.tiny import read_json
+from tests.reporting.figures import classifier_metrics, metrics_of
+from textpare.reporting.summary import score_lines
 
 
-def test_the_summary_says_when_the_network_adds_nothing(fit):
+def text_of(metrics):
+    return "\n".join(score_lines(metrics))
+
+
+def test_the_summary_of_a_fit(fit):
     summary = fit().out
     for words in (
-        "linear baseline",
+        "TF-IDF baseline",
         "network alone",
-        "The network adds nothing",
+        "These 9 rows cannot tell whether the network helps",
         "95% precision",
         "Time:",
         "Peak memory:",
@@ -23,20 +26,51 @@ def test_the_summary_says_when_the_network_adds_nothing(fit):
         assert words in summary
 
 
-def test_the_card_has_labels_scores_and_what_the_model_holds(fit, cli):
-    labels = ["a|b", "<img src=x> `c`", "# [d](e)"]
-    fit(f"--data.train={tiny.write_csv('odd.csv', tiny.topic_rows(90, labels))}")
-    card = ModelCard.load("run/model/README.md")
-    metrics = read_json("run/metrics.json")
-    assert card.data.library_name == "textpare" and "vocabulary holds words from the training texts" in card.text
-    assert all(line in card.text for line in ("- `a|b`", "- `` <img src=x> `c` ``", "- `# [d](e)`"))
-    assert (
-        "{:.3f} [{:.3f}, {:.3f}]".format(*(metrics[f"test/macro_f1{end}"] for end in ("", "_low", "_high")))
-        in card.text
-    )
-    Path("run/model/README.md").write_text(f"{card}\nMy own words.\n")
-    cli("export", "--run=run", "--output=small", "--int8")
-    assert "My own words.\n\n## This export\n\nIts network is ONNX, in int8" in Path("small/README.md").read_text()
-    Path("run/model/README.md").unlink()
-    cli("export", "--run=run", "--output=plain")
-    assert "| this model |" in Path("plain/README.md").read_text()
+def test_cross_validated_training_rows_are_not_called_validation_rows(fit):
+    result = fit("--data.train", tiny.write_csv("few.csv", tiny.topic_rows(30)))
+    assert "0 validation" in result.err
+    assert "On 30 cross-validated training rows" in result.out and "30 validation rows" not in result.out
+    assert "On 9 validation rows" in fit("--data.test_share=0", "--run=more").out
+
+
+@pytest.mark.parametrize(("stage", "baseline"), [("network", "teacher"), ("LLM", "no_llm")])
+@pytest.mark.parametrize(
+    ("rows", "gain", "verdict"),
+    [
+        (30, (0, 0, 0), "These 30 rows cannot tell whether the {} helps"),
+        (299, (0, 0, 0), "These 299 rows cannot tell whether the {} helps"),
+        (300, (0, 0, 0), "The {} adds nothing"),
+        (5000, (0.002, -0.004, 0.009), "The {} adds nothing"),
+        (5000, (-0.001, -0.012, 0.011), "These 5,000 rows cannot tell whether the {} helps"),
+        (30, (0.2, 0.05, 0.3), "The {} helps"),
+        (30, (-0.2, -0.3, -0.05), "The {} does harm"),
+    ],
+)
+def test_a_stage_is_said_to_add_nothing_only_if_the_rows_can_tell(stage, baseline, rows, gain, verdict):
+    shares = {"cascade/llm_share": 0.2} if stage == "LLM" else {}
+    text = text_of(classifier_metrics(rows, **{baseline: gain}) | shares)
+    assert verdict.format(stage) in text
+    assert ("adds nothing" in text) == ("adds nothing" in verdict)
+
+
+@pytest.mark.parametrize("mse", [0.0001, 1, 10_000])
+@pytest.mark.parametrize(
+    ("change", "verdict"),
+    [((0, -0.005, 0.1), "adds nothing"), ((0, -0.1, 0.005), "cannot tell"), ((-0.2, -0.3, -0.1), "network helps:")],
+)
+def test_a_verdict_on_scores_does_not_depend_on_their_units(mse, change, verdict):
+    difference = tuple(mse * value for value in change)
+    assert verdict in text_of(metrics_of("mse", mse, 1000, "test", network=(0, 0, 0), teacher=difference))
+
+
+def test_three_stages_show_both_shares_and_the_model_without_its_llm():
+    shares = {"cascade/network_share": 0.6, "cascade/llm_share": 0.25}
+    text = text_of(classifier_metrics(200, no_llm=(0.1, 0.05, 0.15)) | shares)
+    assert "  without the LLM   0.7000 [" in text and "+0.1000 [+0.0500, +0.1500]" in text
+    assert "The cascade sends 60.0% of these rows to the network, and 25.0% of these rows to the LLM." in text
+
+
+def test_an_llm_that_was_left_out_leaves_the_verdict_to_the_network():
+    shares = {"cascade/network_share": 0.6, "cascade/llm_share": 0}
+    text = text_of(classifier_metrics(200, teacher=(0.1, 0.05, 0.15)) | shares)
+    assert "The network helps" in text and "0.0% of these rows to the LLM" in text and "not tried" not in text

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 
 from textpare.reporting.intervals import format_metric
-from textpare.reporting.runs import TITLES
-from textpare.runs.model_folder import Manifest
+from textpare.reporting.runs import TITLES, rows_title, scored_split
+from textpare.runs.model_folder import LINEAR, Manifest
 from textpare.text.cleaning import one_line
 from textpare.version import __version__
 
@@ -26,7 +26,11 @@ _HOLDS_VOCABULARY = (
     "anyone can test whether a word, such as a name, was in them."
 )
 _HOLDS_VECTORS = "The folder may also hold a vector of each training row, from which its content can be guessed."
-_HOLDS_ROWS = "It holds its training rows in full, with their labels, in `pool.parquet`."
+_HOLDS_ROWS = "It holds its training rows in full, with their labels, in `{file}`."
+_LLM_LEFT_OUT = (
+    "The model that this was exported from has an LLM as its last stage. That stage was left out, and any scores above "
+    "are of the stages before it."
+)
 
 
 def model_card(manifest: Manifest, labels: Sequence[str], metrics: Mapping[str, float]) -> str:
@@ -47,6 +51,20 @@ def model_card(manifest: Manifest, labels: Sequence[str], metrics: Mapping[str, 
     return "\n\n".join(paragraphs) + "\n"
 
 
+def card_without_llm(manifest: Manifest, labels: Sequence[str], metrics: Mapping[str, float]) -> str:
+    """Return the card of a classifier whose LLM stage is left out. `metrics` were measured with that stage."""
+    split = scored_split(metrics)
+    kept = {
+        key: value
+        for key, value in metrics.items()
+        if key in (f"{split}/rows", "val/from_training_rows") or key.startswith("baseline/linear/")
+    }
+    for key, value in metrics.items():
+        if key.startswith("baseline/no_llm/"):
+            kept[key.replace("baseline/no_llm", split)] = value
+    return f"{model_card(manifest, labels, kept)}\n## Without its LLM\n\n{_LLM_LEFT_OUT}\n"
+
+
 def with_export(card: str, precision: str, findings: Sequence[str]) -> str:
     """Return the card with a section about its ONNX export, which ends with the sentences in `findings`."""
     about = f"Its network is ONNX, in {precision}. The scores above are from before the export."
@@ -64,15 +82,16 @@ def _input_noun_and_example(manifest: Manifest) -> tuple[str, str]:
 
 def _privacy_paragraph(manifest: Manifest) -> str:
     sentences = []
-    if any(name.startswith("teacher/") for name in manifest.files):  # the linear model's folder
+    if any(name.startswith(f"{LINEAR}/") for name in manifest.files):
         sentences.append(_HOLDS_VOCABULARY)
-    sentences.append(_HOLDS_ROWS if manifest.kind == "in_context" else _HOLDS_VECTORS)
+    pool_file = next((name for name in manifest.files if name.endswith("pool.parquet")), None)  # of demonstrations
+    sentences.append(_HOLDS_ROWS.format(file=pool_file) if pool_file else _HOLDS_VECTORS)
     sentences.append("Share it only with those who may see that data.")
     return " ".join(sentences)
 
 
 def _score_paragraphs(metrics: Mapping[str, float]) -> list[str]:
-    split = "test" if "test/rows" in metrics else "val"
+    split = scored_split(metrics)
     metric_names = [name for name in TITLES if f"{split}/{name}_low" in metrics]
     if not metric_names:
         return ["None are on record. `textpare test --run DIR --input FILE` measures them on labelled rows."]
@@ -91,8 +110,11 @@ def _score_paragraphs(metrics: Mapping[str, float]) -> list[str]:
             table.append(table_row(title, f"baseline/{baseline}"))
 
     row_count = metrics[f"{split}/rows"]
-    split_title = "test" if split == "test" else "validation"
-    return [f"On {row_count:,.0f} {split_title} rows, with 95% bootstrap intervals:", "\n".join(table)]
+    paragraphs = [f"On {row_count:,.0f} {rows_title(metrics)} rows, with 95% bootstrap intervals:", "\n".join(table)]
+    llm_share = metrics.get("cascade/llm_share")
+    if llm_share:
+        paragraphs.append(f"It asked an LLM about {llm_share:.0%} of those rows. The LLM is not in this folder.")
+    return paragraphs
 
 
 def _as_code(label: str) -> str:

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 from textpare.notices import warn
 from textpare.reporting.intervals import format_bounds
-from textpare.reporting.runs import TITLES, Run
+from textpare.reporting.runs import TITLES, Run, rows_title
 from textpare.reporting.tables import Table
+from textpare.tasks.kinds import metric_sign
 
 # Each cost, with its column's title.
 COSTS = {
@@ -84,8 +85,7 @@ class Group:
     @property
     def evaluation(self) -> Evaluation:
         run = self.first_run
-        split = "test" if run.split == "test" else "validation"
-        return Evaluation(run.settings.get(_DATA, ""), f"{split} {TITLES[run.metric]}")
+        return Evaluation(run.settings.get(_DATA, ""), f"{rows_title(run.metrics)} {TITLES[run.metric]}")
 
     def values(self, figure: str) -> list[float]:
         return [run.figures[figure] for run in self.runs if figure in run.figures]
@@ -121,7 +121,7 @@ class Group:
         score = self.median("score")
         if score is None:
             return -float("inf")
-        return -score if self.first_run.metric == "mse" else score
+        return metric_sign(self.first_run.metric) * score
 
 
 class Comparison:

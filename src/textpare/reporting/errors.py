@@ -109,7 +109,7 @@ def more_labels_advice(task: Task, metrics: Mapping[str, float]) -> str:
     change = metrics["curve/gain"]
     low = metrics["curve/gain_low"]
     high = metrics["curve/gain_high"]
-    if task.main_metric == "mse":
+    if not task.more_is_better:
         _, mse_before = learning_curve(metrics)[-2]
         unit = mse_before or 1.0  # an MSE of 0 cannot fall, so any unit gives the same verdict
         verdict = _more_labels_verdict(-high / unit, -low / unit, _SMALL_MSE_SHARE)

@@ -101,12 +101,12 @@ def _run_details(group: Group, show_texts: bool) -> dict[str, Any]:
     details["charts"] = _run_charts(run, task)
     if show_texts:
         details["errors"] = [_quoted(row, run) for row in wrong_rows[:_QUOTED_ERRORS]]
-    if task.name != "regression":
+    if task.has_named_labels:
         details["commonest_confusions"] = errors.commonest_confusions(wrong_rows)
-    if task.name == "classification":
-        details["confusion_matrix"] = answers.confusions(rows)
-    if task.several_a_row:
-        details["by_tag"] = by_label(run.metrics, run.split, "tag")
+        if task.is_multi_label:
+            details["by_tag"] = by_label(run.metrics, run.split, "tag")
+        else:
+            details["confusion_matrix"] = answers.confusions(rows)
     if any(row["trace"] for row in rows):
         details["label_tree"] = answers.label_tree(rows)
         details["steps"] = answers.steps(rows)
@@ -129,14 +129,14 @@ def _quoted(row: Row, run: Run) -> _QuotedRow:
 
 def _task_of(run: Run) -> Task:
     """Rebuild enough of the run's task to judge its stored answers."""
-    if run.metric == "mse":
+    if run.metric == Regression.main_metric:
         return Regression.of((), [row["label"] for row in run.rows])
     return Tagging() if isinstance(run.rows[0]["label"], list) else Classification()
 
 
 def _run_charts(run: Run, task: Task) -> list[_Chart]:
     candidates: list[_Chart | None] = []
-    if task.name == "regression":
+    if not task.has_named_labels:
         candidates.append(_Chart("Predicted against true", "", charts.predicted_against_true(run.rows)))
     else:
         if all(row["confidence"] is not None for row in run.rows):

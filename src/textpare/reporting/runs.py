@@ -30,6 +30,29 @@ TITLES = {
     "bleu": "BLEU",
 }
 _SPLIT_SEED = "data.split_seed"
+# A config may hold these defaults as null or as their value, and both must compare as the same setting.
+_DEFAULTS_OF_NULL = {"data.test_share": 0.1, "data.validation_share": 0.1}
+
+
+def scored_split(metrics: Mapping[str, float]) -> str:
+    """Return the prefix of the scores to report: "test" if there are test rows, and else "val"."""
+    return "test" if "test/rows" in metrics else "val"
+
+
+def rows_title(metrics: Mapping[str, float]) -> str:
+    """Say which rows the reported scores are of, as in "on 60 validation rows"."""
+    if scored_split(metrics) == "test":
+        return "test"
+    return "cross-validated training" if metrics.get("val/from_training_rows") else "validation"
+
+
+def is_of_classifier(metrics: Mapping[str, float]) -> bool:
+    """Return whether these are the metrics of a classifier, with or without an LLM, and not of an in-context model.
+
+    Every classifier has the TF-IDF baseline. An in-context model has it only beside its embeddings' baseline.
+    """
+    baselines = {key.split("/")[1] for key in metrics if key.startswith("baseline/")}
+    return "linear" in baselines and "embedding" not in baselines
 
 
 def by_label(metrics: Mapping[str, float], split: str, title: str, most: int | None = None) -> Table:
@@ -89,14 +112,11 @@ def _config_of_test(results: RunFolder) -> dict[str, Any]:
     metrics = read_json(results.metrics)
 
     data: dict[str, Any] = {"train": evaluated["rows"], "split_seed": None}
-    baselines = {key.split("/")[1] for key in metrics if key.startswith("baseline/")}
-    if "linear" in baselines:
+    if any(key.startswith("baseline/linear/") for key in metrics):
         data["recipe"] = ""
     if "llm" in read_json(results.resources):
         data["llm"] = ""
-        # Every classifier has the TF-IDF baseline. An in-context model has it only beside its embeddings' baseline.
-        is_classifier = "linear" in baselines and "embedding" not in baselines
-        if not is_classifier:
+        if not is_of_classifier(metrics):
             data["policy"] = ""
     if any(key.endswith("/rouge1") for key in metrics):
         data["metric"] = "rouge1"
@@ -121,7 +141,8 @@ def _values_by_flag(config: Mapping[str, Any]) -> dict[str, Any]:
 def _comparable_settings(values: Mapping[str, Any]) -> dict[str, str]:
     """Return as text the values that are set and can change a run's result, leaving out the split's seed."""
     settings = {}
-    for flag, value in values.items():
+    for flag, stated in values.items():
+        value = _DEFAULTS_OF_NULL.get(flag) if stated is None else stated
         if value is None or flag in INCIDENTAL or flag == _SPLIT_SEED:
             continue
         settings[flag] = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
@@ -202,7 +223,7 @@ class Run:
     @property
     def split(self) -> str:
         """The prefix of the run's scores: "test" if it has test rows, and else "val"."""
-        return "test" if "test/rows" in self.metrics else "val"
+        return scored_split(self.metrics)
 
     @property
     def metric(self) -> str:

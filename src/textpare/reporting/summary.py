@@ -1,24 +1,27 @@
-"""The closing summary of a fit or a test."""
+"""Write the closing summary of a fit or a test: the scores, what they show, and the time and memory taken."""
 
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from textpare.reporting.runs import TITLES, by_label
+from textpare.reporting.intervals import format_metric
+from textpare.reporting.runs import TITLES, by_label, is_of_classifier, rows_title, scored_split
 from textpare.reporting.tables import Table
 from textpare.resources import ResourceTracker
+from textpare.tasks.kinds import metric_sign
 
-_MOST_TAGS, _MOST_CHANGES = 30, 12
-_NEARLY_ALWAYS = 0.9
-_METHODS = {
+Metrics = Mapping[str, float]
+
+# Each baseline's name in metrics.json, and its title. The table of scores lists them in this order.
+_BASELINE_TITLES = {
     "against": "the other model",
     "full": "no cascade",
+    "no_llm": "without the LLM",
     "network": "network alone",
-    "teacher": "teacher alone",
-    "linear": "linear baseline",
+    "teacher": "linear model",
+    "linear": "TF-IDF baseline",
     "embedding": "embeddings alone",
-    "no_llm": "no-LLM baseline",
     "flat": "flat prompt",
     "constant": "constant answer",
     "free": "training-free",
@@ -26,16 +29,26 @@ _METHODS = {
     "first": "first candidate",
     "oracle": "per-row oracle",
 }
+_STAGE_TITLES = {"network": "network", "llm": "LLM"}
+
+_SHOWN_TAGS = 30
+_SHOWN_LABEL_CHANGES = 12
+_NEARLY_ALWAYS = 0.9  # a policy that gives one answer to this share of the rows is warned of
+_NEGLIGIBLE_GAIN = 0.01  # one point of F1 or accuracy, or a hundredth of an MSE
+# By the rule of three, a gain that none of n rows shows may still be there for 3 in n, at 95% confidence.
+_UNSEEN_ROWS = 3
 
 
 def summary(
-    metrics: Mapping[str, float], tracker: ResourceTracker, run: Path | str, folder: Path, notes: Sequence[str] = ()
+    metrics: Metrics, tracker: ResourceTracker, run: Path | str, folder: Path, notes: Sequence[str] = ()
 ) -> str:
-    where = f"{'Run folder' if folder == run else 'Results'}: {folder}"
-    return "\n".join([*notes, *score_lines(metrics), "", *resource_lines(tracker), where, next_command(run)])
+    """Return the summary of the results in `folder`, which is the `run` itself or one evaluation of it."""
+    location = f"Run folder: {folder}" if folder == run else f"Results: {folder}"
+    return "\n".join([*notes, *score_lines(metrics), "", *resource_lines(tracker), location, next_command(run)])
 
 
 def program() -> str:
+    """Return the program's name, as the user started it."""
     return "python cli.py" if Path(sys.argv[0]).name == "cli.py" else "textpare"
 
 
@@ -43,21 +56,32 @@ def next_command(run: Path | str) -> str:
     return f"Next: {program()} predict --run {shlex.quote(str(run))} --input new.csv --output predictions.csv"
 
 
-def score_lines(metrics: Mapping[str, float]) -> list[str]:
-    split = "test" if "test/rows" in metrics else "val"
+def score_lines(metrics: Metrics) -> list[str]:
+    """Return the table of scores and the sentences about it, or no lines if no rows were scored."""
+    split = scored_split(metrics)
     if f"{split}/rows" not in metrics:
         return []
-    shown = [name for name in TITLES if f"{split}/{name}" in metrics]
-    tables = [[name] for name in shown] if "bleu" in shown else [shown]
-    lines = [
-        f"On {metrics[f'{split}/rows']:,.0f} {'test' if split == 'test' else 'validation'} rows, with 95% intervals:"
-    ]
-    lines += [line for table in tables for line in _scores(metrics, split, table)]
-    if flagged := metrics[f"{split}/flagged_rows"]:
-        lines.append(f"{flagged:,.0f} rows have a status other than ok; they are counted, with their fallback answers.")
-    if f"{split}/micro_f1" in metrics:
-        lines += ["", by_label(metrics, split, "tag", _MOST_TAGS).as_text(), ""]
-    return lines + _against(metrics, shown[0]) + _acceptance(metrics)
+    metric_names = [name for name in TITLES if f"{split}/{name}" in metrics]
+    main_metric = metric_names[0]
+
+    lines = [f"On {metrics[f'{split}/rows']:,.0f} {rows_title(metrics)} rows, with 95% intervals:"]
+    if "bleu" in metric_names:  # each metric of written texts has its own oracle, and so its own table
+        for name in metric_names:
+            lines += _score_table(metrics, [name])
+    else:
+        lines += _score_table(metrics, metric_names)
+    lines += _costly_stage_verdict(metrics, main_metric)
+    lines += _cascade_shares(metrics, main_metric)
+    lines += _policy_faults(metrics, main_metric)
+
+    flagged_rows = metrics[f"{split}/flagged_rows"]
+    if flagged_rows:
+        lines.append(
+            f"{flagged_rows:,.0f} rows have a status other than ok; they are counted, with their fallback answers."
+        )
+    if "micro_f1" in metric_names:
+        lines += ["", by_label(metrics, split, "tag", _SHOWN_TAGS).as_text(), ""]
+    return lines + _comparison_with_other_model(metrics, main_metric) + _acceptance_lines(metrics)
 
 
 def resource_lines(tracker: ResourceTracker) -> list[str]:
@@ -65,123 +89,182 @@ def resource_lines(tracker: ResourceTracker) -> list[str]:
     phases = ", ".join(f"{name} {phase['seconds']:.1f}" for name, phase in report["phases"].items())
     memory = f"Peak memory: {report['peak_rss_mb']:,.0f} MiB"
     if "peak_gpu_reserved_mb" in report:
-        allocated, reserved = report["peak_gpu_allocated_mb"], report["peak_gpu_reserved_mb"]
+        allocated = report["peak_gpu_allocated_mb"]
+        reserved = report["peak_gpu_reserved_mb"]
         memory += f"; GPU {allocated:,.0f} MiB allocated, {reserved:,.0f} reserved"
     lines = [f"Time: {report['seconds']:.1f} s ({phases})", memory]
     if tracker.llm:
-        lines.append("LLM: " + ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in tracker.llm.items()))
+        counts = [f"{count:,} {name.replace('_', ' ')}" for name, count in tracker.llm.items()]
+        lines.append(f"LLM: {', '.join(counts)}")
     return lines
 
 
-def _scores(metrics: Mapping[str, float], split: str, shown: list[str]) -> list[str]:
-    main = shown[0]
+def _baselines(metrics: Metrics, metric: str) -> list[str]:
+    """Return the names of the baselines that are worth showing beside the model."""
+    names = [name for name in _BASELINE_TITLES if f"baseline/{name}/{metric}" in metrics]
+    if "teacher" in names and "network" not in names:  # with `fast`, the linear model is the model itself
+        names.remove("teacher")
+    return names
 
-    def spread(key: str, sign: str = "") -> str:
-        return f"{metrics[key]:{sign}.4f} [{metrics[key + '_low']:{sign}.4f}, {metrics[key + '_high']:{sign}.4f}]"
 
-    def row(title: str, prefix: str, difference: str) -> str:
-        others = "".join(f"{metrics[f'{prefix}/{name}']:<10.4f}" for name in shown[1:])
-        return f"  {title:<18}{spread(f'{prefix}/{main}'):<30}{others}{difference}".rstrip()
+def _score_table(metrics: Metrics, metric_names: Sequence[str]) -> list[str]:
+    """Tabulate the model and its baselines. The first metric gets intervals, and the paired differences."""
+    main_metric, *other_metrics = metric_names
+    baselines = _baselines(metrics, main_metric)
 
-    baselines = [name for name in _METHODS if f"baseline/{name}/{main}" in metrics]
-    if "teacher" in baselines and "network" not in baselines:  # `fast`, whose model is the teacher
-        baselines.remove("teacher")
-    titles = "".join(f"{TITLES[name]:<10}" for name in shown[1:])
+    def line(title: str, main_cell: str, other_cells: Sequence[str], difference: str) -> str:
+        others = "".join(f"{cell:<10}" for cell in other_cells)
+        return f"  {title:<18}{main_cell:<30}{others}{difference}".rstrip()
+
+    def method_line(title: str, prefix: str, difference: str) -> str:
+        other_cells = [f"{metrics[f'{prefix}/{name}']:.4f}" for name in other_metrics]
+        return line(title, format_metric(metrics, f"{prefix}/{main_metric}", ".4f"), other_cells, difference)
+
+    difference_title = "difference (model - baseline)" if baselines else ""
     lines = [
-        f"  {'':<18}{TITLES[main]:<30}{titles}{'the model minus this' * bool(baselines)}".rstrip(),
-        row("the model (blend)" if "blend/teacher" in metrics else "the model", split, ""),
-        *(row(_METHODS[name], f"baseline/{name}", spread(f"difference/{name}/{main}", "+")) for name in baselines),
+        line("", TITLES[main_metric], [TITLES[name] for name in other_metrics], difference_title),
+        method_line("the model", scored_split(metrics), ""),
     ]
-    for cheap, part in (("no_llm", "LLM"), ("teacher", "network"), ("linear", "network")):
-        if cheap in baselines and (part == "LLM" or "network" in baselines):
-            untried = part == "LLM" and "flat" not in baselines and not metrics.get("cascade/llm_share")
-            verdict = _verdict(metrics, f"difference/{cheap}/{main}", part, _METHODS[cheap])
-            lines.append("The LLM was not tried." if untried else verdict)
-            break
-    for stage, name in (("network", "network"), ("llm", "LLM")):
-        if f"cascade/{stage}_share" in metrics and "full" in baselines:
-            lines.append(
-                f"The cascade sends {metrics[f'cascade/{stage}_share']:.1%} of these rows to the {name}. Against "
-                f"sending all, that changes {TITLES[main]} by {spread(f'difference/full/{main}', '+')}."
-            )
-    return lines + (_policy_faults(metrics, split) if "constant" in baselines else [])
+    for name in baselines:
+        difference = format_metric(metrics, f"difference/{name}/{main_metric}", "+.4f")
+        lines.append(method_line(_BASELINE_TITLES[name], f"baseline/{name}", difference))
+    return lines
 
 
-def _policy_faults(metrics: Mapping[str, float], split: str) -> list[str]:
-    metric, sign = ("mse", -1) if f"{split}/mse" in metrics else ("accuracy", 1)
-    faults = [
-        f"loses to the {_METHODS[name]}"
-        + (", though within noise" if max(sign * metrics[f"{key}_{end}"] for end in ("low", "high")) >= 0 else "")
-        for name in ("flat", "constant")
-        if sign * metrics.get(key := f"difference/{name}/{metric}", 0) < 0
+def _gain_bounds(metrics: Metrics, baseline: str, metric: str) -> tuple[float, float]:
+    """Return the ends of the 95% interval of the model's gain over a baseline, signed so that more is better."""
+    key = f"difference/{baseline}/{metric}"
+    low, high = sorted(metric_sign(metric) * metrics[f"{key}_{end}"] for end in ("low", "high"))
+    return low, high
+
+
+def _costly_stage_verdict(metrics: Metrics, metric: str) -> list[str]:
+    """Say whether the last stage, the LLM or else the network, is worth having."""
+    baselines = _baselines(metrics, metric)
+    asks_llm = bool(metrics.get("cascade/llm_share"))
+    if "no_llm" in baselines and (asks_llm or "flat" in baselines):
+        return [_verdict(metrics, metric, "LLM", "no_llm", "the same model without it")]
+    if "no_llm" in baselines and not is_of_classifier(metrics):
+        return ["The LLM was not tried."]
+    if "network" in baselines:
+        for baseline in ("teacher", "linear"):
+            if baseline in baselines:
+                return [_verdict(metrics, metric, "network", baseline, f"the {_BASELINE_TITLES[baseline]}")]
+    return []
+
+
+def _verdict(metrics: Metrics, metric: str, stage: str, baseline: str, baseline_title: str) -> str:
+    """Judge a stage by the model's gain over a baseline that lacks it.
+
+    That it adds nothing is said only if the rows rule out any gain that matters.
+    """
+    low, high = _gain_bounds(metrics, baseline, metric)
+    if low > 0:
+        return f"The {stage} helps: the model beats {baseline_title} by more than noise."
+    if high < 0:
+        return f"The {stage} does harm here: the model is worse than {baseline_title} by more than noise."
+
+    row_count = metrics[f"{scored_split(metrics)}/rows"]
+    is_an_error = metric_sign(metric) < 0  # which is in the labels' units, so its gain is taken as a share of it
+    unit = (metrics[f"baseline/{baseline}/{metric}"] or 1.0) if is_an_error else 1.0
+    if max(high / unit, _UNSEEN_ROWS / row_count) <= _NEGLIGIBLE_GAIN:
+        negligible = f"1% of the {TITLES[metric]}" if is_an_error else "1 point"
+        return f"The {stage} adds nothing here: any gain over {baseline_title} is at most {negligible}."
+    return f"These {row_count:,.0f} rows cannot tell whether the {stage} helps. More labelled rows could."
+
+
+def _cascade_shares(metrics: Metrics, metric: str) -> list[str]:
+    """Say how many of the rows reach each costly stage and, where it is known, what sparing the rest costs."""
+    shares = [
+        f"{metrics[f'cascade/{stage}_share']:.1%} of these rows to the {title}"
+        for stage, title in _STAGE_TITLES.items()
+        if f"cascade/{stage}_share" in metrics
     ]
-    if (share := metrics[f"{split}/one_answer_share"]) >= _NEARLY_ALWAYS:
-        faults.append(f"gives much the same answer for {share:.0%} of the rows")
+    has_full_baseline = f"baseline/full/{metric}" in metrics
+    if not shares or not (has_full_baseline or is_of_classifier(metrics)):
+        return []
+    sentence = f"The cascade sends {', and '.join(shares)}."
+    if has_full_baseline:
+        difference = format_metric(metrics, f"difference/full/{metric}", "+.4f")
+        sentence += f" Against sending every row on, that changes {TITLES[metric]} by {difference}."
+    return [sentence]
+
+
+def _policy_faults(metrics: Metrics, main_metric: str) -> list[str]:
+    """Warn of a decomposition policy that loses to a simpler way of answering, or nearly always answers the same."""
+    if f"baseline/constant/{main_metric}" not in metrics:
+        return []
+    split = scored_split(metrics)
+    metric = "accuracy" if f"{split}/accuracy" in metrics else main_metric
+    faults = []
+    for baseline in ("flat", "constant"):
+        if metric_sign(metric) * metrics.get(f"difference/{baseline}/{metric}", 0) < 0:
+            _, most_gain = _gain_bounds(metrics, baseline, metric)
+            doubt = ", though within noise" if most_gain >= 0 else ""
+            faults.append(f"loses to the {_BASELINE_TITLES[baseline]}{doubt}")
+    one_answer_share = metrics[f"{split}/one_answer_share"]
+    if one_answer_share >= _NEARLY_ALWAYS:
+        faults.append(f"gives much the same answer for {one_answer_share:.0%} of the rows")
+    if not faults:
+        return []
     advice = (
         "Try --data.groups summed --data.calibrate true --data.grouping balanced --data.within true. If those are on, "
         "use --data.policy flat, or --config icl."
     )
-    return [f"This policy {'; it '.join(faults)}. {advice}"] if faults else []
+    return [f"This policy {'; it '.join(faults)}. {advice}"]
 
 
-def _verdict(metrics: Mapping[str, float], key: str, part: str, cheap: str) -> str:
-    gain, low, high = metrics[key], metrics[f"{key}_low"], metrics[f"{key}_high"]
-    if key.endswith("mse"):
-        gain, low, high = -gain, -high, -low
-    if low > 0:
-        return f"The {part} helps: the model beats the {cheap} by more than noise."
-    if high < 0:
-        return f"The {part} adds nothing here: the model is worse than the {cheap}."
-    if gain <= 0:
-        return f"The {part} adds nothing here: the {cheap} does as well."
-    return f"The {part} adds nothing that these rows can show: its gain over the {cheap} is within noise."
-
-
-def _against(metrics: Mapping[str, float], main: str) -> list[str]:
-    if (key := f"difference/against/{main}") not in metrics:
+def _comparison_with_other_model(metrics: Metrics, metric: str) -> list[str]:
+    """Say which model is better, for `test --against`, and list the labels on which the two differ the most."""
+    if f"difference/against/{metric}" not in metrics:
         return []
-    low, high = sorted(metrics[f"{key}_{end}"] * (-1 if main == "mse" else 1) for end in ("low", "high"))
-    verdict = (
-        "This model is better"
-        if low > 0
-        else "The other is better"
-        if high < 0
-        else "These rows cannot tell the two apart"
-    )
-    lines = [
+    low, high = _gain_bounds(metrics, "against", metric)
+    if low > 0:
+        verdict = "This model is better"
+    elif high < 0:
+        verdict = "The other is better"
+    else:
+        verdict = "These rows cannot tell the two apart"
+    sentence = (
         f"{verdict}. {metrics['against/only_this_right']:,.0f} rows are right only here, and "
         f"{metrics['against/only_other_right']:,.0f} only there: see disagreements.csv among the results."
-    ]
-    keys = sorted(
-        (key for key in metrics if key.startswith("against/class/") and key.endswith("/f1")),
-        key=lambda key: -abs(metrics[key]),
     )
+
+    prefix = "against/class/"
+    keys = [key for key in metrics if key.startswith(prefix) and key.endswith("/f1")]
+    if not keys:
+        return [sentence]
+    keys.sort(key=lambda key: -abs(metrics[key]))
     rows = [
-        [key[14:-3], "{:+.3f} [{:+.3f}, {:+.3f}]".format(*(metrics[key + end] for end in ("", "_low", "_high")))]
-        for key in keys[:_MOST_CHANGES]
+        [key.removeprefix(prefix).removesuffix("/f1"), format_metric(metrics, key, "+.3f")]
+        for key in keys[:_SHOWN_LABEL_CHANGES]
     ]
-    rest = [[f"and {len(keys) - len(rows):,} smaller, in metrics.json", ""]] * (len(keys) > len(rows))
-    return lines + (["", Table(["label", "F1, this model minus the other"], rows + rest).as_text(), ""] if rows else [])
+    if len(keys) > len(rows):
+        rows.append([f"and {len(keys) - len(rows):,} smaller, in metrics.json", ""])
+    return [sentence, "", Table(["label", "F1, this model minus the other"], rows).as_text(), ""]
 
 
-def _acceptance(metrics: Mapping[str, float]) -> list[str]:
-    lines, which = [], "rows" if "test/rows" in metrics else "held-out rows"
-    for prefix in sorted(
-        key.removesuffix("/rows") for key in metrics if key.startswith("accept/") and key.endswith("/rows")
-    ):
-        aim = f"Aiming at {prefix.removeprefix('accept/')}% precision"
-        if rows := metrics[f"{prefix}/rows"]:
-            lines.append(
-                f"{aim}, --min_confidence {metrics[f'{prefix}/threshold']:g} accepts {rows:,.0f} {which} "
-                f"({metrics[f'{prefix}/share']:.0%}), of which {metrics[f'{prefix}/precision']:.1%} are right."
-            )
-        elif f"{prefix}/rows_needed" in metrics:
-            lines.append(
-                f"{aim}, {metrics[f'{prefix}/held_out_rows']:,.0f} held-out rows are too few to promise a threshold: "
-                f"it would take about {metrics[f'{prefix}/rows_needed']:,.0f}."
-            )
-        elif f"{prefix}/threshold" in metrics:
-            lines.append(f"{aim}, --min_confidence {metrics[f'{prefix}/threshold']:g} accepts none of these rows.")
-        else:
-            lines.append(f"{aim}, no threshold can be promised on the held-out rows that this model had.")
-    return lines
+def _acceptance_lines(metrics: Metrics) -> list[str]:
+    """Say, for each wanted precision, which `--min_confidence` reaches it and how many rows that accepts."""
+    keys = [key for key in metrics if key.startswith("accept/") and key.endswith("/rows")]
+    precisions = sorted(key.split("/")[1] for key in keys)
+    return [f"Aiming at {precision}% precision, {_acceptance(metrics, precision)}." for precision in precisions]
+
+
+def _acceptance(metrics: Metrics, precision: str) -> str:
+    prefix = f"accept/{precision}"
+    accepted_rows = metrics[f"{prefix}/rows"]
+    if accepted_rows:
+        rows_noun = "rows" if scored_split(metrics) == "test" else "held-out rows"
+        return (
+            f"--min_confidence {metrics[f'{prefix}/threshold']:g} accepts {accepted_rows:,.0f} {rows_noun} "
+            f"({metrics[f'{prefix}/share']:.0%}), of which {metrics[f'{prefix}/precision']:.1%} are right"
+        )
+    if f"{prefix}/rows_needed" in metrics:
+        return (
+            f"no threshold is offered: among {metrics[f'{prefix}/held_out_rows']:,.0f} held-out rows, the model's "
+            f"surest answers are too few to prove it. About {metrics[f'{prefix}/rows_needed']:,.0f} rows might do"
+        )
+    if f"{prefix}/threshold" in metrics:
+        return f"--min_confidence {metrics[f'{prefix}/threshold']:g} accepts none of these rows"
+    return "no threshold is offered: none was shown to reach it on the held-out rows"
