@@ -45,8 +45,7 @@ def test_the_proxy_reads_what_the_minimizer_keeps_and_ranks_the_telling_recipe_f
     ranking = proxy.rank(["first", "head", "second+adjectives:1", "last", "first+last+tfidf:3"])
     assert set(list(ranking)[:2]) == {"last", "first+last+tfidf:3"}
     assert ranking["last"] > 0.9 > 0.4 > ranking["head"]
-    minimizer = Minimizer(Recipe.parse("first+last+tfidf:3"), budget)
-    minimizer.fit([row.text for row in rows[:45]])
+    minimizer = Minimizer(Recipe.parse("first+last+tfidf:3"), budget).fitted([row.text for row in rows[:45]])
     minimized = budget.encode(minimizer.minimize([row.text for row in rows]))
     assert proxy.tokens(minimizer.recipe) == [ids[1:-1] for ids in minimized]
     assert list(
@@ -103,8 +102,11 @@ def test_a_sample_of_the_rows_rules_out_half_of_many_recipes(backbone, monkeypat
 def test_the_default_is_left_only_for_a_clear_gain(cli, backbone, monkeypatch, strategy, rights, winner, folds, words):
     """Each trial has so many of 90 rows right, fold by fold. The default is right on two rows where the others err."""
     seen = set()
-    model = Predictor()
-    model.task = Classification(["a", "b"])
+
+    class Model(Predictor):
+        task = Classification(["a", "b"])
+
+    model = Model()
 
     def run(_, cells):
         for cell in cells:
@@ -112,7 +114,7 @@ def test_the_default_is_left_only_for_a_clear_gain(cli, backbone, monkeypatch, s
             seen.add(fold := int(flags.get("data.validation_fold", 0)))
             right = rights.get(flags["data.recipe"], [40])[fold]
             shift = 2 * (flags["data.recipe"] == "evidence")
-            rows = [Example("", "ab"[index % 2]) for index in range(90)]
+            rows = [Example(f"row {index} of fold {fold}", "ab"[index % 2]) for index in range(90)]
             answers = [
                 Prediction("ab"[(index + ((index + shift) % 90 >= right)) % 2], 1.0, baselines={"linear": "a"})
                 for index in range(90)

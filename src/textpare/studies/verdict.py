@@ -1,22 +1,32 @@
 """Whether a recipe beats the default by more than noise."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from textpare.data.example import Example
 from textpare.runs.run_folder import RunFolder
+from textpare.tasks.kinds import metric_sign
 from textpare.tasks.metrics import resample
 from textpare.tasks.task import Task
 
-_RISK = 0.05
+_RISK = 0.05  # of calling a gain clear where no recipe has one
+_MOST_DEGREES_OF_FREEDOM = 30  # two recipes' answers differ on few rows, however many there are
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """A challenger's paired gain over the default, signed so that more is better, and its standard error."""
+    """A challenger's gain over the default recipe, on the same held-out rows.
+
+    Attributes:
+        gain: The difference in the task's main metric, signed so that more is better.
+        error: Its standard error, from a bootstrap that draws each group of rows whole.
+        rows: How many rows it was measured on.
+        tried: How many challengers had the chance to come first.
+    """
 
     gain: float
     error: float
@@ -25,25 +35,45 @@ class Verdict:
 
     @classmethod
     def of(
-        cls, task: Task, challenger: Sequence[RunFolder], default: Sequence[RunFolder], tried: int
+        cls,
+        task: Task,
+        challenger: Sequence[RunFolder],
+        default: Sequence[RunFolder],
+        tried: int,
+        groups: Mapping[bytes, bytes],
     ) -> "Verdict | None":
-        """From the held-out answers of runs that pair up. `tried` challengers had the chance to come first."""
+        """Compare the held-out answers of runs that pair up, or return None if they have no such rows in common.
+
+        `groups` has a row's group by its `Example.key`, since the stored answers do not hold it. A row that it lacks is
+        grouped with its copies alone.
+        """
         if not all(run.held_out.is_file() for run in (*challenger, *default)):
             return None
-        ours, theirs = ([row for run in runs for row in _answers(run)] for runs in (challenger, default))
-        first, second = (task.measures(*zip(*rows, strict=True))[task.main_metric] for rows in (ours, theirs))
+        default_answer_by_key = {row.key: answer for row, answer in _held_out_answers(default)}
+        answered = [(row, answer) for row, answer in _held_out_answers(challenger) if row.key in default_answer_by_key]
+        if not answered:
+            return None
+        rows = [row for row, _ in answered]
+        labels = [row.label for row in rows]
+        metric = task.main_metric
+        of_challenger = task.measures(labels, [answer for _, answer in answered])[metric]
+        of_default = task.measures(labels, [default_answer_by_key[row.key] for row in rows])[metric]
 
-        def gain(rows: np.ndarray) -> float:
-            return (first(rows) - second(rows)) * (1 if task.more_is_better else -1)
+        def gain(indices: np.ndarray) -> float:
+            return metric_sign(metric) * (of_challenger(indices) - of_default(indices))
 
-        return cls(gain(np.arange(len(ours))), float(resample({"": gain}, len(ours))[""].std()), len(ours), tried)
+        group_keys = [groups.get(row.key, row.key) for row in rows]
+        resampled_gains = resample({"gain": gain}, len(rows), group_keys)["gain"]
+        return cls(gain(np.arange(len(rows))), float(resampled_gains.std()), len(rows), tried)
 
     @property
     def is_clear(self) -> bool:
-        """By Bonferroni's rule, with Student's t for the few rows on which the two may differ."""
+        """Whether the gain passes a one-sided t-test, with Bonferroni's correction for the recipes tried."""
         from scipy.stats import t
 
-        return bool(self.gain > t.isf(_RISK / max(1, self.tried), min(30, max(1, self.rows - 1))) * self.error)
+        degrees_of_freedom = min(_MOST_DEGREES_OF_FREEDOM, max(1, self.rows - 1))
+        critical_value = t.isf(_RISK / max(1, self.tried), degrees_of_freedom)
+        return bool(self.gain > critical_value * self.error)
 
     @property
     def is_promising(self) -> bool:
@@ -60,5 +90,7 @@ class Verdict:
         return f"{lead}. With as many recipes as were tried, the search cannot tell them apart. {outcome}."
 
 
-def _answers(run: RunFolder) -> list[tuple[Any, Any]]:
-    return [(row["label"], row["prediction"]) for row in map(json.loads, run.held_out.read_bytes().splitlines())]
+def _held_out_answers(runs: Sequence[RunFolder]) -> list[tuple[Example, Any]]:
+    """Return each held-out row of these runs, with its run's answer."""
+    records = [json.loads(line) for run in runs for line in run.held_out.read_bytes().splitlines()]
+    return [(Example(record["text"], record["label"], record["text_pair"]), record["prediction"]) for record in records]

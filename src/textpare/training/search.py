@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from textpare.classifier.preparing import token_budget
+from textpare.classifier.settings import token_budget
 from textpare.context.annotation import Annotator
 from textpare.context.recipe import Recipe
 from textpare.data.example import Example
@@ -180,8 +180,7 @@ class Search:
     def _finish(self) -> None:
         """Choose the winner, make the folder a copy of its run, and print the results."""
         results = SearchResults(self.task, self.strategy, self.folder, self.default, self.outcomes, self.proxy_scores)
-        chooser = WinnerChooser(results, self.study, self.shared, train_rows=len(self.data.dataset.train))
-        choice = chooser.choose()
+        choice = WinnerChooser(results, self.study, self.shared, self.data.dataset).choose()
         publish(results, choice, self.key)
         print_summary(results, choice)
 

@@ -1,7 +1,9 @@
 """Choosing a search's winner: the default recipe, unless another beats it by more than noise."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+from textpare.data.dataset import Dataset
 from textpare.data.streaming import chunks
 from textpare.errors import TextpareError
 from textpare.runs.run_folder import RunFolder
@@ -39,13 +41,13 @@ class WinnerChooser:
         results: The results of the search's trials.
         study: Runs the trials of a second look.
         shared: The configs and flags that every trial has.
-        train_rows: The number of training rows, which limits how many other folds there are.
+        dataset: The trials' rows.
     """
 
     results: SearchResults
     study: Study
     shared: SharedSettings
-    train_rows: int
+    dataset: Dataset
 
     def choose(self) -> Choice:
         """Return the leader as the winner, or the default if the leader's gain over it is within the noise."""
@@ -57,6 +59,11 @@ class WinnerChooser:
         within_noise = verdict is not None and not verdict.is_clear
         keeps_default = within_noise and not self.results.follows_paper
         return Choice(winner=default if keeps_default else leader, leader=leader, verdict=verdict)
+
+    @cached_property
+    def _groups(self) -> dict[bytes, bytes]:
+        """Each row's group by its key. The training rows are there since a second look validates on them."""
+        return {row.key: row.group_key for row in (*self.dataset.train, *self.dataset.validation)}
 
     def _leader(self) -> str:
         """Return the recipe with the best validation score. The default wins a tie."""
@@ -74,7 +81,7 @@ class WinnerChooser:
         leader_run = RunFolder(results.outcomes[leader].cell.folder)
         default_run = RunFolder(results.outcomes[results.default].cell.folder)
         challenger_count = len({*results.proxy_scores, *results.outcomes}) - 1
-        verdict = Verdict.of(results.task, [leader_run], [default_run], challenger_count)
+        verdict = Verdict.of(results.task, [leader_run], [default_run], challenger_count, self._groups)
         if verdict is None or verdict.is_clear or not verdict.is_promising or results.follows_paper:
             return verdict
         return self._second_look(leader, verdict)
@@ -85,7 +92,7 @@ class WinnerChooser:
         The first verdict stands if there is no fold on which both recipes finish.
         """
         fold_rows = first_verdict.rows
-        fold_count = min(_MAX_FOLDS, _MAX_FOLD_ROWS // fold_rows, self.train_rows // fold_rows - 1)
+        fold_count = min(_MAX_FOLDS, _MAX_FOLD_ROWS // fold_rows, len(self.dataset.train) // fold_rows - 1)
         cells = []
         for fold in range(1, fold_count + 1):
             cells.append(self._fold_cell(leader, fold))
@@ -99,7 +106,7 @@ class WinnerChooser:
                 default_runs.append(RunFolder(default_outcome.cell.folder))
         if not leader_runs:
             return first_verdict
-        return Verdict.of(self.results.task, leader_runs, default_runs, _SECOND_LOOK_COMPARISONS)
+        return Verdict.of(self.results.task, leader_runs, default_runs, _SECOND_LOOK_COMPARISONS, self._groups)
 
     def _fold_cell(self, recipe: str, fold: int) -> Cell:
         """Return a fit of the recipe that validates on another fold, runs to its end, and scores no test rows."""
