@@ -33,9 +33,10 @@ def sets(flags: Namespace) -> None:
     for name in flags.only or ["emotion", "sst5", "stsb", "banking77"]:
         task = {"instruction": SIMILARITY} if name == "stsb" else TASKS.get(name, {})
         run = Run.fit(flags.runs / f"icl-{name}", "icl", train=flags.data / name, **SIZES, **task)
-        metric, found = metric_of(run), run.metrics
-        (shipped,) = (key.split("/")[1] for key, value in found.items() if key.endswith("/shipped") and value)
-        baselines = (f"{found[f'baseline/{part}/{metric}']:.3f}" for part in ("embedding", "no_llm", "flat"))
+        metric = metric_of(run)
+        metrics = run.metrics
+        (shipped,) = (key.split("/")[1] for key, value in metrics.items() if key.endswith("/shipped") and value)
+        baselines = (f"{metrics[f'baseline/{part}/{metric}']:.3f}" for part in ("embedding", "no_llm", "flat"))
         differences = (run.figure(f"difference/{part}/{metric}", "+") for part in ("no_llm", "flat"))
         table_row(
             name,
@@ -43,7 +44,7 @@ def sets(flags: Namespace) -> None:
             run.figure(f"test/{metric}"),
             *baselines,
             *differences,
-            f"{found['cascade/llm_share']:.0%}",
+            f"{metrics['cascade/llm_share']:.0%}",
         )
 
 
@@ -54,20 +55,23 @@ def cascade(flags: Namespace) -> None:
         ("agnews", 40, 5, {"instruction": NEWS, "shots": 0}),
         ("sst5", 2000, 1, TASKS["sst5"]),
     ):
-        for seed in range(seeds) if name in (flags.only or [name]) else ():
+        if flags.only and name not in flags.only:
+            continue
+        for seed in range(seeds):
             train = flags.runs / f"rows-{name}-{seed}.parquet"
             table = pq.read_table(flags.data / name / "train.parquet")
             pq.write_table(table.take(np.random.default_rng(seed).permutation(len(table))[:rows]), train)
             test = {"test": flags.data / name / "test.parquet", "max_test_rows": 500}
             run = Run.fit(flags.runs / f"asked-{name}-{seed}", "icl", train=train, **test, **task)
-            found, minimizes = run.metrics, "baseline/full/accuracy" in run.metrics
+            metrics = run.metrics
+            spares_rows = "baseline/full/accuracy" in metrics
             table_row(
                 name,
                 seed,
-                f"{found['baseline/no_llm/accuracy']:.3f}",
-                f"{found['baseline/full/accuracy' if minimizes else 'test/accuracy']:.3f}",
-                f"{found['cascade/llm_share']:.0%}",
-                run.figure("difference/full/accuracy", "+") if minimizes else "0",
+                f"{metrics['baseline/no_llm/accuracy']:.3f}",
+                f"{metrics['baseline/full/accuracy' if spares_rows else 'test/accuracy']:.3f}",
+                f"{metrics['cascade/llm_share']:.0%}",
+                run.figure("difference/full/accuracy", "+") if spares_rows else "0",
             )
 
 
@@ -93,19 +97,22 @@ def minimized(flags: Namespace) -> None:
     for recipe in ("head", "evidence"):
         run = runs[recipe] = Run.fit(flags.runs / f"icl-bbc-{recipe}", "icl", **data, recipe=recipe, max_tokens=56)
         gain = paired("accuracy", run.column("label"), run.column("prediction"), runs["head"].column("prediction"))
-        table_row(f"`{recipe}`", f"{run.per_row()[1]:.0f}", run.figure("test/accuracy"), gain * (recipe != "head"))
+        _, tokens = run.per_row()
+        table_row(f"`{recipe}`", f"{tokens:.0f}", run.figure("test/accuracy"), "" if recipe == "head" else gain)
 
 
 def distil(flags: Namespace) -> None:
     """Fit icl on 40 AG News rows, let it label 300 more, and train the classifier on those."""
-    folder, source = flags.runs / "distil", flags.data / "agnews"
+    folder = flags.runs / "distil"
+    source = flags.data / "agnews"
     folder.mkdir(parents=True, exist_ok=True)
     rows = pq.read_table(source / "train.parquet")
     pq.write_table(rows.slice(0, 40), folder / "few.parquet")
     pq.write_table(rows.slice(40, 300).select(["text"]), folder / "raw.parquet")
     test = {"test": source / "test.parquet", "max_test_rows": 150}
     llm = Run.fit(folder / "icl", "icl", train=folder / "few.parquet", instruction=NEWS, shots=0, **test)
-    if not (labelled := folder / "labelled.csv").exists():
+    labelled = folder / "labelled.csv"
+    if not labelled.exists():
         command("predict", "--run", llm.folder, "--input", folder / "raw.parquet", "--output", labelled)
     student = Run.fit(folder / "student", "classifier", "--trainer.max_epochs=3", train=labelled, **test)
     table_header("Model", "Accuracy", "CPU ms a row")

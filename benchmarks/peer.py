@@ -122,12 +122,11 @@ def distill(texts: list[str], labels: list[str], folder: Path, backbone: str) ->
 
 
 def load_textpare(folder: Path) -> Classify:
-    """Load a model with whichever textpare is on the path. Its network loads here, and not in the timed pass."""
+    """Load a saved model. Its network loads here, and not in the timed pass."""
     import textpare
 
     model = textpare.load(folder)
-    if hasattr(model, "second"):
-        model.predict(["a text"], cascade=False)
+    model.predict(["a text"], cascade=False)
     return lambda texts: [answer.prediction for answer in model.predict(texts)]
 
 

@@ -179,6 +179,8 @@ def evidence(flags: Namespace) -> None:
     """
     from textpare.context.minimizer import Minimizer
     from textpare.context.recipe import Recipe
+    from textpare.data.batch import Batch
+    from textpare.data.example import Example
     from textpare.linear.trainer import LinearTrainer
     from textpare.networks.pretrained import load_tokenizer
     from textpare.tasks.classes import Classification
@@ -187,13 +189,13 @@ def evidence(flags: Namespace) -> None:
     rows = pq.read_table(flags.data / "bbc").to_pylist()
     random.Random(0).shuffle(rows)
     texts = [row["text"] for row in rows]
-    labels = [row["label"] for row in rows]
-    task = Classification(sorted(set(labels)))
-    linear_model = LinearTrainer(texts[:600], task.targets(labels[:600]), task).teacher()
+    task = Classification(sorted({row["label"] for row in rows}))
+    train = Batch.of([Example(row["text"], row["label"]) for row in rows[:600]])
+    linear_model = LinearTrainer(train, task).fit_ensemble()
     table_header("Mode", "ms a document, in three passes")
     for mode in ("words", "windows"):
         budget = Budget(load_tokenizer(BACKBONE).backend_tokenizer, 64)
-        minimizer = Minimizer(Recipe.parse("evidence"), budget, teacher=linear_model, evidence_mode=mode)
+        minimizer = Minimizer(Recipe.parse("evidence"), budget, linear_model=linear_model, evidence_mode=mode)
         milliseconds = []
         for _ in range(3):
             start = time.perf_counter()

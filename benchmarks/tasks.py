@@ -3,16 +3,22 @@
 import json
 import random
 from argparse import Namespace
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow.parquet as pq
 
+import textpare
 from benchmarks.runs import Run, parse_flags, spread, table_header, table_row
+from textpare.classifier.model import MinimizedClassifier
+from textpare.data.batch import Batch
+from textpare.data.example import Example
+from textpare.tasks.metrics import resample
 
 MULTILINGUAL = "--model.backbone=sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-SHAPES = {"goemotions": "macro_f1", "emobank": "pearson", "stsb": "mse", "mrpc": "accuracy", "gnad": "macro_f1"}
+METRICS = {"goemotions": "macro_f1", "emobank": "pearson", "stsb": "mse", "mrpc": "accuracy", "gnad": "macro_f1"}
 HINT3 = ("hint3_curekart", "hint3_powerplay11", "hint3_sofmattress")
 
 
@@ -23,86 +29,78 @@ def write(path: Path, rows: list[dict[str, Any]]) -> Path:
 
 
 def shapes(flags: Namespace) -> None:
-    table_header(
-        "Dataset",
-        "Metric",
-        "Test rows",
-        "textpare",
-        "Network alone",
-        "Teacher (`fast`)",
-        "Linear baseline",
-        "Minus that",
-        "Sent",
-    )
-    for name in flags.only or SHAPES:
-        own = [MULTILINGUAL, "--data.test_share=0.3"] if name == "gnad" else []
-        run, metric = Run.fit(flags.runs / "tasks" / name, "classifier", *own, train=flags.data / name), SHAPES[name]
-        others = (f"{run.metrics[f'baseline/{one}/{metric}']:.3f}" for one in ("network", "teacher", "linear"))
-        gain, sent = run.figure(f"difference/linear/{metric}", "+"), run.metrics["cascade/network_share"]
+    """Score the classifier and its parts on tags, scores, pairs and German."""
+    parts = {"network": "Network alone", "teacher": "Linear model (`fast`)", "linear": "TF-IDF baseline"}
+    table_header("Dataset", "Metric", "Test rows", "textpare", *parts.values(), "textpare minus TF-IDF", "Sent")
+    for name in flags.only or METRICS:
+        dataset_flags = [MULTILINGUAL, "--data.test_share=0.3"] if name == "gnad" else []
+        run = Run.fit(flags.runs / "tasks" / name, "classifier", *dataset_flags, train=flags.data / name)
+        metric = METRICS[name]
         table_row(
-            name, metric, f"{run.metrics['test/rows']:,.0f}", run.figure(f"test/{metric}"), *others, gain, f"{sent:.0%}"
+            name,
+            metric,
+            f"{run.metrics['test/rows']:,.0f}",
+            run.figure(f"test/{metric}"),
+            *(f"{run.metrics[f'baseline/{part}/{metric}']:.3f}" for part in parts),
+            run.figure(f"difference/linear/{metric}", "+"),
+            f"{run.metrics['cascade/network_share']:.0%}",
         )
 
 
 def scope(flags: Namespace) -> None:
-    from sklearn.metrics import roc_auc_score
-
-    import textpare
-    from textpare.linear.features import Batch
-    from textpare.tasks.metrics import resample
-
+    """Measure how well the out-of-scope detector tells HINT3's rows of no class. --only takes presets."""
     table_header("Dataset", "Preset", "Test rows", "AUROC", "By confidence alone", "Flagged: of no class", "Of a class")
     for preset in flags.only or ("classifier", "fast"):
         for name in HINT3:
-            run = Run.fit(
-                flags.runs / "tasks" / f"{name}-{preset}",
-                preset,
-                train=flags.data / name / "train.parquet",
-                test_share=0,
-            )
+            train = flags.data / name / "train.parquet"
+            run = Run.fit(flags.runs / "tasks" / f"{name}-{preset}", preset, train=train, test_share=0)
             rows = pq.read_table(flags.data / name / "test.parquet").to_pylist()
-            model: Any = textpare.load(run.folder)
-            found, familiarity = model.familiarity(Batch.of([row["text"] for row in rows]))
-            strange, flagged = (
-                np.array([row["label"] == "out_of_scope" for row in rows]),
-                familiarity < model.scope.threshold,
-            )
+            table_row(name, preset, len(rows), *_scope_cells(run.folder, rows))
 
-            def area(at: Any, strange: Any = strange, familiarity: Any = familiarity) -> float:
-                return float(roc_auc_score(strange[at], -familiarity[at]))
 
-            interval = np.percentile(resample({"": area}, len(rows))[""], [2.5, 97.5])
-            alone = roc_auc_score(strange, [-one.confidence for one in found])
-            shares = (f"{flagged[side].mean():.0%}" for side in (strange, ~strange))
-            table_row(name, preset, len(rows), spread(area(slice(None)), *interval), f"{alone:.3f}", *shares)
+def _scope_cells(run: Path, rows: list[dict[str, Any]]) -> list[str]:
+    from sklearn.metrics import roc_auc_score
+
+    model = textpare.load(run)
+    assert isinstance(model, MinimizedClassifier) and model.detector is not None
+    batch = Batch.of([Example(row["text"]) for row in rows])
+    outputs = [result.output for result in model.cascade.run(batch, send_all=True)]
+    confidences = np.array([prediction.confidence for prediction in model.run(batch, known=outputs)])
+    scores = model.scope_scores(batch, outputs, confidences)
+    has_no_class = np.array([row["label"] == "out_of_scope" for row in rows])
+    is_flagged = scores < model.detector.threshold
+
+    def auroc(indices: np.ndarray) -> float:
+        return float(roc_auc_score(has_no_class[indices], -scores[indices]))
+
+    low, high = np.percentile(resample({"auroc": auroc}, len(rows))["auroc"], [2.5, 97.5])
+    return [
+        spread(auroc(np.arange(len(rows))), low, high),
+        f"{roc_auc_score(has_no_class, -confidences):.3f}",
+        f"{is_flagged[has_no_class].mean():.0%}",
+        f"{is_flagged[~has_no_class].mean():.0%}",
+    ]
 
 
 def few(flags: Namespace) -> None:
-    """Banking77's test rows, from three draws of its training rows."""
-    rows, test = (
-        pq.read_table(flags.data / "banking77/train.parquet").to_pylist(),
-        flags.data / "banking77/test.parquet",
-    )
-    table_header("Rows a class", "Draw", "Accuracy", "Linear baseline", "Cross-validated", "Calibration error")
-    for each in map(int, flags.only or (5, 10)):
+    """Score Banking77's test rows, from three draws of a few training rows a class. --only takes their number."""
+    rows = pq.read_table(flags.data / "banking77/train.parquet").to_pylist()
+    test = flags.data / "banking77/test.parquet"
+    table_header("Rows a class", "Draw", "Accuracy", "TF-IDF baseline", "Cross-validated", "Calibration error")
+    for rows_a_class in map(int, flags.only or (5, 10)):
         for draw in range(3):
-            by_label: dict[str, list[dict[str, str]]] = {}
+            rows_by_label = defaultdict(list)
             for row in random.Random(draw).sample(rows, len(rows)):
-                by_label.setdefault(row["label"], []).append(row)
-            train = write(
-                flags.runs / "tasks" / f"few-{each}-{draw}.jsonl",
-                [row for own in by_label.values() for row in own[:each]],
-            )
+                rows_by_label[row["label"]].append(row)
+            drawn = [row for class_rows in rows_by_label.values() for row in class_rows[:rows_a_class]]
+            train = write(flags.runs / "tasks" / f"few-{rows_a_class}-{draw}.jsonl", drawn)
             run = Run.fit(train.with_suffix(""), "classifier", train=train, test=test)
-            others = (
-                f"{run.metrics[key]:.3f}"
-                for key in ("baseline/linear/accuracy", "val/accuracy", "test/calibration_error")
-            )
-            table_row(each, draw, run.figure("test/accuracy"), *others)
+            keys = ("baseline/linear/accuracy", "val/accuracy", "test/calibration_error")
+            table_row(rows_a_class, draw, run.figure("test/accuracy"), *(f"{run.metrics[key]:.3f}" for key in keys))
 
 
 def names(flags: Namespace) -> None:
-    """No labels: the names alone, and with the training texts unlabelled."""
+    """Score a model that has no labelled rows: from the labels' names alone, and with unlabelled training texts."""
     table_header("Dataset", "Unlabelled texts", "Test rows", "Accuracy")
     for name in flags.only or ["banking77"]:
         rows = pq.read_table(flags.data / name / "train.parquet").to_pylist()
