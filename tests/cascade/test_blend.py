@@ -5,8 +5,7 @@ import pytest
 from scipy.special import softmax
 from sklearn.metrics import log_loss
 
-from textpare.in_context.fusion import ScoreFuser
-from textpare.linear.blend import Blend
+from textpare.cascade.blend import Blend
 from textpare.tasks.classes import Classification
 from textpare.tasks.regression import Regression
 
@@ -21,12 +20,23 @@ def test_the_blend_finds_the_true_scale_and_drops_noise():
     assert log_loss(labels, softmax(blend.scores(members), axis=1)) <= log_loss(labels, softmax(logits, axis=1)) + 1e-3
 
 
-def test_fused_weights_are_drawn_together_only_where_the_rows_cannot_tell():
+def test_weights_are_drawn_together_only_where_the_rows_cannot_tell():
     chance = np.random.default_rng(0)
-    fuser = ScoreFuser(Regression(low=0, high=5))
     signal = chance.uniform(0, 5, 80)
     truth = signal + chance.normal(0, 0.6, 80)
     twin = signal + chance.normal(0, 0.05, 80)
     noise = chance.uniform(0, 5, 80)
-    assert fuser.fit(twin, signal, truth).weights == pytest.approx({"llm": 0.5, "cheap": 0.5}, abs=0.06)
-    assert fuser.fit(noise, signal, truth).weights == pytest.approx({"llm": 0, "cheap": 1}, abs=0.12)
+    task = Regression.of((), truth)
+
+    def weights(other, prior_strength=5):
+        members = {"other": task.targets(other), "signal": task.targets(signal)}
+        return Blend.fit(members, task.targets(truth), task, prior_strength=prior_strength).weights
+
+    assert weights(twin) == pytest.approx({"other": 0.5, "signal": 0.5}, abs=0.06)
+    assert weights(twin, prior_strength=0)["other"] < 0.1
+    assert weights(noise) == pytest.approx({"other": 0, "signal": 1}, abs=0.12)
+
+
+def test_a_member_without_weight_may_be_missing():
+    blend = Blend({"kept": 2.0, "dropped": 0.0}, offsets=[1.0, -1.0])
+    assert blend.scores({"kept": np.array([[1.0, 3.0]])}).tolist() == [[3.0, 5.0]]

@@ -9,7 +9,7 @@ from tests import tiny
 from tests.tiny import noise_rows, read_json
 
 
-def test_the_teacher_and_baseline_learn_from_validation_rows_once_the_blend_is_fitted(fit):
+def test_the_linear_model_and_baseline_learn_from_validation_rows_once_the_blend_is_fitted(fit):
     tiny.write_csv(
         "validation.csv", [{"text": f"quinoa {n}", "label": "sport"} for n in "abcdef"] + tiny.topic_rows(9, seed=5)
     )

@@ -18,18 +18,18 @@ from textpare.text.budget import Budget
 from textpare.text.splitting import SplitTexts
 
 
-def test_the_words_evidence_adds_up_to_the_teachers_scores():
-    teacher = trainer_of(TEXTS, LABELS).teacher()
-    weights = teacher.evidence_weights
-    scores = (teacher.vocabulary.transform(split := SplitTexts.of(TEXTS[:1])) @ weights[:-1])[0]
-    evidence = word_evidence(next(words_of(split, teacher.vocabulary)), weights)
+def test_the_words_evidence_adds_up_to_the_linear_models_scores():
+    ensemble = trainer_of(TEXTS, LABELS).fit_ensemble()
+    weights = ensemble.evidence_weights
+    scores = (ensemble.vocabulary.transform(split := SplitTexts.of(TEXTS[:1])) @ weights[:-1])[0]
+    evidence = word_evidence(next(words_of(split, ensemble.vocabulary)), weights)
     assert evidence.sum(axis=0) == pytest.approx(scores, abs=1e-5)
 
 
 def fitted(texts, labels, mode, tokens=18, recipe="evidence", tokenizer=None):
     trainer = trainer_of(texts, labels)
     minimizer = Minimizer(Recipe.parse(recipe), Budget(tokenizer or tiny.wordpiece(), tokens))
-    return minimizer, minimizer.fit_evidence(trainer, trainer.teacher(), mode)
+    return minimizer.with_evidence(trainer, trainer.fit_ensemble(), mode)
 
 
 @pytest.mark.parametrize("mode", ["windows", "words"])
@@ -71,7 +71,7 @@ def test_workers_minimize_as_one_process_does(monkeypatch):
     assert minimizer.minimize([*TEXTS, ""], cross_fit=cross_fit) == alone and minimizer.counts["fallbacks"] == 2
 
 
-def test_a_teacher_at_chance_selects_nothing():
+def test_a_linear_model_at_chance_selects_nothing():
     minimizer, cross_fit = fitted(TEXTS, random.Random(0).sample(LABELS.tolist(), len(LABELS)), None)
     assert minimizer.minimize(TEXTS, cross_fit=cross_fit) == [minimizer.budget.head(text, 16) for text in TEXTS]
 

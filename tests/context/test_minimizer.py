@@ -22,8 +22,7 @@ def minimize(recipe, texts, pipeline="en_core_web_sm", tokens=400, tokenizer=TOK
     minimizer = Minimizer(
         Recipe.parse(recipe), Budget(tokenizer, tokens), annotator=Annotator(str(pipeline)), **options
     )
-    minimizer.fit(texts)
-    return minimizer.minimize(texts, cached=True)
+    return minimizer.fitted(texts).minimize(texts, cached=True)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 import numpy as np
 
 from tests import tiny
+from textpare.data.batch import Batch
+from textpare.data.example import Example
 from textpare.linear.trainer import LinearTrainer
 from textpare.tasks.classes import Classification
 
@@ -11,5 +13,12 @@ TEXTS = [row["text"] for row in ROWS]
 LABELS = np.arange(120) % 3
 
 
+def batch_of(texts):
+    return Batch.of([Example(text) for text in texts])
+
+
 def trainer_of(texts, labels):
-    return LinearTrainer(texts, np.array(labels), Classification("abcdefgh"[: max(labels) + 1]))
+    """`labels` are the classes' indices."""
+    classes = "abcdefgh"[: max(labels) + 1]
+    rows = [Example(text, classes[label]) for text, label in zip(texts, labels, strict=True)]
+    return LinearTrainer(Batch.of(rows), Classification(classes))

@@ -8,18 +8,19 @@ import pytest
 
 import textpare
 from tests import tiny
+from tests.linear.long_rows import batch_of
 from tests.tiny import TOPICS, pair_rows, read_csv
-from textpare.linear.explanation import contributions
+from textpare.linear.explanation import word_contributions
 from textpare.text.splitting import SplitTexts
 
 
-def test_the_words_parts_add_up_to_the_teachers_score(trained):
-    teacher = textpare.load(trained).teacher
+def test_the_words_parts_add_up_to_the_linear_models_score(trained):
+    ensemble = textpare.load(trained).linear_model
     texts = [row["text"] for row in tiny.topic_rows(6, seed=4)] + ["", "zzz zzz 我们"]
     directions = np.random.default_rng(0).normal(size=(len(texts), 3))
-    scores = teacher.scores(texts)["teacher"] - teacher.scores([""])["teacher"]
-    totals = [parts.sum() for parts in contributions(teacher, SplitTexts.of(texts), directions)]
-    assert "static" in teacher.members and totals == pytest.approx((scores * directions).sum(axis=1), abs=1e-3)
+    scores = ensemble.scores(batch_of(texts))["teacher"] - ensemble.scores(batch_of([""]))["teacher"]
+    totals = [parts.sum() for parts in word_contributions(ensemble, SplitTexts.of(texts), directions)]
+    assert "static" in ensemble.members and totals == pytest.approx((scores * directions).sum(axis=1), abs=1e-3)
 
 
 def test_removing_the_words_for_an_answer_lowers_it_more_than_removing_others(cli, trained):

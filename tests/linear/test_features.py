@@ -32,7 +32,7 @@ def test_a_batchs_features_are_those_of_the_plain_loop(training, texts):
     wanted = np.array(
         [[(1 + math.log(n[gram])) * idf[gram] if n[gram] else 0 for gram in idf] for n in map(plain_ngrams, texts)]
     )
-    actual = Vocabulary.fit(SplitTexts.of(training), 10**6).transform(SplitTexts.of(texts)).for_fitting().toarray()
+    actual = Vocabulary.fit(SplitTexts.of(training), 10**6).transform(SplitTexts.of(texts)).to_scipy().toarray()
     if texts:
         wanted = wanted / np.linalg.norm(wanted, axis=1, keepdims=True).clip(1e-9)
         assert actual @ actual.T == pytest.approx(wanted @ wanted.T, abs=1e-5)

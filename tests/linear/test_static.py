@@ -8,6 +8,9 @@ import pytest
 from scipy.special import softmax
 
 from tests import tiny
+from tests.linear.long_rows import batch_of
+from textpare.data.batch import Batch
+from textpare.data.example import Example
 from textpare.linear.static import StaticVectors
 from textpare.linear.trainer import LinearTrainer
 from textpare.tasks.classes import Classification
@@ -42,7 +45,6 @@ def test_static_vectors_carry_a_class_to_words_that_training_never_saw():
         for row in tiny.topic_rows(120, task.labels, filler=3)
         if not {"soup", "goal"} & set(row["text"][:-1].split())
     ]
-    texts = [row["text"] for row in rows]
-    targets = task.targets([row["label"] for row in rows])
-    teacher = LinearTrainer(texts, targets, task, StaticVectors.of_table(table, tokenizer)).teacher()
-    assert softmax(teacher.scores(["soup", "goal"])["teacher"], axis=1).diagonal().min() > 0.9
+    batch = Batch.of([Example(**row) for row in rows])
+    ensemble = LinearTrainer(batch, task, StaticVectors.of_table(table, tokenizer)).fit_ensemble()
+    assert softmax(ensemble.scores(batch_of(["soup", "goal"]))["teacher"], axis=1).diagonal().min() > 0.9

@@ -20,7 +20,7 @@ def test_nine_in_ten_thresholds_hold_on_fresh_rows(rows):
     for _ in range(100):
         for aim, threshold in choose_thresholds(outcomes(rows, generator)).items():
             if threshold is not None:
-                held.append(fresh.right[fresh.confidence >= threshold].mean() >= int(aim) / 100)
+                held.append(fresh.is_right[fresh.confidences >= threshold].mean() >= int(aim) / 100)
     assert np.mean(held) >= 0.9 and len(held) >= {100: 1, 400: 80, 3000: 150}[rows]
 
 
@@ -29,4 +29,4 @@ def test_too_few_rows_are_said_to_be_with_the_number_that_would_do(fit):
     assert (thresholds := choose_thresholds(perfect)) == {"95": None, "99": None}
     needed = shortfalls(perfect, thresholds)
     assert 72 <= needed["accept/95/rows_needed"] <= 95 and 368 <= needed["accept/99/rows_needed"] <= 480
-    assert "too few to promise a threshold: it would take about" in fit("--config=fast").out
+    assert "surest answers are too few to prove it. About" in fit("--config=fast").out

@@ -66,7 +66,10 @@ class StageResult:
     def take(self, positions: np.ndarray) -> "StageResult":
         """Return the result for the rows at these positions in it."""
         return StageResult(
-            self.rows[positions], self.output.take(positions), take_rows(self.scores, positions), self.blended[positions]
+            self.rows[positions],
+            self.output.take(positions),
+            take_rows(self.scores, positions),
+            self.blended[positions],
         )
 
 

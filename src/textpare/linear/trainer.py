@@ -173,7 +173,9 @@ class LinearTrainer:
         scores = {name: self._cross_validated(name) for name in progress(self.member_names, "Fitting the linear model")}
         blend = Blend.fit(scores, self.targets[self.scored_rows], self.task)
         # Static vectors cost time to predict with, so at a weight of 0 their member is left out.
-        return replace(blend, weights={name: weight for name, weight in blend.weights.items() if weight or name != STATIC})
+        return replace(
+            blend, weights={name: weight for name, weight in blend.weights.items() if weight or name != STATIC}
+        )
 
     def _cross_validated(self, member: str) -> np.ndarray:
         """Return a member's out-of-fold scores of `scored_rows`."""

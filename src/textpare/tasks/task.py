@@ -172,7 +172,7 @@ class Task:
         raise NotImplementedError
 
     def squared_errors(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Return each row's squared error. Unlike `loss` it is bounded, and so ranks methods more surely on few rows."""
+        """Return each row's squared error. Unlike `loss` it is bounded, so it ranks methods more surely on few rows."""
         raise NotImplementedError
 
     def llm_scores(self, answers: Sequence[Any], distributions: Sequence[Mapping[Any, float] | None]) -> np.ndarray:

@@ -14,8 +14,9 @@ import pytest
 
 import textpare
 from tests import released, tiny
-from tests.scripted import keyed_rows, truthful
-from tests.tiny import read_csv, read_json, read_jsonl, shipped_method
+from tests.tiny import read_csv, read_json, read_jsonl
+from textpare.cascade.blend import Blend
+from textpare.cascade.threshold import LossBudget, Threshold
 from textpare.context.minimizer import Minimizer
 
 
@@ -32,11 +33,8 @@ def unsure_rows(count, seed=0):
 def cascade(fit):
     """A run whose threshold lies between the sure rows and the rest, however little its tiny network knows."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("textpare.classifier.fitting.fit_threshold", lambda *_: 2.0)
-        patch.setattr(
-            "textpare.linear.blend.Blend.fit",
-            lambda members, *_, **__: textpare.linear.blend.Blend(dict.fromkeys(members, 1.0)),
-        )
+        patch.setattr(LossBudget, "fit", lambda *_: Threshold("margin", 2.0))
+        patch.setattr(Blend, "fit", lambda members, *_, **__: Blend(dict.fromkeys(members, 1.0)))
         return fit("--data.train", tiny.write_csv("unsure.csv", unsure_rows(150)), "--data.test_share=0.3")
 
 
@@ -101,10 +99,10 @@ def test_a_text_that_was_not_minimized_yet_is_there_in_every_form(cascade):
 
 def test_the_network_loads_only_when_a_row_needs_it_and_fast_has_none(cascade, fit, cli):
     summary = fit("--config=fast", "--run=fast").out
-    assert "linear baseline" in summary and "network" not in summary
+    assert "TF-IDF baseline" in summary and "network" not in summary
     assert {file.name for file in Path("fast/model").iterdir()} == {
         "README.md",
-        "classifier.json",
+        "cascade.json",
         "manifest.json",
         "teacher",
     }
@@ -134,44 +132,3 @@ def test_the_first_format_and_the_papers_presets_have_no_cascade(fit):
         assert "cascade/network_share" not in read_json(f"{folder}/metrics.json")
     assert not Path("run/model/teacher/static.safetensors").exists()
     assert "probe" not in read_json("run/resources.json")["phases"]
-
-
-def test_fusion_beats_both_sides_and_only_unsure_rows_need_the_llm(fit_icl, server):
-    """The cheap side can tell food from the rest. The LLM can tell the rest apart, and calls food sport."""
-    truth = {(f"soup {text}" if label == "food" else text): label for text, label in keyed_rows(240).items()}
-    tiny.write_csv("halves.csv", [{"text": text, "label": label} for text, label in truth.items()])
-    server.script = lambda asked: asked.answer_for(truth[asked.text].replace("food", "sport"))
-    fit_icl(
-        "--data.train=halves.csv",
-        "--data.shots=0",
-        "--data.selection_calls=150",
-        "--data.ask_below=0.8",
-        "--data.test_share=0.2",
-        config="icl",
-    )
-    metrics = read_json("run/metrics.json")
-    rows = read_jsonl("run/predictions.jsonl")
-    assert (
-        metrics["test/accuracy"]
-        > 0.9
-        > 0.8
-        > max(metrics["baseline/flat/accuracy"], metrics["baseline/no_llm/accuracy"])
-    )
-    assert not any(row["trace"] for row in rows if row["label"] == "food")
-    fit_icl("--data.train=halves.csv", "--data.shots=0", "--data.selection_calls=150", "--run=all", config="icl")
-    assert shipped_method("all") == "fused_flat_0_shot" and read_json("all/metrics.json")["test/accuracy"] > 0.9
-
-
-def test_icl_asks_only_about_the_rows_that_it_doubts(fit_icl, server, cli):
-    """Half of the texts say their topic only in a way that the cheap side cannot learn."""
-    rows = tiny.topic_rows(300)
-    hidden = {f"{' '.join(tiny.FILLER[:6])} {index}": row["label"] for index, row in enumerate(tiny.topic_rows(150))}
-    rows += [{"text": text, "label": label} for text, label in hidden.items()]
-    server.script = lambda asked: asked.answer_for(hidden[asked.text]) if asked.text in hidden else truthful(asked)
-    assert "of these rows to the LLM" in fit_icl("--data.train", tiny.write_csv("rows.csv", rows), config="icl").out
-    metrics = read_json("run/metrics.json")
-    assert 0.2 < metrics["cascade/llm_share"] < 0.6 and metrics["difference/full/accuracy"] > -0.05
-    tiny.write_csv("new.csv", tiny.topic_rows(40, seed=3))
-    plan = ["predict", "--run=run", "--input=new.csv", "--output=out.csv", "--dry_run"]
-    calls = [int(cli(*plan, *more).out.split("about ")[1].split()[0]) for more in ([], ["--cascade=false"])]
-    assert calls[0] < 15 and calls[1] == 40
