@@ -93,7 +93,7 @@ def abstain(predictions: list[Prediction], min_confidence: float) -> list[Predic
     ]
 
 
-def changed(prediction: Any, **changes: Any) -> Prediction:
+def changed(prediction: Any, /, **changes: Any) -> Prediction:
     """Return a changed copy, as `dataclasses.replace` does, but without working out a text that nobody has read."""
     return replace(prediction, text=prediction._text, **changes)
 
