@@ -46,16 +46,34 @@ def test_each_preset_parses_and_opens_with_its_command(name):
     assert TextpareCLI("fit", [name], []).model.backbone
 
 
+def anchors_of(page):
+    """The anchors that GitHub gives the page's headings."""
+    prose = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_the_docs_link_to_what_exists():
     for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name} links to {name}"
+            assert not anchor or anchor in anchors_of(target), f"{page.name} links to {name}#{anchor}"
+
+
+def test_the_readmes_fit_commands_parse(cli):
+    commands = re.findall(r"^python cli.py (fit [^#\n]*)", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
+    assert sum("--config paper/" in command for command in commands) == 3
+    for command in commands:
+        with pytest.raises(SystemExit) as ended:
+            cli(*shlex.split(command), "--print_config")
+        assert ended.value.code == 0, command
 
 
 @pytest.mark.readme
 def test_the_readmes_commands_run():
     """`make quickstart` is replaced by its recipe; the lines that install or test are how we got here. The server
-    gets a free port."""
+    gets a free port. Left out are the papers' commands, whose models are too large, and those for a W&B account."""
     quickstart = re.search(r"quickstart: install\n\t\$\(BIN\)/(.*)", (ROOT / "Makefile").read_text()).group(1)
     for name in ("cli.py", "configs"):
         Path(name).symlink_to(ROOT / name)
@@ -68,7 +86,7 @@ def test_the_readmes_commands_run():
         r"```(sh|python)\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL
     ):
         script = re.sub(
-            r"^(make|source|pip|curl|python cli.py serve) .*",
+            r"^(make |source |pip |curl |wandb |python cli.py (serve |report --dashboard |fit --config paper/)).*",
             "",
             block.replace("make quickstart", quickstart),
             flags=re.MULTILINE,
