@@ -1,4 +1,4 @@
-"""A pool of demonstrations, and the LLM that is asked with them."""
+"""The data of `icl` and of SICL: a pool of demonstrations, and the LLM that is asked with them."""
 
 from functools import cached_property
 from typing import Any, Literal
@@ -13,17 +13,17 @@ from textpare.datamodules.labelled import LabelledData
 from textpare.datamodules.score_tuples import tuple_loader
 from textpare.errors import require
 from textpare.in_context.decomposition.method import Method
-from textpare.in_context.fitting import Draft, consult_llm, make_draft
+from textpare.in_context.fitting import Consultation, Draft, consult_llm, make_draft
 from textpare.in_context.llm.prompts import Wording
 from textpare.in_context.llm.settings import LLMSettings
-from textpare.in_context.options import Options, settle
+from textpare.in_context.options import Options, Settled, settle
 from textpare.in_context.plan import plan_fit
 from textpare.in_context.retrieval.naming import find_retriever
-from textpare.in_context.selection import Selection
-from textpare.in_context.tuples import ScoreTuples
 from textpare.notices import inform
 
 __all__ = ["InContextData"]
+
+_SCORE_PREDICTOR_EPOCHS = 4
 
 
 class InContextData(LabelledData):
@@ -34,8 +34,8 @@ class InContextData(LabelledData):
             flan-t5-base, or SmolVLM-256M-Instruct for images.
         base_url: An OpenAI-compatible server, such as http://localhost:8080/v1. Its key is read from OPENAI_API_KEY.
         policy: `flat` asks one question. `free` and `driven` are SICL's training-free and training-driven walks.
-            `auto` chooses among no LLM, flat, free and their fusions, on held-out rows. In generation
-            `driven` picks among candidates, and `auto` does so if that beats the first one.
+            `auto` chooses on held-out rows among no LLM, flat and free, alone or blended with the stages that need no
+            LLM. In generation `driven` picks among candidates, and `auto` does so if that beats the first one.
         shots: Demonstrations in a prompt. `auto` also tries none.
         retriever: What selects them: kate, random, bm25, cluster_diversity, clustering_retrieval, delta_knn, ttf, iccl,
             ppl or icl_rerank; or your own class, as module.Class or as `class_path` and `init_args`.
@@ -51,8 +51,8 @@ class InContextData(LabelledData):
         grouping: K-means on the `centroids` of the classes' texts; the same with `balanced` sizes; or balanced groups
             of the labels that the LLM has `confused`.
         within: Draw a later step's demonstrations from within the chosen group.
-        calibrate: Take out the LLM's label_bias for some answers, as measured on 48 to 480 training rows. `auto` fits
-            its own.
+        calibrate: Take out the LLM's bias for some answers, as measured on 48 to 480 training rows. `auto` fits its
+            own correction.
         cautious: `driven` splits only if that clearly gained on its validation texts.
         chat_template: False for a base model whose tokenizer has a chat template all the same. Servers and
             models for images always use theirs.
@@ -70,9 +70,9 @@ class InContextData(LabelledData):
         max_texts: The most texts that `driven` builds tuples from.
         batch_size: Tuples in one of the score predictor's steps.
         selection_calls: The LLM calls that `auto` may spend on choosing.
-        shortlist: With over twice this many labels, `auto` asks only about this many, the cheap side's likeliest.
-        ask_below: With `auto`, ask the LLM only about rows where the cheap side's confidence is below this. Default:
-            where that is expected to lose 0.3 points.
+        shortlist: With over twice this many labels, `auto` asks only about this many: the likeliest without an LLM.
+        ask_below: With `auto`, ask the LLM only about rows whose confidence without it is below this. Default: the
+            lowest value that is expected to cost at most 0.3 points of accuracy.
         max_calls: Stop before more LLM calls than this. The same command then resumes.
         context_tokens: The LLM's context window. Default: a local model's own, or 4096 for a server.
         concurrency: Requests at once to a server, or rows in a local batch.
@@ -125,22 +125,24 @@ class InContextData(LabelledData):
     ) -> None:
         super().__init__(validation_share=validation_share, **kwargs)
         require(batch_size >= 1, "--data.batch_size must be 1 or more.")
-        start = "flat" if policy == "auto" else policy
+        settings = LLMSettings(
+            name=llm or "",
+            base_url=base_url,
+            answering=answering,
+            context_tokens=context_tokens,
+            concurrency=concurrency,
+            timeout=timeout,
+            chat_template=chat_template,
+        )
+        if one_prompt and groups == "summed":  # which the preset `icl` sets, and one prompt does by letters
+            groups = "letters"
+        starting_policy = "flat" if policy == "auto" else policy
         self.options = Options(
-            settings=LLMSettings(
-                llm or "", base_url, answering, context_tokens, concurrency, timeout, chat_template=chat_template
-            ),
+            settings=settings,
             embedder=embedder or "",
             retriever=find_retriever(retriever),
-            wording=Wording(
-                instruction,
-                groups="letters" if one_prompt and groups == "summed" else groups,
-                relabel=relabel,
-                one_prompt=one_prompt,
-            ),
-            method=Method(
-                start, shots, shortlist=shortlist, ask_below=ask_below, width=width, depth=depth, within=within
-            ),
+            wording=Wording(instruction, groups=groups, relabel=relabel, one_prompt=one_prompt),
+            method=Method(starting_policy, shots, shortlist=shortlist, width=width, depth=depth, within=within),
             auto=policy == "auto",
             descriptions=descriptions,
             order=order,
@@ -154,6 +156,7 @@ class InContextData(LabelledData):
             spacy_pipeline=spacy_pipeline,
             max_texts=max_texts,
             selection_calls=selection_calls,
+            ask_below=ask_below,
             max_calls=max_calls,
             calibrate=calibrate,
             grouping=grouping,
@@ -163,9 +166,9 @@ class InContextData(LabelledData):
             labels is None or (policy == "auto" and self.task in (None, "classification")),
             "--data.labels names classes, for --config icl.",
         )
-        self.labels, self.batch_size, self._prepared = labels, batch_size, False
-        self.selection: Selection | None = None
-        self.tuples: ScoreTuples | None = None
+        self.labels = labels
+        self.batch_size = batch_size
+        self._settled: Settled | None = None
 
     def read(self) -> Dataset:
         if self.labels is None:
@@ -173,38 +176,50 @@ class InContextData(LabelledData):
         return read_unlabelled(self.sources, self.choice, self.labels, self.max_rows, self.split_seed)
 
     def check(self, dataset: Dataset) -> None:
-        self.options, self._scheme, self._llm = settle(self.options, dataset)
+        self._settled = settle(self.options, dataset)
 
-    def inferred(self) -> dict[str, str]:
-        _ = self.dataset  # reading it settles the options
-        found = {"llm": self.options.settings.name, "embedder": self.options.embedder, "metric": self.options.metric}
-        return {flag: value for flag, value in found.items() if value}
-
-    def default_epochs(self) -> int:
-        return 4
+    @property
+    def settled(self) -> Settled:
+        """The options, with the defaults that depend on the data filled in."""
+        _ = self.dataset  # reading it checks it, and so settles them
+        assert self._settled is not None
+        return self._settled
 
     @cached_property
     def draft(self) -> Draft:
-        dataset = self.dataset  # reading it settles the options
-        return make_draft(self.options, self._scheme, self._llm, dataset, self.tracker, self.seed)
+        """All of the fit that costs no LLM call."""
+        return make_draft(self.settled, self.dataset, self.tracker, self.seed)
+
+    @cached_property
+    def consultation(self) -> Consultation:
+        """The rest of the fit, up to training a score predictor. It says what it will cost before it asks the LLM."""
+        inform(plan_fit(self.draft, len(self.dataset.test)))
+        return consult_llm(self.draft)
+
+    def inferred(self) -> dict[str, str]:
+        options = self.settled.options
+        values = {"llm": options.settings.name, "embedder": options.embedder, "metric": options.metric}
+        return {flag: value for flag, value in values.items() if value}
+
+    def default_epochs(self) -> int:
+        return _SCORE_PREDICTOR_EPOCHS
 
     def plan(self, backbone: str) -> str:
         return plan_fit(self.draft, len(self.dataset.test))
 
     def prepare(self, backbone: str) -> bool:
-        if not self._prepared:
-            inform(self.plan(backbone))
-            self.draft, self.selection, self.tuples = consult_llm(self.draft)
-            self._prepared = True
-        return self.tuples is not None
+        return self.consultation.tuples is not None
 
     def train_dataloader(self) -> DataLoader:
-        assert self.tuples is not None
-        return tuple_loader(self.tuples, "train", self.batch_size, self.trainer, self.seed)
+        tuples = self.consultation.tuples
+        assert tuples is not None
+        return tuple_loader(tuples, tuples.train, self.batch_size, self.trainer, shuffling_seed=self.seed)
 
     def val_dataloader(self) -> DataLoader:
-        assert self.tuples is not None
-        return tuple_loader(self.tuples, "validation", self.batch_size, self.trainer, None)
+        tuples = self.consultation.tuples
+        assert tuples is not None
+        return tuple_loader(tuples, tuples.validation, self.batch_size, self.trainer)
 
     def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
+        """Move only the tensors. The questions are tokenized by the network itself."""
         return batch | {name: batch[name].to(device) for name in ("scores", "counted")}

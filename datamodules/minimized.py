@@ -1,12 +1,12 @@
 """The classifier's data: labelled texts, shortened to a token budget for its network."""
 
 import copy
-from typing import Any, Literal, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import torch
 from torch.utils.data import DataLoader
 
-from textpare.cascade.fitting import StageCandidate
 from textpare.classifier.settings import Settings, check_dataset
 from textpare.classifier.training_inputs import MinimizedRows, TrainingInputs, prepare
 from textpare.context.pipeline import DEFAULT_PIPELINE
@@ -15,8 +15,15 @@ from textpare.data.batch import Batch
 from textpare.data.dataset import Dataset, warn_of_no_cross_validation
 from textpare.datamodules.batching import FILLER, Batches, loader
 from textpare.datamodules.labelled import LabelledData
+from textpare.datamodules.llm_flags import LLMFlags
 from textpare.errors import require
 from textpare.networks.encoder import pad
+from textpare.notices import inform
+from textpare.tasks.kinds import task_of
+
+if TYPE_CHECKING:
+    from textpare.in_context.options import Settled
+    from textpare.in_context.third_stage import LLMCandidate
 
 __all__ = ["MinimizedData"]
 
@@ -24,6 +31,7 @@ __all__ = ["MinimizedData"]
 # and the most epochs that it may take for that.
 _SCHEDULE_AFTER_PROBE = (1_800, 6)
 _SCHEDULES_FROM_RANDOM_HEAD = ((30_000, 2), (3_500, 10))  # the one that gives more epochs applies
+_CROSS_VALIDATED_WITH_AN_LLM = 1_000  # rows; a tenth of so few could not show whether the LLM helps
 
 
 class MinimizedData(LabelledData):
@@ -43,10 +51,26 @@ class MinimizedData(LabelledData):
             sending only unsure rows to the network. Null sends every row.
         stop_early: End the network's training after a third of its steps if the cascade would have no use for it.
         descriptions: What each label means. A description counts as a training row, as a name does with few labels.
-        few_labels: Set no rows aside, and cross-validate instead. Default: with up to 12 rows a label, in a blend.
+        few_labels: Set no rows aside, and cross-validate instead. Default: with up to 12 rows a label, or up to
+            1,000 rows with `llm`.
         batch_size: Rows in a step, for each process.
         padding: `dynamic` batches rows of like length and pads to the longest; `fixed` pads all to `max_tokens`.
         spacy_pipeline: The name or folder of the pipeline that finds parts of speech and entities.
+        llm: An LLM for the rows that the other stages are unsure of, kept if held-out rows show that it helps. It is a
+            Hugging Face model's id or folder or, with `base_url`, the model's name on that server.
+        base_url: An OpenAI-compatible server, such as http://localhost:8080/v1. Its key is read from OPENAI_API_KEY.
+        instruction: What the task is, in your words, for the LLM.
+        shots: Demonstrations in the LLM's prompt. A prompt with none is tried too.
+        embedder: The Hugging Face model by whose vectors the demonstrations are chosen. Default: MiniLM.
+        selection_calls: The LLM calls that may be spent on trying it.
+        ask_below: Ask the LLM only about rows whose confidence without it is below this. Default: the lowest value
+            that is expected to cost at most 0.3 points of accuracy.
+        max_calls: Stop before more LLM calls than this. The same command then resumes.
+        answering: `score` compares the allowed answers' probabilities; `generate` parses a free reply.
+        chat_template: False for a local base model whose tokenizer has a chat template all the same.
+        context_tokens: The LLM's context window. Default: a local model's own, or 4096 for a server.
+        concurrency: Requests at once to a server, or rows in a local LLM's batch.
+        timeout: Seconds to wait for a server's reply.
     """
 
     def __init__(
@@ -67,6 +91,19 @@ class MinimizedData(LabelledData):
         batch_size: int = 32,
         padding: Literal["dynamic", "fixed"] = "dynamic",
         spacy_pipeline: str = DEFAULT_PIPELINE,
+        llm: str | None = None,
+        base_url: str | None = None,
+        instruction: str | None = None,
+        shots: int = LLMFlags.shots,
+        embedder: str | None = None,
+        selection_calls: int = LLMFlags.selection_calls,
+        ask_below: float | None = None,
+        max_calls: int | None = None,
+        answering: Literal["score", "generate"] = LLMFlags.answering,
+        chat_template: bool = LLMFlags.chat_template,
+        context_tokens: int | None = None,
+        concurrency: int = LLMFlags.concurrency,
+        timeout: float = LLMFlags.timeout,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -85,11 +122,29 @@ class MinimizedData(LabelledData):
             stop_early=stop_early,
             descriptions=descriptions,
         )
+        llm_flags = LLMFlags(
+            llm=llm,
+            base_url=base_url,
+            instruction=instruction,
+            shots=shots,
+            embedder=embedder,
+            selection_calls=selection_calls,
+            ask_below=ask_below,
+            max_calls=max_calls,
+            answering=answering,
+            chat_template=chat_template,
+            context_tokens=context_tokens,
+            concurrency=concurrency,
+            timeout=timeout,
+        )
+        require(blend or not llm, "--data.llm adds a stage to a blend, and so does not go with --data.blend false.")
+        self.llm_options = llm_flags.options(descriptions) if llm else None
         self.few_labels = few_labels
         self.batch_size = batch_size
         self.padding = padding
         self._head_starts_from_probe = True
         self._inputs: TrainingInputs | None = None
+        self._settled_llm: Settled | None = None
 
     def for_head(self, *, starts_from_probe: bool) -> Self:
         """Return a copy for a network whose head does or does not start from a linear probe.
@@ -110,6 +165,10 @@ class MinimizedData(LabelledData):
     def may_train_network(self) -> bool:
         return self.settings.network
 
+    @property
+    def cross_validates_up_to(self) -> int:
+        return _CROSS_VALIDATED_WITH_AN_LLM if self.llm_options else 0
+
     def wants_cross_validation(self) -> bool | None:
         if not self.settings.blend:
             obstacle = "--data.blend is false"
@@ -123,6 +182,10 @@ class MinimizedData(LabelledData):
 
     def check(self, dataset: Dataset) -> None:
         check_dataset(dataset, self.settings)
+        if self.llm_options:
+            from textpare.in_context.options import settle
+
+            self._settled_llm = settle(self.llm_options, dataset)
 
     def check_scorable(self, split: str) -> None:
         require(getattr(self.dataset, split), f"There are no {split} rows.")
@@ -135,14 +198,33 @@ class MinimizedData(LabelledData):
         epochs = [min(most_epochs, round(rows_to_see / row_count)) for rows_to_see, most_epochs in schedules]
         return max(1, *epochs)
 
+    def inferred(self) -> dict[str, str]:
+        _ = self.dataset  # reading it checks it, and so settles the LLM's options
+        return {"embedder": self._settled_llm.options.embedder} if self._settled_llm else {}
+
+    def plan(self, backbone: str) -> str:
+        if self.llm_stage is None:
+            return super().plan(backbone)
+        dataset = self.dataset
+        held_out_rows = dataset.train if dataset.few_labels else dataset.validation
+        return self.llm_stage.plan(len(held_out_rows), len(dataset.test))
+
     def prepare(self, backbone: str) -> bool:
         if self._inputs is None:
+            if self.llm_stage:  # first, so that a wrong name or the cost shows before the network trains
+                inform(self.plan(backbone))
             self._inputs = prepare(self.dataset, self.settings, backbone, self.tracker)
         return self.settings.network
 
-    def further_stage(self) -> StageCandidate | None:
-        """Return a stage to try after the network, if there is one. It is kept if held-out rows show that it helps."""
-        return None
+    @cached_property
+    def llm_stage(self) -> "LLMCandidate | None":
+        """The LLM that is to be tried after the other stages, with its demonstrations, if `llm` names one."""
+        dataset = self.dataset
+        if self._settled_llm is None:
+            return None
+        from textpare.in_context.third_stage import LLMCandidate
+
+        return LLMCandidate.of(self._settled_llm, dataset, task_of(dataset), self.tracker, self.seed)
 
     def train_dataloader(self) -> DataLoader:
         return self._loader(self.inputs.train, self.inputs.for_network.train, self.seed)

@@ -196,7 +196,7 @@ class TextClassifier(LightningModule):
     def finish(self, data: MinimizedData) -> FitResult[MinimizedClassifier]:
         """Fit the cascade around the trained network. The preset `fast` has none, and then there is no trainer."""
         network = self._trained_network() if data.settings.network else None
-        return fit_classifier(data.inputs, network, data.tracker, data.further_stage())
+        return fit_classifier(data.inputs, network, data.tracker, data.llm_stage)
 
     def _pretrained_encoder(self) -> Encoder:
         with self.data.tracker.phase("loading"):

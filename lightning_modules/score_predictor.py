@@ -10,11 +10,11 @@ from textpare.datamodules.in_context import InContextData
 from textpare.errors import require
 from textpare.in_context.decomposition.score_network import QuestionEncoder, ScoreNetwork
 from textpare.in_context.finishing import finish
-from textpare.in_context.model import InContextModel
 from textpare.lightning_modules.optimizer import linear_adamw
 from textpare.networks.encoder import Encoder
 from textpare.networks.pretrained import DEFAULT_BACKBONE, load_tokenizer, position_limit
 from textpare.runs.fit_result import FitResult
+from textpare.tasks.predictor import Predictor
 from textpare.text.budget import Budget
 
 __all__ = ["ScorePredictor"]
@@ -49,10 +49,8 @@ class ScorePredictor(LightningModule):
         lora_rank: int | None = None,
     ) -> None:
         super().__init__()
-        require(
-            min(1 if value is None else value for value in (layers, lora_rank)) > 0,
-            "--model.layers and --model.lora_rank must be 1 or more.",
-        )
+        for value in (layers, lora_rank):
+            require(value is None or value > 0, "--model.layers and --model.lora_rank must be 1 or more.")
         require(0 <= dropout < 1, "--model.dropout must be from 0 to below 1.")
         self.save_hyperparameters(logger=False)
         self.backbone = backbone
@@ -62,7 +60,9 @@ class ScorePredictor(LightningModule):
             return
         settings = self.hparams
         encoder = Encoder.pretrained(self.backbone, settings["pooling"], layers=settings["layers"])
-        tokens = min(settings["max_tokens"], position_limit(encoder.model.config) or settings["max_tokens"])
+        tokens = settings["max_tokens"]
+        if limit := position_limit(encoder.model.config):
+            tokens = min(tokens, limit)
         if settings["lora_rank"]:
             encoder.add_lora(settings["lora_rank"])
         questions = QuestionEncoder(Budget(load_tokenizer(self.backbone).backend_tokenizer, tokens))
@@ -74,21 +74,24 @@ class ScorePredictor(LightningModule):
         rates = {self.network.encoder: rate, self.network.head: self.hparams["head_learning_rate"] or rate}
         return linear_adamw(self, rates, self.hparams["weight_decay"], warmup=0.0)
 
-    def _errors(self, batch: dict[str, Any]) -> torch.Tensor:
+    def _squared_errors(self, batch: dict[str, Any]) -> torch.Tensor:
         return torch.square(self.network(batch["questions"]).float() - batch["scores"])
 
     def training_step(self, batch: dict[str, Any], batch_idx: int) -> torch.Tensor:
-        loss = self._errors(batch).mean()
+        loss = self._squared_errors(batch).mean()
         self.log("train/loss", loss, batch_size=len(batch["scores"]))
         return loss
 
     def validation_step(self, batch: dict[str, Any], batch_idx: int) -> None:
-        self.loss.update(self._errors(batch), batch["counted"])
+        self.loss.update(self._squared_errors(batch), batch["counted"])
 
     def on_validation_epoch_end(self) -> None:
         self.log("val/loss", self.loss.compute())
         self.loss.reset()
 
-    def finish(self, data: InContextData) -> FitResult[InContextModel]:
-        scorer = self.network.to(self.trainer.strategy.root_device, torch.float32) if data.tuples else None
-        return finish(data.draft, data.selection, data.tuples, scorer)
+    def finish(self, data: InContextData) -> FitResult[Predictor]:
+        """Return the fit's model, with the score predictor in it if one was trained."""
+        score_predictor = None
+        if data.consultation.tuples:
+            score_predictor = self.network.to(self.trainer.strategy.root_device, torch.float32)
+        return finish(data.consultation, data.settled.options, score_predictor)

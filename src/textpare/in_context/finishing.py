@@ -1,7 +1,6 @@
-"""What an in-context fit found: the methods that `icl` tried, or the learned policy beside the fixed ones."""
+"""The last step of an in-context fit: judging the trained score predictor on its validation texts."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -11,124 +10,137 @@ from textpare.in_context.decomposition.method import NEVER
 from textpare.in_context.decomposition.policies import FLAT, TRAINING_FREE
 from textpare.in_context.decomposition.score_network import ScoreNetwork
 from textpare.in_context.decomposition.tuples import Explored
-from textpare.in_context.decomposition.walker import walk
-from textpare.in_context.fitting import Draft
-from textpare.in_context.model import InContextModel
-from textpare.in_context.selection import Selection
+from textpare.in_context.decomposition.walker import Walk, walk
+from textpare.in_context.fitting import Consultation
+from textpare.in_context.model import MODEL_KIND, InContextModel
+from textpare.in_context.options import Options
+from textpare.in_context.prompter import Prompter
 from textpare.in_context.tuples import ScoreTuples
 from textpare.runs.fit_result import FitResult
+from textpare.tasks.predictor import Predictor
 
-_KIND = "in_context"
-_MARGINS = np.array([0, 0.1, 0.3])  # times the flat question's loss
-_RISK = 0.05 / len(_MARGINS)
-_FEWEST_TEXTS = 10
-
-
-def finish(
-    draft: Draft, selection: Selection | None, tuples: ScoreTuples | None, scorer: ScoreNetwork | None
-) -> FitResult:
-    if selection:
-        return _with_trials(selection) if selection.trials else FitResult(_KIND, selection.model)
-    model = replace(draft.model, scorer=scorer)
-    if tuples is None or scorer is None:
-        return FitResult(_KIND, model)
-    if model.proposes:
-        return _with_candidates(model, scorer, tuples, draft.options.auto)
-    return _with_policies(_cautious(model, tuples) if draft.options.cautious else model, tuples)
+_MARGIN_SHARES = (0, 0.1, 0.3)  # of the flat question's loss: the margins that `--data.cautious` tries
+_SIGNIFICANCE = 0.05 / len(_MARGIN_SHARES)
+_FEWEST_TEXTS_TO_JUDGE_BY = 10
 
 
-def _cautious(model: InContextModel, tuples: ScoreTuples) -> InContextModel:
-    """The policy must promise a gain, before it splits, under which it clearly beat flat on the validation texts."""
+def finish(consultation: Consultation, options: Options, score_predictor: ScoreNetwork | None) -> FitResult[Predictor]:
+    """Return the fit's model. Only the policy `driven` has a `score_predictor`."""
+    if consultation.icl_result:
+        return consultation.icl_result
+    prompter = replace(consultation.prompter, score_predictor=score_predictor)
+    tuples = consultation.tuples
+    if tuples is None or score_predictor is None:
+        return FitResult(kind=MODEL_KIND, model=InContextModel(prompter=prompter))
+    if prompter.asker.writes_candidates:
+        return _judge_picking(prompter, score_predictor, tuples, only_if_better=options.auto)
+    if options.cautious:
+        prompter = _with_cautious_margin(prompter, tuples)
+    return _judge_policy(prompter, tuples)
+
+
+def _with_cautious_margin(prompter: Prompter, tuples: ScoreTuples) -> Prompter:
+    """Set how much a split must promise: the margin that gained most, if any clearly beat the flat question."""
     texts = [text for text in tuples.validation if isinstance(text, Explored)]
-    flat, best = np.array([text.loss(FLAT) for text in texts]), (0.0, NEVER)
-    for margin in _MARGINS * flat.mean() if len(texts) >= _FEWEST_TEXTS else ():
-        policy = model.policy(replace(model.method, margin=margin))
-        walks = walk([text.query for text in texts], policy, model.asker, tuples.answers)
-        gains = flat - [text.loss_of(one) for text, one in zip(texts, walks, strict=True)]
-        if gains.mean() > stats.t.isf(_RISK, len(gains) - 1) * stats.sem(gains):
-            best = max(best, (float(gains.mean()), float(margin)))
-    return replace(model, method=replace(model.method, margin=best[1]))
+    best_gain = 0.0
+    best_margin = NEVER
+    if len(texts) >= _FEWEST_TEXTS_TO_JUDGE_BY:
+        flat_losses = np.array([text.loss(FLAT) for text in texts])
+        for share in _MARGIN_SHARES:
+            margin = float(share * flat_losses.mean())
+            policy = prompter.policy(replace(prompter.method, margin=margin))
+            walks = walk([text.query for text in texts], policy, prompter.asker, tuples.answers)
+            gains = flat_losses - [text.loss_of(text_walk) for text, text_walk in zip(texts, walks, strict=True)]
+            is_significant = gains.mean() > stats.t.isf(_SIGNIFICANCE, len(gains) - 1) * stats.sem(gains)
+            if is_significant and gains.mean() >= best_gain:
+                best_gain = float(gains.mean())
+                best_margin = margin
+    return replace(prompter, method=replace(prompter.method, margin=best_margin))
 
 
-def _tuple_counts(tuples: ScoreTuples) -> tuple[dict[str, float], str]:
-    texts = [*tuples.train, *tuples.validation]
-    count = sum(len(text.tuples()) for text in texts)
-    note = f"The score predictor trained on {count:,} tuples from {len(texts):,} texts."
-    return {"tuples/texts": len(texts), "tuples/count": count}, note
+def _judge_picking(
+    prompter: Prompter, score_predictor: ScoreNetwork, tuples: ScoreTuples, *, only_if_better: bool
+) -> FitResult[Predictor]:
+    """Compare the predictor's pick among written candidates with the first candidate.
 
-
-def _with_candidates(
-    model: InContextModel, scorer: ScoreNetwork, tuples: ScoreTuples, only_if_better: bool
-) -> FitResult:
-    """On the tuples' validation texts. `icl` keeps the predictor only if it gains over a standard error there."""
+    With `only_if_better`, the predictor is kept only if it gains more than a standard error.
+    """
     texts = [text for text in tuples.validation if isinstance(text, Proposed)]
-    firsts, picks = [text.walk for text in texts], [replace(text.walk) for text in texts]
-    pick(picks, scorer.predict_losses)
-    first, picked = (
-        np.array([model.asker.root.loss(one.label or "", text.truth) for one, text in zip(walks, texts, strict=True)])
-        for walks in (firsts, picks)
-    )
-    metrics, note = _tuple_counts(tuples)
-    gains = first - picked
-    note += f" On {len(texts):,} validation texts its pick gains {gains.mean():+.4f} in {model.scheme.metric}."
+
+    def losses(walks: list[Walk]) -> np.ndarray:
+        answers = [text_walk.label or "" for text_walk in walks]
+        return np.array(
+            [prompter.asker.root.loss(answer, text.truth) for answer, text in zip(answers, texts, strict=True)]
+        )
+
+    first_walks = [text.walk for text in texts]
+    picked_walks = [replace(text.walk) for text in texts]
+    pick(picked_walks, score_predictor.predict_losses)
+    gains = losses(first_walks) - losses(picked_walks)
+
+    metrics, note = _describe_tuples(tuples)
+    note += f" On {len(texts):,} validation texts its pick gains {gains.mean():+.4f} in {prompter.scheme.metric}."
+    shipped_walks = picked_walks
     if only_if_better and gains.mean() <= gains.std() / np.sqrt(len(gains)):
         # A server's first candidate is a call of its own. A local model's is the best beam, which needs the others.
-        wanted = 1 if model.on_server else model.method.candidates
-        method = replace(model.method, policy="flat", candidates=wanted)
-        model, picks = replace(model, scorer=None, method=method), firsts
+        candidates = 1 if prompter.on_server else prompter.method.candidates
+        method = replace(prompter.method, policy="flat", candidates=candidates)
+        prompter = replace(prompter, score_predictor=None, method=method)
+        shipped_walks = first_walks
         note += " That is no clear gain, so the model answers with the first candidate."
     return FitResult(
-        _KIND,
-        model,
+        kind=MODEL_KIND,
+        model=InContextModel(prompter=prompter),
         held_out=[replace(text.query.row, label=text.truth) for text in texts],
-        predictions=[replace(one.prediction(), trace=one.trace) for one in picks],
+        predictions=[replace(text_walk.prediction(), trace=text_walk.trace) for text_walk in shipped_walks],
         metrics=metrics,
         notes=[note],
     )
 
 
-def _with_trials(selection: Selection) -> FitResult:
-    model, metrics = selection.model, dict[str, float]()
-    name, title, loss = ("accuracy", "accuracy", "Brier score") if model.labels else ("mse", "MSE", "")
-    notes = ["Methods on held-out training rows:", f"  {'':<26}{'rows':>6}{title:>10}{loss:>13}{'tokens a row':>14}"]
-    for trial in selection.trials:
-        answers = model.task.answers(trial.outputs)
-        right = model.task.is_right([row.label for row in selection.held_out[: len(answers)]], answers)
-        value = float(np.mean(right if model.labels else trial.losses))
-        found = {name: value, "rows": len(right), "loss": float(trial.losses.mean()), "tokens": trial.tokens}
-        found["shipped"] = int(trial.method.name == model.method.name)
-        metrics |= {f"selection/{trial.method.name}/{key}": number for key, number in found.items()}
-        brier = f"{found['loss']:.4f}" if model.labels else ""
-        mark = "  <- shipped" if found["shipped"] else ""
-        notes.append(f"  {trial.method.name:<26}{len(right):>6}{value:>10.4f}{brier:>13}{trial.tokens:>14.0f}{mark}")
-    held_out, predictions = selection.held_out, selection.predictions
-    return FitResult(
-        _KIND, model, held_out, predictions, learned_from_validation=True, metrics=metrics, notes=[*notes, ""]
-    )
+def _judge_policy(prompter: Prompter, tuples: ScoreTuples) -> FitResult[Predictor]:
+    """Compare the learned policy with the fixed ones, whose answers for the validation texts are all known.
 
-
-def _with_policies(model: InContextModel, tuples: ScoreTuples) -> FitResult:
-    """On the tuples' validation texts, where every policy's answer is known: the best fixed one there, and the oracle,
-    which takes the best policy for each row."""
+    `best_fixed` is the best of those on these texts, and `oracle` takes the best for each text.
+    """
+    asker = prompter.asker
     texts = [text for text in tuples.validation if isinstance(text, Explored)]
     policies = list(texts[0].walks)
-    best = min(policies, key=lambda policy: sum(text.loss(policy) for text in texts))
-    learned = walk([text.query for text in texts], model.policy(model.method), model.asker, tuples.answers)
+    best_fixed = min(policies, key=lambda policy: sum(text.loss(policy) for text in texts))
+    learned_walks = walk([text.query for text in texts], prompter.policy(prompter.method), asker, tuples.answers)
+
     predictions = []
-    for text, one in zip(texts, learned, strict=True):
-        chosen = {"flat": FLAT, "free": TRAINING_FREE, "best_fixed": best, "oracle": min(policies, key=text.loss)}
-        baselines: dict[str, Any] = {
-            name: text.walks[policy].prediction(expected=model.asker.expects).prediction
-            for name, policy in chosen.items()
+    for text, learned_walk in zip(texts, learned_walks, strict=True):
+        oracle = min(policies, key=text.loss)
+        baseline_policies = {"flat": FLAT, "free": TRAINING_FREE, "best_fixed": best_fixed, "oracle": oracle}
+        baselines = {
+            name: text.walks[policy].prediction(expected=asker.expects).prediction
+            for name, policy in baseline_policies.items()
         }
-        predictions.append(replace(one.prediction(expected=model.asker.expects), baselines=baselines))
-    metrics, note = _tuple_counts(tuples)
-    metrics["tuples/split_share"] = float(np.mean([len(one.steps[0][0]) > 1 for one in learned]))
+        predictions.append(replace(learned_walk.prediction(expected=asker.expects), baselines=baselines))
+
+    first_partitions = [learned_walk.steps[0][0] for learned_walk in learned_walks]
+    split_share = float(np.mean([len(parts) > 1 for parts in first_partitions]))
+    metrics, note = _describe_tuples(tuples)
     note += (
-        f" It splits {metrics['tuples/split_share']:.0%} of the {len(texts):,} validation texts, where the best fixed "
-        f"policy is {best}."
+        f" It splits {split_share:.0%} of the {len(texts):,} validation texts, where the best fixed policy is "
+        f"{best_fixed}."
     )
-    if model.method.margin == NEVER:
+    if prompter.method.margin == NEVER:
         note += " No gain from splitting was clear of the noise, so it asks one flat question (--data.cautious)."
-    held_out = [replace(text.query.row, label=text.truth) for text in texts]
-    return FitResult(_KIND, model, held_out, predictions, metrics=metrics, notes=[note])
+    return FitResult(
+        kind=MODEL_KIND,
+        model=InContextModel(prompter=prompter),
+        held_out=[replace(text.query.row, label=text.truth) for text in texts],
+        predictions=predictions,
+        metrics=metrics | {"tuples/split_share": split_share},
+        notes=[note],
+    )
+
+
+def _describe_tuples(tuples: ScoreTuples) -> tuple[dict[str, float], str]:
+    """Return their counts, as metrics and as a sentence."""
+    texts = [*tuples.train, *tuples.validation]
+    tuple_count = sum(len(text.tuples()) for text in texts)
+    note = f"The score predictor trained on {tuple_count:,} tuples from {len(texts):,} texts."
+    return {"tuples/texts": len(texts), "tuples/count": tuple_count}, note

@@ -1,4 +1,4 @@
-"""Fitting an in-context model: first all that costs no LLM call, and then the rest."""
+"""Fitting an in-context model: first all that costs no LLM call, so that a plan can be shown, and then the rest."""
 
 import random
 from collections.abc import Sequence
@@ -6,129 +6,212 @@ from dataclasses import dataclass, replace
 
 from textpare.context.annotation import Annotator
 from textpare.context.minimizer import Minimizer
+from textpare.data.batch import Batch
 from textpare.data.dataset import Dataset
 from textpare.data.example import Example
 from textpare.data.label_values import label_texts
-from textpare.in_context import cheap
 from textpare.in_context.calibration import study_llm
-from textpare.in_context.labels.scheme import Scheme
+from textpare.in_context.demonstrations import Demonstrations, as_shown
+from textpare.in_context.first_stages import FirstStages, train_first_stages
+from textpare.in_context.icl_fitting import fit_icl
+from textpare.in_context.icl_model import ICLModel
 from textpare.in_context.llm.backend import LLM
 from textpare.in_context.llm.cached import CachedLLM
 from textpare.in_context.llm.local import LocalLLM
-from textpare.in_context.model import CheapSide, Demonstrations, InContextModel, make_asker, shown
-from textpare.in_context.options import Options
+from textpare.in_context.model import MODEL_KIND
+from textpare.in_context.options import Options, Settled
+from textpare.in_context.prompter import Prompter
 from textpare.in_context.retrieval.retriever import Rows
-from textpare.in_context.selection import Selection, select
 from textpare.in_context.tuples import ScoreTuples, build_tuples
-from textpare.in_context.zero_shot import MOST_TEXTS, from_names
-from textpare.linear.features import Batch
+from textpare.in_context.zero_shot import MOST_TEXTS, fit_from_names
+from textpare.linear.ensemble import LinearEnsemble
 from textpare.linear.trainer import LinearTrainer
 from textpare.networks.embedder import Embedder, ImageEmbedder
 from textpare.networks.pretrained import warn_of_unknown_tokens
 from textpare.resources import ResourceTracker
+from textpare.runs.fit_result import FitResult
 from textpare.text.budget import Budget
 
+_SAMPLED_ROWS = 1_000  # that are checked for unknown tokens, and whose targets' lengths are measured
 _LONGEST_REPLY = 1024
+_MOST_TARGET_CHARACTERS = 20_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    """A fit that has asked the LLM nothing yet.
+
+    Attributes:
+        options: What the user asked for.
+        prompter: Has the pool of demonstrations.
+        pool_batch: The pool's rows, with their words.
+        first_stages: The stages before the LLM, where `icl` is to choose a method.
+        unlabelled: Texts for a model from the labels' names alone.
+    """
+
+    options: Options
+    prompter: Prompter
+    pool_batch: Batch
+    first_stages: FirstStages | None
+    unlabelled: Sequence[Example]
 
 
 @dataclass(frozen=True)
-class Draft:
-    """A model that has asked the LLM nothing yet, with the cheap side's scores for pool rows that it did not see."""
+class Consultation:
+    """What a fit has, once it has asked the LLM all that it needs.
 
-    options: Options
-    model: InContextModel
-    held_out_scores: cheap.Scores
-    unlabelled: Sequence[Example] = ()
+    Attributes:
+        prompter: With its retriever fitted, and any calibration.
+        icl_result: `icl`'s finished model.
+        tuples: What the score predictor is still to be trained on.
+    """
+
+    prompter: Prompter
+    icl_result: FitResult[ICLModel] | None = None
+    tuples: ScoreTuples | None = None
 
 
-def make_draft(
-    options: Options, scheme: Scheme, llm: LLM, dataset: Dataset, tracker: ResourceTracker, seed: int
-) -> Draft:
-    """Where methods are to be tried, the validation rows join the pool."""
-    examples, task, images = dataset.train, scheme.task(), options.settings.images
-    if options.from_names:
-        named = dict(label_texts(scheme.labels, {}))
-        examples = [Example(named.get(name, name), name) for name in scheme.labels]
-        examples += [Example(text, name) for name, text in label_texts((), scheme.descriptions)]
-    if options.tries_methods and dataset.validation:
-        known = task.knows([row.label for row in dataset.validation])
-        examples = [row for row, kept in zip(dataset.validation, known, strict=True) if kept] + examples
-        random.Random(seed).shuffle(examples)  # methods are tried on the first rows, and a file may be sorted by label
-    texts, embedder = cheap.joined(examples), (ImageEmbedder if images else Embedder.as_published)(options.embedder)
-    with tracker.phase("loading"):
-        targets = [str(row.label) for row in examples[:1000]] if scheme.metric else []
-        if not images:
-            warn_of_unknown_tokens(embedder.tokenizer, texts, embedder.name)
-            if isinstance(llm, LocalLLM):
-                warn_of_unknown_tokens(llm.tokenizer, texts[:1000] + targets, llm.name)
-        if targets:
-            scheme = replace(scheme, reply_tokens=options.reply_tokens or _reply_tokens(targets, llm))
-    with tracker.phase("embedding"):
-        pool = Rows(examples, embedder.embed(examples, cached=True), examples)
-    trainer = teacher = side = minimizer = None
-    scores: cheap.Scores = {}
+def make_draft(settled: Settled, dataset: Dataset, tracker: ResourceTracker, seed: int) -> Draft:
+    options = settled.options
+    examples = _pool_examples(settled, dataset, seed)
+    embedder, pool = embed_pool(settled, examples, tracker)
+    if settled.scheme.metric:
+        reply_tokens = options.reply_tokens or _reply_tokens(examples, settled.llm)
+        settled = replace(settled, scheme=replace(settled.scheme, reply_tokens=reply_tokens))
+
+    task = settled.scheme.task()
+    trainer = None
+    linear_model = None
+    first_stages = None
     with tracker.phase("teacher"):
-        if task.labels and not images and (options.tries_methods or options.minimizes_by_evidence):
-            trainer = LinearTrainer(Batch.joined(examples), task.targets([row.label for row in examples]), task)
-            teacher = trainer.teacher()
+        batch = Batch.of(examples)
+        reads_words = task.has_named_labels and not options.settings.images
+        if reads_words and (options.tries_methods or options.minimizes_by_evidence):
+            trainer = LinearTrainer(batch.with_pairs_joined(), task, scores_every_row=options.tries_methods)
+            linear_model = trainer.fit_ensemble()
         if options.tries_methods:
-            side, scores = cheap.fit_classes(pool, task, trainer, teacher) if task.labels else cheap.fit_scores(pool)
+            first_stages = train_first_stages(pool, task.scaled_to(batch.labels), embedder, trainer, linear_model)
+
+    minimizer = None
     if options.recipe:
         with tracker.phase("extraction"):
-            budget = Budget(embedder.tokenizer.backend_tokenizer, options.max_tokens)
-            minimizer = Minimizer(options.recipe, budget, annotator=Annotator(options.spacy_pipeline))
-            minimizer.fit(texts)
-            cross_fit = None
-            if options.minimizes_by_evidence and trainer and teacher:
-                cross_fit = minimizer.fit_evidence(trainer, teacher)
-            pool = replace(pool, shown=shown(examples, minimizer, cross_fit, cached=True))
-    wording = replace(options.wording, descriptions=scheme.descriptions)
-    model = InContextModel(
-        scheme=scheme,
-        demonstrations=Demonstrations(pool, embedder, options.retriever, minimizer, seed),
+            minimizer, shown = _minimize_pool(options, batch, embedder, trainer, linear_model)
+        pool = replace(pool, shown=shown)
+
+    demonstrations = Demonstrations(pool, embedder, options.retriever, minimizer, seed)
+    return Draft(
+        options=options,
+        prompter=make_prompter(settled, demonstrations, tracker),
+        pool_batch=batch,
+        first_stages=first_stages,
+        unlabelled=dataset.unlabelled[:MOST_TEXTS],
+    )
+
+
+def embed_pool(settled: Settled, examples: Sequence[Example], tracker: ResourceTracker) -> tuple[Embedder, Rows]:
+    """Embed the demonstrations, after warning of any text that the embedder or the LLM has no tokens for."""
+    options = settled.options
+    with tracker.phase("loading"):
+        if options.settings.images:
+            embedder: Embedder = ImageEmbedder(options.embedder)
+        else:
+            embedder = Embedder.as_published(options.embedder)
+            texts = [row.whole for row in examples]
+            warn_of_unknown_tokens(embedder.tokenizer, texts, embedder.name)
+            if isinstance(settled.llm, LocalLLM):
+                targets = [str(row.label) for row in examples[:_SAMPLED_ROWS]] if settled.scheme.metric else []
+                warn_of_unknown_tokens(settled.llm.tokenizer, texts[:_SAMPLED_ROWS] + targets, settled.llm.name)
+    with tracker.phase("embedding"):
+        return embedder, Rows(examples, embedder.embed(examples, cached=True), examples)
+
+
+def make_prompter(settled: Settled, demonstrations: Demonstrations, tracker: ResourceTracker) -> Prompter:
+    options = settled.options
+    return Prompter.of(
+        scheme=settled.scheme,
+        demonstrations=demonstrations,
         settings=options.settings,
-        asker=make_asker(CachedLLM(llm, tracker.llm, options.max_calls), wording, scheme, pool),
+        llm=CachedLLM(settled.llm, tracker.llm, options.max_calls),
+        wording=replace(options.wording, descriptions=settled.scheme.descriptions),
         method=options.method,
-        cheap=CheapSide(side) if side else None,
         tracker=tracker,
     )
-    return Draft(options, model, scores, dataset.unlabelled[:MOST_TEXTS])
 
 
-def _reply_tokens(targets: Sequence[str], llm: LLM) -> int:
-    """Half as many again as a long target has."""
-    long = sorted(llm.count(target[:20_000]) for target in targets)[int(0.95 * len(targets))]
-    return min(_LONGEST_REPLY, 8 + 3 * long // 2)
-
-
-def consult_llm(draft: Draft) -> tuple[Draft, Selection | None, ScoreTuples | None]:
-    """Fit the retriever and any calibration. Then choose a method or build the predictor's tuples, if wanted."""
-    options, model = draft.options, draft.model
+def consult_llm(draft: Draft) -> Consultation:
+    """Fit the retriever and any calibration. Then choose `icl`'s method, or build the score predictor's tuples."""
+    options = draft.options
+    prompter = draft.prompter
+    tracker = prompter.tracker
     if options.from_names:
-        return draft, Selection(from_names(model, draft.unlabelled, options.selection_calls), [], [], []), None
-    tried = _fit_retriever(draft)
+        model = fit_from_names(prompter, draft.unlabelled, options)
+        return Consultation(prompter, icl_result=FitResult(kind=MODEL_KIND, model=model))
+
+    usable = _fit_retriever(prompter, options)
     if options.studies_llm:
-        with model.tracker.phase("selection"):
-            places = random.Random(model.demonstrations.seed).sample(tried, len(tried))
-            draft = replace(draft, model=(model := study_llm(model, places, calibrate=options.calibrate)))
-    if options.tries_methods:
-        with model.tracker.phase("selection"):
-            return draft, select(model, draft.held_out_scores, tried, options.selection_calls), None
-    if model.method.policy == "driven":
-        with model.tracker.phase("tuples"):
-            return draft, None, build_tuples(model, options.max_texts)
-    return draft, None, None
+        with tracker.phase("selection"):
+            shuffled = random.Random(prompter.demonstrations.seed).sample(usable, len(usable))
+            prompter = study_llm(prompter, shuffled, calibrate=options.calibrate)
+    if draft.first_stages:
+        with tracker.phase("selection"):
+            result = fit_icl(prompter, draft.first_stages, options, draft.pool_batch, usable)
+        return Consultation(prompter, icl_result=result)
+    if prompter.method.policy == "driven":
+        with tracker.phase("tuples"):
+            return Consultation(prompter, tuples=build_tuples(prompter, options.max_texts))
+    return Consultation(prompter)
 
 
-def _fit_retriever(draft: Draft) -> Sequence[int]:
-    """Returns the pool's rows that methods can be tried on: those whose labels the retriever has not learned."""
-    model, retriever = draft.model, draft.options.retriever
-    pool, shots = model.pool, model.method.shots
-    tried: Sequence[int] = range(len(pool))
-    if shots and retriever.learns and (draft.options.auto or model.method.policy == "driven"):
-        tried, rest = pool.held_out(model.demonstrations.seed)
+def _pool_examples(settled: Settled, dataset: Dataset, seed: int) -> list[Example]:
+    """Return the training rows, with the validation rows if `icl` cross-validates; or else the labels' own names."""
+    scheme = settled.scheme
+    if settled.options.from_names:
+        spoken_names = dict(label_texts(scheme.labels, {}))
+        names = [Example(spoken_names.get(label, label), label) for label in scheme.labels]
+        return names + [Example(text, label) for label, text in label_texts((), scheme.descriptions)]
+    if not settled.options.tries_methods or not dataset.validation:
+        return dataset.train
+    is_known = scheme.task().knows([row.label for row in dataset.validation])
+    examples = [row for row, known in zip(dataset.validation, is_known, strict=True) if known] + dataset.train
+    random.Random(seed).shuffle(examples)  # methods are tried on the first rows, and a file may be sorted by label
+    return examples
+
+
+def _reply_tokens(examples: Sequence[Example], llm: LLM) -> int:
+    """Return the limit on a written text: half as many tokens again as a long target has."""
+    lengths = sorted(llm.count(str(row.label)[:_MOST_TARGET_CHARACTERS]) for row in examples[:_SAMPLED_ROWS])
+    long_target = lengths[int(0.95 * len(lengths))]
+    return min(_LONGEST_REPLY, 8 + 3 * long_target // 2)
+
+
+def _minimize_pool(
+    options: Options,
+    batch: Batch,
+    embedder: Embedder,
+    trainer: LinearTrainer | None,
+    linear_model: LinearEnsemble | None,
+) -> tuple[Minimizer, Sequence[Example]]:
+    """Fit the recipe on the pool, and return it with the pool's rows as prompts will show them."""
+    assert options.recipe is not None
+    budget = Budget(embedder.tokenizer.backend_tokenizer, options.max_tokens)
+    minimizer = Minimizer(options.recipe, budget, annotator=Annotator(options.spacy_pipeline))
+    minimizer = minimizer.fitted([row.whole for row in batch])
+    cross_fit = None
+    if options.minimizes_by_evidence and trainer and linear_model:
+        minimizer, cross_fit = minimizer.with_evidence(trainer, linear_model)
+    return minimizer, as_shown(batch, minimizer, cross_fit, cached=True)
+
+
+def _fit_retriever(prompter: Prompter, options: Options) -> list[int]:
+    """Return the indices of the pool's rows that methods can be tried on: those that the retriever has not learned."""
+    retriever = prompter.demonstrations.retriever
+    pool = prompter.pool
+    usable = list(range(len(pool)))
+    if not prompter.method.shots:
+        return usable
+    if retriever.learns and (options.auto or prompter.method.policy == "driven"):
+        usable, rest = pool.held_out(prompter.demonstrations.seed)
         pool = pool.take(rest)
-    if shots:
-        with model.tracker.phase("retrieval"):
-            retriever.fit(pool, shots)
-    return tried
+    with prompter.tracker.phase("retrieval"):
+        retriever.fit(pool, prompter.method.shots)
+    return usable

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from textpare.context.pipeline import DEFAULT_PIPELINE
 from textpare.context.recipe import EVIDENCE, Recipe
 from textpare.data.dataset import Dataset
 from textpare.errors import require
@@ -13,16 +14,22 @@ from textpare.in_context.llm.prompts import Wording
 from textpare.in_context.llm.settings import LLMSettings
 from textpare.in_context.retrieval.selector import Selector
 from textpare.networks.pretrained import DEFAULT_BACKBONE
+from textpare.tasks.kinds import TASKS
 from textpare.tasks.overlap import Metric
 
-_LLMS = {"texts": "google/flan-t5-base", "images": "HuggingFaceTB/SmolVLM-256M-Instruct"}
-_EMBEDDERS = {"texts": DEFAULT_BACKBONE, "images": "facebook/dinov2-small"}
-_CANDIDATES = 4
+_DEFAULT_LLMS = {"texts": "google/flan-t5-base", "images": "HuggingFaceTB/SmolVLM-256M-Instruct"}
+_DEFAULT_EMBEDDERS = {"texts": DEFAULT_BACKBONE, "images": "facebook/dinov2-small"}
+_DEFAULT_CANDIDATES = 4
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """`InContextData`'s flags. With `auto`, the `method` is where the search for one starts."""
+    """The `--data` flags that concern the LLM. `InContextData` describes each.
+
+    Attributes:
+        auto: Whether a method is to be chosen on held-out rows. `method` is then where that search starts.
+        from_names: Whether no row has a label, so that the model starts from the labels' names.
+    """
 
     settings: LLMSettings
     embedder: str
@@ -31,30 +38,32 @@ class Options:
     method: Method
     auto: bool
     descriptions: dict[Any, str] | None
-    order: list[Any] | None
-    hierarchy: dict[Any, Any] | None
-    scale: list[float] | None
-    candidates: int | None
-    metric: Metric | None
-    reply_tokens: int | None
-    recipe: Recipe | None
-    max_tokens: int
-    spacy_pipeline: str
-    max_texts: int | None
     selection_calls: int
+    ask_below: float | None
     max_calls: int | None
-    calibrate: bool
-    grouping: Literal["centroids", "balanced", "confused"]
-    cautious: bool
+    order: list[Any] | None = None
+    hierarchy: dict[Any, Any] | None = None
+    scale: list[float] | None = None
+    candidates: int | None = None
+    metric: Metric | None = None
+    reply_tokens: int | None = None
+    recipe: Recipe | None = None
+    max_tokens: int = 64
+    spacy_pipeline: str = DEFAULT_PIPELINE
+    max_texts: int | None = None
+    calibrate: bool = False
+    grouping: Literal["centroids", "balanced", "confused"] = "centroids"
+    cautious: bool = True
     from_names: bool = False
 
     def __post_init__(self) -> None:
         method = self.method
-        least = {
+        picks_a_candidate = self.auto or method.policy != "flat"
+        values_and_minimums = {
             "shots": (method.shots, 0),
             "width": (method.width, 2),
             "depth": (method.depth, 2),
-            "candidates": (self.candidates, 1 if method.policy == "flat" and not self.auto else 2),
+            "candidates": (self.candidates, 2 if picks_a_candidate else 1),
             "reply_tokens": (self.reply_tokens, 1),
             "max_texts": (self.max_texts, 2),
             "selection_calls": (self.selection_calls, 0),
@@ -62,27 +71,25 @@ class Options:
             "max_calls": (self.max_calls, 0),
             "concurrency": (self.settings.concurrency, 1),
         }
-        for flag, (value, lowest) in least.items():
-            require(value is None or value >= lowest, f"--data.{flag} must be {lowest} or more.")
-        require(
-            method.ask_below is None or (self.auto and 0 <= method.ask_below <= 1),
-            "--data.ask_below is a confidence from 0 to 1, for --config icl.",
-        )
+        for flag, (value, minimum) in values_and_minimums.items():
+            require(value is None or value >= minimum, f"--data.{flag} must be {minimum} or more.")
+        if self.ask_below is not None:
+            require(0 <= self.ask_below <= 1, "--data.ask_below is a confidence from 0 to 1.")
+            require(self.auto, "--data.ask_below is for --config icl, and for a classifier with --data.llm.")
         if self.wording.one_prompt:
             require(method.policy == "free", "--data.one_prompt goes with --data.policy free.")
             require(self.wording.groups != "names", "--data.one_prompt asks for a letter: leave out --data.groups.")
             require(not self.calibrate, "--data.one_prompt cannot be calibrated: leave out --data.calibrate.")
-        require(
-            self.grouping != "confused" or not self.auto, "--data.grouping confused is for sicl_free and sicl_driven."
-        )
-        require(
-            self.grouping != "confused" or not (self.order or self.hierarchy),
-            "--data.order and --data.hierarchy give the groups: leave out --data.grouping confused.",
-        )
+        if self.grouping == "confused":
+            require(not self.auto, "--data.grouping confused is for sicl_free and sicl_driven.")
+            require(
+                not self.order and not self.hierarchy,
+                "--data.order and --data.hierarchy give the groups: leave out --data.grouping confused.",
+            )
 
     @property
     def studies_llm(self) -> bool:
-        """`auto` fits its own correction, with each method that it tries."""
+        """Whether the LLM's biases are measured first. `auto` fits its own correction with each method instead."""
         return not self.auto and (self.calibrate or self.grouping == "confused")
 
     @property
@@ -94,27 +101,36 @@ class Options:
         return self.recipe is not None and EVIDENCE in self.recipe.features
 
 
-def settle(options: Options, dataset: Dataset) -> tuple[Options, Scheme, LLM]:
+@dataclass(frozen=True)
+class Settled:
+    """Options that suit the data, with the labels that they describe and the LLM that they name."""
+
+    options: Options
+    scheme: Scheme
+    llm: LLM
+
+
+def settle(options: Options, dataset: Dataset) -> Settled:
     """Fill in the defaults that depend on the data, and refuse what does not suit it. No model is loaded."""
     require(
-        dataset.task in _BY_TASK,
-        "The labels are tags, and this preset gives one answer a row. Use --config classifier or fast.",
+        TASKS[dataset.task].can_ask_llm,
+        "The labels are tags, and an LLM gives one answer a row. Use --config classifier or fast, with no --data.llm.",
     )
-    images, generation = dataset.columns.image is not None, dataset.task == "generation"
-    kind, retriever = "images" if images else "texts", options.retriever
-    settings = replace(options.settings, name=options.settings.name or _LLMS[kind], images=images)
-    options, llm = replace(options, settings=settings, embedder=options.embedder or _EMBEDDERS[kind]), settings.open()
+    has_images = dataset.columns.image is not None
+    row_kind = "images" if has_images else "texts"
+    settings = replace(options.settings, name=options.settings.name or _DEFAULT_LLMS[row_kind], images=has_images)
+    options = replace(options, settings=settings, embedder=options.embedder or _DEFAULT_EMBEDDERS[row_kind])
+    llm = settings.open()
+
+    retriever = options.retriever
     require(
-        retriever.only_for in (None, kind),
-        f"The retriever {retriever.name} is for {retriever.only_for}, and these rows are {kind}.",
+        retriever.only_for in (None, row_kind),
+        f"The retriever {retriever.name} is for {retriever.only_for}, and these rows are {row_kind}.",
     )
-    retriever.check(on_server=llm.on_server, generation=generation)
-    require(not (images and options.recipe), "--data.recipe minimizes texts, and these rows are images.")
-    require(
-        generation or not (options.candidates or options.metric or options.reply_tokens),
-        "--data.candidates, metric and reply_tokens are for texts to be written. Pass --data.task generation.",
-    )
-    options, scheme = _BY_TASK[dataset.task](options, dataset)
+    retriever.check(on_server=llm.on_server, generation=dataset.task == "generation")
+    require(not (has_images and options.recipe), "--data.recipe minimizes texts, and these rows are images.")
+
+    options, scheme = _SETTLE_BY_TASK[dataset.task](options, dataset)
     if not dataset.train:
         require(
             not options.minimizes_by_evidence,
@@ -122,12 +138,14 @@ def settle(options: Options, dataset: Dataset) -> tuple[Options, Scheme, LLM]:
         )
         options = replace(options, from_names=True, method=replace(options.method, shots=0))
     shortlist = options.method.shortlist
-    if not (options.tries_methods and shortlist and len(scheme.labels) > 2 * shortlist):
+    shortlist_pays = shortlist and options.tries_methods and len(scheme.labels) > 2 * shortlist
+    if not shortlist_pays:
         options = replace(options, method=replace(options.method, shortlist=None))
-    return options, scheme, llm
+    return Settled(options, scheme, llm)
 
 
-def _for_classes(options: Options, dataset: Dataset) -> tuple[Options, Scheme]:
+def _settle_for_classes(options: Options, dataset: Dataset) -> tuple[Options, Scheme]:
+    _refuse_options_for_texts(options)
     require(
         options.scale is None, "--data.scale is for scores, and these labels are classes. Pass --data.task regression."
     )
@@ -135,14 +153,15 @@ def _for_classes(options: Options, dataset: Dataset) -> tuple[Options, Scheme]:
     return options, replace(scheme, grouping=options.grouping)
 
 
-def _for_scores(options: Options, dataset: Dataset) -> tuple[Options, Scheme]:
-    _refuse_class_options(options, "scores")
-    scores = [float(row.label or 0) for row in dataset.train + dataset.validation]
+def _settle_for_scores(options: Options, dataset: Dataset) -> tuple[Options, Scheme]:
+    _refuse_options_for_texts(options)
+    _refuse_options_for_classes(options, "scores")
+    scores = [float(row.label) for row in dataset.train + dataset.validation]
     return options, Scheme.of_scores(scores, options.scale)
 
 
-def _for_texts(options: Options, dataset: Dataset) -> tuple[Options, Scheme]:
-    _refuse_class_options(options, "texts")
+def _settle_for_texts(options: Options, dataset: Dataset) -> tuple[Options, Scheme]:
+    _refuse_options_for_classes(options, "texts")
     require(options.scale is None, "--data.scale is for scores, and these labels are texts to be written.")
     require(not options.calibrate, "--data.calibrate is for classes and scores, and these labels are texts.")
     require(
@@ -151,24 +170,36 @@ def _for_texts(options: Options, dataset: Dataset) -> tuple[Options, Scheme]:
     )
     metric = options.metric or ("rouge1_f1" if options.auto else "rouge1")
     method = replace(options.method, policy="driven") if options.auto else options.method
-    method = replace(method, candidates=options.candidates or (1 if method.policy == "flat" else _CANDIDATES))
+    default_candidates = 1 if method.policy == "flat" else _DEFAULT_CANDIDATES
+    method = replace(method, candidates=options.candidates or default_candidates)
     return replace(options, metric=metric, method=method), Scheme(metric=metric)
 
 
-def _refuse_class_options(options: Options, labels: str) -> None:
-    given = (
+def _refuse_options_for_texts(options: Options) -> None:
+    require(
+        not (options.candidates or options.metric or options.reply_tokens),
+        "--data.candidates, metric and reply_tokens are for texts to be written. Pass --data.task generation.",
+    )
+
+
+def _refuse_options_for_classes(options: Options, labels_noun: str) -> None:
+    is_any_given = (
         options.order
         or options.hierarchy
         or options.descriptions
         or options.grouping == "confused"
-        or options.method.ask_below is not None
+        or options.ask_below is not None
+        or options.minimizes_by_evidence
     )
     require(
-        not given and not options.minimizes_by_evidence,
-        f"These labels are {labels}. --data.order, hierarchy, descriptions, grouping, ask_below and the recipe "
-        "evidence are for "
-        "classes.",
+        not is_any_given,
+        f"These labels are {labels_noun}. --data.order, hierarchy, descriptions, grouping, ask_below and the recipe "
+        "evidence are for classes.",
     )
 
 
-_BY_TASK = {"classification": _for_classes, "regression": _for_scores, "generation": _for_texts}
+_SETTLE_BY_TASK = {
+    "classification": _settle_for_classes,
+    "regression": _settle_for_scores,
+    "generation": _settle_for_texts,
+}

@@ -1,170 +1,209 @@
-"""Choosing a method on held-out rows, within a budget of LLM calls."""
+"""Choosing, from the LLM's answers on held-out rows, which way of asking to ship, or to ship no LLM."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from textpare.cascade.fitting import StageSpec, cross_validated_blend
+from textpare.cascade.model import NO_LLM
+from textpare.cascade.out_of_fold import OutOfFoldScores
+from textpare.cascade.scorer import ScorerOutput, StageResult
+from textpare.cascade.stage import Stage
+from textpare.cascade.threshold import LossBudget, Threshold
 from textpare.data.example import Example
-from textpare.data.prediction import OK, Prediction
-from textpare.data.streaming import chunks
-from textpare.in_context.cascade import is_asked, sure_from
-from textpare.in_context.cheap import NO_LLM, Scores
 from textpare.in_context.decomposition.method import Method
 from textpare.in_context.decomposition.walker import Walk
-from textpare.in_context.fusion import fuser_for
-from textpare.in_context.model import InContextModel
-from textpare.notices import progress, warn
+from textpare.in_context.llm_scorer import LLM_BLEND, LLM_BUDGET, LLM_SCORES, LLM_STAGE, LLMScorer, llm_output
+from textpare.in_context.prompter import Prompter
+from textpare.in_context.race import WalksByMethod
 from textpare.tasks.task import Task
 
-_SCREENING_SHARE = 0.3
-_FOLDS = 5
-_NOISE = 1.65  # standard errors. The best is the best of several, and so is flattered.
-_WIDEST_TIE = 0.2  # of the best loss
-FEWEST_ROWS = 10
+_ONE_SIDED_95 = 1.65  # standard errors
+_TOLERATED_LOSS = 0.01  # what a cheaper method may add to the loss, as a share of it
+_WIDEST_NOISE = 0.2  # a gain of this share of the loss counts, however few the rows
+_NEGLIGIBLE = 0.001  # as a share of the loss of a model that knows nothing
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A method's cross-validated outputs for the first held-out rows, each row's loss, and its tokens a row."""
+    """How one candidate did on the first held-out rows.
 
-    method: Method
-    outputs: np.ndarray
+    Attributes:
+        method: The way of asking, or None for no LLM.
+        is_blended: Whether the LLM's answer is blended with the cheaper stages'.
+        scores: The candidate's cross-validated scores.
+        losses: Each row's squared error.
+        tokens: The mean number of tokens that a row cost.
+    """
+
+    method: Method | None
+    is_blended: bool
+    scores: np.ndarray
     losses: np.ndarray
     tokens: float
+
+    @property
+    def name(self) -> str:
+        """Its name in the summary and in metric keys, such as `fused_flat_5_shot`."""
+        if self.method is None:
+            return NO_LLM
+        return f"fused_{self.method.name}" if self.is_blended else self.method.name
 
 
 @dataclass(frozen=True)
 class Selection:
-    model: InContextModel
-    trials: list[Trial]
-    held_out: list[Example]
-    predictions: list[Prediction]
+    """The outcome of trying an LLM after a cascade's other stages.
 
-
-def views(base: Method) -> list[Method]:
-    """The ways of asking: flat and decomposed, without demonstrations and with them."""
-    return [
-        replace(base.questions, policy=policy, shots=shots)
-        for shots in dict.fromkeys((0, base.shots))
-        for policy in ("flat", "free")
-    ]
-
-
-def select(model: InContextModel, scores: Scores, order: Sequence[int], budget: int) -> Selection:
-    """Try every way of asking on a few pool rows, spend the rest of the budget on those still in the race, and ship
-    the cheapest method whose loss is within noise of the best.
-
-    `scores` are the cheap side's for each pool row, from models that did not see it; `order` lists the rows to use.
+    Attributes:
+        trials: Every candidate, starting with no LLM.
+        winner: The one to ship.
+        prompter: Asks in the winner's way.
+        stage: The LLM's stage with its output for the rows that it was tried on, unless no LLM won.
     """
-    assert model.cheap is not None
-    task, fuser, held_out = model.task, fuser_for(model.task), [model.pool.examples[at] for at in order]
-    truth = task.targets([row.label for row in held_out]).ravel()
-    cheap = scores[NO_LLM][list(order)]
-    walks = _race(model, order, cheap, budget)
-    rows = max(map(len, walks.values()), default=len(order))
-    trials = [
-        Trial(Method("none"), cheap[:rows], task.squared_errors(cheap[:rows].astype(np.float64), truth[:rows]), 0.0)
-    ]
-    for view, found in walks.items():
-        trials += [
-            _trial(task, replace(view, fused=fused, ask_below=model.method.ask_below), found, cheap, truth)
-            for fused in (False, True)
+
+    trials: list[Trial]
+    winner: Trial
+    prompter: Prompter
+    stage: tuple[StageSpec, ScorerOutput] | None
+
+    @property
+    def row_count(self) -> int:
+        """How many rows the finalists were tried on."""
+        return len(self.winner.losses)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judge:
+    """Compares candidates for a cascade's LLM stage.
+
+    Attributes:
+        prompter: Asked the LLM.
+        task: The cascade's task.
+        examples: The labelled rows, in the order in which the LLM was asked about them.
+        previous_stage: The stage that the LLM would follow.
+        previous_result: Its out-of-fold result for those rows.
+        ask_below: The user's own threshold on that stage's confidence, if any.
+    """
+
+    prompter: Prompter
+    task: Task
+    examples: Sequence[Example]
+    previous_stage: Stage
+    previous_result: StageResult
+    ask_below: float | None
+
+    def select(self, walks: WalksByMethod) -> Selection:
+        row_count = max(map(len, walks.values()), default=len(self.examples))
+        no_llm = self._trial(None, self.previous_result.blended[:row_count], tokens=0.0)
+        llm_trials = [
+            self._llm_trial(method, method_walks, is_blended=is_blended)
+            for method, method_walks in walks.items()
+            for is_blended in (False, True)
         ]
-    insists = bool(walks and model.method.ask_below)  # the user has said which rows the LLM is to see
-    finalists = [trial for trial in trials[insists:] if len(trial.losses) == rows]
-    best = min(finalists, key=lambda trial: trial.losses.mean())
-    winner = min(
-        (trial for trial in finalists if _ties(trial, best)), key=lambda trial: (trial.tokens, trial.losses.mean())
-    )
+        trials = [no_llm, *llm_trials]
+        finalists = [trial for trial in llm_trials if len(trial.losses) == row_count]
+        if not finalists:
+            return Selection(trials, no_llm, self.prompter, None)
 
-    if task.labels and winner.method.policy != "none" and winner.method.ask_below is None:
-        winner = _minimized(winner, cheap[:rows].astype(np.float64), task)
-    flats = [trial for trial in finalists if trial.method.policy == "flat" and not trial.method.fused]
-    flat = min(flats, key=lambda trial: trial.losses.mean()).method.questions if flats else None
-    fusion, near = None, fuser.share_near(cheap, truth)
-    if winner.method.policy != "none":
-        llm = fuser.outputs(walks[winner.method.questions])
-        fusion = fuser.fit(llm, cheap[:rows] if winner.method.fused else None, truth[:rows])
-    baselines = {name: task.answers(found[list(order[:rows])]) for name, found in scores.items()}
-    if flat:
-        baselines["flat"] = [one.best_guess() for one in walks[flat]]
-    predictions = [
-        Prediction(**fields, baselines={name: answers[row] for name, answers in baselines.items()})
-        for row, fields in enumerate(model.scheme.task(fusion.near if fusion else near).predictions(winner.outputs))
-    ]
-    shipped = replace(model, method=winner.method, cheap=replace(model.cheap, fusion=fusion, flat=flat, near=near))
-    return Selection(shipped, trials, held_out[:rows], predictions)
+        losses_of_guessing = self._losses(np.zeros_like(no_llm.scores))
+        negligible = _NEGLIGIBLE * float(losses_of_guessing.mean())
+        winner = best_way_of_asking(finalists, negligible)
+        user_insists = bool(self.ask_below)  # by saying which rows the LLM is to see
+        if not user_insists and not gains_on(winner, no_llm, negligible):
+            return Selection(trials, no_llm, self.prompter, None)
 
+        assert winner.method is not None
+        prompter = replace(self.prompter, method=winner.method)
+        spec = self._stage_spec(prompter, is_blended=winner.is_blended)
+        return Selection(trials, winner, prompter, (spec, llm_output(walks[winner.method], self.task)))
 
-def _minimized(trial: Trial, cheap: np.ndarray, task: Task) -> Trial:
-    """The method without the rows that the cheap side is sure of."""
-    if (threshold := sure_from(cheap, trial.outputs, task)) is None:
-        return trial
-    method = replace(trial.method, ask_below=threshold)
-    return replace(trial, method=method, outputs=np.where(is_asked(method, cheap)[:, None], trial.outputs, cheap))
-
-
-def _race(model: InContextModel, order: Sequence[int], cheap: np.ndarray, budget: int) -> dict[Method, list[Walk]]:
-    """Decomposing costs two calls a row, so it goes on past the first rows only if it is ahead of the flat question."""
-    splits = len(model.asker.root.split(2)) > 1
-    walks: dict[Method, list[Walk]] = {view: [] for view in views(model.method) if splits or view.policy == "flat"}
-
-    def calls(racing: Sequence[Method]) -> int:
-        return sum(1 if view.policy == "flat" else 2 for view in racing)
-
-    def advance(racing: Sequence[Method], start: int, end: int) -> None:
-        with progress(None, "Trying methods", (end - start) * len(racing)) as bar:
-            for rows in chunks(range(start, end), model.batch_size):
-                held = model.pool.take([order[row] for row in rows])
-                for view in racing:
-                    walks[view] += model.walk(model.queries(held, view, cheap[rows]), model.policy(view))
-                    bar.update(len(rows))
-
-    def mistakes(view: Method) -> float:
-        labels = [model.pool.examples[at].label for at in order]
-        return sum(
-            model.asker.root.loss(one.best_guess(), label or 0.0)
-            for one, label in zip(walks[view], labels, strict=False)
+    def _stage_spec(self, prompter: Prompter, *, is_blended: bool) -> StageSpec:
+        admission: Threshold | LossBudget | None = None
+        if self.ask_below is not None:
+            admission = Threshold("confidence", self.ask_below)
+        elif self.task.confidence_varies:
+            admission = LLM_BUDGET
+        return StageSpec(
+            name=LLM_STAGE,
+            scorer=LLMScorer(prompter, self.task),
+            blend_name=LLM_BLEND,
+            members=(LLM_SCORES, self.previous_stage.blend_name) if is_blended else (LLM_SCORES,),
+            biased_member=LLM_SCORES,
+            admission=admission,
         )
 
-    first = min(len(order), max(FEWEST_ROWS, int(_SCREENING_SHARE * budget) // calls(list(walks))))
-    if (needed := first * calls(list(walks))) > budget or first < 2:
-        warn(f"The LLM was not tried: that takes --data.selection_calls of {needed} or more.")
-        return {}
-    advance(list(walks), 0, first)
-    spent = sum(len(step["replies"]) for found in walks.values() for one in found for step in one.trace)
-    cost = max(1.0, spent / needed)  # bad replies are asked again
-    racing = [
-        view for view in walks if view.policy == "flat" or mistakes(view) < mistakes(replace(view, policy="flat"))
-    ]
-    advance(racing, first, min(len(order), first + max(0, int((budget - cost * needed) / cost) // calls(racing))))
-    tried = [one for found in walks.values() for one in found]
-    if flagged := [one for one in tried if one.status != OK]:
-        reply = next(step["replies"][-1] for step in flagged[0].trace if step["status"] != OK)
-        warn(
-            f"{len(flagged):,} of the LLM's {len(tried):,} tries failed, which counts against it. The first was "
-            f"{flagged[0].status}: {reply[:200]!r}"
-        )
-    return walks
+    def _llm_trial(self, method: Method, walks: Sequence[Walk], *, is_blended: bool) -> Trial:
+        spec = self._stage_spec(self.prompter, is_blended=is_blended)
+        earlier = self.previous_result.take(np.arange(len(walks)))
+        table = OutOfFoldScores(self.examples[: len(walks)], ())
+        scores = cross_validated_blend(spec, llm_output(walks, self.task), earlier, table, self.task)
+        tokens = np.array([max(walk.tokens, len(walk.steps)) for walk in walks])  # a server may report no tokens
+
+        if isinstance(spec.admission, Threshold):
+            is_asked = spec.admission.is_unsure(earlier.blended, self.previous_stage.decision_rule)
+            scores = np.where(is_asked[:, None], scores, earlier.blended)
+            tokens = tokens * is_asked
+        return self._trial(method, scores, tokens=float(tokens.mean()), is_blended=is_blended)
+
+    def _trial(self, method: Method | None, scores: np.ndarray, *, tokens: float, is_blended: bool = False) -> Trial:
+        return Trial(method, is_blended, scores, self._losses(scores), tokens)
+
+    def _losses(self, scores: np.ndarray) -> np.ndarray:
+        targets = self.task.targets([row.label for row in self.examples[: len(scores)]])
+        return self.task.squared_errors(scores.astype(np.float64), targets)
 
 
-def _trial(task: Task, method: Method, walks: list[Walk], cheap: np.ndarray, truth: np.ndarray) -> Trial:
-    cheap, truth = cheap[: len(walks)], truth[: len(walks)]
-    fuser = fuser_for(task)
-    llm, outputs = fuser.outputs(walks), cheap.astype(np.float64)
-    asked, folds = is_asked(method, cheap), np.arange(len(walks)) % _FOLDS
-    for fold in range(_FOLDS):
-        seen, held = folds != fold, (folds == fold) & asked
-        fusion = fuser.fit(llm[seen], cheap[seen] if method.fused else None, truth[seen])
-        outputs[held] = fusion.apply(llm[held], cheap[held])
-    # A server that reports no tokens still costs a call.
-    tokens = float(np.mean([max(one.tokens, len(one.steps)) for one in walks] * asked))
-    return Trial(method, outputs, task.squared_errors(outputs, truth), tokens)
+def best_way_of_asking(finalists: Sequence[Trial], negligible: float) -> Trial:
+    """Return the cheapest candidate that the rows show to be as good as the best.
+
+    A hundred rows can seldom tell two methods apart, and "not clearly worse" would then ship a worse one to save
+    tokens. So the burden of proof is on any departure from the default, which is the flat question with
+    demonstrations, blended with the cheaper stages.
+    """
+    blended_flat = [trial for trial in finalists if trial.is_blended and trial.method and trial.method.policy == "flat"]
+    default = max(blended_flat, key=lambda trial: trial.method.shots if trial.method else 0)
+    best = min(finalists, key=lambda trial: _added_loss_at_worst(trial, default))
+    tolerance = _TOLERATED_LOSS * best.losses.mean() + negligible
+    as_good = [trial for trial in finalists if _added_loss_at_worst(trial, best) <= tolerance]
+    return min(as_good, key=lambda trial: (trial.tokens, trial.losses.mean()))
 
 
-def _ties(trial: Trial, best: Trial) -> bool:
-    """On few rows even a large gap is within noise, and is still no tie."""
-    gaps, lowest = trial.losses - best.losses, best.losses.mean()
-    noise = _NOISE * gaps.std() / np.sqrt(len(gaps)) + 1e-3 * lowest + 1e-9
-    return bool(gaps.mean() <= min(noise, _WIDEST_TIE * lowest + 0.01))
+def gains_on(trial: Trial, other: Trial, negligible: float) -> bool:
+    """Say whether the trial's loss is lower than the other's by more than a standard error."""
+    gains = other.losses - trial.losses
+    noise = min(_standard_error(gains), _WIDEST_NOISE * float(trial.losses.mean()))
+    return bool(gains.mean() > noise + negligible)
+
+
+def _added_loss_at_worst(trial: Trial, other: Trial) -> float:
+    """Return the upper 95% bound on how much higher the trial's loss is than the other's."""
+    gaps = trial.losses - other.losses
+    return float(gaps.mean()) + _ONE_SIDED_95 * _standard_error(gaps)
+
+
+def _standard_error(values: np.ndarray) -> float:
+    return float(values.std() / np.sqrt(len(values)))
+
+
+def report_trials(selection: Selection, examples: Sequence[Example], task: Task) -> tuple[dict[str, float], list[str]]:
+    """Return the metrics `selection/<candidate>/…`, and the same as the lines of a table."""
+    metrics = {}
+    lines = [f"  {'':<26}{'rows':>6}{task.llm_metric:>10}{'squared error':>15}{'tokens a row':>14}"]
+    for trial in selection.trials:
+        row_count = len(trial.losses)
+        labels = [row.label for row in examples[:row_count]]
+        value = task.metrics(labels, task.answers(trial.scores))[task.llm_metric]
+        loss = float(trial.losses.mean())
+        is_shipped = trial is selection.winner
+        figures = {
+            task.llm_metric: value,
+            "rows": row_count,
+            "loss": loss,
+            "tokens": trial.tokens,
+            "shipped": int(is_shipped),
+        }
+        metrics |= {f"selection/{trial.name}/{key}": figure for key, figure in figures.items()}
+        mark = "  <- shipped" if is_shipped else ""
+        lines.append(f"  {trial.name:<26}{row_count:>6}{value:>10.4f}{loss:>15.4f}{trial.tokens:>14.0f}{mark}")
+    return metrics, lines

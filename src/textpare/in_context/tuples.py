@@ -1,4 +1,4 @@
-"""The (text, in-context, label space, score) tuples that the score predictor trains on."""
+"""The (text, demonstrations, label space, score) tuples that the score predictor trains on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from textpare.in_context.decomposition.candidates import Proposed
 from textpare.in_context.decomposition.policies import FLAT
 from textpare.in_context.decomposition.tuples import Explored, explore
 from textpare.in_context.labels.space import Label
-from textpare.in_context.model import InContextModel
+from textpare.in_context.prompter import Prompter
 from textpare.notices import progress
 
 VALIDATION_SHARE = 0.25
@@ -25,25 +25,31 @@ class ScoreTuples:
     answers: dict[Question, Answer]
 
 
-def build_tuples(model: InContextModel, max_texts: int | None) -> ScoreTuples:
-    queries, truths = tuple_texts(model, max_texts)
-    explored: Sequence[Explored | Proposed]
+def build_tuples(prompter: Prompter, max_texts: int | None) -> ScoreTuples:
+    """Ask the LLM about some of the pool's texts under every fixed policy or, in generation, for candidates."""
+    queries, labels = tuple_queries(prompter, max_texts)
+    texts: Sequence[Explored | Proposed]
     answers: dict[Question, Answer] = {}
-    if model.proposes:
-        batches = chunks(progress(queries, "Building tuples"), model.batch_size)
-        explored = list(map(Proposed, (one for batch in batches for one in model.walk(batch, FLAT)), truths))
+    if prompter.asker.writes_candidates:
+        walks = []
+        for batch in chunks(progress(queries, "Building tuples"), prompter.batch_size):
+            walks += prompter.walk(batch, FLAT)
+        texts = [Proposed(walk, label) for walk, label in zip(walks, labels, strict=True)]
     else:
-        batch_size = model.batch_size if model.on_server else model.settings.concurrency
-        explored, answers = explore(queries, truths, model.asker, model.method.width, model.method.depth, batch_size)
-    explored = [text for text in explored if text.tuples()]
-    require(len(explored) > 1, "The LLM failed on nearly every question, so there are no tuples to train on.")
-    held = max(1, round(VALIDATION_SHARE * len(explored)))
-    return ScoreTuples(explored[held:], explored[:held], answers)
+        method = prompter.method
+        batch_size = prompter.batch_size if prompter.on_server else prompter.settings.concurrency
+        texts, answers = explore(queries, labels, prompter.asker, method.width, method.depth, batch_size)
+
+    texts = [text for text in texts if text.tuples()]
+    require(len(texts) > 1, "The LLM failed on nearly every question, so there are no tuples to train on.")
+    validation_count = max(1, round(VALIDATION_SHARE * len(texts)))
+    return ScoreTuples(texts[validation_count:], texts[:validation_count], answers)
 
 
-def tuple_texts(model: InContextModel, max_texts: int | None, *, dry: bool = False) -> tuple[list[Query], list[Label]]:
-    """A fifth of the pool's distinct texts, each with demonstrations from the other four fifths."""
-    held, rest = model.pool.held_out(model.demonstrations.seed)
-    texts = model.pool.take(held[:max_texts])
-    labels = [row.label for row in texts.examples if row.label is not None]
-    return model.queries(texts, model.method, pool=model.pool.take(rest), dry=dry), labels
+def tuple_queries(prompter: Prompter, max_texts: int | None, *, dry: bool = False) -> tuple[list[Query], list[Label]]:
+    """Return a fifth of the pool's distinct texts, with demonstrations from the other four fifths, and their labels."""
+    pool = prompter.pool
+    held_out, rest = pool.held_out(prompter.demonstrations.seed)
+    rows = pool.take(held_out[:max_texts])
+    queries = prompter.queries(rows, prompter.method, pool=pool.take(rest), dry=dry)
+    return queries, [row.label for row in rows.examples]

@@ -23,7 +23,7 @@ BAD_REPLY = "bad_reply"  # the status of a question to which no reply held an al
 _MAX_RETRIES = 2  # after bad replies; `with_reminder` has a wording for each
 _MAX_TRIES_WHEN_TOO_LONG = 8  # after this many calls, a prompt that the server finds too long is given up
 _SHRINK_FACTOR = 0.6  # the share of such a prompt's context that the next try keeps
-_FLAT_QUESTION_KEY = ""  # in `Asker.label_biases`
+FLAT_QUESTION_KEY = ""  # in `Asker.label_biases`
 _PROBABILITY_FLOOR = 1e-12  # keeps a part's total probability from being zero
 
 
@@ -172,7 +172,7 @@ class Asker:
 
     def label_bias(self, parts: Partition) -> np.ndarray:
         """Return each option's bias, shape (options,). An option that was not calibrated gets the others' mean."""
-        default_biases = self.label_biases[_FLAT_QUESTION_KEY] if len(parts) == 1 else {}
+        default_biases = self.label_biases[FLAT_QUESTION_KEY] if len(parts) == 1 else {}
         biases = self.label_biases.get(question_key(parts), default_biases)
         mean_bias = float(np.mean(list(biases.values()))) if biases else 0.0
         return np.array([biases.get(name, mean_bias) for name in self.names(parts)])

@@ -70,8 +70,6 @@ class _StandInLLM(CachedLLM):
 
 def estimate_walks(queries: Sequence[Query], method: Method, asker: Asker) -> Cost:
     """Estimate the cost of answering one row, from a sample of queries."""
-    if method.policy == "none":
-        return Cost()
     if asker.writes_candidates:
         most_draws = MAX_DRAWS_PER_CANDIDATE * method.candidates if method.candidates > 1 else 1
         return _cost_per_row(queries, [FLAT], asker, most_calls=most_draws)

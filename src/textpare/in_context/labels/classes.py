@@ -61,8 +61,6 @@ class Classes(LabelSpace):
         members = tuple(member for member in self.members if member in labels)
         return Classes(members, self.grouping)
 
-    only = shortlisted
-
     def default_instruction(self, subject: str) -> str:
         return f"Give the label of the {subject}."
 

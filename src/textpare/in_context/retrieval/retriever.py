@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Protocol
 
 import numpy as np
 
 from textpare.data.example import Example
 from textpare.errors import require
+from textpare.linear.vectors import CosineIndex
 
 _HELD_OUT_SHARE = 0.2  # as in the paper's Eq. 2
 _MIN_HELD_OUT_TEXTS = 2  # the score predictor needs one to train on and one to validate on
@@ -64,8 +66,15 @@ class Rows:
 
     def nearest(self, queries: "Rows", count: int) -> list[list[int]]:
         """Return, for each query, the indices of the `count` nearest rows by cosine, nearest first."""
-        pairs = zip(queries.examples, queries.vectors, strict=True)
-        return [self.ranked(self.vectors @ vector, query, count) for query, vector in pairs]
+        cosines = chain.from_iterable(self._index.similarities(queries.vectors))
+        return [
+            self.ranked(row_cosines.astype(np.float32), query, count)
+            for query, row_cosines in zip(queries.examples, cosines, strict=True)
+        ]
+
+    @cached_property
+    def _index(self) -> CosineIndex:
+        return CosineIndex(self.vectors)
 
     def held_out(self, seed: int) -> tuple[list[int], list[int]]:
         """Hold out a random fifth of the distinct texts.

@@ -1,0 +1,61 @@
+"""A linear model on a frozen encoder's embeddings, as a stage of `icl`'s cascade."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from textpare.cascade.scorer import LoadContext, Scorer, ScorerOutput, StageResult
+from textpare.data.batch import Batch
+from textpare.data.example import Example
+from textpare.in_context.prompter_files import open_embedder
+from textpare.linear.features import linear_scores, surface_similarities
+from textpare.networks.embedder import Embedder
+from textpare.tasks.task import Task
+
+EMBEDDING = "embedding"  # the name of its scores and of its vectors, as the metric keys and stored models spell it
+_WEIGHTS_FILE = "embedding.safetensors"
+_SIMILARITY_SCALE = 10  # so that the ridge penalty hardly touches these few features
+
+
+@dataclass(frozen=True)
+class EmbeddingScorer(Scorer):
+    """`weights` has shape (features + 1, width), with the bias as its last row."""
+
+    kind = "embedding"
+
+    embedder: Embedder
+    weights: np.ndarray
+    task: Task
+
+    def score(self, batch: Batch, earlier: StageResult | None) -> ScorerOutput:
+        vectors = self.embedder.embed(batch)
+        scores = linear_scores(embedding_features(batch, vectors, self.task), self.weights)
+        return ScorerOutput({EMBEDDING: scores}, vectors={EMBEDDING: vectors})
+
+    def warm_up(self, sample: Batch) -> None:
+        _ = self.embedder.model
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        """The embedder is named in the prompter's files, which every model with this scorer has."""
+        save_file({"weights": np.ascontiguousarray(self.weights)}, folder / _WEIGHTS_FILE)
+        return {}
+
+    @classmethod
+    def load(cls, context: LoadContext, settings: Mapping[str, Any], task: Task, earlier: Sequence[Scorer]) -> Scorer:
+        weights = load_file(context.folder / _WEIGHTS_FILE)["weights"]
+        return cls(open_embedder(context), weights.reshape(len(weights), task.width), task)
+
+
+def embedding_features(rows: Sequence[Example], vectors: np.ndarray, task: Task) -> np.ndarray:
+    """Return the rows' vectors or, for a pair's score, where its two vectors differ and how alike its texts are."""
+    if rows[0].text_pair is None or not task.reads_pairs_apart:
+        return vectors
+    first, second = np.hsplit(vectors * np.sqrt(2), 2)  # each is a unit vector again
+    cosines = (first * second).sum(axis=1)
+    surface = [surface_similarities(row.text, row.text_pair or "") for row in rows]
+    similarities = np.column_stack([cosines, cosines**2, surface])
+    return np.hstack([np.abs(first - second), first * second, (first + second) / 2, _SIMILARITY_SCALE * similarities])
