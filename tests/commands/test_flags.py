@@ -13,7 +13,7 @@ def test_an_output_replaces_nothing_that_was_read(fit, cli):
     Path("mail").mkdir()
     Path("mail/logo.png").write_bytes(b"an image")
     source = tiny.write_csv("mail/rows.csv", [{"complaint": "soup"}]).read_bytes()
-    for output in ("mail/rows.csv", "run/splits/test.parquet", "run/model/classifier.json"):
+    for output in ("mail/rows.csv", "run/splits/test.parquet", "run/model/cascade.json"):
         flags = ["--input=mail", "--text_column=complaint", "--output", output, "--overwrite"]
         assert "also the input" in cli("predict", "--run=run", *flags, ok=False).error
     assert (

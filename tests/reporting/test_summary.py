@@ -1,5 +1,6 @@
 """A fit's closing summary."""
 
+import pyarrow.parquet as pq
 import pytest
 
 from tests import tiny
@@ -28,7 +29,7 @@ def test_the_summary_of_a_fit(fit):
 
 def test_cross_validated_training_rows_are_not_called_validation_rows(fit):
     result = fit("--data.train", tiny.write_csv("few.csv", tiny.topic_rows(30)))
-    assert "0 validation" in result.err
+    assert not pq.read_table("run/splits/validation.parquet").num_rows
     assert "On 30 cross-validated training rows" in result.out and "30 validation rows" not in result.out
     assert "On 9 validation rows" in fit("--data.test_share=0", "--run=more").out
 

@@ -1,29 +1,12 @@
 """Whether a recipe beats the default by more than noise."""
 
 import math
-from pathlib import Path
 
 import pytest
 
-from tests.tiny import write_jsonl
-from textpare.data.example import Example
-from textpare.runs.run_folder import RunFolder
+from tests.studies.held_out import ROWS, run_with
 from textpare.studies.verdict import Verdict
 from textpare.tasks.regression import Regression
-
-ROWS = [Example(f"row {index}", 0.0) for index in range(200)]
-
-
-def run_with(name, wrong_rows, rows=ROWS):
-    """Return a run whose held-out answers are off by 1 on `wrong_rows`, and else exact."""
-    run = RunFolder(Path(name))
-    run.held_out.parent.mkdir(parents=True)
-    records = [
-        {"text": row.text, "text_pair": None, "label": row.label, "prediction": float(row in wrong_rows)}
-        for row in rows
-    ]
-    write_jsonl(run.held_out, records)
-    return run
 
 
 def test_a_gain_on_one_group_of_rows_is_one_piece_of_evidence():
