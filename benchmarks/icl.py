@@ -16,6 +16,7 @@ SIMILARITY = (
     'is "means the same thing".'
 )
 NEWS = "Give the section of the news site that this article is from."
+LLM = "google/flan-t5-base"
 
 
 def sets(flags: Namespace) -> None:
@@ -75,6 +76,29 @@ def cascade(flags: Namespace) -> None:
             )
 
 
+def third_stage(flags: Namespace) -> None:
+    """The classifier on 100 AG News rows, with an LLM and without. Each seed draws other training rows."""
+    source = flags.data / "agnews"
+    table = pq.read_table(source / "train.parquet")
+    table_header("Draw", "Without `--data.llm`", "Two stages", "Three stages", "Three minus two", "Asked")
+    for seed in range(3):
+        train = flags.runs / f"rows-third-{seed}.parquet"
+        train.parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(table.take(np.random.default_rng(seed).permutation(len(table))[:100]), train)
+        data = {"train": train, "test": source / "test.parquet", "max_test_rows": 500}
+        plain = Run.fit(flags.runs / f"third-plain-{seed}", "classifier", **data)
+        run = Run.fit(flags.runs / f"third-llm-{seed}", "classifier", **data, llm=LLM, instruction=NEWS)
+        ships_llm = "baseline/no_llm/accuracy" in run.metrics
+        table_row(
+            seed,
+            f"{plain.metrics['test/accuracy']:.3f}",
+            f"{run.metrics['baseline/no_llm/accuracy' if ships_llm else 'test/accuracy']:.3f}",
+            run.figure("test/accuracy"),
+            run.figure("difference/no_llm/accuracy", "+") if ships_llm else "0",
+            f"{run.metrics['cascade/llm_share']:.0%}",
+        )
+
+
 def minimized(flags: Namespace) -> None:
     """Flat 5-shot prompts on BBC articles, minimized and cut to the same length. The whole prompts are only counted."""
     data: dict[str, Any] = {
@@ -126,6 +150,6 @@ def distil(flags: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    STUDIES = {"sets": sets, "cascade": cascade, "minimized": minimized, "distil": distil}
+    STUDIES = {"sets": sets, "cascade": cascade, "third_stage": third_stage, "minimized": minimized, "distil": distil}
     FLAGS = parse_flags(__doc__, STUDIES)
     STUDIES[FLAGS.study](FLAGS)

@@ -86,7 +86,7 @@ class CascadeModel(Predictor):
             if len(sent.rows):
                 sent_count = round(count * len(sent.rows) / len(batch))
                 return self.cascade.stages[index + 1].scorer.plan(batch.take(sent.rows), sent, sent_count)
-        return f"None of the first {len(batch):,} rows would go to the LLM."
+        return f"Predictions: about 0 LLM calls. None of the first {len(batch):,} rows would go to the LLM."
 
     def warm_up(self) -> None:
         sample = Batch.of([Example("A text.", None, "Another." if self.columns.pair else None)])
