@@ -41,7 +41,7 @@ def test_an_int8_answer_does_not_depend_on_the_other_rows(cli, trained):
 
 
 def test_a_trace_that_is_wrong_gives_way_to_the_other_exporter_and_then_to_an_error(cli, trained, monkeypatch):
-    write = exporting._write
+    write = exporting._write_graph
     wrong = {False}
 
     def spoiled(network, example, file, dynamo):
@@ -49,7 +49,7 @@ def test_a_trace_that_is_wrong_gives_way_to_the_other_exporter_and_then_to_an_er
         write(network, example, file, dynamo and len(wrong) == 1)
         network.head.bias.data -= float(dynamo in wrong)
 
-    monkeypatch.setattr(exporting, "_write", spoiled)
+    monkeypatch.setattr(exporting, "_write_graph", spoiled)
     cli("export", "--run", trained, "--output=second")
     assert_same(trained, "second")
     wrong.add(True)
@@ -73,7 +73,7 @@ def test_pairs_share_the_budget_and_export(kind, fit, cli):
     assert [answer.confidence for answer in exported] == pytest.approx(
         [answer.confidence for answer in answers], abs=1e-4
     )
-    budget = textpare.load("run").second.minimizer.budget
+    budget = textpare.load("run").network.minimizer.budget
     assert all(
         22 <= len(ids) <= 24 for ids in budget.encode([tuple(answer.text.split(" | ")) for answer in answers[:2]])
     )

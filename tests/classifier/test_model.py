@@ -91,7 +91,7 @@ def test_a_row_of_no_class_is_flagged_and_few_others_are(preset, fit, cli):
 def test_few_labels_all_train_and_names_and_descriptions_count(preset, fit):
     tiny.write_csv("few.csv", tiny.topic_rows(15, ["food", "sport", "hotel_beach"], filler=2))
     result = fit("--config", preset, "--data.train=few.csv", "--data.descriptions={food: ticket flight}")
-    assert "15 train, 0 validation, 0 test" in result.err and "cross-validated" in result.out
+    assert "15 train (cross-validated), 0 test" in result.err and "cross-validated" in result.out
     assert read_json("run/metrics.json")["val/rows"] == 15
     assert [
         answer.baselines["linear"] for answer in textpare.load("run").predict(["beach hotel", "flight ticket"])
@@ -99,4 +99,5 @@ def test_few_labels_all_train_and_names_and_descriptions_count(preset, fit):
         "hotel_beach",
         "food",
     ]
-    assert " 0 validation" not in fit("--data.train=few.csv", "--data.few_labels=false", "--dry_run", "--run=other").err
+    usual = fit("--data.train=few.csv", "--data.few_labels=false", "--dry_run", "--run=other").err
+    assert " validation, " in usual and " 0 validation" not in usual

@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from lightning import Callback
@@ -9,6 +10,7 @@ from lightning import Callback
 import textpare
 from tests import tiny
 from tests.tiny import read_json
+from textpare.lightning_modules import classifier as classifier_module
 from textpare.lightning_modules.classifier import TextClassifier
 
 TEXTS = ["bread and soup", "the coach of the team was very good with a new goal", "robot"]
@@ -35,7 +37,7 @@ def test_each_architecture_fits_saves_and_reloads(kind, lora, fit, tmp_path, mon
     finish = TextClassifier.finish
 
     def noting(module, data):
-        before["ids"] = data.prepared.minimizer.budget.encode(TEXTS)
+        before["ids"] = data.inputs.for_network.minimizer.budget.encode(TEXTS)
         before["logits"] = module.network.logits(before["ids"])
         before["alone"] = module.network.logits(before["ids"][:1])
         before["unused"] = module.unused
@@ -51,7 +53,7 @@ def test_each_architecture_fits_saves_and_reloads(kind, lora, fit, tmp_path, mon
     flags = ["--model.lora_rank=2", "--model.learning_rate=0.01"] if lora else ["--config=paper/minimization"]
     fit(f"--model.backbone={tiny.encoder(tmp_path / kind, kind)}", "--data.recipe=head", "--data.blend=false", *flags)
     shutil.rmtree(tmp_path / kind)
-    assert textpare.load("run").second.network.logits(before["ids"]) == pytest.approx(before["logits"], abs=1e-5)
+    assert textpare.load("run").network.backend.logits(before["ids"]) == pytest.approx(before["logits"], abs=1e-5)
     assert before["alone"][0] == pytest.approx(before["logits"][0], abs=1e-5)  # padding changes nothing
     assert before["unused"] == []  # which DDP would refuse
 
@@ -109,8 +111,34 @@ def test_the_network_learns_and_the_lowest_validation_loss_is_kept(fit, spy):
     )
     best_loss, best_head = min(Spy.losses, key=lambda seen: seen[0])
     assert best_loss < Spy.losses[-1][0]
-    assert torch.equal(textpare.load("run").second.network.built().head.weight, best_head)
+    assert torch.equal(textpare.load("run").network.backend.built().head.weight, best_head)
     assert read_json("run/metrics.json")["baseline/network/accuracy"] > 0.7
+
+
+@pytest.mark.parametrize("best_epoch", [0, 2])
+def test_the_kept_vectors_are_worked_out_again_only_if_an_earlier_epoch_ships(best_epoch, fit, monkeypatch):
+    handed_over = {}
+    fit_classifier = classifier_module.fit_classifier
+
+    def noting(inputs, network, *rest):
+        handed_over["kept"] = network.training_vectors
+        handed_over["token_ids"] = [inputs.for_network.train.token_ids[row] for row in network.training_vectors.rows]
+        return fit_classifier(inputs, network, *rest)
+
+    def log_scripted_loss(module):
+        module.log("val/loss", float(abs(module.current_epoch - best_epoch)))
+
+    monkeypatch.setattr(classifier_module, "fit_classifier", noting)
+    monkeypatch.setattr(TextClassifier, "on_validation_epoch_end", log_scripted_loss)
+    fit("--trainer.max_epochs=3", "--model.freeze=null", "--model.learning_rate=0.02", "--data.validation_share=0.2")
+
+    model = textpare.load("run")
+    _, shipped_vectors = model.network.backend.outputs(handed_over["token_ids"])
+    are_exact = np.allclose(handed_over["kept"].vectors, shipped_vectors, atol=1e-4)
+    assert are_exact == (best_epoch == 0)  # the last epoch's are those of its steps, which cost no further pass
+    if are_exact:
+        unit_vectors = shipped_vectors / np.linalg.norm(shipped_vectors, axis=1, keepdims=True)
+        assert model.detector.known["network"] == pytest.approx(unit_vectors, abs=1e-3)
 
 
 def test_the_paper_preset_has_the_papers_settings(cli, backbone, topics, spy):
@@ -156,4 +184,4 @@ def test_bf16_mixed_runs_everywhere_with_clipping_and_class_weights(fit, spy):
     )
     assert Spy.steps[0]["dtype"] == torch.bfloat16
     assert Spy.steps[0]["class_weights"].tolist() == pytest.approx([2, 2 / 3], rel=0.15)
-    assert textpare.load("run").second.network.built().head.weight.dtype == torch.float32
+    assert textpare.load("run").network.backend.built().head.weight.dtype == torch.float32

@@ -28,7 +28,7 @@ def test_a_cpu_that_computes_in_bf16_uses_it(trained, backbone, llms, monkeypatc
         texts = ["soup and bread", "a late goal"]
         LocalLLM(str(llms["llama"])).answer([Request("soup", "Which?", ("food", "tech"))], replies.__setitem__)
         vectors = Embedder(str(backbone)).embed(list(map(Example, texts)), cached=True)
-        logits = textpare.load(trained).second.network.outputs([[2, 9, 11, 3]])[0]
+        logits = textpare.load(trained).network.backend.outputs([[2, 9, 11, 3]])[0]
         return np.array(replies[0].logprobs), vectors, logits
 
     exact = outputs()

@@ -95,7 +95,7 @@ def test_what_is_no_whole_model_is_one_message(hub, exported):
     for name in ("code", "cut"):
         shutil.copytree(exported, hub.root / name)
     relisted(hub.root / "code", "config.cfg", "[nlp]")
-    (hub.root / "cut/classifier.json").write_text("{")
+    (hub.root / "cut/cascade.json").write_text("{")
     (hub.root / "other").mkdir()
     (hub.root / "other/config.json").write_text("{}")
     for address, cause in {

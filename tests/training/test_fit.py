@@ -3,14 +3,18 @@
 import errno
 import os
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
+from lightning.pytorch.trainer import trainer as trainer_module
 from sklearn.metrics import accuracy_score, f1_score
 
+import textpare
 from tests import tiny
-from tests.tiny import TAG_ROWS, read_json, read_jsonl, write_jsonl
+from tests.tiny import TAG_ROWS, read_csv, read_json, read_jsonl, write_jsonl
 from textpare.linear.ensemble import LinearEnsemble
+from textpare.text.splitting import SplitTexts
 from textpare.training import evaluation
 
 
@@ -88,3 +92,48 @@ def test_a_shape_that_cannot_be_served_names_what_can(fit, fit_icl, cli):
         "--config classifier"
         in cli("predict", "--run=run", "--input=topics.csv", "--output=o.csv", "--out_of_scope", ok=False).error
     )
+
+
+def test_fast_builds_no_trainer_and_still_logs_its_test(fit, cli, monkeypatch):
+    def refuse(*_, **__):
+        raise AssertionError("A Trainer was built.")
+
+    monkeypatch.setattr(trainer_module, "_AcceleratorConnector", refuse)  # which every Trainer begins by building
+    fit("--config=fast")
+    cli("test", "--run=run")
+    cli("validate", "--run=run")
+    for folder in ("run", "run/evals/test-1", "run/evals/validation-1"):
+        assert "test" in read_json(f"{folder}/resources.json")["phases"]
+        logged = {name for row in read_csv(f"{folder}/logs/version_0/metrics.csv") for name in row if row[name]}
+        assert {"memory/rss_mb", "time/elapsed_s", "time/test_s"} <= logged
+
+
+@pytest.mark.parametrize("flags", [["--config=fast"], [], ["--data.few_labels=true", "--data.test_share=0.2"]])
+def test_a_fit_splits_each_text_into_words_once(flags, fit, monkeypatch):
+    rows = tiny.topic_rows(200, filler=80)  # longer than the budget
+    for row in rows[::5]:  # so that there are errors to explain
+        row["label"] = "food"
+    times_split = Counter()
+    split = SplitTexts.of
+
+    def counting(texts):
+        if not isinstance(texts, SplitTexts):  # which `of` returns as they are
+            times_split.update(texts)
+        return split(texts)
+
+    monkeypatch.setattr(SplitTexts, "of", counting)
+    fit(*flags, "--data.train", tiny.write_csv("rows.csv", rows))
+    # The search for near-copies, as the rows are read, splits other strings: the texts without their final stops.
+    assert {times_split[row["text"]] for row in rows} == {1}
+    assert any(row["explanation"] for row in read_jsonl("run/predictions.jsonl"))
+
+
+def test_the_share_of_rows_that_reach_the_network_is_among_the_metrics(trained):
+    metrics = read_json(trained / "metrics.json")
+    model = textpare.load(trained)
+    for key, file in (("", "predictions.jsonl"), ("val/", "splits/held_out.jsonl")):
+        margins = [row["margin"] for row in read_jsonl(trained / file)]
+        threshold = model.cascade.stages[0].threshold.value
+        sent_share = sum(margin < threshold for margin in margins) / len(margins)
+        assert metrics[f"{key}cascade/network_share"] == pytest.approx(sent_share)
+    assert "val/from_training_rows" not in metrics

@@ -148,11 +148,11 @@ def test_a_forward_of_ones_own_is_what_is_shipped(quick, cli):
     model = textpare.fit(ROWS, run="run", overrides=quick | settings | {"data.blend": False})
     assert model.metrics["test/macro_f1"] > 0.8
     assert not torch.equal(OwnHead.last.mixer.weight, OwnHead.last.started)
-    (ids,) = model.second.minimizer.budget.encode(["bread and soup"])
+    (ids,) = model.network.minimizer.budget.encode(["bread and soup"])
     trained = OwnHead.last(torch.tensor([ids]), torch.ones(1, len(ids))).detach().numpy()
     cli("export", "--run=run", "--output=made")
     for folder in ("run", "made"):
-        assert textpare.load(folder).second.network.logits([ids]) == pytest.approx(trained, abs=1e-4)
+        assert textpare.load(folder).network.backend.logits([ids]) == pytest.approx(trained, abs=1e-4)
 
 
 class Untraceable(TextClassifier):

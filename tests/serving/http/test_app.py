@@ -19,6 +19,7 @@ from tests import tiny
 from tests.scripted import Failure, truthful
 from tests.served import in_thread, until
 from tests.tiny import pair_rows, read_jsonl, write_jsonl
+from textpare.classifier.model import MinimizedClassifier
 from textpare.serving.http import app, batcher
 
 TEXTS = ["soup", "", None, "The coach. Then a goal!", "a new chip " * 90, "足球 \x00 [SEP]", "half \ud83d bread"]
@@ -164,19 +165,19 @@ class Gated:
     """Holds a model's batches back until it is opened, and keeps their sizes."""
 
     def __init__(self, run):
-        self.model = textpare.load(run)
         self.open = threading.Event()
         self.batches = []
-        answer = self.model.answer
+        gate = self
 
-        def held(rows, options):
-            self.batches.append(len(rows))
-            assert self.open.wait(60)
-            if any("poison" in row.text for row in rows):
-                raise ValueError(rows[0].text)
-            return answer(rows, options)
+        class HeldBack(MinimizedClassifier):
+            def answer(self, rows, options):
+                gate.batches.append(len(rows))
+                assert gate.open.wait(60)
+                if any("poison" in row.text for row in rows):
+                    raise ValueError(rows[0].text)
+                return super().answer(rows, options)
 
-        self.model.answer = held
+        self.model = HeldBack(**vars(textpare.load(run)))
 
 
 def test_no_work_is_done_for_a_client_that_has_left(exported, monkeypatch):
