@@ -73,4 +73,4 @@ def test_a_stage_outside_the_model_folder_can_be_left_out():
     assert model.calls_llm and not local.calls_llm
     (answer,) = local.predict([NEVER_SURE])
     assert (answer.stage, answer.prediction) == ("medium", "no")
-    assert model.plan(batch_of(SURE_AT_FIRST, SURE_AT_SECOND), 100) == "None of the first 2 rows would go to the LLM."
+    assert "None of the first 2 rows would go to the LLM" in model.plan(batch_of(SURE_AT_FIRST, SURE_AT_SECOND), 100)

@@ -7,7 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.tiny import read_csv, read_json
+import textpare
+from tests import tiny
+from tests.scripted import truthful
+from tests.tiny import read_csv, read_json, read_jsonl
 
 
 @pytest.mark.parametrize("recipe", ["evidence", "first+rake:3+tfidf:3"])
@@ -50,3 +53,29 @@ def test_export_replaces_nothing_but_an_export(cli, trained, fit_icl):
     shutil.copytree("made", "run/guest")
     assert "--input" in cli("test", "--run=run/guest", ok=False).error
     assert "only a classifier" in cli("export", "--run=run", "--output=never", ok=False).error
+
+
+def test_an_export_leaves_out_the_llm_and_what_was_measured_with_it(fit, cli, server, backbone):
+    """A third of the texts say their topic only in a way that the LLM alone knows."""
+    hidden = {f"{' '.join(tiny.FILLER[:6])} {index}": row["label"] for index, row in enumerate(tiny.topic_rows(150))}
+    rows = tiny.topic_rows(300) + [{"text": text, "label": label} for text, label in hidden.items()]
+    server.script = lambda asked: asked.answer_for(hidden[asked.text]) if asked.text in hidden else truthful(asked)
+    llm = ["--data.llm=scripted", f"--data.base_url={server.url}", f"--data.embedder={backbone}"]
+    summary = fit("--data.train", tiny.write_csv("rows.csv", rows), "--data.test_share=0.2", *llm).out
+    metrics = read_json("run/metrics.json")
+    assert "The LLM helps" in summary and read_json("run/model/manifest.json")["thresholds"]["95"]
+    assert "pool.parquet" in Path("run/model/README.md").read_text()
+
+    server.asked = []
+    printed = cli("export", "--run=run", "--output=made").out
+    assert printed.count("The LLM stage is left out") == 1
+    assert read_json("made/manifest.json")["thresholds"] == {}
+    assert not list(Path("made").rglob("pool.parquet"))
+    card = Path("made/README.md").read_text()
+    assert f"| this model | {metrics['baseline/no_llm/macro_f1']:.3f} [" in card
+    assert "That stage was left out" in card and "pool.parquet" not in card
+
+    test_rows = read_jsonl("run/predictions.jsonl")
+    answers = textpare.load("made").predict([row["text"] for row in test_rows])
+    assert [answer.prediction for answer in answers] == [row["baselines"]["no_llm"] for row in test_rows]
+    assert not server.asked

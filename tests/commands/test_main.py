@@ -25,7 +25,7 @@ TEXTPARE = [sys.executable, tiny.CLI]
         (["fit", "--config=clasifier"], "Did you mean 'classifier'"),
         (["fit", "--data.recipe=rak:5"], "Did you mean 'rake'"),
         (["fit", "--data.recipie=head"], "Did you mean '--data.recipe'"),
-        (["fit", "--data.llm=x"], "--config icl"),
+        (["fit", "--data.policy=flat"], "--config icl"),
         (["fit", "--data.batch_size=many"], "batch_size"),
         (["fit", "--config=icl", "--data.shots=-1"], "0 or more"),
         (["fit", "--config=icl", "--data.retriever=kaet"], "Did you mean 'kate'"),

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from tests import tiny
+from textpare.reporting.comparison import Comparison
 from textpare.reporting.runs import Run
 
 STEP = {"answer": "food", "replies": ["food"], "prompt_tokens": 40, "completion_tokens": 5}
@@ -43,6 +44,12 @@ def test_it_keeps_a_classifiers_figures_and_adds_calls_and_tokens(cli, trained, 
     assert run.figures["tokens_per_row"] == pytest.approx(3 * 45 / 9)
     assert "calls_per_row" not in plain.figures
     assert "tokens a row" in cli("report", with_llm, "--output=report.html").out
+
+
+def test_the_llms_flags_tell_apart_only_runs_that_have_one(trained, with_llm):
+    plain = Run.read(trained)
+    assert "data.shots" not in plain.settings and "data.shots" in Run.read(with_llm).settings
+    assert Comparison([plain, Run.read(with_llm)]).varying_flags == ["data.llm"]
 
 
 @pytest.mark.parametrize("preset", ["sicl_free", "icl"])

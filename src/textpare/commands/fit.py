@@ -16,7 +16,7 @@ Every other flag is a LightningCLI override. The usual ones:
   --data.recipe R         such as evidence, first+rake:10 or head
   --model.backbone ID     any Hugging Face encoder
   --data.llm ID           an LLM for the rows that the rest are unsure of; --data.base_url URL names its server
-  --data.shots K          demonstrations in a prompt, with --config icl
+  --data.shots K          demonstrations in a prompt
   --trainer.max_epochs N
   --seed_everything N
   --print_config          show every setting and stop

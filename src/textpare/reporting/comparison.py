@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from textpare.notices import warn
 from textpare.reporting.intervals import format_bounds
-from textpare.reporting.runs import TITLES, Run, rows_title
+from textpare.reporting.runs import LLM_FLAGS, TITLES, Run, rows_title
 from textpare.reporting.tables import Table
 from textpare.tasks.kinds import metric_sign
 
@@ -329,6 +329,8 @@ def _varying_flags(runs: Sequence[Run]) -> list[str]:
 
 
 def _varies(flag: str, runs: Sequence[Run]) -> bool:
+    if flag in LLM_FLAGS:
+        runs = [run for run in runs if run.has_llm]
     return len({run.settings.get(flag) for run in runs}) > 1
 
 

@@ -32,6 +32,8 @@ TITLES = {
 _SPLIT_SEED = "data.split_seed"
 # A config may hold these defaults as null or as their value, and both must compare as the same setting.
 _DEFAULTS_OF_NULL = {"data.test_share": 0.1, "data.validation_share": 0.1}
+# Flags that say how to use an LLM. A classifier's config has their defaults even where it has no LLM.
+LLM_FLAGS = {"data.shots", "data.selection_calls", "data.answering", "data.chat_template", "data.concurrency"}
 
 
 def scored_split(metrics: Mapping[str, float]) -> str:
@@ -140,10 +142,12 @@ def _values_by_flag(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def _comparable_settings(values: Mapping[str, Any]) -> dict[str, str]:
     """Return as text the values that are set and can change a run's result, leaving out the split's seed."""
+    has_llm = values.get("data.llm") is not None or "data.policy" in values
+    ignored = {*INCIDENTAL, _SPLIT_SEED} if has_llm else {*INCIDENTAL, _SPLIT_SEED, *LLM_FLAGS}
     settings = {}
     for flag, stated in values.items():
         value = _DEFAULTS_OF_NULL.get(flag) if stated is None else stated
-        if value is None or flag in INCIDENTAL or flag == _SPLIT_SEED:
+        if value is None or flag in ignored:
             continue
         settings[flag] = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
     return settings

@@ -30,6 +30,7 @@ _BASELINE_TITLES = {
     "oracle": "per-row oracle",
 }
 _STAGE_TITLES = {"network": "network", "llm": "LLM"}
+_PHASE_TITLES = {"teacher": "linear model"}  # where a phase's name in resources.json would not be understood
 
 _SHOWN_TAGS = 30
 _SHOWN_LABEL_CHANGES = 12
@@ -86,13 +87,13 @@ def score_lines(metrics: Metrics) -> list[str]:
 
 def resource_lines(tracker: ResourceTracker) -> list[str]:
     report = tracker.report()
-    phases = ", ".join(f"{name} {phase['seconds']:.1f}" for name, phase in report["phases"].items())
+    phases = [f"{_PHASE_TITLES.get(name, name)} {phase['seconds']:.1f}" for name, phase in report["phases"].items()]
     memory = f"Peak memory: {report['peak_rss_mb']:,.0f} MiB"
     if "peak_gpu_reserved_mb" in report:
         allocated = report["peak_gpu_allocated_mb"]
         reserved = report["peak_gpu_reserved_mb"]
         memory += f"; GPU {allocated:,.0f} MiB allocated, {reserved:,.0f} reserved"
-    lines = [f"Time: {report['seconds']:.1f} s ({phases})", memory]
+    lines = [f"Time: {report['seconds']:.1f} s ({', '.join(phases)})", memory]
     if tracker.llm:
         counts = [f"{count:,} {name.replace('_', ' ')}" for name, count in tracker.llm.items()]
         lines.append(f"LLM: {', '.join(counts)}")
@@ -143,7 +144,7 @@ def _costly_stage_verdict(metrics: Metrics, metric: str) -> list[str]:
     baselines = _baselines(metrics, metric)
     asks_llm = bool(metrics.get("cascade/llm_share"))
     if "no_llm" in baselines and (asks_llm or "flat" in baselines):
-        return [_verdict(metrics, metric, "LLM", "no_llm", "the same model without it")]
+        return [_verdict(metrics, metric, "LLM", "no_llm", "the cheaper stages")]
     if "no_llm" in baselines and not is_of_classifier(metrics):
         return ["The LLM was not tried."]
     if "network" in baselines:
