@@ -1,5 +1,5 @@
 # textpare fit --config classifier --data.train tickets.csv
-# The best classifier: a network on 64 tokens of evidence, blended with a linear teacher.
+# A linear model answers the easy rows. The rest go on to a network that reads 64 tokens of each text.
 model:
   class_path: TextClassifier
 data:

@@ -1,5 +1,5 @@
 # textpare fit --config fast --data.train tickets.csv
-# The classifier's first stage alone: it fits in seconds, and predicts without torch.
+# The classifier's linear model alone: it fits in seconds, and predicts without torch.
 model:
   class_path: TextClassifier
 data:
