@@ -100,7 +100,7 @@ def locations(folder, kind):
 def answers(folder, kind):
     model = textpare.load(folder / kind, **locations(folder, kind))
     rows = [(text, TEXTS[2]) for text in TEXTS] if model.columns.pair else TEXTS
-    flat = " ".join if model.task.several_a_row else lambda answer: answer
+    flat = " ".join if model.task.is_multi_label else lambda answer: answer
     return [[flat(row.prediction), row.confidence, row.status, row.text] for row in model.predict(rows)]
 
 
