@@ -13,7 +13,6 @@ import tempfile
 import tomllib
 from importlib import import_module
 from pathlib import Path
-from unittest.mock import patch
 
 import textpare
 from tests import tiny
@@ -24,6 +23,8 @@ from textpare.runs.model_folder import FORMAT_VERSION
 FIXTURES = Path(__file__).parent / "fixtures"
 SNAPSHOT = FIXTURES / "public.txt"
 TEXTS = ["The coach and the team. Then a goal!", "soup with bread and butter " * 30, "a new chip", ""]
+# A tiny LLM knows nothing, and only `ask_below` makes a fit keep it.
+WITH_AN_LLM = ["--data.shots=1", "--data.selection_calls=60", "--data.ask_below=0.99"]
 KINDS = {
     "classifier": [
         *("--data.recipe=first+tfidf:3+evidence", "--data.max_tokens=24", "--trainer.max_epochs=1"),
@@ -43,7 +44,12 @@ KINDS = {
         "--data.grouping=confused",
         "--data.calibrate=true",
     ],
-    "icl": ["--config=icl", "--data.recipe=evidence", "--data.shots=1", "--data.selection_calls=60"],
+    "icl": ["--config=icl", "--data.recipe=evidence", *WITH_AN_LLM],
+    "icl_scores": [
+        *("--config=icl", "--data.pair_column=other", "--data.label_column=stars", "--data.task=regression"),
+        *("--data.shots=1", "--data.selection_calls=60"),
+    ],
+    "three_stages": ["--data.max_tokens=24", "--data.test_share=0.1", "--trainer.max_epochs=1", *WITH_AN_LLM],
     "driven": ["--config=sicl_driven", "--data.shots=1", "--data.max_texts=4", "--trainer.max_epochs=1"],
     "delta_knn": ["--config=sicl_free", "--data.shots=1", "--data.retriever={name: dknn, candidates: 3, rows: 4}"],
     "ttf": ["--config=sicl_free", "--data.shots=1", "--data.retriever=ttf", "--data.one_prompt=true"],
@@ -52,7 +58,8 @@ KINDS = {
         *("--data.task=generation", "--data.candidates=2"),
     ],
 }
-SINCE = {"tags": 2, "pair_scores": 2, "repaired": 2}  # the first format that had the kind
+# The first format that has a stored model of the kind.
+SINCE = {"tags": 2, "pair_scores": 2, "repaired": 2, "icl_scores": 3, "three_stages": 3}
 
 
 def public_surface():
@@ -104,7 +111,6 @@ def answers(folder, kind):
     return [[flat(row.prediction), row.confidence, row.status, row.text] for row in model.predict(rows)]
 
 
-@patch("textpare.in_context.selection._ties", lambda trial, best: trial.method.fused)  # a fused model has every file
 def write_models(folder):
     if not folder.exists():
         folder.mkdir()

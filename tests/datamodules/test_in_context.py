@@ -26,8 +26,8 @@ def test_a_pairs_label_shapes_neither_of_its_minimized_texts(backbone):
         train = str(tiny.write_csv("pairs.csv", rows))
         options = {"llm": "none", "base_url": "http://127.0.0.1/v1", "policy": "flat", "test_share": 0}
         data = InContextData(train=train, embedder=str(backbone), recipe="evidence", max_tokens=10, **options)
-        pool = data.draft.model.pool
-        return data.draft.model.demonstrations.minimizer.evidence_mode, pool.shown[
+        pool = data.draft.prompter.pool
+        return data.draft.prompter.demonstrations.minimizer.evidence_mode, pool.shown[
             [row.text for row in pool.examples].index(rows[0]["text"])
         ].input
 

@@ -33,5 +33,6 @@ def test_labels_that_the_llm_confuses_share_a_group(fit_four_topics, server):
     )
     fit_four_topics("--data.groups=summed", "--data.grouping=confused")
     assert all(
-        twins[label] == other for label, other in (part.answers for part in textpare.load("run").asker.root.split(2))
+        twins[label] == other
+        for label, other in (part.answers for part in textpare.load("run").prompter.asker.root.split(2))
     )

@@ -4,18 +4,12 @@ import pickle
 import random
 import shutil
 
-import numpy as np
 import pytest
 
 import textpare
 from tests import tiny
 from tests.scripted import assert_pickles
 from tests.tiny import FOUR_TOPICS, TOPIC_ORDER_FLAG, read_csv, read_json, read_jsonl
-from textpare.data.example import Example
-from textpare.in_context.cheap import fit_classes
-from textpare.in_context.retrieval.retriever import Rows
-from textpare.linear.vectors import unit
-from textpare.tasks.classes import Classification
 
 
 @pytest.mark.parametrize("groups", ["names", "letters"])
@@ -84,14 +78,16 @@ def test_a_model_with_a_local_llm_pickles_without_its_weights(retriever, cli, ba
     cli("fit", "--config=sicl_free", *flags, *sizes, f"--data.retriever={retriever}", "--run=run")
     model = textpare.load("run")
     pickled = assert_pickles(model, ["soup and bread", "a robot", ""], monkeypatch)
-    for network in (model.asker.llm.backend.model, model.demonstrations.embedder.model):
+    for network in (model.prompter.asker.llm.backend.model, model.prompter.demonstrations.embedder.model):
         assert network.get_input_embeddings().weight.detach().numpy().tobytes() not in pickled
     if retriever == "ttf":
         tuned = [
-            version.demonstrations.retriever._embedder.embed(model.pool.examples)
+            version.prompter.demonstrations.retriever._embedder.embed(model.prompter.pool.examples)
             for version in (model, pickle.loads(pickled))
         ]
-        assert tuned[0] == pytest.approx(tuned[1], abs=1e-6) and tuned[0] != pytest.approx(model.pool.vectors, abs=1e-6)
+        assert tuned[0] == pytest.approx(tuned[1], abs=1e-6) and tuned[0] != pytest.approx(
+            model.prompter.pool.vectors, abs=1e-6
+        )
 
 
 @pytest.mark.parametrize("config", ["sicl_driven", "icl"])
@@ -99,16 +95,3 @@ def test_a_model_with_a_server_pickles_without_its_key(config, fit_icl, server, 
     monkeypatch.setenv("OPENAI_API_KEY", "hush-hush-key")
     fit_icl("--data.max_texts=4", "--data.selection_calls=60", "--data.recipe=evidence", config=config)
     assert b"hush" not in assert_pickles(textpare.load("run"), ["soup and bread", "a robot"], monkeypatch)
-
-
-def test_with_few_rows_the_cheap_side_is_the_classes_centres():
-    chance = np.random.default_rng(0)
-    labels = np.arange(440) % 4
-    vectors = unit(3 + chance.normal(size=(4, 64))[labels] + 2 * chance.normal(size=(440, 64))).astype(np.float32)
-    rows = [Example(f"row {index}", FOUR_TOPICS[label]) for index, label in enumerate(labels)]
-    everything = Rows(rows, vectors, rows)
-    task = Classification(FOUR_TOPICS)
-    model, _ = fit_classes(everything.take(range(40)), task, None, None)
-    answers = task.predictions(model.scores(everything.take(range(40, 440)))["no_llm"])
-    right = np.mean([answer["prediction"] == row.label for answer, row in zip(answers, rows[40:], strict=True)])
-    assert right > 0.9 and np.mean([answer["confidence"] for answer in answers]) == pytest.approx(right, abs=0.1)

@@ -8,14 +8,14 @@ from tests import tiny
 from tests.scripted import keyed_rows
 from tests.tiny import FOUR_TOPICS, TOPIC_ORDER_FLAG, read_json, shipped_method
 from textpare.in_context.decomposition.method import Method
-from textpare.in_context.selection import Trial, _ties
+from textpare.in_context.selection import Trial, best_way_of_asking, gains_on
 
 
 def test_icl_ships_no_llm_when_the_llm_adds_nothing(fit_icl, server):
     server.script = lambda asked: next(iter(asked.options))
     summary = fit_icl("--data.selection_calls=120", config="icl").out
     metrics = read_json("run/metrics.json")
-    assert shipped_method() == "no_llm" and "The LLM adds nothing" in summary
+    assert shipped_method() == "no_llm" and "The LLM is left out" in summary
     assert len(server.asked) <= 120 + 9
     assert metrics["test/accuracy"] == 1 and metrics["baseline/flat/accuracy"] == pytest.approx(1 / 3)
     assert {
@@ -76,16 +76,36 @@ def test_icl_says_when_the_llm_failed_or_was_not_tried(fit_icl, server):
     assert not server.asked and "not tried" in result.out and "adds nothing" not in result.out
 
 
-def test_a_large_gap_on_few_rows_is_no_tie():
-    best, far, near = (
-        Trial(Method("none"), np.zeros(0), np.array([0.2] * 18 + ends), 0) for ends in ([0, 0], [2, 1], [0.2, 0])
-    )
-    assert _ties(near, best) and not _ties(far, best)
+def trial(losses, *, shots=5, is_blended=True):
+    return Trial(Method("flat", shots), is_blended, np.zeros(0), np.asarray(losses, float), tokens=20 + 100 * shots)
+
+
+def test_a_cheaper_prompt_ships_only_if_the_rows_show_that_it_is_as_good():
+    chance = np.random.default_rng(0)
+    losses = chance.uniform(0.2, 1, 100)
+    default = trial(losses)
+    noise = chance.normal(0, 0.3, 100)
+    worse_but_within_noise = trial(losses + noise - noise.mean() + 0.03, shots=0)
+    the_same = trial(losses + 0.001, shots=0)
+    assert best_way_of_asking([worse_but_within_noise, default], negligible=0) is default
+    assert best_way_of_asking([the_same, default], negligible=0) is the_same
+
+
+def test_a_method_that_is_clearly_better_replaces_the_default():
+    losses = np.random.default_rng(0).uniform(0.2, 1, 100)
+    alone = trial(losses / 2, is_blended=False)
+    assert best_way_of_asking([trial(losses), alone], negligible=0) is alone
+
+
+def test_a_large_gain_counts_even_on_few_rows():
+    with_llm = trial([0.2] * 18 + [0, 0])
+    assert gains_on(with_llm, trial([0.2] * 18 + [2, 0]), negligible=0)
+    assert not gains_on(with_llm, trial([0.2] * 18 + [0.2, 0]), negligible=0.001)
 
 
 def test_flags_that_meet_the_presets_repairs(fit_icl, server):
     fit_icl("--data.policy=free", "--data.one_prompt=true", config="icl")
-    assert textpare.load("run").asker.wording.groups == "letters" and server.asked
+    assert textpare.load("run").prompter.asker.wording.groups == "letters" and server.asked
     assert (
         "leave out --data.grouping"
         in fit_icl("--data.grouping=confused", "--data.order=[food, sport, tech]", ok=False).error

@@ -10,6 +10,8 @@ import pytest
 import textpare
 from tests import tiny
 from tests.tiny import FILLER, TOPICS, read_json
+from textpare.in_context.zero_shot import fit_centroids_from_names
+from textpare.linear.vectors import unit
 
 
 def test_names_alone_give_a_model_and_no_score(fit_icl, cli, server):
@@ -49,14 +51,11 @@ def test_with_names_alone_enough_texts_tell_whether_to_ask(filler, texts, flags,
 
 
 def test_unlabelled_texts_draw_the_names_towards_their_clusters():
-    from textpare.in_context.zero_shot import _settled
-    from textpare.linear.vectors import unit
-
     generator = np.random.default_rng(0)
     centres = unit(generator.normal(size=(8, 32)))
     truth = np.arange(800) % 8
     names, texts = (unit(means + 0.22 * generator.normal(size=means.shape)) for means in (centres, centres[truth]))
-    weights = _settled(names, texts, np.zeros((800, 8)), 800)
+    weights = fit_centroids_from_names(names, texts, np.zeros((0, 8)))
     assert ((texts @ weights[:-1] + weights[-1]).argmax(axis=1) == truth).mean() > (
         (texts @ names.T).argmax(axis=1) == truth
     ).mean() + 0.1

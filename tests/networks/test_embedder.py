@@ -20,7 +20,7 @@ def test_an_embedder_is_pooled_and_prefixed_as_its_files_say(fit_icl, tmp_path):
     (Path(folder) / "1_Pooling/config.json").write_text(json.dumps({"pooling_mode_cls_token": True}))
     (Path(folder) / "config_sentence_transformers.json").write_text(json.dumps({"prompts": {"query": "then: "}}))
     fit_icl(f"--data.embedder={folder}")
-    embedder = textpare.load("run").demonstrations.embedder
+    embedder = textpare.load("run").prompter.demonstrations.embedder
     plain = Embedder(str(folder))
     first = (
         plain.model(**plain.tokenizer(["then: soup and bread"], return_tensors="pt")).last_hidden_state[0, 0].detach()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from textpare.cascade.model import FULL, CascadeModel, as_one_text, share_key
 from textpare.cascade.threshold import SENDS_EVERY_ROW
@@ -35,7 +36,7 @@ class ICLModel(CascadeModel):
         known = [result.output for result in before_llm]
         predictions = self.run(batch, known=known)
 
-        baselines = {}
+        baselines: dict[str, list[Any]] = {}
         if prompter.flat_baseline:
             with prompter.tracker.phase("baseline"):
                 prepared = prompter.rows(batch, known[-1].vectors[EMBEDDING])

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 
 from textpare.cascade.model import as_one_text
@@ -27,8 +26,8 @@ class InContextModel(Predictor):
 
     prompter: Prompter
 
-    @cached_property
-    def task(self) -> Task:  # type: ignore[override]
+    @property
+    def task(self) -> Task:
         return self.prompter.scheme.task()
 
     @property

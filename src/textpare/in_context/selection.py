@@ -44,6 +44,10 @@ class Trial:
     tokens: float
 
     @property
+    def shots(self) -> int:
+        return self.method.shots if self.method else 0
+
+    @property
     def name(self) -> str:
         """Its name in the summary and in metric keys, such as `fused_flat_5_shot`."""
         if self.method is None:
@@ -109,14 +113,16 @@ class Judge:
         losses_of_guessing = self._losses(np.zeros_like(no_llm.scores))
         negligible = _NEGLIGIBLE * float(losses_of_guessing.mean())
         winner = best_way_of_asking(finalists, negligible)
+        assert winner.method is not None
+        output = llm_output(walks[winner.method], self.task)
         user_insists = bool(self.ask_below)  # by saying which rows the LLM is to see
-        if not user_insists and not gains_on(winner, no_llm, negligible):
+        helps = all(gains_on(winner, other, negligible) for other in (no_llm, self._control(output)))
+        if not helps and not user_insists:
             return Selection(trials, no_llm, self.prompter, None)
 
-        assert winner.method is not None
         prompter = replace(self.prompter, method=winner.method)
         spec = self._stage_spec(prompter, is_blended=winner.is_blended)
-        return Selection(trials, winner, prompter, (spec, llm_output(walks[winner.method], self.task)))
+        return Selection(trials, winner, prompter, (spec, output))
 
     def _stage_spec(self, prompter: Prompter, *, is_blended: bool) -> StageSpec:
         admission: Threshold | LossBudget | None = None
@@ -134,17 +140,29 @@ class Judge:
         )
 
     def _llm_trial(self, method: Method, walks: Sequence[Walk], *, is_blended: bool) -> Trial:
-        spec = self._stage_spec(self.prompter, is_blended=is_blended)
-        earlier = self.previous_result.take(np.arange(len(walks)))
-        table = OutOfFoldScores(self.examples[: len(walks)], ())
-        scores = cross_validated_blend(spec, llm_output(walks, self.task), earlier, table, self.task)
+        scores = self._cross_validated(llm_output(walks, self.task), is_blended=is_blended)
         tokens = np.array([max(walk.tokens, len(walk.steps)) for walk in walks])  # a server may report no tokens
-
-        if isinstance(spec.admission, Threshold):
-            is_asked = spec.admission.is_unsure(earlier.blended, self.previous_stage.decision_rule)
-            scores = np.where(is_asked[:, None], scores, earlier.blended)
+        if self.ask_below is not None:
+            earlier_scores = self.previous_result.blended[: len(walks)]
+            is_asked = self.previous_stage.decision_rule.confidences(earlier_scores) < self.ask_below
+            scores = np.where(is_asked[:, None], scores, earlier_scores)
             tokens = tokens * is_asked
         return self._trial(method, scores, tokens=float(tokens.mean()), is_blended=is_blended)
+
+    def _control(self, output: ScorerOutput) -> Trial:
+        """Try an LLM that gives every row the same scores.
+
+        A new blend also calibrates the cheaper stages anew for just these rows, and that gain is not the LLM's.
+        """
+        llm_scores = output.scores[LLM_SCORES]
+        constant = ScorerOutput({LLM_SCORES: np.broadcast_to(llm_scores.mean(axis=0), llm_scores.shape)})
+        return self._trial(None, self._cross_validated(constant, is_blended=True), tokens=0.0)
+
+    def _cross_validated(self, output: ScorerOutput, *, is_blended: bool) -> np.ndarray:
+        spec = self._stage_spec(self.prompter, is_blended=is_blended)
+        earlier = self.previous_result.take(np.arange(len(output)))
+        table = OutOfFoldScores(self.examples[: len(output)], ())
+        return cross_validated_blend(spec, output, earlier, table, self.task)
 
     def _trial(self, method: Method | None, scores: np.ndarray, *, tokens: float, is_blended: bool = False) -> Trial:
         return Trial(method, is_blended, scores, self._losses(scores), tokens)
@@ -162,7 +180,7 @@ def best_way_of_asking(finalists: Sequence[Trial], negligible: float) -> Trial:
     demonstrations, blended with the cheaper stages.
     """
     blended_flat = [trial for trial in finalists if trial.is_blended and trial.method and trial.method.policy == "flat"]
-    default = max(blended_flat, key=lambda trial: trial.method.shots if trial.method else 0)
+    default = max(blended_flat, key=lambda trial: trial.shots)
     best = min(finalists, key=lambda trial: _added_loss_at_worst(trial, default))
     tolerance = _TOLERATED_LOSS * best.losses.mean() + negligible
     as_good = [trial for trial in finalists if _added_loss_at_worst(trial, best) <= tolerance]
@@ -188,7 +206,7 @@ def _standard_error(values: np.ndarray) -> float:
 
 def report_trials(selection: Selection, examples: Sequence[Example], task: Task) -> tuple[dict[str, float], list[str]]:
     """Return the metrics `selection/<candidate>/…`, and the same as the lines of a table."""
-    metrics = {}
+    metrics: dict[str, float] = {}
     lines = [f"  {'':<26}{'rows':>6}{task.llm_metric:>10}{'squared error':>15}{'tokens a row':>14}"]
     for trial in selection.trials:
         row_count = len(trial.losses)
@@ -206,4 +224,6 @@ def report_trials(selection: Selection, examples: Sequence[Example], task: Task)
         metrics |= {f"selection/{trial.name}/{key}": figure for key, figure in figures.items()}
         mark = "  <- shipped" if is_shipped else ""
         lines.append(f"  {trial.name:<26}{row_count:>6}{value:>10.4f}{loss:>15.4f}{trial.tokens:>14.0f}{mark}")
+    if selection.stage is None and len(selection.trials) > 1:
+        lines.append("The LLM is left out: these rows show no clear gain from it.")
     return metrics, lines

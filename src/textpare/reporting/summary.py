@@ -143,8 +143,10 @@ def _costly_stage_verdict(metrics: Metrics, metric: str) -> list[str]:
     """Say whether the last stage, the LLM or else the network, is worth having."""
     baselines = _baselines(metrics, metric)
     asks_llm = bool(metrics.get("cascade/llm_share"))
-    if "no_llm" in baselines and (asks_llm or "flat" in baselines):
+    if "no_llm" in baselines and asks_llm:
         return [_verdict(metrics, metric, "LLM", "no_llm", "the cheaper stages")]
+    if "flat" in baselines and "no_llm" in baselines:
+        return ["The model asks the LLM about none of these rows."]
     if "no_llm" in baselines and not is_of_classifier(metrics):
         return ["The LLM was not tried."]
     if "network" in baselines:
