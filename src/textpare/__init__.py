@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 __all__ = ["Classifier", "Prediction", "Regressor", "TextpareError", "__version__", "fit", "load"]
 
 # Imported on first use, so that `--help` is quick and an export needs neither torch nor scikit-learn.
-_HOMES = {
+_MODULE_BY_NAME = {
     "Classifier": "training.estimators",
     "Prediction": "data.prediction",
     "Regressor": "training.estimators",
@@ -25,9 +25,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULE_BY_NAME:
         raise AttributeError(f"module 'textpare' has no attribute {name!r}")
-    return getattr(import_module(f"textpare.{_HOMES[name]}"), name)
+    return getattr(import_module(f"textpare.{_MODULE_BY_NAME[name]}"), name)
 
 
 def __dir__() -> list[str]:

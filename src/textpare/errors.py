@@ -20,7 +20,7 @@ class TextpareError(Exception):
 
 
 class CapReached(TextpareError):
-    """The cap on LLM calls is spent. Nothing is wrong or lost: the same command goes on from here."""
+    """The cap on LLM calls is reached. The replies so far are cached, so the same command resumes from here."""
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -129,16 +129,17 @@ def progress(items: Iterable[Any] | None, description: str, total: int | None = 
     )
 
 
-def some(items: Iterable[object], limit: int = 5) -> str:
+def first_few(items: Iterable[object], limit: int = 5) -> str:
     """List the first few items for a message, and count the rest, as in "a, b and 3 more"."""
     names = [str(item) for item in items]
-    listed = ", ".join(map(_abbreviated, names[:limit]))
+    listed = ", ".join(map(abbreviated, names[:limit]))
     if len(names) > limit:
         return f"{listed} and {len(names) - limit:,} more"
     return listed
 
 
-def _abbreviated(name: str) -> str:
+def abbreviated(name: str) -> str:
+    """Cut a long name or value short for a message, and end it in "..."."""
     if len(name) <= _MAX_ITEM_CHARACTERS:
         return name
     return name[: _MAX_ITEM_CHARACTERS - len("...")] + "..."

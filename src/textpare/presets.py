@@ -11,7 +11,7 @@ from textpare.errors import TextpareError, require, suggestion
 
 DEFAULT_SHARE = 0.1  # of the training rows, for a validation or a test split whose share is not given
 
-# The first two lines of a run's config. One of format 1 has only the first.
+# The first two lines of a run's config.yaml. A file with only the first is in config format 1, which is still read.
 RUN_HEADER = "# A textpare run. Repeat it with: textpare fit --config <this file>\n"
 RUN_FORMAT_LINE = "# Config format: 2\n"
 
@@ -72,12 +72,15 @@ def read_configs(names: Sequence[str]) -> list[dict[str, Any]]:
 
 
 def _unset_default_shares(settings: dict[str, Any]) -> None:
-    """Format 1 spells out `DEFAULT_SHARE` for a share that was not given, where format 2 has null."""
+    """Set a split's share to None where format 1 wrote `DEFAULT_SHARE` for "not given", as format 2 writes null."""
     data = settings.get("data")
     arguments = data.get("init_args") if isinstance(data, dict) else None
     if not isinstance(arguments, dict):
         return
-    is_in_context = "policy" in arguments  # its validation share is 0 unless it is given
-    for flag in ["test_share"] if is_in_context else ["test_share", "validation_share"]:
+    flags = ["test_share"]
+    is_in_context = "policy" in arguments
+    if not is_in_context:  # an in-context run's default validation share is 0, so there any other value was given
+        flags.append("validation_share")
+    for flag in flags:
         if arguments.get(flag) == DEFAULT_SHARE:
             arguments[flag] = None

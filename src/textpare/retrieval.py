@@ -1,4 +1,4 @@
-"""What a retriever of your own is given, and must do."""
+"""The public import path for writing a retriever: the `Retriever` protocol, and the `Rows` that it is given."""
 
 from textpare.in_context.retrieval.retriever import Retriever, Rows
 

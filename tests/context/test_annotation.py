@@ -13,5 +13,5 @@ def test_only_the_needed_components_run(pipeline):
 def test_workers_give_the_same_annotations(monkeypatch):
     texts = [row["text"] + " Then it ended." for row in tiny.topic_rows(70)]
     alone = Annotator("").annotate(texts, "sentences", cached=False)
-    monkeypatch.setattr(annotation, "_WORTH_WORKERS", 1)
+    monkeypatch.setattr(annotation, "_CHARACTERS_FOR_TWO_WORKERS", 1)
     assert Annotator("").annotate(texts, "sentences", cached=False) == alone

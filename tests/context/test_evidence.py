@@ -67,7 +67,7 @@ def test_shuffled_labels_leave_no_signal_in_the_minimized_texts():
 def test_workers_minimize_as_one_process_does(monkeypatch):
     minimizer, cross_fit = fitted(TEXTS, LABELS, "words")
     alone = minimizer.minimize([*TEXTS, ""], cross_fit=cross_fit)
-    monkeypatch.setattr("textpare.context.minimizer._ROWS_A_TASK", 25)
+    monkeypatch.setattr("textpare.context.minimizer._TEXTS_PER_TASK", 25)
     assert minimizer.minimize([*TEXTS, ""], cross_fit=cross_fit) == alone and minimizer.counts["fallbacks"] == 2
 
 

@@ -70,7 +70,7 @@ def test_an_llms_calls_are_counted_and_a_workers_error_is_one_message(cluster, f
 
 
 def test_a_scheduler_that_is_not_there_is_one_message(exported, topics, cli, monkeypatch):
-    monkeypatch.setattr(clustering, "_CONNECTING", 0.3)
+    monkeypatch.setattr(clustering, "_CONNECT_SECONDS", 0.3)
     with socket.create_server(("127.0.0.1", 0)) as silent, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         for address in (
@@ -85,7 +85,7 @@ def test_a_scheduler_that_is_not_there_is_one_message(exported, topics, cli, mon
 
 
 def test_a_cluster_without_workers_is_waited_for_and_a_lost_scheduler_is_named(exported, topics, cli, monkeypatch):
-    monkeypatch.setattr(clustering, "_POLLING", 0.1)
+    monkeypatch.setattr(clustering, "_POLL_SECONDS", 0.1)
     with LocalCluster(n_workers=0, **LOOPBACK) as empty:
         predict = [
             "predict",
@@ -98,7 +98,7 @@ def test_a_cluster_without_workers_is_waited_for_and_a_lost_scheduler_is_named(e
             empty.scheduler_address,
         ]
         with monkeypatch.context() as patch:
-            patch.setattr(clustering, "_WITHOUT_WORKERS", 0.3)
+            patch.setattr(clustering, "_WORKER_WAIT_SECONDS", 0.3)
             assert "No worker joined" in cli(*predict, ok=False).error
         monkeypatch.setattr(clustering, "warn", lambda _: empty.close())
         assert "scheduler went away" in cli(*predict, ok=False).error
@@ -108,10 +108,10 @@ def test_a_cluster_without_workers_is_waited_for_and_a_lost_scheduler_is_named(e
 def test_a_scheduler_that_falls_silent_is_given_up(exported, topics, cli, monkeypatch):
     def fall_silent(_):
         scheduler.send_signal(signal.SIGSTOP)
-        for name in ("_SILENCE", "_CONNECTING"):
+        for name in ("_SCHEDULER_REPLY_SECONDS", "_CONNECT_SECONDS"):
             monkeypatch.setattr(clustering, name, 0.5)
 
-    monkeypatch.setattr(clustering, "_POLLING", 0.1)
+    monkeypatch.setattr(clustering, "_POLL_SECONDS", 0.1)
     flags = [
         "--host=127.0.0.1",
         "--port=0",

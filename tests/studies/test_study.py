@@ -89,13 +89,13 @@ def test_two_workers_share_a_study_and_run_each_trial_once(storage):
 
 
 def test_a_cell_has_one_claim_until_its_worker_is_gone():
-    claims = TrialQueue("study", Path("study.log"))
-    first = claims.claim("a", {})
-    assert claims.claim("a", {}) is None
+    queue = TrialQueue("study", Path("study.log"))
+    first = queue.claim("a", {})
+    assert queue.claim("a", {}) is None
     first.set_user_attr("host", "another machine")
-    assert covers_cell(claims.latest()["a"])
+    assert covers_cell(queue.latest()["a"])
     first.set_user_attr("beat", time.time() - 3600)
-    claims.claim("a", {}).set_user_attr("born", 0)  # as if the process id were now another process's
+    queue.claim("a", {}).set_user_attr("born", 0)  # as if the process id were now another process's
     assert [outcome.state for outcome in run("a")] == ["finished"]
 
 

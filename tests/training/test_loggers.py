@@ -66,7 +66,7 @@ def test_wandb_that_does_not_answer_gives_an_offline_run(fault, fit, monkeypatch
         port = (deaf.getsockname() if fault == "unreachable" else server.server_address)[1]
         for name, value in {"MODE": "online", "API_KEY": "a" * 40, "BASE_URL": f"http://127.0.0.1:{port}"}.items():
             monkeypatch.setenv(f"WANDB_{name}", value)
-        monkeypatch.setattr("textpare.training.loggers._PATIENCE", 2)
+        monkeypatch.setattr("textpare.training.loggers._ONLINE_START_SECONDS", 2)
         wandb.teardown()
         try:
             assert "logged offline" in fit("--trainer.logger=true", "--config=fast").err

@@ -8,7 +8,7 @@ from textpare.data.example import Example, TaskName
 from textpare.data.formats.sources import open_split
 from textpare.data.formats.writer import check_output
 from textpare.data.reader import Labelled
-from textpare.notices import some
+from textpare.notices import abbreviated, first_few
 from textpare.reporting.tables import Table
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def _conflicting_copies(audit: "Audit", labelled: Labelled) -> str:
     for indices in conflicts[:_SHOWN_ROWS]:
         row_numbers = [labelled.numbers[index] for index in indices]
         labels = dict.fromkeys(audit.rows[index].label for index in indices)
-        rows.append([some(row_numbers), some(labels), _excerpt(audit.rows[indices[0]])])
+        rows.append([first_few(row_numbers), first_few(labels), _excerpt(audit.rows[indices[0]])])
     table = Table([labelled.table.unit, "labels", "text"], rows)
     return f"{len(conflicts):,} texts have copies with conflicting labels.\n{table.as_text()}"
 
@@ -99,4 +99,4 @@ def _confused_classes(audit: "Audit") -> str:
 def _excerpt(example: Example) -> str:
     """Return the start of a row's text, on one line and short enough for a table's cell."""
     start = " ".join(example.text[:_EXCERPT_CHARACTERS].split())
-    return some([start])  # which cuts a long item short
+    return abbreviated(start)

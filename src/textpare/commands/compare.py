@@ -72,7 +72,9 @@ def _read_grid(flags: Namespace, overrides: list[str]) -> Grid:
     axes = [value for value in flags.grid if _is_axis(value)]
     require(len(files) < 2, "--grid takes one file at most.")
     grid = Grid.read(files[0] if files else None, flags.config, axes, flags.seeds, overrides)
-    require(_sets(grid, "data.train"), "Name the labelled rows with --data.train: a file, a folder or a dataset id.")
+    require(
+        _has_setting(grid, "data.train"), "Name the labelled rows with --data.train: a file, a folder or a dataset id."
+    )
     return grid
 
 
@@ -81,7 +83,7 @@ def _is_axis(value: str) -> bool:
     return "=" in value or value.lstrip("-").startswith(("data.", "model."))
 
 
-def _sets(grid: Grid, flag: str) -> bool:
+def _has_setting(grid: Grid, flag: str) -> bool:
     return flag in grid.axes or flag in grid.shared.settings
 
 
@@ -95,8 +97,8 @@ def _study_folder(flags: Namespace, grid: Grid) -> Path:
 def _cells(grid: Grid, folder: Path) -> list["Cell"]:
     """Return the grid's trials, each with its folder and its command."""
     # Seeds would otherwise draw their own splits, and their scores could not be set side by side.
-    split_seed = {} if _sets(grid, _SPLIT_SEED) else {_SPLIT_SEED: _DEFAULT_SEED}
-    seed = {} if _sets(grid, SEED) else {SEED: _DEFAULT_SEED}
+    split_seed = {} if _has_setting(grid, _SPLIT_SEED) else {_SPLIT_SEED: _DEFAULT_SEED}
+    seed = {} if _has_setting(grid, SEED) else {SEED: _DEFAULT_SEED}
     # A trial that has no settings of its own is named after its seed.
     return [grid.shared.cell(folder, settings or seed, split_seed | seed) for settings in grid]
 

@@ -12,7 +12,7 @@ from textpare.commands.flags import Parser, column_choice
 from textpare.corpus.sections import Sections
 from textpare.data.formats.writer import check_output, open_writer
 from textpare.errors import TextpareError, require
-from textpare.notices import some, warn
+from textpare.notices import first_few, warn
 from textpare.reporting.summary import program
 
 if TYPE_CHECKING:
@@ -66,12 +66,12 @@ def run(arguments: list[str]) -> None:
 
     label_counts = Counter(article.label for article in kept)
     class_sizes = [f"{label} ({count:,})" for label, count in label_counts.items()]
-    print(f"Wrote {len(kept):,} articles to {output}: {some(class_sizes, _SHOWN_LABELS)}.")
+    print(f"Wrote {len(kept):,} articles to {output}: {first_few(class_sizes, _SHOWN_LABELS)}.")
     if dropped:
         print(f"Dropped {len(dropped):,}, listed in {dropped_file}: {reasons}.")
     unused_labels = {label for label in (sections.labels or {}).values() if label not in label_counts}
     if unused_labels:
-        warn(f"No article has the labels {some(sorted(unused_labels), _SHOWN_LABELS)}.")
+        warn(f"No article has the labels {first_few(sorted(unused_labels), _SHOWN_LABELS)}.")
     temporary_failures = sum(article.passing for article in articles)
     if temporary_failures:
         warn(

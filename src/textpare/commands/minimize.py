@@ -120,7 +120,7 @@ def _load_minimizer(folder: Path, spacy_pipeline: str | None) -> "Minimizer":
 def _fit_minimizer(
     recipe: Recipe, table: Table, columns: Columns, flags: Namespace
 ) -> tuple["Minimizer", "CrossFit | None"]:
-    """Fit the recipe on a sample of the table. With `evidence`, also return the weights that keep labels out."""
+    """Fit the recipe on a sample of the table. With `evidence`, also return its out-of-fold weights."""
     needs_labels = EVIDENCE in recipe.features
     label_column = find_columns(table, column_choice(flags), labelled=True).label if needs_labels else None
     sample = _sample(table, columns, label_column)

@@ -24,7 +24,7 @@ _LONG_RUN = re.compile(r"(\S{60})(?=\S)")  # spaCy's tokenizer is quadratic in t
 _COMPONENTS = {"tags": {"tagger", "morphologizer", "attribute_ruler"}, "entities": {"ner"}}  # that a layer needs
 _TEXTS_PER_TASK = 64  # how many texts a worker gets at a time, and so how often the cache is written
 _SPACY_BATCH_SIZE = 16
-_WORTH_WORKERS = 600_000  # the characters from which two workers are used: a worker needs some seconds to start
+_CHARACTERS_FOR_TWO_WORKERS = 600_000  # less work stays in this process, since a worker needs some seconds to start
 _SENTENCIZER_SPEEDUP = 20  # characters count this many times less where only sentences are found
 
 
@@ -87,7 +87,7 @@ def _annotate_in_parallel(folder: Path | None, layer: str, texts: list[str]) -> 
     work = sum(len(text) for text in texts)
     if folder is None:
         work //= _SENTENCIZER_SPEEDUP
-    workers = max(1, min(cpu_count(), 2 * work // _WORTH_WORKERS))
+    workers = max(1, min(cpu_count(), 2 * work // _CHARACTERS_FOR_TWO_WORKERS))
     tasks = (delayed(_annotate)(folder, layer, chunk) for chunk in chunks(texts, _TEXTS_PER_TASK))
     return Parallel(workers, return_as="generator")(tasks)
 
@@ -151,7 +151,7 @@ _LAYER_READERS = {"sentences": _sentences, "tags": _tags, "entities": _entities}
 
 
 def import_spacy_alone() -> None:
-    """Import spaCy without torch, which it imports wherever that is installed and its small pipelines do not use."""
+    """Import spaCy without letting it import torch, which is slow to load and which its small pipelines do not use."""
     if "torch" not in sys.modules:
         # With this entry, `import torch` fails as if it were not installed.
         sys.modules["torch"] = None  # type: ignore[assignment]

@@ -116,7 +116,10 @@ def word_evidence(words: TextWords, weights: np.ndarray) -> np.ndarray:
 
 
 def _evidence_against_other_classes(evidence: np.ndarray) -> np.ndarray:
-    """Return each word's evidence for a class over the others. A score's one column becomes one for either end."""
+    """Return each word's evidence for each class, less its mean over the classes.
+
+    A regression has a single column, which becomes two: the evidence for a high score, and that for a low one.
+    """
     if evidence.shape[1] == 1:
         return np.hstack([evidence, -evidence])
     return evidence - evidence.mean(axis=1, keepdims=True)

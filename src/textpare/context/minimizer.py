@@ -31,9 +31,9 @@ from textpare.text.splitting import SplitTexts
 if TYPE_CHECKING:
     from textpare.linear.trainer import CrossFit, LinearTrainer
 
-_ROWS_A_TASK = 5_000  # a worker needs some seconds to start, and is sent the linear model with each task
-_ROWS_WITHOUT_A_BAR = 100  # for so few, even making a progress bar would show in the time
-_FEW_LONG_TEXTS = 0.02  # where fewer than this share need shortening, choosing an evidence mode is not worth a fit
+_TEXTS_PER_TASK = 5_000  # large, since a worker needs some seconds to start, and gets the linear model with each task
+_MAX_TEXTS_WITHOUT_BAR = 100  # for so few, making a progress bar would take a noticeable share of the time
+_MIN_LONG_SHARE = 0.02  # where a smaller share of the texts need shortening, the evidence mode is not cross-validated
 
 
 class _Job(NamedTuple):
@@ -41,13 +41,13 @@ class _Job(NamedTuple):
 
     text: str  # without markup, on one line
     annotations: dict[str, Any]  # spaCy's, by layer
-    fold: int | None  # of a training row
-    tokens: int  # that it may keep
+    fold: int | None  # the cross-fitting fold of a training row, or None for any other
+    tokens: int  # how many the minimized text may have
 
 
 class _Result(NamedTuple):
     text: str
-    fell_back: bool  # to its leading tokens, for lack of any of the recipe's features
+    fell_back: bool  # whether the text had none of the recipe's features, so that its leading tokens were kept
 
 
 @dataclass(frozen=True)
@@ -56,14 +56,14 @@ class Minimizer:
 
     Attributes:
         recipe: What to keep.
-        budget: How many tokens, and whose.
+        budget: The limit on tokens, and the tokenizer that counts them.
         share_budget: Give every part of the recipe some tokens. Otherwise cut the joined parts, as the paper does.
         annotator: Finds sentences, parts of speech and entities.
         idf: The training rows' IDF, if the recipe has `tfidf`.
         linear_model: Chooses the words, if the recipe has `evidence`.
         evidence_mode: Whether evidence is windows of words, single words, or just the head of the text.
         each_label: Keep evidence for each of several likely tags, and not only for the likeliest label.
-        counts: Its running count of `fallbacks`: texts that had none of the recipe's features.
+        counts: Under `fallbacks`, a running count of the texts that had none of the recipe's features.
     """
 
     recipe: Recipe
@@ -82,7 +82,7 @@ class Minimizer:
         return any(LAYERS.get(feature) in ("tags", "entities") for feature in self.recipe.features)
 
     def fitted(self, texts: Sequence[str]) -> "Minimizer":
-        """Return it with what the recipe needs of the training texts. `evidence` needs `with_evidence` as well."""
+        """Return a minimizer with the training texts' IDF, if needed. For `evidence`, call `with_evidence` too."""
         english_only = self.recipe.features & ENGLISH_ONLY
         if self.annotator.pipeline != DEFAULT_PIPELINE:
             english_only -= set(LAYERS)
@@ -98,12 +98,16 @@ class Minimizer:
     def with_evidence(
         self, trainer: "LinearTrainer", linear_model: LinearEnsemble, mode: evidence.Mode | None = None
     ) -> tuple["Minimizer", "CrossFit"]:
-        """Return it choosing evidence by this model, and the `CrossFit` to minimize that model's training rows with."""
+        """Return a copy that chooses evidence by `linear_model`, and the `CrossFit` for that model's training rows.
+
+        Minimizing a training row with weights that were fitted on it would leak its label into its text. Without a
+        `mode`, the trainer chooses one.
+        """
         folds = set(range(FOLDS))
         if self.recipe.features == {EVIDENCE}:  # a text that fits is left alone, and needs neither a mode nor weights
             is_long = self._is_long(trainer.batch)
             folds &= set(np.repeat(trainer.folds, trainer.batch.texts_a_row)[is_long].tolist())
-            if mode is None and is_long.mean() < _FEW_LONG_TEXTS:
+            if mode is None and is_long.mean() < _MIN_LONG_SHARE:
                 mode = "words"
         mode = mode or trainer.evidence_mode()
         if mode == "head":
@@ -126,9 +130,9 @@ class Minimizer:
         Args:
             texts: Raw texts.
             cached: Keep spaCy's annotations on disk.
-            cross_fit: For the linear model's own training rows.
+            cross_fit: Out-of-fold evidence weights, if the texts are the linear model's own training rows.
             row_texts: Where each text is half of a pair, the whole pair's text, which decides its fold.
-            token_limits: Each text's tokens, where a pair shares the budget.
+            token_limits: The most tokens for each text, where a pair shares the budget.
         """
         split = SplitTexts.of(texts)
         lines = [one_line(text) for text in split.unmarked]
@@ -144,7 +148,9 @@ class Minimizer:
             for index, (line, row_text) in enumerate(zip(lines, row_texts or split.raw, strict=True))
         ]
         pending = self._run_on_all_cores(split, jobs, cross_fit.weights if cross_fit else {})
-        results = list(progress(pending, "Minimizing", len(jobs)) if len(jobs) > _ROWS_WITHOUT_A_BAR else pending)
+        if len(jobs) > _MAX_TEXTS_WITHOUT_BAR:
+            pending = progress(pending, "Minimizing", len(jobs))
+        results = list(pending)
         self.counts["fallbacks"] += sum(result.fell_back for result in results)
         return [result.text for result in results]
 
@@ -211,6 +217,7 @@ class Minimizer:
         )
 
     def _shared_limits(self, batch: Batch) -> list[int]:
+        """Divide each pair's budget between its texts, and return the most tokens for each text."""
         room = self.budget.room_for(batch.texts_a_row)
         lengths = [self.budget.cut(one_line(text), room)[1] for text in batch.texts.unmarked]
         return [max(1, tokens) for pair in batch.by_row(lengths) for tokens in share(pair, room)]
@@ -218,22 +225,26 @@ class Minimizer:
     def _run_on_all_cores(
         self, split: SplitTexts, jobs: list[_Job], weights_by_fold: dict[int, np.ndarray]
     ) -> Iterator[_Result]:
-        workers = min(cpu_count(), len(jobs) // (2 * _ROWS_A_TASK))
+        workers = min(cpu_count(), len(jobs) // (2 * _TEXTS_PER_TASK))
         if workers <= 1:
             return self._run(split, jobs, weights_by_fold)
-        parts = zip(split.batches(_ROWS_A_TASK), chunks(jobs, _ROWS_A_TASK), strict=True)
-        tasks = (delayed(self._run_to_the_end)(*part, weights_by_fold) for part in parts)
+        parts = zip(split.batches(_TEXTS_PER_TASK), chunks(jobs, _TEXTS_PER_TASK), strict=True)
+        tasks = (delayed(self._run_in_worker)(*part, weights_by_fold) for part in parts)
         return chain.from_iterable(Parallel(workers, return_as="generator")(tasks))
 
-    def _run_to_the_end(
+    def _run_in_worker(
         self, split: SplitTexts, jobs: list[_Job], weights_by_fold: dict[int, np.ndarray]
     ) -> list[_Result]:
+        """Return the results of `_run` as a list, since a generator cannot be sent back from a worker process."""
         return list(self._run(split, jobs, weights_by_fold))
 
     def _run(self, split: SplitTexts, jobs: list[_Job], weights_by_fold: dict[int, np.ndarray]) -> Iterator[_Result]:
         for job, select_evidence in zip(jobs, self._evidence_selectors(split, jobs, weights_by_fold), strict=True):
             text = self._minimize_one(job, select_evidence)
-            yield _Result(text, False) if text else _Result(self.budget.head(job.text, job.tokens), True)
+            if text:
+                yield _Result(text, fell_back=False)
+            else:
+                yield _Result(self.budget.head(job.text, job.tokens), fell_back=True)
 
     def _evidence_selectors(
         self, split: SplitTexts, jobs: list[_Job], weights_by_fold: dict[int, np.ndarray]
@@ -252,6 +263,7 @@ class Minimizer:
             )
 
     def _minimize_one(self, job: _Job, select_evidence: Callable[[int], str] | None) -> str:
+        """Apply the recipe to one text. The result is empty if the text has none of the recipe's features."""
         budget = self.budget
         if self.recipe.control == "head+tail" and not budget.fits(job.text, job.tokens):
             head = budget.head(job.text, job.tokens // 2)

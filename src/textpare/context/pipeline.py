@@ -1,4 +1,4 @@
-"""Finding spaCy's trained pipeline: installed, at a path, or downloaded from conda-forge."""
+"""Finding a trained spaCy pipeline, such as en_core_web_sm: installed, at a path, or downloaded from conda-forge."""
 
 import asyncio
 import importlib.util

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 from textpare.errors import TextpareError, require, suggestion
 
+# A control is a recipe that extracts no features and only truncates, as a baseline for the others.
 CONTROLS = ("full", "head", "head+tail")
 SENTENCES = ("first", "second", "last")
+# The features that take a count, as in `nouns:10`.
 COUNTED = ("nouns", "verbs", "adjectives", "adverbs", "proper_nouns", "entities", "tfidf", "rake")
 EVIDENCE = "evidence"
 _WITHOUT_SPACY = {*CONTROLS, "tfidf", "rake", EVIDENCE}
@@ -53,6 +55,7 @@ class Recipe:
 
     @property
     def control(self) -> str | None:
+        """The recipe's name if it is one of `CONTROLS`, or else None."""
         return str(self) if str(self) in CONTROLS else None
 
     def default_tokens(self, model_limit: int | None) -> int:

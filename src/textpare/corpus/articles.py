@@ -17,7 +17,7 @@ from textpare.data.formats.cells import cell_text
 from textpare.data.formats.columns import Hints, plain
 from textpare.data.formats.table import open_table
 from textpare.errors import require
-from textpare.notices import progress, some
+from textpare.notices import first_few, progress
 from textpare.storage import digest
 
 _URL_COLUMNS = ("url", "urls", "link", "address", "text")  # in order of preference
@@ -36,7 +36,8 @@ class Article:
         label: The label of the page's section.
         text: The main text, without navigation, comments and tables.
         dropped: Why the page is not in the set, or "" if it is.
-        passing: Whether the page was dropped for a temporary failure, so that a rerun tries it again.
+        passing: Whether the page was dropped for a temporary failure, so that a rerun tries it again. The
+            cache of articles stores this field by name.
     """
 
     url: str
@@ -53,7 +54,7 @@ def read_urls(path: Path, hints: Hints) -> list[str]:
     column = _named_url_column(table.columns)
     if column is None:  # in a table without a header, the first URL has been taken for its column's name
         urls_in_header = [name for name in table.columns if name.startswith(("http://", "https://"))]
-        require(urls_in_header, f"{path} has no url column. Its columns: {some(map(repr, table.columns))}.")
+        require(urls_in_header, f"{path} has no url column. Its columns: {first_few(map(repr, table.columns))}.")
         column = urls_in_header[0]
         cells.append(column)
     cells += [cell_text(row.get(column)).strip() for _, row in table]

@@ -12,7 +12,7 @@ from textpare.data.formats.nested import cell_at
 from textpare.data.formats.table import Table
 from textpare.data.label_values import label_key
 from textpare.errors import require
-from textpare.notices import some, warn
+from textpare.notices import first_few, warn
 
 # The path to one answer in a Label Studio export, such as annotations.0.result.1.value.choices.
 _LABEL_STUDIO_ANSWER = re.compile(r"(?P<results>.+\.result)\.(?P<index>\d+)\.value\.choices")
@@ -44,12 +44,15 @@ def check_single_question(table: Table, column: str) -> None:
                 questions_elsewhere.add(question)
     require(
         len(questions_read) < 2,
-        f"In {table.name}, {column} mixes the answers to {some(sorted(questions_read))}. Export the project as CSV or "
-        "JSON-MIN, which have a column for each, and name one as the label column.",
+        f"In {table.name}, {column} mixes the answers to {first_few(sorted(questions_read))}. Export the project as "
+        "CSV or JSON-MIN, which have a column for each, and name one as the label column.",
     )
     unread = sorted(questions_elsewhere - questions_read)
     if unread:
-        warn(f"{table.name} also has answers to {some(unread)}, which are not read. Their paths have another number.")
+        warn(
+            f"{table.name} also has answers to {first_few(unread)}, which are not read. Their paths have "
+            "another number."
+        )
 
 
 def accepted_records(table: Table, columns: Columns) -> Iterable[tuple[int, Record]]:
@@ -84,6 +87,6 @@ def _accepted_in_prodigy(table: Table, column: str, *, answer_is_label: bool) ->
     kept_answers = ("accept", "reject") if answer_is_label else ("accept",)
     left_out = Counter(answer or "none" for answer in answers if answer not in kept_answers)
     if left_out:
-        listed = some(f"{answer} ({count:,})" for answer, count in left_out.items())
+        listed = first_few(f"{answer} ({count:,})" for answer, count in left_out.items())
         warn(f"Left out {left_out.total():,} rows of {table.name} whose {column} is {listed}.")
     return compress(enumerate(table), [answer in kept_answers for answer in answers])

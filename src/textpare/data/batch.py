@@ -1,4 +1,4 @@
-"""Rows together with their words, so that every model that reads them shares one split into words."""
+"""A batch of rows whose texts are split into words once, for all the models that read them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

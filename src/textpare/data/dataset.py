@@ -9,14 +9,14 @@ from textpare.data.example import Example, TaskName
 from textpare.data.formats.columns import ColumnChoice, Columns
 from textpare.data.formats.table import Table
 from textpare.data.given_splits import group_cells, read_splits
-from textpare.data.label_sets import NAMED, names_of, report_labels, settle_task
+from textpare.data.label_sets import TASKS_WITH_NAMED_LABELS, label_names_of, report_labels, settle_task
 from textpare.data.splits import draw, next_fold, subsample
 from textpare.errors import TextpareError, require
 from textpare.notices import inform, warn
 from textpare.presets import DEFAULT_SHARE
 from textpare.storage import digest
 
-# With at most this many rows a label, and this many in all, every row that is set aside is missed in training.
+# Up to this many rows a label, and this many in all, no rows can be spared for validation, so they are cross-validated.
 _FEW_ROWS_A_LABEL = 12
 _FEW_ROWS_IN_ALL = 2_000
 _FEWEST_GROUPS = 5  # one for each fold of a cross-validation
@@ -76,7 +76,7 @@ def read_dataset(
         sources: Where each split's rows are, by the split's name.
         choice: The columns to read.
         task: None infers it from the labels.
-        shares: How much of the training rows to draw for each missing split. None is `DEFAULT_SHARE`, or no rows at
+        shares: The share of the training rows to draw for each missing split. None is `DEFAULT_SHARE`, or no rows at
             all where the training rows are cross-validated.
         max_rows: The size of a sample to take of each split.
         resplit: Pool the given splits, and draw new ones.
@@ -96,10 +96,10 @@ def read_dataset(
     _check_several_labels(splits["train"], given["train"].table)
     report_copies(splits)
 
-    given_shares = {name: share for name, share in shares.items() if name not in splits}
-    cross_validates = _cross_validates(splits, task, given_shares, few_labels, cross_validates_up_to)
+    requested_shares = {name: share for name, share in shares.items() if name not in splits}
+    cross_validates = _cross_validates(splits, task, requested_shares, few_labels, cross_validates_up_to)
     default_share = 0.0 if cross_validates else DEFAULT_SHARE
-    drawn_shares = {name: default_share if share is None else share for name, share in given_shares.items()}
+    drawn_shares = {name: default_share if share is None else share for name, share in requested_shares.items()}
 
     stratified = task != "generation"
     splits |= draw(splits["train"], drawn_shares, seed, stratified=stratified)
@@ -110,7 +110,7 @@ def read_dataset(
     _report_sizes(splits, cross_validates=cross_validates)
     return Dataset(
         task=task,
-        labels=report_labels(splits) if task in NAMED else (),
+        labels=report_labels(splits) if task in TASKS_WITH_NAMED_LABELS else (),
         columns=given["train"].columns,
         train=splits["train"],
         validation=splits["validation"],
@@ -150,8 +150,8 @@ def _cross_validates(
         return few_labels
 
     rows = splits["train"]
-    if task in NAMED:
-        label_count = len({name for row in rows for name in names_of(row)})
+    if task in TASKS_WITH_NAMED_LABELS:
+        label_count = len({name for row in rows for name in label_names_of(row)})
         few_rows = max(few_rows, min(_FEW_ROWS_IN_ALL, _FEW_ROWS_A_LABEL * label_count))
     if len(rows) > few_rows:
         return False

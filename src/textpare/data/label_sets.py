@@ -11,9 +11,9 @@ from textpare.data.label_values import infer_task, label_key, spellings_by_key
 from textpare.data.label_warnings import warn_of_odd_classes
 from textpare.data.reader import Labelled
 from textpare.errors import require
-from textpare.notices import inform, some, warn
+from textpare.notices import first_few, inform, warn
 
-NAMED = ("classification", "multi_label")  # the tasks whose labels come from a fixed set of names
+TASKS_WITH_NAMED_LABELS = ("classification", "multi_label")  # whose labels come from a fixed set of names
 _FEW_NUMERIC_CLASSES = 10  # so many different numbers are taken as classes without a warning
 
 
@@ -35,7 +35,7 @@ def settle_task(given: Sequence[Labelled], named: TaskName | None, flag: str) ->
     origin = "as given" if named else f"inferred from the labels; {flag}task overrides it"
     inform(f"Task: {task}{_input_phrase(columns)} ({origin}).")
 
-    if task not in NAMED:
+    if task not in TASKS_WITH_NAMED_LABELS:
         return task, []
     names = _class_names([label for split in given for label in split.labels])
     if task == "classification":
@@ -43,7 +43,7 @@ def settle_task(given: Sequence[Labelled], named: TaskName | None, flag: str) ->
     return task, names
 
 
-def names_of(row: Example) -> Sequence[str]:
+def label_names_of(row: Example) -> Sequence[str]:
     """Return the row's tags, or its one class in a list."""
     return row.label if isinstance(row.label, tuple) else [row.label]
 
@@ -56,7 +56,7 @@ def report_labels(splits: Mapping[str, list[Example]]) -> tuple[str, ...]:
         "The training rows have only one class. Raise --data.max_train_rows.",
     )
     commonest_first = [f"{name} ({count:,})" for name, count in train_counts.most_common()]
-    inform(f"{len(train_counts):,} labels in train: {some(commonest_first, 12)}.")
+    inform(f"{len(train_counts):,} labels in train: {first_few(commonest_first, 12)}.")
 
     held_out_counts = {split: _count_names(splits[split]) for split in ("validation", "test")}
     for split, counts in held_out_counts.items():
@@ -64,7 +64,7 @@ def report_labels(splits: Mapping[str, list[Example]]) -> tuple[str, ...]:
         if unseen:
             warn(
                 f"{sum(unseen.values()):,} {split} rows have a label that training never saw, and count as wrong: "
-                f"{some(unseen)}."
+                f"{first_few(unseen)}."
             )
 
     evaluated_split = "test" if splits["test"] else "validation"
@@ -72,13 +72,13 @@ def report_labels(splits: Mapping[str, list[Example]]) -> tuple[str, ...]:
     if splits[evaluated_split] and unevaluated:
         warn(
             f"{len(unevaluated):,} classes are trained but not evaluated, having no held-out row: "
-            f"{some(unevaluated, 20)}."
+            f"{first_few(unevaluated, 20)}."
         )
     return tuple(sorted(train_counts))
 
 
 def _count_names(rows: Sequence[Example]) -> Counter[str]:
-    return Counter(name for row in rows for name in names_of(row))
+    return Counter(name for row in rows for name in label_names_of(row))
 
 
 def _input_phrase(columns: Columns) -> str:
@@ -106,7 +106,7 @@ def _class_names(labels: Sequence[str]) -> list[str]:
         )
     merged = [" = ".join(map(repr, variants)) for variants in spellings.values() if len(variants) > 1]
     if merged:
-        warn(f"Labels that differ only in case, spacing or a final .0 were merged: {some(merged)}.")
+        warn(f"Labels that differ only in case, spacing or a final .0 were merged: {first_few(merged)}.")
     # The tidiest spelling wins, and the commonest of those that tie.
     return [min(variants, key=_surplus_characters) for variants in spellings.values()]
 

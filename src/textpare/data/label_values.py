@@ -1,4 +1,4 @@
-"""Interpreting labels' values: which spellings are one label, which task they make, and what their names say."""
+"""Interpreting labels' values: which spellings are one label, which task they imply, and what their names mean."""
 
 import re
 import unicodedata
@@ -13,7 +13,7 @@ from textpare.data.example import TaskName
 from textpare.data.formats.cells import cell_text, parse_score
 from textpare.data.formats.columns import KNOWN, TARGETS, TEXTS, plain
 from textpare.errors import TextpareError, suggestion
-from textpare.notices import some
+from textpare.notices import first_few
 
 _MIN_NUMERIC_SHARE = 0.9  # of the distinct labels, for the labels to count as numbers
 _MAX_NUMERIC_CLASSES = 10  # more distinct numbers than this are a sign of scores
@@ -86,7 +86,7 @@ def named_label(value: Any, labels: Sequence[str], flag: str) -> str:
     if len(matches) != 1:
         hint = " Put it in quotes." if matches else suggestion(str(value), labels)
         raise TextpareError(
-            f"In --data.{flag}, {value!r} is not one label of the training rows ({some(labels, 20)}).{hint}"
+            f"In --data.{flag}, {value!r} is not one label of the training rows ({first_few(labels, 20)}).{hint}"
         )
     return matches[0]
 

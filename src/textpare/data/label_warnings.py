@@ -6,7 +6,7 @@ from typing import Any
 
 from textpare.data.formats.cells import parse_score
 from textpare.data.formats.columns import plain
-from textpare.notices import some, warn
+from textpare.notices import abbreviated, first_few, warn
 
 _MIN_ROWS_TO_JUDGE = 10  # among fewer rows, a label that occurs once is no sign of anything
 _MIN_COMMON_LABEL_ROWS = 3  # a label with fewer rows is rare
@@ -25,8 +25,8 @@ def warn_of_second_header(labels: Sequence[Any], first_row: str) -> None:
     rare_labels = [label for label, count in counts.items() if count < _MIN_COMMON_LABEL_ROWS]
     if isinstance(first_label, str) and counts[first_label] == 1 and rare_labels == [first_label]:
         warn(
-            f"{first_row} alone has the label {some([repr(first_label)])}. If the header goes on there, remove that "
-            "row."
+            f"{first_row} alone has the label {abbreviated(repr(first_label))}. If the header goes on there, "
+            "remove that row."
         )
 
 
@@ -50,7 +50,7 @@ def warn_of_odd_classes(labels: Sequence[str], column: str, flag: str) -> None:
     bracketed = [label for label in counts if label[:1] + label[-1:] in ("[]", "{}")]
     if bracketed:
         warn(
-            f"Labels such as {some(bracketed, 2)} are lists or JSON, and each is one class. For tags, pass "
+            f"Labels such as {first_few(bracketed, 2)} are lists or JSON, and each is one class. For tags, pass "
             "--data.task multi_label."
         )
 

@@ -74,12 +74,14 @@ def grouped(rows: Sequence[Example], groups: Sequence[Any] = ()) -> list[Example
 def near_copies(texts: Sequence[str]) -> list[Link]:
     """Return pairs of indices that link each text to its near-copies, directly or through other near-copies.
 
-    Noise at the ends aside, a very short text must be the same, since one word or sign may be all that matters. From
-    `_MIN_MINHASH_WORDS` on, a text may lie whole inside the other, if what that adds has no negation. Past
-    `_MAX_SHORT_WORDS`, two texts may differ anywhere.
+    Noise such as `re:` and ticket ids is first stripped from the ends. What counts then depends on the length:
+
+    - Under `_MIN_MINHASH_WORDS` words, the texts must be equal, since one word or sign may decide the label.
+    - From there on, one text may also contain the other, if the added words include no negation.
+    - Past `_MAX_SHORT_WORDS` words, the texts may also differ anywhere, if they share most of their bigrams.
     """
     exact_keys: list[bytes] = []  # one for each text, and empty where it is long or blank
-    signed_indices: list[int] = []  # of the texts that are long enough to have a signature
+    indices_with_signature: list[int] = []  # the texts that are long enough for one
     signatures: list[np.ndarray] = []
     for batch in chunks(texts, _TEXTS_PER_BATCH):
         batch_start = len(exact_keys)
@@ -87,12 +89,12 @@ def near_copies(texts: Sequence[str]) -> list[Link]:
         words = _hash_words(stripped)
         long_enough = np.flatnonzero(words.counts >= _MIN_MINHASH_WORDS)
         signatures.append(_minhash_signatures(words, long_enough))
-        signed_indices += (batch_start + long_enough).tolist()
+        indices_with_signature += (batch_start + long_enough).tolist()
         for text, word_count in zip(stripped, words.counts.tolist(), strict=True):
             exact_keys.append(same_text_key(text) if text and word_count <= _MAX_SHORT_WORDS else b"")
 
     signature_pairs = _candidate_pairs(np.hstack(signatures))
-    text_pairs = np.array(signed_indices, int)[signature_pairs].tolist()
+    text_pairs = np.array(indices_with_signature, int)[signature_pairs].tolist()
     return [*_link_equal(exact_keys), *_confirm_candidates(texts, text_pairs)]
 
 

@@ -38,7 +38,7 @@ class Prediction:
         confidence: From 0 to 1; for a label, its probability.
         status: `ok`, or why the answer is not to be trusted.
         probabilities: By label, where the model has them.
-        text: The minimized text that the network or the LLM read or, where the cascade spared it, would have read.
+        text: The minimized text that the network or the LLM read, or would have read had the row reached it.
         baselines: What other methods answer for this row, by name.
         trace: The questions that an LLM was asked, with its replies and their tokens.
         stage: The last stage of the cascade that saw the row: `linear`, `network` or `llm`.

@@ -20,7 +20,7 @@ from textpare.data.label_warnings import warn_of_second_header
 from textpare.data.streaming import chunks
 from textpare.data.tag_values import read_labels
 from textpare.errors import TextpareError
-from textpare.notices import inform, muted, some, warn
+from textpare.notices import abbreviated, first_few, inform, muted, warn
 
 _SAMPLED_ROWS = 200  # from the table's start, to guess its columns by
 _ROWS_PER_WRITE = 4096  # bounds how many rows are in memory while a table is copied
@@ -183,7 +183,7 @@ class Labelled:
             inform(f"{predicted_count:,} rows have no label of their own, and take their prediction as one.")
         for missing, skipped in ((input_kind, without_input), ("label", without_label)):
             if skipped:
-                warn(f"Skipped {len(skipped):,} rows with no {missing}: {table.unit} {some(skipped)}.")
+                warn(f"Skipped {len(skipped):,} rows with no {missing}: {table.unit} {first_few(skipped)}.")
         return labelled
 
     def is_withheld(self, known: Sequence[str]) -> bool:
@@ -243,8 +243,9 @@ class Labelled:
         if None in scores:
             index = scores.index(None)
             raise TextpareError(
-                f"{self.table.name}, {self.table.unit} {self.numbers[index]}: the score {some([repr(labels[index])])} "
-                "is not a number. Correct it or leave it empty; if these are classes, pass --data.task classification."
+                f"{self.table.name}, {self.table.unit} {self.numbers[index]}: the score "
+                f"{abbreviated(repr(labels[index]))} is not a number. Correct it or leave it empty; if these are "
+                "classes, pass --data.task classification."
             )
         return [replace(example, label=score) for example, score in zip(self.examples, scores, strict=True)]
 

@@ -1,4 +1,4 @@
-"""Taking a long stream a piece at a time."""
+"""Cutting an iterable into lists of a fixed size."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice

@@ -1,4 +1,4 @@
-"""On which device and in which precision a model runs. It imports torch late, since a bundle has none."""
+"""Choosing a model's device and precision. torch is imported only when needed, since a bundle has none."""
 
 import os
 from contextvars import ContextVar

@@ -138,7 +138,7 @@ class Embedder:
         return self._batcher.map(vectors_of, sorted(inputs, key=length_of), length_of if same_length else None)
 
     def _cache_settings(self, bf16: bool) -> list[str]:
-        """Return the settings that go into a cache key. Users' caches hold keys that leave the defaults out."""
+        """Return the settings that go into a cache key. Defaults are left out, or users' caches would miss."""
         settings = []
         if self.pooling != "mean" or self.prefix != "":
             settings += [self.pooling, self.prefix]

@@ -320,12 +320,12 @@ def _varying_flags(runs: Sequence[Run]) -> list[str]:
         runs_by_kind_and_data[run.in_context, run.settings.get(_DATA)].append(run)
         all_flags |= dict.fromkeys(run.settings)
 
-    def counts(flag: str) -> bool:
+    def tells_runs_apart(flag: str) -> bool:
         if flag in _MAIN_FLAGS:
             return _varies(flag, runs)
         return any(_varies(flag, similar_runs) for similar_runs in runs_by_kind_and_data.values())
 
-    return [flag for flag in all_flags if counts(flag)]
+    return [flag for flag in all_flags if tells_runs_apart(flag)]
 
 
 def _varies(flag: str, runs: Sequence[Run]) -> bool:

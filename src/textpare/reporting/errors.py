@@ -80,7 +80,7 @@ def quality_by_share(task: Task, rows: Rows) -> tuple[list[float], list[float]] 
     rows = sorted(rows, key=lambda row: row["margin"])
     labels = [row["label"] for row in rows]
     answers_with_network = [row["baselines"]["full"] for row in rows]
-    linear_answers = [row["baselines"]["teacher"] for row in rows]
+    linear_answers = [row["baselines"]["teacher"] for row in rows]  # the linear model's key in predictions.jsonl
 
     shares = []
     scores = []

@@ -17,7 +17,7 @@ from textpare.text.cleaning import clean
 
 _DETAILED_GROUPS = 6  # how many of an evaluation's best groups have their rows analyzed
 _QUOTED_ERRORS = 10
-# Where a minimized text keeps this share of the whole, the words that spoke for the answer are marked instead.
+# Where a minimized text keeps this share of the whole, the words of the row's explanation are marked instead.
 _NEARLY_WHOLE = 0.9
 # The parts of a run's details that not every run has.
 _OPTIONAL_PARTS = (
@@ -114,7 +114,7 @@ def _run_details(group: Group, show_texts: bool) -> dict[str, Any]:
 
 
 def _quoted(row: Row, run: Run) -> _QuotedRow:
-    """Prepare a row for quoting, with the words marked that minimizing kept or that spoke for the answer."""
+    """Prepare a row for quoting, with the words marked that minimizing kept or that explain the answer."""
     whole_text = " | ".join(filter(None, (row["text"], row["text_pair"])))
     marked_words = row["pared_text"] if "data.recipe" in run.settings else ""
     if row.get("explanation") and len(marked_words) >= _NEARLY_WHOLE * len(clean(whole_text)):

@@ -1,4 +1,4 @@
-"""What a method hands over when its training is done."""
+"""The result of a method's training, from which `training/fit.py` saves and evaluates the run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,7 +22,8 @@ class FitResult(Generic[Model]):
         learned_from_validation: Whether the model went on to learn from the validation rows.
         metrics: The method's own additions to metrics.json.
         notes: The method's own lines for the summary.
-        outcomes: The evidence for `--min_confidence` thresholds, where there is fairer or more than `predictions`.
+        outcomes: Held-out results from which to set the `--min_confidence` thresholds, if the method has more or
+            less biased ones than `predictions`.
     """
 
     kind: str

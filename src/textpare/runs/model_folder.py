@@ -27,7 +27,7 @@ NEIGHBOURS = "neighbours.safetensors"
 # The parts that several kinds of model have, each in a folder of its own.
 MINIMIZER = "minimizer"
 NETWORK = "network"
-LINEAR = "teacher"  # the linear model
+LINEAR = "teacher"  # the linear model's folder, under the name that saved models have
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Manifest:
 
     Attributes:
         kind: `classifier`, `exported` or `in_context`.
-        thresholds: The `--min_confidence` that gives each of some accuracies, or None where none does.
+        thresholds: By target accuracy, the `--min_confidence` that reaches it, or None if no threshold does.
         learned_from_validation: Whether some part of the model learned from the validation rows.
         precision: An export's number format.
         check: How an export's answers compared with those of its source.
@@ -54,7 +54,7 @@ class Manifest:
 
     @property
     def checked(self) -> dict[str, str]:
-        """The files that the model needs as they were written. Its card is its owner's to edit or remove."""
+        """The files whose checksums are verified: all but the model card, which its owner may edit or remove."""
         return {name: checksum for name, checksum in self.files.items() if name != CARD}
 
     @classmethod
@@ -166,5 +166,5 @@ def damaged(folder: Path, cause: str) -> TextpareError:
 
 
 def public_name(model: str) -> str:
-    """Return a hub id as it is, and of a local folder only its name, since a saved model holds no absolute path."""
+    """Return a hub id unchanged, or a local folder's last name, since a saved model may hold no absolute path."""
     return Path(model).resolve().name if Path(model).exists() else model

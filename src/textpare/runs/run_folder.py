@@ -56,7 +56,7 @@ class RunFolder:
 
     @classmethod
     def around(cls, entry: Path) -> "RunFolder | None":
-        """Return the run whose own model folder, or one of whose checkpoint files, `entry` is."""
+        """Return the run that holds `entry`, which is a model folder or a checkpoint file, or None if no run does."""
         if entry.is_dir():
             folder = entry.resolve()
             run = cls(folder.parent)

@@ -5,7 +5,7 @@ from typing import Any
 from textpare.presets import DEFAULT_SHARE
 
 SOURCES = ("train", "validation", "test")
-# How a run is watched or capped cannot change its result.
+# The flags that only monitor or limit a run, and cannot change its result.
 INCIDENTAL = {
     "data.max_calls",
     "data.timeout",
@@ -14,6 +14,7 @@ INCIDENTAL = {
     "trainer.enable_checkpointing",
     "trainer.log_every_n_steps",
 }
+# The arguments of the data and the model that may differ when a run resumes. The rows are compared by their hash.
 _FREE_ON_RESUMING = {*SOURCES, "max_test_rows", "max_calls", "concurrency", "timeout", "base_url"}
 _SHARE_FLAGS = ("data.validation_share", "data.test_share")
 
@@ -25,7 +26,8 @@ def binding(config: dict[str, Any]) -> dict[str, Any]:
         for name, value in config[part]["init_args"].items():
             if name not in _FREE_ON_RESUMING:
                 settings[f"{part}.{name}"] = value
-    # Checkpoints spell out a share that was not given. If giving it draws other rows, their hash of the rows tells.
+    # A checkpoint stores a share that was not given as `DEFAULT_SHARE`. Where giving that value would draw other rows,
+    # the checkpoint's hash of the rows catches the difference.
     for flag in _SHARE_FLAGS:
         if flag in settings and settings[flag] is None:
             settings[flag] = DEFAULT_SHARE

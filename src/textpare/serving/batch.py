@@ -46,9 +46,9 @@ class Local:
             yield spec.answer(self.model, rows)
 
 
-def predict_table(answerer: Answerer, table: Table, columns: Columns, output: Path, wanted: OutputSpec) -> Counter[str]:
+def predict_table(answerer: Answerer, table: Table, columns: Columns, output: Path, spec: OutputSpec) -> Counter[str]:
     """Write each row of `table` to `output` with its answer, and return the number of rows with each status."""
-    output_names = kept_names(table.columns, wanted.types)
+    output_names = kept_names(table.columns, spec.types)
     input_types = {output_names[column]: table.types.get(column) for column in table.columns}
     statuses = Counter[str]()
     # The answerer may read ahead, so the input rows wait here, a batch to an item, until their answers come.
@@ -60,8 +60,8 @@ def predict_table(answerer: Answerer, table: Table, columns: Columns, output: Pa
             unanswered.append(rows)
             yield [row_input(row, columns, table.name) for row in rows]
 
-    with open_writer(output, input_types | wanted.types) as write:
-        for answers in answerer.answer_batches(read_batches(), wanted):
+    with open_writer(output, input_types | spec.types) as write:
+        for answers in answerer.answer_batches(read_batches(), spec):
             statuses.update(answer["status"] for answer in answers)
             output_rows = []
             for row, answer in zip(unanswered.popleft(), answers, strict=True):

@@ -30,10 +30,10 @@ from textpare.storage import remove
 from textpare.tasks.predictor import Predictor
 from textpare.version import __version__
 
-_CONNECTING = 4  # seconds allowed for connecting to the scheduler, and for each step of leaving it
-_POLLING = 2  # seconds to wait for a result before counting the workers again
-_SILENCE = 60  # seconds after which a scheduler that does not reply is given up
-_WITHOUT_WORKERS = 300  # seconds to wait for a worker to join a cluster that has none
+_CONNECT_SECONDS = 4  # allowed for connecting to the scheduler, and for each step of leaving it
+_POLL_SECONDS = 2  # how long to wait for a result before counting the workers again
+_SCHEDULER_REPLY_SECONDS = 60  # after which a scheduler that does not reply is given up
+_WORKER_WAIT_SECONDS = 300  # how long to wait for a worker to join a cluster that has none
 _BATCHES_PER_WORKER = 3  # batches that are submitted ahead, which bounds the rows that the client holds
 _SAME_SETUP = "The scheduler and every worker need this version of textpare, with its `cluster` extra."
 
@@ -46,7 +46,7 @@ def connected(address: str) -> Iterator[Client]:
         warnings.filterwarnings("ignore", "Sending large graph")  # a batch's texts have to travel
         try:
             asyncio.run(_check_scheduler(address))
-            client = Client(address, timeout=_CONNECTING, set_as_default=False)
+            client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except Exception as error:  # a wrong address, silence and another service's reply each fail in their own way
             raise TextpareError(
                 f"No Dask scheduler answers at {address} ({first_line(error)}). Start one with `dask scheduler`, and "
@@ -56,14 +56,14 @@ def connected(address: str) -> Iterator[Client]:
             yield client
         finally:
             with suppress(TimeoutError):
-                client.close(_CONNECTING)
+                client.close(_CONNECT_SECONDS)
 
 
 async def _check_scheduler(address: str) -> None:
     """Raise unless a scheduler replies in time. A `Client` would wait for ever on a port that is open and silent."""
     connection_args = Security().get_connection_args("client")
-    async with rpc(address, timeout=_CONNECTING, connection_args=connection_args) as peer:
-        identity = await asyncio.wait_for(peer.identity(), _CONNECTING + 1)
+    async with rpc(address, timeout=_CONNECT_SECONDS, connection_args=connection_args) as peer:
+        identity = await asyncio.wait_for(peer.identity(), _CONNECT_SECONDS + 1)
     require(identity["type"] == "Scheduler", f"that is a {identity['type'].lower()}")
 
 
@@ -92,7 +92,9 @@ class Cluster:
             yield cls(client, plugin.name, tracker)
         finally:
             with suppress(Exception):  # the scheduler may be what has failed
-                client.sync(client.scheduler.unregister_worker_plugin, name=plugin.name, callback_timeout=_CONNECTING)
+                client.sync(
+                    client.scheduler.unregister_worker_plugin, name=plugin.name, callback_timeout=_CONNECT_SECONDS
+                )
 
     @cached_property
     def batch_size(self) -> int:
@@ -131,15 +133,15 @@ class Cluster:
         worker_last_seen = time.monotonic()
         warned = False
         while True:
-            self._worker_count = len(self._client.nthreads(callback_timeout=_SILENCE))
+            self._worker_count = len(self._client.nthreads(callback_timeout=_SCHEDULER_REPLY_SECONDS))
             with suppress(TimeoutError):
-                return future.result(_POLLING)
+                return future.result(_POLL_SECONDS)
             if self._worker_count:
                 worker_last_seen = time.monotonic()
             elif not warned:
-                warn(f"The cluster has no worker. Waiting {_WITHOUT_WORKERS} s for one: `dask worker ADDRESS`.")
+                warn(f"The cluster has no worker. Waiting {_WORKER_WAIT_SECONDS} s for one: `dask worker ADDRESS`.")
                 warned = True
-            require(time.monotonic() - worker_last_seen < _WITHOUT_WORKERS, "No worker joined the cluster.")
+            require(time.monotonic() - worker_last_seen < _WORKER_WAIT_SECONDS, "No worker joined the cluster.")
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""What `predict` and `serve` are asked for: how to answer, and which columns to give."""
+"""The options of a `predict` command or of a request to `serve`, and the output columns that they ask for."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -51,9 +51,9 @@ class OutputSpec:
         return cls(options, types)
 
     def answer(self, model: Predictor, rows: Sequence[Example]) -> list[Cells]:
-        return self.shown(model.answer(rows, self.options))
+        return self.to_cells(model.answer(rows, self.options))
 
-    def shown(self, predictions: list[Prediction]) -> list[Cells]:
+    def to_cells(self, predictions: list[Prediction]) -> list[Cells]:
         """Return the predictions' cells, with the answers withheld that are below `min_confidence`."""
         return [cells(prediction, self.types) for prediction in abstain(predictions, self.options.min_confidence)]
 

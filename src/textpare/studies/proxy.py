@@ -37,8 +37,8 @@ class Proxy:
     """A cheap stand-in for the network, which scores a recipe in well under a second.
 
     A row's features are the TF-IDF of its tokens and the mean of their embeddings, so that the proxy has some of the
-    backbone's knowledge of words. Each feature of a recipe is extracted once, for all the recipes that have it. Every
-    list by row has the training rows and then the validation rows.
+    backbone's knowledge of words. Each feature of a recipe is extracted once, for all the recipes that have it. Any
+    list with an item for each row has the training rows first, and then the validation rows.
 
     Attributes:
         embeddings: The backbone's table of token embeddings, of shape (vocabulary, dimensions).
@@ -135,7 +135,8 @@ class Proxy:
         """Return each row's words, phrases or sentence for a part's feature: as many as any count could keep."""
         if part.feature not in self._items_by_feature:
             idf = Idf.fit(self._texts[: len(self.train)]) if part.feature == "tfidf" else None
-            largest_part = Part(part.feature, part.count and self.budget.room)  # an item takes a token or more
+            largest_count = None if part.count is None else self.budget.room  # an item takes a token or more
+            largest_part = Part(part.feature, largest_count)
             items = []
             for index, text in enumerate(self._texts):
                 annotations = {layer: values[index] for layer, values in self._annotations_by_layer.items()}

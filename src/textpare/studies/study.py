@@ -41,7 +41,7 @@ class Study:
     """Runs cells as trials. Each worker is a thread that claims a cell, runs its process, and takes the next.
 
     Args:
-        claims: The record of the trials, which other processes and machines may share.
+        queue: The record of the trials, which other processes and machines may share.
         group: The W&B group of the trials' runs.
         workers: How many trials run at a time. By default that is one on each GPU, or one without any.
         halving: Whether Optuna's successive halving may stop trials at their rungs.
@@ -51,14 +51,14 @@ class Study:
 
     def __init__(
         self,
-        claims: TrialQueue,
+        queue: TrialQueue,
         group: str,
         workers: int | None,
         *,
         halving: bool = False,
         deadline: float | None = None,
     ) -> None:
-        self._queue = claims
+        self._queue = queue
         self._deadline = deadline
         common_environment = {"WANDB_RUN_GROUP": group, "WANDB_JOB_TYPE": "trial", RUNGS: "1" if halving else ""}
         self._environments = [common_environment | environment for environment in worker_environments(workers)]

@@ -1,4 +1,4 @@
-"""Turning the configs and flags of `search` and `compare` into the `fit` command of each trial."""
+"""Cells: turning the configs and flags of `search` and `compare` into the `fit` command of each trial."""
 
 import json
 import re
@@ -76,30 +76,32 @@ class SharedSettings:
             settings |= _config_as_flags(config)
         return settings | self.flags
 
-    def key(self, own: Mapping[str, str]) -> str:
-        """Return the hash of the trial that has these shared settings and its `own`.
+    def key(self, cell_settings: Mapping[str, str]) -> str:
+        """Return the hash of the trial that has these shared settings and these `cell_settings`.
 
         Data counts by its content, so that a changed file is a new trial and a moved one is not.
         """
         settings: dict[str, Any] = {name: value for name, value in self.settings.items() if name not in INCIDENTAL}
-        settings.update(own)
+        settings.update(cell_settings)
         for name in _DATA_FLAGS:
             if name in settings:
                 settings[name] = _data_identity(settings[name])
         return digest(settings)
 
-    def cell(self, folder: Path, own: Mapping[str, str], unsaid: Mapping[str, str] | None = None) -> Cell:
+    def cell(
+        self, folder: Path, cell_settings: Mapping[str, str], extra_settings: Mapping[str, str] | None = None
+    ) -> Cell:
         """Return the cell that has these shared settings and some of its own.
 
         Args:
             folder: The study's folder.
-            own: The cell's own settings, which also make its title and its folder's name.
-            unsaid: Further settings of the cell, which are left out of those names.
+            cell_settings: The cell's own settings, which also make its title and its folder's name.
+            extra_settings: Further settings of the cell, which are left out of those names.
         """
-        settings = {**(unsaid or {}), **own}
+        settings = {**(extra_settings or {}), **cell_settings}
         key = self.key(settings)
-        run_folder = _trial_folder(folder / TRIALS, own.values(), key)
-        title = " ".join(f"{flag.rpartition('.')[2]}={value}" for flag, value in own.items())
+        run_folder = _trial_folder(folder / TRIALS, cell_settings.values(), key)
+        title = " ".join(f"{flag.rpartition('.')[2]}={value}" for flag, value in cell_settings.items())
         command = [sys.executable, "-P", "-m", "textpare.commands.main", "fit", f"--run={run_folder}"]
         command += [f"--config={config}" for config in self.configs]
         command += self.overrides

@@ -1,4 +1,4 @@
-"""Whether a recipe beats the default by more than noise."""
+"""A significance test of whether a recipe beats the default recipe."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from textpare.tasks.kinds import metric_sign
 from textpare.tasks.metrics import resample
 from textpare.tasks.task import Task
 
-_RISK = 0.05  # of calling a gain clear where no recipe has one
+_SIGNIFICANCE_LEVEL = 0.05  # the risk of calling a gain clear where no recipe has one
 _MOST_DEGREES_OF_FREEDOM = 30  # two recipes' answers differ on few rows, however many there are
 
 
@@ -56,11 +56,11 @@ class Verdict:
         rows = [row for row, _ in answered]
         labels = [row.label for row in rows]
         metric = task.main_metric
-        of_challenger = task.measures(labels, [answer for _, answer in answered])[metric]
-        of_default = task.measures(labels, [default_answer_by_key[row.key] for row in rows])[metric]
+        challenger_score_on = task.measures(labels, [answer for _, answer in answered])[metric]
+        default_score_on = task.measures(labels, [default_answer_by_key[row.key] for row in rows])[metric]
 
         def gain(indices: np.ndarray) -> float:
-            return metric_sign(metric) * (of_challenger(indices) - of_default(indices))
+            return metric_sign(metric) * (challenger_score_on(indices) - default_score_on(indices))
 
         group_keys = [groups.get(row.key, row.key) for row in rows]
         resampled_gains = resample({"gain": gain}, len(rows), group_keys)["gain"]
@@ -72,14 +72,16 @@ class Verdict:
         from scipy.stats import t
 
         degrees_of_freedom = min(_MOST_DEGREES_OF_FREEDOM, max(1, self.rows - 1))
-        critical_value = t.isf(_RISK / max(1, self.tried), degrees_of_freedom)
+        critical_value = t.isf(_SIGNIFICANCE_LEVEL / max(1, self.tried), degrees_of_freedom)
         return bool(self.gain > critical_value * self.error)
 
     @property
     def is_promising(self) -> bool:
+        """Whether the gain is more than one standard error, and so worth measuring on further rows."""
         return self.gain > self.error
 
     def sentence(self, leader: str, default: str, *, by_the_paper: bool) -> str:
+        """Describe the verdict for the user. With `by_the_paper`, the leader wins even if its gain is not clear."""
         lead = (
             f"Against {default}, {leader} gains {self.gain:+.3f} (standard error {self.error:.3f}) on {self.rows:,} "
             "rows"

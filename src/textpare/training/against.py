@@ -47,7 +47,7 @@ class Rival:
     def compared(
         self, task: Task, rows: Sequence[Example], predictions: Sequence[Prediction], results: RunFolder
     ) -> dict[str, float]:
-        """Compare the evaluated model's `predictions` with this model's answers.
+        """Compare the evaluated model's `predictions` with the rival's answers.
 
         The rows that only one model has right are written into `results`. The metrics that are returned count those
         rows, and give each label's difference in F1.
@@ -90,7 +90,7 @@ class Rival:
     def _f1_gains(
         self, label_names: Sequence[str], rows: Sequence[Example], model_answers: Sequence[object]
     ) -> dict[str, float]:
-        """Return, for each label, the evaluated model's F1 minus this model's, with a bootstrap interval."""
+        """Return, for each label, the evaluated model's F1 minus the rival's, with a bootstrap interval."""
         labels = [row.label for row in rows]
         model_f1 = f1_by_label(label_names, labels, model_answers)
         rival_f1 = f1_by_label(label_names, labels, self.answers)

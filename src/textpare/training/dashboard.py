@@ -6,7 +6,7 @@ from textpare.errors import TextpareError, first_line, require
 
 # These name the logged metrics `time/<phase>_s` and `memory/gpu_<kind>_mb`.
 PHASES = (
-    "teacher",
+    "teacher",  # fitting the linear model
     "embedding",
     "extraction",
     "tokenization",

@@ -47,7 +47,7 @@ class TextpareCLI(LightningCLI):
         self._tables = tables
         # A flag is applied in its turn, so one before --config would be lost: configs go first.
         # They go as text, since jsonargparse would read a file in the locale's encoding.
-        arguments = [f"--config={yaml.safe_dump(config)}" for config in _with_classes(configs)] + overrides
+        arguments = [f"--config={yaml.safe_dump(config)}" for config in _configs_over_default(configs)] + overrides
         import_named_classes(arguments)
         try:
             warnings.filterwarnings("ignore", "LightningCLI's args parameter")
@@ -87,7 +87,7 @@ class TextpareCLI(LightningCLI):
         use_accelerator(self.config_init["trainer"].accelerator)
         data = self.config_init["data"]
         module = self.config_init["model"]
-        _check_go_together(data, module)
+        _check_data_matches_model(data, module)
 
         if self._tables:
             data = data.with_tables(self._tables)
@@ -138,8 +138,8 @@ class TextpareCLI(LightningCLI):
         return yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
 
 
-def _with_classes(names: list[str]) -> list[dict[str, Any]]:
-    """Read the configs. Unless the first names another method's data class, they are changes to `classifier`."""
+def _configs_over_default(names: list[str]) -> list[dict[str, Any]]:
+    """Read the configs, after the preset `classifier` unless the first one names another method's data class."""
     configs = read_configs(names)
     data = configs[0].get("data") if configs else None
     data_class = data.get("class_path") if isinstance(data, dict) else None
@@ -148,7 +148,7 @@ def _with_classes(names: list[str]) -> list[dict[str, Any]]:
     return read_configs(["classifier"]) + configs
 
 
-def _check_go_together(data: LabelledData, module: LightningModule) -> None:
+def _check_data_matches_model(data: LabelledData, module: LightningModule) -> None:
     for preset in CLASSES_BY_PRESET:
         data_class, module_class = classes_of(preset)
         if isinstance(data, data_class):

@@ -15,7 +15,7 @@ from textpare.notices import inform, is_first_process, warn
 from textpare.runs.run_folder import RunFolder
 from textpare.studies.process import Stopped
 
-_PATIENCE = 8  # seconds that an online W&B run has to start, before the run is logged offline instead
+_ONLINE_START_SECONDS = 8  # how long an online W&B run may take to start, before it is logged offline instead
 _OFFLINE_START_SECONDS = 90  # the same limit for a run in any other mode, which has nothing to fall back on
 # Notices quote labels and cells, so the console's output stays on this machine, as do the code and the git state.
 _PRIVATE_SETTINGS: dict[str, Any] = {"console": "off", "save_code": False, "disable_git": True, "x_disable_meta": True}
@@ -90,7 +90,7 @@ def _start_wandb_run(folder: Path, name: str, mode: Any) -> Any:
     """Start a new W&B run. Left to itself, Lightning would take over a run that the caller has open."""
     import wandb
 
-    timeout = _PATIENCE if mode == "online" else _OFFLINE_START_SECONDS
+    timeout = _ONLINE_START_SECONDS if mode == "online" else _OFFLINE_START_SECONDS
     settings = wandb.Settings(mode=mode, init_timeout=timeout, **_PRIVATE_SETTINGS)
     project = os.environ.get("WANDB_PROJECT", "textpare")
     return wandb.init(project=project, name=name, dir=folder, reinit="create_new", settings=settings)

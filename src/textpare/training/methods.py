@@ -1,4 +1,7 @@
-"""Each method's DataModule and LightningModule. They are imported on demand, so a fit pays only for its own."""
+"""The DataModule and LightningModule of each method: the classifier, and in-context learning.
+
+They are imported on demand, so that a fit does not wait for the other method's libraries.
+"""
 
 from collections.abc import Sequence
 from pkgutil import resolve_name

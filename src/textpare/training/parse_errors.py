@@ -1,4 +1,4 @@
-"""jsonargparse's nested reports, as one line about the flag at fault."""
+"""Turning jsonargparse's nested error reports into one line about the flag at fault."""
 
 import inspect
 import re

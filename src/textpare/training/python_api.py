@@ -58,7 +58,7 @@ def fit_rows(
     flags = [_flag(key, value) for key, value in _checked_overrides({**overrides, **source_flags})]
     configs = [config] if isinstance(config, str | os.PathLike) else config
 
-    with _leaving_no_trace():
+    with _restoring_process_state():
         from textpare.training.fit import run_fit
         from textpare.training.lightning_cli import TextpareCLI
 
@@ -123,7 +123,7 @@ def _check_one_process(settings: Mapping[str, Any]) -> None:
 
 
 @contextmanager
-def _leaving_no_trace() -> Iterator[None]:
+def _restoring_process_state() -> Iterator[None]:
     """Leave the caller's environment, random generators and warning filters as they were.
 
     The libraries are imported first, since they add warning filters of their own that must stay.

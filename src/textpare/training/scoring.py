@@ -7,7 +7,7 @@ from textpare.callbacks.memory import MemoryMonitor
 from textpare.callbacks.timing import PhaseTimer
 from textpare.data.example import Example
 from textpare.data.near_copies import grouped
-from textpare.notices import is_first_process, some, warn
+from textpare.notices import first_few, is_first_process, warn
 from textpare.resources import ResourceTracker
 from textpare.runs.model_folder import ModelFolder
 from textpare.runs.run_folder import RunFolder
@@ -79,5 +79,5 @@ def _warn_of_unseen_labels(model: Predictor, rows: list[Example]) -> None:
     labels = [row.label for row in rows]
     unseen = [label for label, is_known in zip(labels, model.task.knows(labels), strict=True) if not is_known]
     if unseen:
-        names = some(dict.fromkeys(unseen))
+        names = first_few(dict.fromkeys(unseen))
         warn(f"{len(unseen):,} rows have a label that training never saw, and count as wrong: {names}.")

@@ -27,7 +27,8 @@ from textpare.training.search_results import SearchResults, signed_score, valida
 from textpare.training.search_summary import print_summary
 from textpare.training.search_winner import WinnerChooser
 
-# Halving fine-tunes the three recipes that always take part and the proxy's best four. A list of the paper's has 35.
+# Halving fine-tunes the three recipes that always take part and the proxy's best four. The context minimization paper
+# lists 35 recipes for each dataset.
 _DEFAULT_MAX_TRIALS = {"halving": 7, "paper": 35, "exhaustive": 10**6}
 _KEY_LENGTH = 12  # characters of the settings' hash that name a search
 _PROXY_TIME_SHARE = 0.4  # under a deadline, the share of the time left that the proxy may take
@@ -79,44 +80,44 @@ class Search:
         self.proxy_scores: dict[str, float | None] = {}
         self.outcomes: dict[str, Outcome] = {}
 
-    def run(self, certain: Sequence[str], recipes: Sequence[str]) -> None:
+    def run(self, required: Sequence[str], recipes: Sequence[str]) -> None:
         """Run the trials, publish the winner, and print the results.
 
-        The default and the `certain` recipes are fine-tuned under any strategy. The other `recipes` compete for the
+        The default and the `required` recipes are fine-tuned under any strategy. The other `recipes` compete for the
         trials that are left.
         """
         inform(f"Run folder: {self.folder}")
-        certain = list(dict.fromkeys([self.default, *certain]))
-        others = [recipe for recipe in recipes if recipe not in certain]
-        free_trials = max(0, self.max_trials - len(certain))
+        required = list(dict.fromkeys([self.default, *required]))
+        others = [recipe for recipe in recipes if recipe not in required]
+        free_trials = max(0, self.max_trials - len(required))
         if self.strategy == "halving":
-            self._run_halving(certain, others, free_trials)
+            self._run_halving(required, others, free_trials)
         elif self.strategy == "paper":
-            self._fine_tune(certain)
+            self._fine_tune(required)
             grow(self._fine_tune_and_score, free_trials)
         else:
-            self._fine_tune([*certain, *others[:free_trials]])
+            self._fine_tune([*required, *others[:free_trials]])
         self._finish()
 
-    def _run_halving(self, certain: Sequence[str], others: Sequence[str], free_trials: int) -> None:
-        """Fine-tune the `certain` recipes, and those of the `others` that the proxy ranks highest."""
-        self.proxy_scores = self._rank(certain, others, free_trials)
+    def _run_halving(self, required: Sequence[str], others: Sequence[str], free_trials: int) -> None:
+        """Fine-tune the `required` recipes, and those of the `others` that the proxy ranks highest."""
+        self.proxy_scores = self._rank(required, others, free_trials)
         scored_others = [
             recipe for recipe, score in self.proxy_scores.items() if recipe in others and score is not None
         ]
-        selected = {*certain, *scored_others[:free_trials]}
+        selected = {*required, *scored_others[:free_trials]}
         best_first = [recipe for recipe in self.proxy_scores if recipe in selected]
         if self.deadline is None:
             # With the best first, halving can stop the most trials.
-            self._fine_tune([*best_first, *certain])
+            self._fine_tune([*best_first, *required])
         else:
-            # The certain recipes come early, to be sure of their turn.
-            self._fine_tune([self.default, best_first[0], *certain, *best_first])
+            # The required recipes come early, to be sure of their turn.
+            self._fine_tune([self.default, best_first[0], *required, *best_first])
 
-    def _rank(self, certain: Sequence[str], others: Sequence[str], room: int) -> dict[str, float | None]:
+    def _rank(self, required: Sequence[str], others: Sequence[str], free_trials: int) -> dict[str, float | None]:
         """Return the proxy's score by recipe, best first, and then None for each of the `others` that was ruled out.
 
-        `room` is the number of trials that are free for the `others`. With many of them and many rows, they are
+        `free_trials` is how many of the `others` can be fine-tuned. If there are many more, and many rows, they are
         screened first. That can spare spaCy a pass that only the worse half need.
         """
         data = self.data
@@ -132,7 +133,7 @@ class Search:
             share_budget = data.settings.share_budget
             return Proxy(train_rows, validation_rows, self.task, budget, embeddings, annotator, share_budget)
 
-        has_many_recipes = len(others) >= _SCREENED_RECIPES_PER_TRIAL * max(1, room)
+        has_many_recipes = len(others) >= _SCREENED_RECIPES_PER_TRIAL * max(1, free_trials)
         has_many_rows = min(len(train), len(validation)) >= _SCREENED_ROWS
         candidates = others
         if has_many_recipes and has_many_rows:
@@ -142,7 +143,7 @@ class Search:
             candidates = best_first[: len(best_first) // 2]
 
         # The proxy cannot score `full`, which has a token budget of its own.
-        recipes = [recipe for recipe in (*certain, *candidates) if recipe != "full"]
+        recipes = [recipe for recipe in (*required, *candidates) if recipe != "full"]
         scores: dict[str, float | None] = dict(proxy_on(train, validation).rank(recipes, deadline))
         for recipe in others:
             scores.setdefault(recipe, None)

@@ -15,7 +15,7 @@ from textpare.training.search_results import SearchResults, signed_score
 # A second look fits the leader and the default again, each time with another fold of the rows for validation.
 _MAX_FOLDS = 4  # it takes at most this many folds
 _MAX_FOLD_ROWS = 400  # and at most this many validation rows in all of them together
-_SECOND_LOOK_COMPARISONS = 2  # its test divides the risk of a false win by this
+_SECOND_LOOK_COMPARISONS = 2  # its Bonferroni correction, since it is the leader's second chance to pass
 
 
 @dataclass(frozen=True)

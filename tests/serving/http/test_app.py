@@ -182,7 +182,7 @@ class Gated:
 
 def test_no_work_is_done_for_a_client_that_has_left(exported, monkeypatch):
     gated = Gated(exported)
-    monkeypatch.setattr(batcher, "_PATIENCE", 0)
+    monkeypatch.setattr(batcher, "_DISCONNECT_CHECK_SECONDS", 0)
     with in_thread(exported, gated.model, max_waiting=1) as served, ThreadPoolExecutor(1) as pool:
         first = pool.submit(served.predict, ["soup"])
         until(lambda: gated.batches)

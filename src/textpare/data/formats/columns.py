@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from textpare.errors import TextpareError, require, suggestion
-from textpare.notices import some
+from textpare.notices import first_few
 
 _GENERATED_TEXT_NAMES = ("summary", "translation", "reference", "output")
 # For each role, tiers of names. The first tier that has a match decides; two matches in it are an error.
@@ -69,7 +69,7 @@ def plain(name: str) -> str:
 
 
 def possible_text_names(header_names: Set[str]) -> Set[str]:
-    """Return the names that a text column may have: the usual ones, and the unusual ones among a `Hints`' names."""
+    """Return the names that a text column may have: the usual ones, and any in `Hints.names` that the user added."""
     return TEXTS | (set(header_names) - KNOWN)
 
 
@@ -106,7 +106,7 @@ class Columns:
         if self.label is not None:
             roles.append(f"label = {self.label!r}")
         if self.tags:
-            roles.append(f"tags = {some(map(repr, self.tags), _SHOWN_TAGS)}")
+            roles.append(f"tags = {first_few(map(repr, self.tags), _SHOWN_TAGS)}")
         return ", ".join(roles)
 
 
@@ -173,7 +173,7 @@ class ColumnChoice:
             names |= {plain(name) for name in trained.names if not name.isdecimal()}
         return Hints(names, self.encoding, self.header, self.flag)
 
-    def following(self, trained: Columns | None, present: Sequence[str]) -> "ColumnChoice":
+    def with_trained_columns(self, trained: Columns | None, present: Sequence[str]) -> "ColumnChoice":
         """Fill in each role that the user did not name with the columns that a model was trained on.
 
         A role is filled in only if its columns are among those `present` in the table.
@@ -255,7 +255,7 @@ class ColumnChoice:
             if not matches:
                 raise TextpareError(
                     f"{where} has no column {name!r} for {self.flag}{role}_column.{suggestion(name, columns)} "
-                    f"Its columns: {some(map(repr, columns), _SHOWN_COLUMNS)}."
+                    f"Its columns: {first_few(map(repr, columns), _SHOWN_COLUMNS)}."
                 )
         if len(matches) > 1:
             raise TextpareError(self._ambiguous_message(role, matches, where))
@@ -263,7 +263,7 @@ class ColumnChoice:
 
     def _ambiguous_message(self, role: str, matches: Sequence[str], where: str) -> str:
         message = (
-            f"In {where}, the columns {some(map(repr, matches))} could each be the {role}. Name one with "
+            f"In {where}, the columns {first_few(map(repr, matches))} could each be the {role}. Name one with "
             f"{self.flag}{role}_column"
         )
         if role == "text":
@@ -273,7 +273,7 @@ class ColumnChoice:
 
     def _missing_message(self, role: str, columns: Sequence[str], where: str) -> str:
         message = (
-            f"{where} has no {role} column. Its columns: {some(map(repr, columns), _SHOWN_COLUMNS)}. Name it with "
+            f"{where} has no {role} column. Its columns: {first_few(map(repr, columns), _SHOWN_COLUMNS)}. Name it with "
             f"{self.flag}{role}_column."
         )
         takes_data_flags = self.flag != "--"

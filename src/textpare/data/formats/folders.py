@@ -10,7 +10,7 @@ from textpare.data.formats.header import Record
 from textpare.data.formats.images import IMAGE_SUFFIXES
 from textpare.data.formats.opening import detect_encoding, open_text
 from textpare.errors import require
-from textpare.notices import some, warn
+from textpare.notices import first_few, warn
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def read_text_files(folder: Path, files: list[Path], encoding: str | None) -> It
         yield number, {"file": relative_path.as_posix(), "text": text, **_subfolder_label(relative_path)}
     if guessed_encodings:
         warn(
-            f"Files in {folder} that are not UTF-8 were read: {some(guessed_encodings)}. If they look wrong, pass "
+            f"Files in {folder} that are not UTF-8 were read: {first_few(guessed_encodings)}. If they look wrong, pass "
             "--encoding."
         )
 

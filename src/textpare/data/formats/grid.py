@@ -8,7 +8,7 @@ from textpare.data.formats.cells import count_filled, is_blank
 from textpare.data.formats.columns import Hints
 from textpare.data.formats.header import LOOK_AHEAD, Header, NumberedRow, Record, numbered_header, read_header
 from textpare.errors import require
-from textpare.notices import some, warn
+from textpare.notices import first_few, warn
 
 
 def grid_records(rows: Iterable[NumberedRow], hints: Hints, where: str, *, delimited: bool) -> Iterator[Record]:
@@ -123,14 +123,16 @@ class _IrregularRows:
                 f"{where}, line {numbers[0]}: a row seems to go on in the next line. Put quotes around a text that "
                 "holds a line break.",
             )
-            warn(f"{where} has fewer fields than its header in line {some(numbers)}. The rest count as empty.")
+            warn(f"{where} has fewer fields than its header in line {first_few(numbers)}. The rest count as empty.")
         if self._long_lines:
             warn(
-                f"In {where}, line {some(self._long_lines)} has cells in columns without a name. If they are the rest "
-                "of a text, put quotes around it."
+                f"In {where}, line {first_few(self._long_lines)} has cells in columns without a name. If they are "
+                "the rest of a text, put quotes around it."
             )
         if self._repeated_headers:
-            warn(f"The header of {where} repeats in {self._unit} {some(self._repeated_headers)}, which is left out.")
+            warn(
+                f"The header of {where} repeats in {self._unit} {first_few(self._repeated_headers)}, which is left out."
+            )
 
     def _short_lines_pair_up(self) -> bool:
         """Return whether the short lines all pair up into whole rows.

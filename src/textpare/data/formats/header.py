@@ -7,7 +7,7 @@ from typing import Any
 
 from textpare.data.formats.cells import cell_text, count_filled, is_blank, parse_score
 from textpare.data.formats.columns import Hints, plain
-from textpare.notices import inform, some, warn
+from textpare.notices import first_few, inform, warn
 
 # A row's line or row number in its file, and its cells in order.
 NumberedRow = tuple[int, list[Any]]
@@ -69,7 +69,7 @@ def read_header(top_rows: Sequence[NumberedRow], hints: Hints, where: str) -> He
         )
     last = _last_header_row(filled_rows, first)
     if last > first:
-        warn(f"{where} {some(numbers[first + 1 : last + 1])}: the header goes on here, and that is left out.")
+        warn(f"{where} {first_few(numbers[first + 1 : last + 1])}: the header goes on here, and that is left out.")
     return Header(
         names=_column_names(filled_rows[first]),
         rows=filled_rows[first : last + 1],
@@ -138,10 +138,10 @@ def _has_only_names(rows: Sequence[Sequence[Any]], index: int) -> bool:
 
 def _last_header_row(rows: Sequence[Sequence[Any]], first: int) -> int:
     """Return the index of the header's last row, given that of its first."""
-    surely_data = first + 1 + _MAX_EXTRA_ROWS
+    first_certain_data_row = first + 1 + _MAX_EXTRA_ROWS
     last = first
-    for index in range(first + 1, min(surely_data, len(rows))):
-        if _continues_header(rows[index], rows[first], rows[surely_data:]):
+    for index in range(first + 1, min(first_certain_data_row, len(rows))):
+        if _continues_header(rows[index], rows[first], rows[first_certain_data_row:]):
             last = index
     return last
 

@@ -9,7 +9,7 @@ from typing import IO, cast
 
 from textpare.data.formats import limits
 from textpare.errors import TextpareError
-from textpare.notices import some
+from textpare.notices import first_few
 
 BLOCK_BYTES = 2**20  # how much of a file is read at a time
 
@@ -107,4 +107,6 @@ def check_single_encoding(path: Path) -> None:
         sample = list(islice(non_ascii_lines, _CHECKED_LINES))
     invalid_lines = [number for number, line in sample if "\N{REPLACEMENT CHARACTER}" in line]
     if invalid_lines and 2 * len(invalid_lines) <= len(sample):
-        raise TextpareError(f"{path} is UTF-8, but for line {some(invalid_lines)}. Retype the accented letters there.")
+        raise TextpareError(
+            f"{path} is UTF-8, but for line {first_few(invalid_lines)}. Retype the accented letters there."
+        )

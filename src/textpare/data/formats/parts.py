@@ -12,7 +12,7 @@ from textpare.data.formats.folders import FolderListing
 from textpare.data.formats.parquet import PARQUET_MAGIC, parquet_types, read_parquet
 from textpare.data.formats.table import Table, read_errors
 from textpare.errors import require
-from textpare.notices import some, warn
+from textpare.notices import first_few, warn
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"  # a missing value in a partition's folder name
 _SORTED_DIGITS = 20  # numbers in names are padded to this length for sorting
@@ -21,7 +21,7 @@ _SORTED_DIGITS = 20  # numbers in names are padded to this length for sorting
 def find_parts(folder: Path, listing: FolderListing) -> list[Path]:
     """Return the Parquet files in a folder, at any depth and under any name, in the order of their numbers.
 
-    Return none if the folder has at least as many texts and images.
+    Return an empty list if the folder has at least as many texts and images.
     """
     parts = [file for file in _without_metadata(folder, listing.others) if is_parquet(file)]
     if len(parts) <= len(listing.texts) + len(listing.images):
@@ -49,7 +49,7 @@ def check_parts(folder: Path, listing: FolderListing, parts: list[Path]) -> None
     data_files = _without_metadata(folder, listing.others + listing.texts + listing.images)
     skipped = sorted(set(data_files) - set(parts))
     if skipped:
-        warn(f"{folder} is read as Parquet parts, without {some(file.relative_to(folder) for file in skipped)}.")
+        warn(f"{folder} is read as Parquet parts, without {first_few(file.relative_to(folder) for file in skipped)}.")
 
 
 def open_parts(folder: Path, parts: list[Path]) -> Table:

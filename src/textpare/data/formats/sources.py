@@ -146,7 +146,8 @@ def _open_only_table(folder: Path, table_files: list[Path], hints: Hints) -> Tab
 def _open_if_data(path: Path, listing: FolderListing, hints: Hints) -> Table | None:
     """Open a folder's only table file, or return None if the files around it are the data.
 
-    Text files always are. Images are, unless the table has texts: it may be their credits, or predictions for them.
+    Any .txt files beside it are the data. So are images, unless the table has a text column: without one, it is
+    likely to hold the images' credits, or predictions for them.
     """
     if listing.texts:
         return None

@@ -21,7 +21,7 @@ from textpare.data.formats.plain_text import is_fasttext, read_fasttext, read_li
 from textpare.data.formats.scanning import scan_records
 from textpare.data.formats.xlsx import read_xlsx
 from textpare.errors import TextpareError, first_line, require
-from textpare.notices import silently, some, warn
+from textpare.notices import first_few, silently, warn
 
 # A binary format is known by its first bytes, its "magic number".
 _MAGIC_BYTES = 8
@@ -128,7 +128,7 @@ def _warn_of_skipped_files(folder: Path, kind_read: str, skipped: Sequence[Path]
     if skipped:
         warn(
             f"{folder} is read as a folder of {kind_read}, without {len(skipped):,} files of other kinds: "
-            f"{some(file.relative_to(folder) for file in skipped)}. To read a table, name its file."
+            f"{first_few(file.relative_to(folder) for file in skipped)}. To read a table, name its file."
         )
 
 

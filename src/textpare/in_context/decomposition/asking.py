@@ -23,7 +23,7 @@ BAD_REPLY = "bad_reply"  # the status of a question to which no reply held an al
 _MAX_RETRIES = 2  # after bad replies; `with_reminder` has a wording for each
 _MAX_TRIES_WHEN_TOO_LONG = 8  # after this many calls, a prompt that the server finds too long is given up
 _SHRINK_FACTOR = 0.6  # the share of such a prompt's context that the next try keeps
-FLAT_QUESTION_KEY = ""  # in `Asker.label_biases`
+FLAT_QUESTION_KEY = ""  # in `Asker.label_biases`, the key of the flat question, which offers all the labels at once
 _PROBABILITY_FLOOR = 1e-12  # keeps a part's total probability from being zero
 
 
@@ -289,7 +289,7 @@ class OnePromptAsker(Asker):
         if probabilities is not None:
             part_ends = np.cumsum([len(part.answers) for part in parts])
             by_part = np.split(probabilities + _PROBABILITY_FLOOR, part_ends[:-1])
-            part_probabilities = np.array([of_part.sum() for of_part in by_part])
+            part_probabilities = np.array([within_part.sum() for within_part in by_part])
             probabilities_within_part = by_part[part_index] / by_part[part_index].sum()
 
         # The call and its tokens are counted in the first step's trace.

@@ -14,7 +14,7 @@ from textpare.in_context.labels.space import Label, Partition, Texts
 from textpare.in_context.llm.backend import Reply, Request
 
 MAX_DRAWS_PER_CANDIDATE = 2  # bounds the calls for a row whose draws often repeat each other
-_MAX_FRUITLESS_DRAWS = 2  # drawing stops after this many draws running bring no new candidate
+_MAX_FRUITLESS_DRAWS = 2  # drawing stops once this many consecutive draws bring no new candidate
 
 
 class Proposer(Asker):

@@ -14,7 +14,7 @@ class Method:
         policy: `flat` asks for the label at once, `free` is training-free decomposition, and `driven` follows the score
             predictor.
         shots: The number of demonstrations in a prompt.
-        shortlist: If set, the LLM chooses among this many of the cheaper stages' likeliest labels.
+        shortlist: If set, the LLM chooses among this many labels: those that the earlier stages find likeliest.
         width: The most parts into which `driven` splits a label space.
         depth: The most questions that `driven` asks about a row, the final one included.
         candidates: How many texts the LLM writes for a row, in generation.

@@ -11,7 +11,7 @@ from textpare.data.label_values import named_label
 from textpare.errors import require
 from textpare.in_context.labels.grouping import Centroids, Grouping, Hierarchy, Ordinal, leaves
 from textpare.in_context.labels.space import Classes, Interval, LabelSpace, Texts
-from textpare.notices import some
+from textpare.notices import first_few
 from textpare.tasks.classes import Classification
 from textpare.tasks.generation import Generation
 from textpare.tasks.overlap import Metric
@@ -60,7 +60,8 @@ class Scheme:
         """Build the scheme of the data's `labels`, checking that the user's options name no others."""
         ordered_labels = [named_label(value, labels, "order") for value in order or labels]
         require(
-            sorted(ordered_labels) == sorted(labels), f"--data.order must list each label once: {some(labels, 20)}."
+            sorted(ordered_labels) == sorted(labels),
+            f"--data.order must list each label once: {first_few(labels, 20)}.",
         )
 
         tree = _checked_tree(hierarchy, labels) if hierarchy else None

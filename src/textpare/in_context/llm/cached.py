@@ -69,7 +69,7 @@ class CachedLLM:
         parts: list[object] = [request.context, request.question, request.answers]
         image_hashes = [hashlib.sha256(image).hexdigest() for image in request.images]
         optional_parts = [image_hashes, request.scored, request.writes, request.tokens, request.draw]
-        if any(optional_parts):  # users' caches hold keys without them for a request that sets none
+        if any(optional_parts):  # left out where none is set, or users' existing caches would miss
             parts += optional_parts
         return digest(self.backend.identity, parts)
 

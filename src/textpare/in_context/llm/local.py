@@ -18,7 +18,7 @@ from textpare.in_context.llm.tokenizing import Frame, Ids, SafeTokenizer
 from textpare.networks.device import best_device, chosen_accelerator, is_bf16_cpu, native_half
 from textpare.networks.memory import AdaptiveBatcher, is_out_of_memory, move_to_device
 from textpare.networks.pretrained import from_pretrained, load_tokenizer, model_version, position_limit
-from textpare.notices import some, warn
+from textpare.notices import first_few, warn
 
 _OUT_OF_MEMORY_ADVICE = "Use fewer --data.shots, a --data.recipe or a smaller LLM."
 _DEFAULT_CONTEXT_TOKENS = 2048  # for a model that states no limit
@@ -79,7 +79,7 @@ class LocalLLM:
             "answering": self.answering,
             "dtype": str(self._dtype),
         }
-        if not self.chat_template:  # users' caches hold keys without this entry for the default
+        if not self.chat_template:  # the default is left out, or users' existing caches would miss
             identity["chat_template"] = False
         return identity
 
@@ -137,8 +137,8 @@ class LocalLLM:
         if len(set(answers)) < len(answers):
             ambiguous = [answer for answer, ids in zip(request.answers, answers, strict=True) if answers.count(ids) > 1]
             raise TextpareError(
-                f"The tokenizer of {self.name} cannot tell the labels {some(ambiguous)} apart. Choose a multilingual "
-                "--data.llm, or rename the labels."
+                f"The tokenizer of {self.name} cannot tell the labels {first_few(ambiguous)} apart. Choose a "
+                "multilingual --data.llm, or rename the labels."
             )
         return tuple(answers)
 

@@ -22,7 +22,7 @@ from textpare.tasks.predictor import Options, Predictor
 Outcome = list[Cells] | Refusal
 
 BUSY = "The server is busy. Try again shortly."
-_PATIENCE = 0.1  # seconds that a request must have waited before we check whether its client has left
+_DISCONNECT_CHECK_SECONDS = 0.1  # how long a request must have waited before we check whether its client has left
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +137,7 @@ class Batcher:
     def _to_outcome(self, predictions: list[Prediction], spec: OutputSpec) -> Outcome:
         """Apply a request's `min_confidence`, keep the columns that it asked for, and count its rows."""
         try:
-            answers = spec.shown(predictions)
+            answers = spec.to_cells(predictions)
         except TextpareError as error:
             return Refusal(422, f"min_confidence: {error}")
         self._metrics.count_answers(predictions, answers)
@@ -148,7 +148,7 @@ async def _drop_disconnected(jobs: list[_Job]) -> list[_Job]:
     """Refuse the jobs whose clients have left, so that no work is done for them, and return the others."""
     for job in jobs:
         waited = time.monotonic() - job.queued_at
-        if waited > _PATIENCE and await job.is_disconnected():
+        if waited > _DISCONNECT_CHECK_SECONDS and await job.is_disconnected():
             job.outcome.set_result(Refusal(499, "The client went away."))
     return [job for job in jobs if not job.outcome.done()]
 
