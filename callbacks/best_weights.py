@@ -8,7 +8,7 @@ from lightning import Callback, LightningModule, Trainer
 
 
 class BestWeights(Callback):
-    """Puts them back into the module when the fit ends, for export. They travel in the checkpoint too."""
+    """Remembers the best weights, and puts them back into the module when the fit ends. A checkpoint holds them too."""
 
     def __init__(self) -> None:
         self.loss = math.inf

@@ -14,7 +14,8 @@ _MOST_ROWS = 10_000
 class KeepVectors(Callback):
     """Keeps the vectors of the last epoch's worth of batches, for the neighbours' vote and the out-of-scope detector.
 
-    They lag the last weights a little, and spare a pass over the rows that would take half as long as an epoch.
+    They lag the last weights a little, and spare a pass over the rows that would take half as long as an epoch. If
+    an earlier epoch's weights ship, the module works the vectors out again.
     """
 
     def __init__(self) -> None:

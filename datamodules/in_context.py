@@ -16,7 +16,7 @@ from textpare.in_context.decomposition.method import Method
 from textpare.in_context.fitting import Consultation, Draft, consult_llm, make_draft
 from textpare.in_context.llm.prompts import Wording
 from textpare.in_context.llm.settings import LLMSettings
-from textpare.in_context.options import Options, Settled, settle
+from textpare.in_context.options import LLMOptions, ResolvedOptions, resolve
 from textpare.in_context.plan import plan_fit
 from textpare.in_context.retrieval.naming import find_retriever
 from textpare.notices import inform
@@ -137,7 +137,7 @@ class InContextData(LabelledData):
         if one_prompt and groups == "summed":  # which the preset `icl` sets, and one prompt does by letters
             groups = "letters"
         starting_policy = "flat" if policy == "auto" else policy
-        self.options = Options(
+        self.options = LLMOptions(
             settings=settings,
             embedder=embedder or "",
             retriever=find_retriever(retriever),
@@ -168,7 +168,7 @@ class InContextData(LabelledData):
         )
         self.labels = labels
         self.batch_size = batch_size
-        self._settled: Settled | None = None
+        self._resolved: ResolvedOptions | None = None
 
     def read(self) -> Dataset:
         if self.labels is None:
@@ -176,19 +176,19 @@ class InContextData(LabelledData):
         return read_unlabelled(self.sources, self.choice, self.labels, self.max_rows, self.split_seed)
 
     def check(self, dataset: Dataset) -> None:
-        self._settled = settle(self.options, dataset)
+        self._resolved = resolve(self.options, dataset)
 
     @property
-    def settled(self) -> Settled:
+    def resolved(self) -> ResolvedOptions:
         """The options, with the defaults that depend on the data filled in."""
-        _ = self.dataset  # reading it checks it, and so settles them
-        assert self._settled is not None
-        return self._settled
+        _ = self.dataset  # reading it checks it, and so resolves them
+        assert self._resolved is not None
+        return self._resolved
 
     @cached_property
     def draft(self) -> Draft:
         """All of the fit that costs no LLM call."""
-        return make_draft(self.settled, self.dataset, self.tracker, self.seed)
+        return make_draft(self.resolved, self.dataset, self.tracker, self.seed)
 
     @cached_property
     def consultation(self) -> Consultation:
@@ -197,7 +197,7 @@ class InContextData(LabelledData):
         return consult_llm(self.draft)
 
     def inferred(self) -> dict[str, str]:
-        options = self.settled.options
+        options = self.resolved.options
         values = {"llm": options.settings.name, "embedder": options.embedder, "metric": options.metric}
         return {flag: value for flag, value in values.items() if value}
 

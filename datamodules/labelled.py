@@ -37,7 +37,8 @@ class LabelledData(LightningDataModule):
         validation_share: How much of `train` to hold out when no validation rows are given. Default: 0.1, or 0
             where the training rows are cross-validated.
         validation_fold: 1, 2 and so on each hold out other rows of `train` for validation than 0 does.
-        test_share: The same for test rows. With 0 there is no test split.
+        test_share: How much of `train` to hold out when no test rows are given. Default: 0.1, or 0 where the training
+            rows are cross-validated.
         resplit: Pool the given splits and draw new ones, as the context minimization paper does.
         max_train_rows: Use a stratified sample of the training rows.
         max_validation_rows: The same for validation rows.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from textpare.errors import require
 
 if TYPE_CHECKING:
-    from textpare.in_context.options import Options
+    from textpare.in_context.options import LLMOptions
 
 _SHORTLIST = 5  # with many labels, the LLM chooses among this many of the classifier's likeliest
 
@@ -38,12 +38,12 @@ class LLMFlags:
                 f"--data.{flag.name} is for an LLM. Name one with --data.llm, or use --config icl.",
             )
 
-    def options(self, descriptions: dict[Any, str] | None) -> "Options":
+    def options(self, descriptions: dict[Any, str] | None) -> "LLMOptions":
         """Return the flags as the in-context code takes them. That is imported only here, since it is slow to."""
         from textpare.in_context.decomposition.method import Method
         from textpare.in_context.llm.prompts import Wording
         from textpare.in_context.llm.settings import LLMSettings
-        from textpare.in_context.options import Options
+        from textpare.in_context.options import LLMOptions
         from textpare.in_context.retrieval.plain import Kate
 
         settings = LLMSettings(
@@ -55,7 +55,7 @@ class LLMFlags:
             timeout=self.timeout,
             chat_template=self.chat_template,
         )
-        return Options(
+        return LLMOptions(
             settings=settings,
             embedder=self.embedder or "",
             retriever=Kate(),

@@ -22,8 +22,8 @@ from textpare.notices import inform
 from textpare.tasks.kinds import task_of
 
 if TYPE_CHECKING:
-    from textpare.in_context.options import Settled
-    from textpare.in_context.third_stage import LLMCandidate
+    from textpare.in_context.llm_candidate import LLMCandidate
+    from textpare.in_context.options import ResolvedOptions
 
 __all__ = ["MinimizedData"]
 
@@ -144,7 +144,7 @@ class MinimizedData(LabelledData):
         self.padding = padding
         self._head_starts_from_probe = True
         self._inputs: TrainingInputs | None = None
-        self._settled_llm: Settled | None = None
+        self._resolved_llm: ResolvedOptions | None = None
 
     def for_head(self, *, starts_from_probe: bool) -> Self:
         """Return a copy for a network whose head does or does not start from a linear probe.
@@ -183,9 +183,9 @@ class MinimizedData(LabelledData):
     def check(self, dataset: Dataset) -> None:
         check_dataset(dataset, self.settings)
         if self.llm_options:
-            from textpare.in_context.options import settle
+            from textpare.in_context.options import resolve
 
-            self._settled_llm = settle(self.llm_options, dataset)
+            self._resolved_llm = resolve(self.llm_options, dataset)
 
     def check_scorable(self, split: str) -> None:
         require(getattr(self.dataset, split), f"There are no {split} rows.")
@@ -199,8 +199,8 @@ class MinimizedData(LabelledData):
         return max(1, *epochs)
 
     def inferred(self) -> dict[str, str]:
-        _ = self.dataset  # reading it checks it, and so settles the LLM's options
-        return {"embedder": self._settled_llm.options.embedder} if self._settled_llm else {}
+        _ = self.dataset  # reading it checks it, and so resolves the LLM's options
+        return {"embedder": self._resolved_llm.options.embedder} if self._resolved_llm else {}
 
     def plan(self, backbone: str) -> str:
         if self.llm_stage is None:
@@ -220,11 +220,11 @@ class MinimizedData(LabelledData):
     def llm_stage(self) -> "LLMCandidate | None":
         """The LLM that is to be tried after the other stages, with its demonstrations, if `llm` names one."""
         dataset = self.dataset
-        if self._settled_llm is None:
+        if self._resolved_llm is None:
             return None
-        from textpare.in_context.third_stage import LLMCandidate
+        from textpare.in_context.llm_candidate import LLMCandidate
 
-        return LLMCandidate.of(self._settled_llm, dataset, task_of(dataset), self.tracker, self.seed)
+        return LLMCandidate.of(self._resolved_llm, dataset, task_of(dataset), self.tracker, self.seed)
 
     def train_dataloader(self) -> DataLoader:
         return self._loader(self.inputs.train, self.inputs.for_network.train, self.seed)

@@ -60,7 +60,7 @@ class TextClassifier(LightningModule):
         lora_rank: Train LoRA updates of this rank in place of the encoder's weights.
         class_weights: `balanced` weighs each class by the inverse of its frequency.
         probe: Start the head from a linear model on the encoder as it comes. Default: in a blend.
-        calibrate: Scale the network's logits to fit the validation rows. A blend always is.
+        calibrate: Scale the network's logits to fit the validation rows. A blend is always calibrated.
     """
 
     def __init__(

@@ -90,8 +90,8 @@ class ScorePredictor(LightningModule):
         self.loss.reset()
 
     def finish(self, data: InContextData) -> FitResult[Predictor]:
-        """Return the fit's model, with the score predictor in it if one was trained."""
+        """Return the fit's model, with the score predictor in it if one was trained. `icl`'s has none."""
         score_predictor = None
         if data.consultation.tuples:
             score_predictor = self.network.to(self.trainer.strategy.root_device, torch.float32)
-        return finish(data.consultation, data.settled.options, score_predictor)
+        return finish(data.consultation, data.resolved.options, score_predictor)

@@ -69,7 +69,7 @@ def test_known_outputs_are_not_worked_out_again():
 
 def test_a_stage_outside_the_model_folder_can_be_left_out():
     model = CascadeModel(cascade=three_stages(RemoteScorer))
-    local = CascadeModel(cascade=model.cascade.self_contained())
+    local = CascadeModel(cascade=model.cascade.without_external_stages())
     assert model.calls_llm and not local.calls_llm
     (answer,) = local.predict([NEVER_SURE])
     assert (answer.stage, answer.prediction) == ("medium", "no")

@@ -8,10 +8,10 @@ from scipy.special import expit
 
 from tests.cascade.toys import NAMES, TASK, WordScorer
 from textpare.cascade.blend import Blend
-from textpare.cascade.calibration import held_out_outcomes
 from textpare.cascade.fitting import StageSpec, cross_validated_predictions, fit_cascade
 from textpare.cascade.model import CascadeModel
 from textpare.cascade.out_of_fold import OutOfFoldScores
+from textpare.cascade.outcomes import held_out_outcomes
 from textpare.cascade.threshold import SENDS_NO_ROW, LossBudget, Threshold
 from textpare.data.batch import Batch
 from textpare.data.example import Example
@@ -19,8 +19,12 @@ from textpare.data.example import Example
 BUDGET = LossBudget(0.5)
 SPECS = [
     StageSpec(name="small", scorer=WordScorer(0), blend_name="first", fixed_blend=Blend({"small": 1.0})),
-    StageSpec(name="medium", scorer=WordScorer(1), blend_name="second", members=("first", "medium"), admission=BUDGET),
-    StageSpec(name="large", scorer=WordScorer(2), blend_name="third", members=("second", "large"), admission=BUDGET),
+    StageSpec(
+        name="medium", scorer=WordScorer(1), blend_name="second", members=("first", "medium"), entry_threshold=BUDGET
+    ),
+    StageSpec(
+        name="large", scorer=WordScorer(2), blend_name="third", members=("second", "large"), entry_threshold=BUDGET
+    ),
 ]
 
 
@@ -69,7 +73,7 @@ def test_a_threshold_is_fitted_against_all_the_later_stages():
 
 def test_a_threshold_allows_for_the_later_thresholds():
     """Where the third stage is given no rows, its scores are no reason to leave the first."""
-    specs = [*SPECS[:2], replace(SPECS[2], admission=Threshold("margin", SENDS_NO_ROW))]
+    specs = [*SPECS[:2], replace(SPECS[2], entry_threshold=Threshold("margin", SENDS_NO_ROW))]
     cascade = fit_cascade(specs, table_of(rows_of(3000, weights=(1, 0, 1))), TASK)
     assert cascade.stages[0].threshold.value == SENDS_NO_ROW
 

@@ -65,7 +65,7 @@ def test_as_a_later_stage_it_gets_only_the_unsure_rows(example):
             scorer=second,
             members=("keywords", "menu_blend"),
             blend_name="keyword_blend",
-            admission=LossBudget(0.3),
+            entry_threshold=LossBudget(0.3),
         ),
     ]
     model = CascadeModel(cascade=fit_cascade(specs, table, example["model"].task))

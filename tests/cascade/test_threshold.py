@@ -52,5 +52,5 @@ def test_no_row_is_sent_to_a_stage_that_changes_no_answer():
 def test_no_row_is_sent_that_is_surer_than_all_that_were_tried():
     margins = np.arange(1.0, 21)
     scores = np.column_stack([margins, np.zeros(20)])
-    threshold = LossBudget(0.3).fit(scores, -scores, TWO_CLASSES, tried=margins <= 8)
+    threshold = LossBudget(0.3).fit(scores, -scores, TWO_CLASSES, is_answered=margins <= 8)
     assert threshold.is_unsure(scores, TWO_CLASSES).tolist() == [True] * 8 + [False] * 12

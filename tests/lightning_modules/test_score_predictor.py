@@ -67,7 +67,9 @@ def test_the_score_predictor_trains_and_reloads(flag, fit_icl, monkeypatch):
     fit_icl(flag, "--data.max_texts=8", config="sicl_driven")
     questions, dtype, training = seen["first"]
     assert training and dtype == (torch.bfloat16 if "bf16" in flag else torch.float32)
-    assert textpare.load("run").prompter.score_predictor.predict_losses(questions) == pytest.approx(seen["losses"], abs=1e-5)
+    assert textpare.load("run").prompter.score_predictor.predict_losses(questions) == pytest.approx(
+        seen["losses"], abs=1e-5
+    )
     assert {"embedding", "tuples", "training", "test"} <= set(read_json("run/resources.json")["phases"])
 
 

@@ -31,7 +31,7 @@ class Cascade:
         stages[index] = replace(stages[index], scorer=scorer)
         return Cascade(tuple(stages))
 
-    def self_contained(self) -> "Cascade":
+    def without_external_stages(self) -> "Cascade":
         """Return the stages before the first that calls on a model outside the model folder, such as an LLM."""
         *earlier, last = takewhile(lambda stage: stage.scorer.is_self_contained, self.stages)
         return Cascade((*earlier, replace(last, threshold=None)))
@@ -54,7 +54,7 @@ class Cascade:
                 output = known[index].take(rows)
             else:
                 output = stage.scorer.score(batch if len(rows) == len(batch) else batch.take(rows), earlier)
-            results.append(stage.blended(output, earlier))
+            results.append(stage.apply(output, earlier))
         return results
 
     def passed_on(self, index: int, result: StageResult, batch: Batch, *, send_all: bool = False) -> StageResult:
@@ -74,7 +74,7 @@ class Cascade:
         results: list[StageResult] = []
         for stage, output in zip(self.stages, outputs, strict=False):
             earlier = results[-1].take(np.arange(len(output))) if results else None
-            results.append(stage.blended(output, earlier))
+            results.append(stage.apply(output, earlier))
         return results
 
     def predictions(self, batch: Batch, results: Sequence[StageResult], texts: Sequence[Any]) -> list[Prediction]:

@@ -27,8 +27,8 @@ class StageSpec:
         fixed_blend: A blend to use as it is, in place of one fitted on `members`.
         biased_member: A member whose bias towards some labels is to be taken out, as far as that helps.
         baselines: The names of the scores whose own answers are reported.
-        admission: Which rows reach this stage: a given threshold on the previous stage, one fitted within a budget,
-            or None for all.
+        entry_threshold: Which rows reach this stage: a given threshold on the previous stage, one fitted within a
+            budget, or None for all.
     """
 
     name: str
@@ -38,11 +38,11 @@ class StageSpec:
     fixed_blend: Blend | None = None
     biased_member: str | None = None
     baselines: tuple[str, ...] = ()
-    admission: Threshold | LossBudget | None = None
+    entry_threshold: Threshold | LossBudget | None = None
 
 
 @dataclass(frozen=True)
-class Tryout:
+class StageTrial:
     """What came of trying one more stage on held-out rows.
 
     Attributes:
@@ -57,7 +57,7 @@ class Tryout:
 
 
 # Tries a further stage. It takes the held-out rows, in random order, and the last stage with its result for them.
-StageCandidate = Callable[[Batch, Stage, StageResult], Tryout]
+StageCandidate = Callable[[Batch, Stage, StageResult], StageTrial]
 
 
 def fit_cascade(specs: Sequence[StageSpec], table: OutOfFoldScores, task: Task) -> Cascade:
@@ -72,7 +72,7 @@ def fit_cascade(specs: Sequence[StageSpec], table: OutOfFoldScores, task: Task) 
         starting_rule = stages[-1].decision_rule if stages else task
         stage = _fit_stage(spec, output, earlier, targets[: len(output)], starting_rule, task)
         stages.append(stage)
-        results.append(stage.blended(output, earlier))
+        results.append(stage.apply(output, earlier))
     return Cascade(_with_thresholds(specs, stages, results))
 
 
@@ -164,17 +164,17 @@ def _with_thresholds(
         next_output = results[index + 1].output
         later_stages_count |= any(stages[index + 1].blend.weights.get(name) for name in next_output.scores)
         scores = results[index].blended[: len(later_scores)]
-        tried = next_output.answered[: len(later_scores)]
+        is_answered = next_output.answered[: len(later_scores)]
 
-        admission = specs[index + 1].admission
-        if not isinstance(admission, LossBudget):
-            threshold = admission
-        elif not tried.any():
+        entry_threshold = specs[index + 1].entry_threshold
+        if not isinstance(entry_threshold, LossBudget):
+            threshold = entry_threshold
+        elif not is_answered.any():
             threshold = None
         elif not later_stages_count:
-            threshold = Threshold(admission.measure, SENDS_NO_ROW)
+            threshold = Threshold(entry_threshold.measure, SENDS_NO_ROW)
         else:
-            threshold = admission.fit(scores, later_scores, stage.decision_rule, tried)
+            threshold = entry_threshold.fit(scores, later_scores, stage.decision_rule, is_answered)
 
         stage = replace(stage, threshold=threshold)
         fitted.insert(0, stage)

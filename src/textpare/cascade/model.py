@@ -78,7 +78,7 @@ class CascadeModel(Predictor):
             return super().plan(sample, count, options)
         batch = Batch.of(sample)
         send_all = not options.cascade
-        before_llm = self.cascade.self_contained()
+        before_llm = self.cascade.without_external_stages()
         index = len(before_llm.stages) - 1
         results = before_llm.run(batch, send_all=send_all)
         if len(results) > index:

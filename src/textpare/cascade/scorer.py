@@ -21,8 +21,8 @@ class ScorerOutput:
         scores: One or more arrays of shape (rows, the task's width), under the names that blends know them by.
         vectors: Any embeddings that it worked out on the way, by name, each of shape (rows, dimensions).
         fields: Values for the rows' `Prediction`s, such as `text`, `status` or `trace`: a list for each field.
-        unanswered: Marks the rows whose scores mean nothing, as when an LLM's server failed. Such a row keeps the
-            answer of the stage before.
+        unanswered: Marks the rows whose scores mean nothing: the scorer failed on them or, in a fit, was not
+            asked. Such a row keeps the answer of the stage before.
     """
 
     scores: dict[str, np.ndarray]

@@ -32,7 +32,7 @@ class Stage:
     baselines: dict[str, Task] = field(default_factory=dict)
     threshold: Threshold | None = None
 
-    def blended(self, output: ScorerOutput, earlier: StageResult | None) -> StageResult:
+    def apply(self, output: ScorerOutput, earlier: StageResult | None) -> StageResult:
         """Blend the scorer's output with the previous stage's result for the same rows."""
         scores = known_scores(output, earlier)
         blended = self.blend.scores(scores)

@@ -8,13 +8,13 @@ import numpy as np
 from textpare.tasks.task import Task
 
 # How a row's certainty is measured: by the gap between its two best scores, or by its answer's probability.
-Measure = Literal["margin", "confidence"]
+CertaintyMeasure = Literal["margin", "confidence"]
 
 SENDS_EVERY_ROW = 1e30  # a certainty that no row has, and that JSON can hold
-SENDS_NO_ROW = 0.0
+SENDS_NO_ROW = 0.0  # the later stages then serve only `--cascade false`
 
 
-def certainties(measure: Measure, scores: np.ndarray, rule: Task) -> np.ndarray:
+def certainties(measure: CertaintyMeasure, scores: np.ndarray, rule: Task) -> np.ndarray:
     return rule.margins(scores) if measure == "margin" else rule.confidences(scores)
 
 
@@ -22,7 +22,7 @@ def certainties(measure: Measure, scores: np.ndarray, rule: Task) -> np.ndarray:
 class Threshold:
     """A row goes on if its certainty is below `value`."""
 
-    measure: Measure
+    measure: CertaintyMeasure
     value: float
 
     def is_unsure(self, scores: np.ndarray, rule: Task) -> np.ndarray:
@@ -34,36 +34,37 @@ class LossBudget:
     """How much a threshold may cost, against sending every row on.
 
     Attributes:
-        points: The most that the rows which stay may be expected to lose, in hundredths of the main metric.
+        points: The most that the rows which stay may be expected to lose, in hundredths of the task's `regrets`: for
+            classes, points of accuracy.
         measure: The certainty to put the threshold on.
         smoothing_rows: For a next stage that was tried on few rows, where one sure mistake would set the threshold
             alone. With this many rows, half of each row's regret is replaced by a smooth estimate of it.
     """
 
     points: float
-    measure: Measure = "margin"
+    measure: CertaintyMeasure = "margin"
     smoothing_rows: int = 0
 
-    def fit(self, scores: np.ndarray, later_scores: np.ndarray, rule: Task, tried: np.ndarray) -> Threshold:
+    def fit(self, scores: np.ndarray, later_scores: np.ndarray, rule: Task, is_answered: np.ndarray) -> Threshold:
         """Return the lowest threshold within the budget.
 
         Args:
             scores: A stage's scores of held-out rows.
             later_scores: The scores that those rows get if they go on.
             rule: The stage's decision rule.
-            tried: Marks the rows that the next stage answered. The threshold sends on no row surer than all of them.
+            is_answered: Marks the rows that the next stage answered. No row surer than all of them goes on.
         """
         row_count = len(scores)
-        scores = scores[tried]
+        scores = scores[is_answered]
         certainty = certainties(self.measure, scores, rule)
         surest_first = np.argsort(-certainty, kind="stable")
-        losses, overshoot = self._expected_losses(scores, later_scores[tried], rule)
+        losses, overshoot = self._expected_losses(scores, later_scores[is_answered], rule)
         points_lost = 100 * (np.cumsum(losses[surest_first]) + overshoot) / (row_count + 1)
         staying = int((points_lost <= self.points).sum())
 
         if staying == len(scores):
             return Threshold(self.measure, SENDS_NO_ROW)
-        if staying == 0 and tried.all():
+        if staying == 0 and is_answered.all():
             return Threshold(self.measure, SENDS_EVERY_ROW)
         # Halfway between the last row that stays and the first that goes on. Rows of equal certainty all go on.
         boundary = certainty[surest_first[max(0, staying - 1) : staying + 1]].mean()

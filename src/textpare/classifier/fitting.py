@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from textpare.cascade.blend import Blend
-from textpare.cascade.calibration import held_out_outcomes
 from textpare.cascade.cascade import Cascade
-from textpare.cascade.fitting import StageCandidate, StageSpec, Tryout, cross_validated_predictions, fit_cascade
+from textpare.cascade.fitting import StageCandidate, StageSpec, StageTrial, cross_validated_predictions, fit_cascade
 from textpare.cascade.out_of_fold import FOLDS
+from textpare.cascade.outcomes import held_out_outcomes
 from textpare.cascade.scorer import ScorerOutput
 from textpare.cascade.threshold import LossBudget
 from textpare.classifier.held_out import HeldOutRows, score_held_out_rows
@@ -69,9 +69,9 @@ def fit_classifier(
         fitted = _fit_and_predict(inputs, specs, held_out)
         detector = fit_detector(inputs, network, held_out, fitted.predictions)
 
-        tryout = Tryout(None)
+        trial = StageTrial(None)
         if further_stage:
-            fitted, tryout = _try_further_stage(inputs, specs, fitted, further_stage)
+            fitted, trial = _try_further_stage(inputs, specs, fitted, further_stage)
 
     cascade = fitted.cascade
     linear_model = inputs.linear_model
@@ -82,7 +82,7 @@ def fit_classifier(
             linear_model = _refitted_linear_model(inputs, validation_rows)
         cascade = cascade.with_scorer(0, LinearScorer(linear_model))
 
-    metrics = inputs.metrics | tryout.metrics
+    metrics = inputs.metrics | trial.metrics
     if network and network_scorer:
         weights = cascade.stages[1].blend.weights
         neighbours = network_scorer.neighbours if weights.get(NEIGHBOUR_VOTES) else None
@@ -102,7 +102,7 @@ def fit_classifier(
         held_out_from_training=inputs.dataset.few_labels,
         learned_from_validation=learns_from_validation,
         metrics=metrics,
-        notes=_cross_validation_note(inputs) + tryout.notes,
+        notes=_cross_validation_note(inputs) + trial.notes,
         outcomes=fitted.outcomes,
     )
 
@@ -137,7 +137,7 @@ def _network_spec(
         members=(*own_scores, LINEAR_MODEL) if settings.blend else own_scores,
         fixed_blend=None if settings.blend or network.calibrate else Blend({NETWORK_SCORES: 1.0}),
         baselines=(NETWORK_SCORES,),
-        admission=LossBudget(settings.cascade_loss or 0.0) if settings.cascades else None,
+        entry_threshold=LossBudget(settings.cascade_loss or 0.0) if settings.cascades else None,
     )
 
 
@@ -162,17 +162,17 @@ def _fit_and_predict(
 
 def _try_further_stage(
     inputs: TrainingInputs, specs: Sequence[StageSpec], fitted: _FittedCascade, candidate: StageCandidate
-) -> tuple[_FittedCascade, Tryout]:
+) -> tuple[_FittedCascade, StageTrial]:
     """Return the cascade with the candidate stage if that is worth adding, and otherwise as it was."""
-    known_rows = np.flatnonzero(inputs.task.knows(fitted.held_out.batch.labels))
-    held_out = fitted.held_out.reordered(np.random.default_rng(0).permutation(known_rows))  # a file may be sorted
+    shuffled = np.random.default_rng(0).permutation(len(fitted.held_out.batch))  # a file may be sorted
+    held_out = fitted.held_out.reordered(shuffled)
     last_result = fitted.cascade.blend_all(held_out.outputs)[-1]
-    tryout = candidate(held_out.batch, fitted.cascade.stages[-1], last_result)
-    if tryout.stage is None:
-        return fitted, tryout
-    spec, output = tryout.stage
+    trial = candidate(held_out.batch, fitted.cascade.stages[-1], last_result)
+    if trial.stage is None:
+        return fitted, trial
+    spec, output = trial.stage
     held_out = HeldOutRows(held_out.batch.take(range(len(output))), held_out.table.with_output(output))
-    return _fit_and_predict(inputs, [*specs, spec], held_out, cross_validate=True), tryout
+    return _fit_and_predict(inputs, [*specs, spec], held_out, cross_validate=True), trial
 
 
 def _refitted_linear_model(inputs: TrainingInputs, validation_rows: np.ndarray) -> LinearEnsemble:

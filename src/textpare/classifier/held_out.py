@@ -19,6 +19,8 @@ from textpare.linear.features import linear_scores
 class HeldOutRows:
     """Rows that every stage has scored without having learned from them, and on which the fit reports.
 
+    Where the training rows are cross-validated, a linear head on the frozen encoder stands in for the network.
+
     Attributes:
         batch: The rows.
         table: Their scores. It may go on with training rows that only the linear model has scored.

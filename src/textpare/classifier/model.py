@@ -53,7 +53,7 @@ class MinimizedClassifier(CascadeModel):
         return _ROWS_AT_ONCE_WITH_AN_LLM if self.calls_llm else super().batch_size
 
     def without_llm(self) -> "MinimizedClassifier":
-        return replace(self, cascade=self.cascade.self_contained())
+        return replace(self, cascade=self.cascade.without_external_stages())
 
     def check(self, options: Options) -> None:
         require(self.detector or not options.out_of_scope, NO_SCOPE)
@@ -135,7 +135,7 @@ class MinimizedClassifier(CascadeModel):
 
     def _score_every_row(self, batch: Batch) -> list[ScorerOutput]:
         """Return the linear model's and the network's outputs, with no row spared."""
-        return [result.output for result in self.cascade.self_contained().run(batch, send_all=True)]
+        return [result.output for result in self.cascade.without_external_stages().run(batch, send_all=True)]
 
     def _answer_in_scope(self, batch: Batch, *, send_all: bool) -> tuple[list[Prediction], np.ndarray]:
         """Return the predictions, and mark the rows that are out of scope. An LLM is not asked about those."""

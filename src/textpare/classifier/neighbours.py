@@ -7,10 +7,8 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from textpare.linear.vectors import CosineIndex, unit
+from textpare.linear.vectors import COSINE_TO_LOGIT, CosineIndex, unit
 from textpare.runs.model_folder import NEIGHBOURS
-
-_SHARPNESS = 20.0  # a row that is 0.1 nearer in cosine counts seven times as much
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Neighbours:
         has_voters = np.diff(self.starts) > 0
         parts = []
         for cosines in self._index.similarities(vectors):
-            votes_of_present = np.add.reduceat(np.exp(_SHARPNESS * cosines), self.starts[:-1][has_voters], axis=1)
+            votes_of_present = np.add.reduceat(np.exp(COSINE_TO_LOGIT * cosines), self.starts[:-1][has_voters], axis=1)
             votes = np.repeat(votes_of_present.min(axis=1, keepdims=True), len(has_voters), axis=1)
             votes[:, has_voters] = votes_of_present
             parts.append(np.log(votes))

@@ -1,6 +1,6 @@
 """What every model answers for a row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -96,6 +96,14 @@ def abstain(predictions: list[Prediction], min_confidence: float) -> list[Predic
 def changed(prediction: Any, /, **changes: Any) -> Prediction:
     """Return a changed copy, as `dataclasses.replace` does, but without working out a text that nobody has read."""
     return replace(prediction, text=prediction._text, **changes)
+
+
+def with_baselines(predictions: Sequence[Prediction], answers: Mapping[str, Sequence[Any]]) -> list[Prediction]:
+    """Return the predictions with more baselines. `answers` has each baseline's answer for each row, by its name."""
+    return [
+        changed(prediction, baselines=prediction.baselines | {name: values[row] for name, values in answers.items()})
+        for row, prediction in enumerate(predictions)
+    ]
 
 
 def withheld(prediction: Prediction, status: str) -> Prediction:

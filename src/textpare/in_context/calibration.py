@@ -129,4 +129,4 @@ def _label_bias(logprobs: np.ndarray, right_options: np.ndarray) -> np.ndarray:
 
 
 def _by_option(asker: Asker, parts: Partition, bias: np.ndarray) -> dict[str, float]:
-    return dict(zip(asker.names(parts), bias.tolist(), strict=True))
+    return dict(zip(asker.option_names(parts), bias.tolist(), strict=True))

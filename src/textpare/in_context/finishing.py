@@ -12,8 +12,8 @@ from textpare.in_context.decomposition.score_network import ScoreNetwork
 from textpare.in_context.decomposition.tuples import Explored
 from textpare.in_context.decomposition.walker import Walk, walk
 from textpare.in_context.fitting import Consultation
-from textpare.in_context.model import MODEL_KIND, InContextModel
-from textpare.in_context.options import Options
+from textpare.in_context.model import MODEL_KIND, LLMOnlyModel
+from textpare.in_context.options import LLMOptions
 from textpare.in_context.prompter import Prompter
 from textpare.in_context.tuples import ScoreTuples
 from textpare.runs.fit_result import FitResult
@@ -24,14 +24,16 @@ _SIGNIFICANCE = 0.05 / len(_MARGIN_SHARES)
 _FEWEST_TEXTS_TO_JUDGE_BY = 10
 
 
-def finish(consultation: Consultation, options: Options, score_predictor: ScoreNetwork | None) -> FitResult[Predictor]:
+def finish(
+    consultation: Consultation, options: LLMOptions, score_predictor: ScoreNetwork | None
+) -> FitResult[Predictor]:
     """Return the fit's model. Only the policy `driven` has a `score_predictor`."""
     if consultation.icl_result:
         return consultation.icl_result
     prompter = replace(consultation.prompter, score_predictor=score_predictor)
     tuples = consultation.tuples
     if tuples is None or score_predictor is None:
-        return FitResult(kind=MODEL_KIND, model=InContextModel(prompter=prompter))
+        return FitResult(kind=MODEL_KIND, model=LLMOnlyModel(prompter=prompter))
     if prompter.asker.writes_candidates:
         return _judge_picking(prompter, score_predictor, tuples, only_if_better=options.auto)
     if options.cautious:
@@ -90,7 +92,7 @@ def _judge_picking(
         note += " That is no clear gain, so the model answers with the first candidate."
     return FitResult(
         kind=MODEL_KIND,
-        model=InContextModel(prompter=prompter),
+        model=LLMOnlyModel(prompter=prompter),
         held_out=[replace(text.query.row, label=text.truth) for text in texts],
         predictions=[replace(text_walk.prediction(), trace=text_walk.trace) for text_walk in shipped_walks],
         metrics=metrics,
@@ -114,10 +116,10 @@ def _judge_policy(prompter: Prompter, tuples: ScoreTuples) -> FitResult[Predicto
         oracle = min(policies, key=text.loss)
         baseline_policies = {"flat": FLAT, "free": TRAINING_FREE, "best_fixed": best_fixed, "oracle": oracle}
         baselines = {
-            name: text.walks[policy].prediction(expected=asker.expects).prediction
+            name: text.walks[policy].prediction(expected=asker.uses_expected_score).prediction
             for name, policy in baseline_policies.items()
         }
-        predictions.append(replace(learned_walk.prediction(expected=asker.expects), baselines=baselines))
+        predictions.append(replace(learned_walk.prediction(expected=asker.uses_expected_score), baselines=baselines))
 
     first_partitions = [learned_walk.steps[0][0] for learned_walk in learned_walks]
     split_share = float(np.mean([len(parts) > 1 for parts in first_partitions]))
@@ -130,7 +132,7 @@ def _judge_policy(prompter: Prompter, tuples: ScoreTuples) -> FitResult[Predicto
         note += " No gain from splitting was clear of the noise, so it asks one flat question (--data.cautious)."
     return FitResult(
         kind=MODEL_KIND,
-        model=InContextModel(prompter=prompter),
+        model=LLMOnlyModel(prompter=prompter),
         held_out=[replace(text.query.row, label=text.truth) for text in texts],
         predictions=predictions,
         metrics=metrics | {"tuples/split_share": split_share},

@@ -13,13 +13,13 @@ from textpare.data.label_values import label_texts
 from textpare.in_context.calibration import study_llm
 from textpare.in_context.demonstrations import Demonstrations, as_shown
 from textpare.in_context.first_stages import FirstStages, train_first_stages
+from textpare.in_context.icl_cascade import ICLCascade
 from textpare.in_context.icl_fitting import fit_icl
-from textpare.in_context.icl_model import ICLModel
 from textpare.in_context.llm.backend import LLM
 from textpare.in_context.llm.cached import CachedLLM
 from textpare.in_context.llm.local import LocalLLM
 from textpare.in_context.model import MODEL_KIND
-from textpare.in_context.options import Options, Settled
+from textpare.in_context.options import LLMOptions, ResolvedOptions
 from textpare.in_context.prompter import Prompter
 from textpare.in_context.retrieval.retriever import Rows
 from textpare.in_context.tuples import ScoreTuples, build_tuples
@@ -49,7 +49,7 @@ class Draft:
         unlabelled: Texts for a model from the labels' names alone.
     """
 
-    options: Options
+    options: LLMOptions
     prompter: Prompter
     pool_batch: Batch
     first_stages: FirstStages | None
@@ -67,19 +67,19 @@ class Consultation:
     """
 
     prompter: Prompter
-    icl_result: FitResult[ICLModel] | None = None
+    icl_result: FitResult[ICLCascade] | None = None
     tuples: ScoreTuples | None = None
 
 
-def make_draft(settled: Settled, dataset: Dataset, tracker: ResourceTracker, seed: int) -> Draft:
-    options = settled.options
-    examples = _pool_examples(settled, dataset, seed)
-    embedder, pool = embed_pool(settled, examples, tracker)
-    if settled.scheme.metric:
-        reply_tokens = options.reply_tokens or _reply_tokens(examples, settled.llm)
-        settled = replace(settled, scheme=replace(settled.scheme, reply_tokens=reply_tokens))
+def make_draft(resolved: ResolvedOptions, dataset: Dataset, tracker: ResourceTracker, seed: int) -> Draft:
+    options = resolved.options
+    examples = _pool_examples(resolved, dataset, seed)
+    embedder, pool = embed_pool(resolved, examples, tracker)
+    if resolved.scheme.metric:
+        reply_tokens = options.reply_tokens or _reply_tokens(examples, resolved.llm)
+        resolved = replace(resolved, scheme=replace(resolved.scheme, reply_tokens=reply_tokens))
 
-    task = settled.scheme.task()
+    task = resolved.scheme.task()
     trainer = None
     linear_model = None
     first_stages = None
@@ -101,16 +101,18 @@ def make_draft(settled: Settled, dataset: Dataset, tracker: ResourceTracker, see
     demonstrations = Demonstrations(pool, embedder, options.retriever, minimizer, seed)
     return Draft(
         options=options,
-        prompter=make_prompter(settled, demonstrations, tracker),
+        prompter=make_prompter(resolved, demonstrations, tracker),
         pool_batch=batch,
         first_stages=first_stages,
         unlabelled=dataset.unlabelled[:MOST_TEXTS],
     )
 
 
-def embed_pool(settled: Settled, examples: Sequence[Example], tracker: ResourceTracker) -> tuple[Embedder, Rows]:
+def embed_pool(
+    resolved: ResolvedOptions, examples: Sequence[Example], tracker: ResourceTracker
+) -> tuple[Embedder, Rows]:
     """Embed the demonstrations, after warning of any text that the embedder or the LLM has no tokens for."""
-    options = settled.options
+    options = resolved.options
     with tracker.phase("loading"):
         if options.settings.images:
             embedder: Embedder = ImageEmbedder(options.embedder)
@@ -118,21 +120,21 @@ def embed_pool(settled: Settled, examples: Sequence[Example], tracker: ResourceT
             embedder = Embedder.as_published(options.embedder)
             texts = [row.whole for row in examples]
             warn_of_unknown_tokens(embedder.tokenizer, texts, embedder.name)
-            if isinstance(settled.llm, LocalLLM):
-                targets = [str(row.label) for row in examples[:_SAMPLED_ROWS]] if settled.scheme.metric else []
-                warn_of_unknown_tokens(settled.llm.tokenizer, texts[:_SAMPLED_ROWS] + targets, settled.llm.name)
+            if isinstance(resolved.llm, LocalLLM):
+                targets = [str(row.label) for row in examples[:_SAMPLED_ROWS]] if resolved.scheme.metric else []
+                warn_of_unknown_tokens(resolved.llm.tokenizer, texts[:_SAMPLED_ROWS] + targets, resolved.llm.name)
     with tracker.phase("embedding"):
         return embedder, Rows(examples, embedder.embed(examples, cached=True), examples)
 
 
-def make_prompter(settled: Settled, demonstrations: Demonstrations, tracker: ResourceTracker) -> Prompter:
-    options = settled.options
+def make_prompter(resolved: ResolvedOptions, demonstrations: Demonstrations, tracker: ResourceTracker) -> Prompter:
+    options = resolved.options
     return Prompter.of(
-        scheme=settled.scheme,
+        scheme=resolved.scheme,
         demonstrations=demonstrations,
         settings=options.settings,
-        llm=CachedLLM(settled.llm, tracker.llm, options.max_calls),
-        wording=replace(options.wording, descriptions=settled.scheme.descriptions),
+        llm=CachedLLM(resolved.llm, tracker.llm, options.max_calls),
+        wording=replace(options.wording, descriptions=resolved.scheme.descriptions),
         method=options.method,
         tracker=tracker,
     )
@@ -162,14 +164,14 @@ def consult_llm(draft: Draft) -> Consultation:
     return Consultation(prompter)
 
 
-def _pool_examples(settled: Settled, dataset: Dataset, seed: int) -> list[Example]:
+def _pool_examples(resolved: ResolvedOptions, dataset: Dataset, seed: int) -> list[Example]:
     """Return the training rows, with the validation rows if `icl` cross-validates; or else the labels' own names."""
-    scheme = settled.scheme
-    if settled.options.from_names:
+    scheme = resolved.scheme
+    if resolved.options.from_names:
         spoken_names = dict(label_texts(scheme.labels, {}))
         names = [Example(spoken_names.get(label, label), label) for label in scheme.labels]
         return names + [Example(text, label) for label, text in label_texts((), scheme.descriptions)]
-    if not settled.options.tries_methods or not dataset.validation:
+    if not resolved.options.tries_methods or not dataset.validation:
         return dataset.train
     is_known = scheme.task().knows([row.label for row in dataset.validation])
     examples = [row for row, known in zip(dataset.validation, is_known, strict=True) if known] + dataset.train
@@ -185,7 +187,7 @@ def _reply_tokens(examples: Sequence[Example], llm: LLM) -> int:
 
 
 def _minimize_pool(
-    options: Options,
+    options: LLMOptions,
     batch: Batch,
     embedder: Embedder,
     trainer: LinearTrainer | None,
@@ -202,7 +204,7 @@ def _minimize_pool(
     return minimizer, as_shown(batch, minimizer, cross_fit, cached=True)
 
 
-def _fit_retriever(prompter: Prompter, options: Options) -> list[int]:
+def _fit_retriever(prompter: Prompter, options: LLMOptions) -> list[int]:
     """Return the indices of the pool's rows that methods can be tried on: those that the retriever has not learned."""
     retriever = prompter.demonstrations.retriever
     pool = prompter.pool

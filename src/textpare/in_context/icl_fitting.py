@@ -9,23 +9,23 @@ from textpare.cascade.cascade import Cascade
 from textpare.cascade.fitting import cross_validated_predictions, fit_cascade
 from textpare.cascade.scorer import ScorerOutput
 from textpare.data.batch import Batch
-from textpare.data.prediction import Prediction
+from textpare.data.prediction import Prediction, with_baselines
 from textpare.in_context.decomposition.method import Method
 from textpare.in_context.first_stages import FirstStages
-from textpare.in_context.icl_model import ICLModel
+from textpare.in_context.icl_cascade import ICLCascade
 from textpare.in_context.llm_scorer import LLMScorer
 from textpare.in_context.model import MODEL_KIND
-from textpare.in_context.options import Options
+from textpare.in_context.options import LLMOptions
 from textpare.in_context.prompter import Prompter
 from textpare.in_context.race import Race, methods_to_try
 from textpare.in_context.retrieval.retriever import Rows
-from textpare.in_context.selection import Judge, Selection, report_trials
+from textpare.in_context.selection import MethodSelector, Selection, report_trials
 from textpare.runs.fit_result import FitResult
 
 
 def fit_icl(
-    prompter: Prompter, first_stages: FirstStages, options: Options, pool_batch: Batch, usable: Sequence[int]
-) -> FitResult[ICLModel]:
+    prompter: Prompter, first_stages: FirstStages, options: LLMOptions, pool_batch: Batch, usable: Sequence[int]
+) -> FitResult[ICLCascade]:
     """`usable` has the indices of the pool's rows that the LLM may be tried on, in the order in which to use them."""
     task = first_stages.task
     others = np.setdiff1d(np.arange(len(prompter.pool)), usable)
@@ -38,7 +38,7 @@ def fit_icl(
 
     methods = methods_to_try(prompter.method, decomposed=len(prompter.asker.root.split(2)) > 1)
     walks = Race(prompter, examples, pool_rows, previous_result.blended).run(methods, options.selection_calls)
-    judge = Judge(
+    selector = MethodSelector(
         prompter=prompter,
         task=task,
         examples=examples,
@@ -46,7 +46,7 @@ def fit_icl(
         previous_result=previous_result,
         ask_below=options.ask_below,
     )
-    selection = judge.select(walks)
+    selection = selector.select(walks)
 
     flat_baseline = _best_plain_prompt(selection)
     prompter = replace(selection.prompter, flat_baseline=flat_baseline)
@@ -60,18 +60,17 @@ def fit_icl(
         prompter = replace(prompter, method=flat_baseline or replace(prompter.method, shots=0))
 
     def predict(cascade: Cascade, batch: Batch, outputs: Sequence[ScorerOutput]) -> list[Prediction]:
-        return ICLModel(cascade=cascade, prompter=prompter).run(batch, known=outputs)
+        return ICLCascade(cascade=cascade, prompter=prompter).run(batch, known=outputs)
 
     held_out = pool_batch.take(usable[: selection.row_count])
     predictions = cross_validated_predictions(specs, table, task, held_out, predict)
     if flat_baseline:
-        for prediction, walk in zip(predictions, walks[flat_baseline], strict=True):
-            prediction.baselines["flat"] = walk.best_guess()
+        predictions = with_baselines(predictions, {"flat": [walk.best_guess() for walk in walks[flat_baseline]]})
 
     metrics, table_lines = report_trials(selection, examples, task)
     return FitResult(
         kind=MODEL_KIND,
-        model=ICLModel(cascade=fit_cascade(specs, table, task), prompter=prompter),
+        model=ICLCascade(cascade=fit_cascade(specs, table, task), prompter=prompter),
         held_out=held_out,
         predictions=predictions,
         held_out_from_training=True,

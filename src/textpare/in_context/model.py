@@ -6,7 +6,7 @@ from pathlib import Path
 
 from textpare.cascade.model import as_one_text
 from textpare.data.example import Example
-from textpare.data.prediction import Prediction
+from textpare.data.prediction import Prediction, with_baselines
 from textpare.errors import require
 from textpare.in_context.decomposition.method import Method
 from textpare.in_context.llm_scorer import LLM_STAGE
@@ -21,7 +21,7 @@ MODEL_KIND = "in_context"  # in the manifest of this model, and of `icl`'s
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class InContextModel(Predictor):
+class LLMOnlyModel(Predictor):
     """Gives the LLM's own answer: a label, a score or a written text. It is no cascade, and blends nothing."""
 
     prompter: Prompter
@@ -46,14 +46,12 @@ class InContextModel(Predictor):
             return predictions
 
         constant = self.task.best_constant([row.label for row in prompter.pool.examples])
-        for prediction in predictions:
-            prediction.baselines["constant"] = constant
+        baselines = {"constant": [constant] * len(rows)}
         if prompter.method.policy != "flat":
             with prompter.tracker.phase("baseline"):
                 flat_predictions = self._answer(prepared, replace(prompter.method, policy="flat"))
-            for prediction, flat in zip(predictions, flat_predictions, strict=True):
-                prediction.baselines["flat"] = flat.prediction
-        return predictions
+            baselines["flat"] = [flat.prediction for flat in flat_predictions]
+        return with_baselines(predictions, baselines)
 
     def plan(self, sample: Sequence[Example], count: int, options: Options = DEFAULTS) -> str:
         _check(options)
@@ -76,7 +74,7 @@ class InContextModel(Predictor):
         for index, row in enumerate(rows.shown):
             text = as_one_text((row.text, row.text_pair))
             if index in walks:
-                prediction = walks[index].prediction(expected=asker.expects)
+                prediction = walks[index].prediction(expected=asker.uses_expected_score)
                 predictions.append(replace(prediction, text=text, trace=walks[index].trace, stage=LLM_STAGE))
             else:
                 predictions.append(Prediction(asker.typical[0], 0.0, blank_status, text=text, stage=LINEAR_STAGE))

@@ -23,7 +23,7 @@ _DEFAULT_CANDIDATES = 4
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class LLMOptions:
     """The `--data` flags that concern the LLM. `InContextData` describes each.
 
     Attributes:
@@ -102,15 +102,15 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Settled:
+class ResolvedOptions:
     """Options that suit the data, with the labels that they describe and the LLM that they name."""
 
-    options: Options
+    options: LLMOptions
     scheme: Scheme
     llm: LLM
 
 
-def settle(options: Options, dataset: Dataset) -> Settled:
+def resolve(options: LLMOptions, dataset: Dataset) -> ResolvedOptions:
     """Fill in the defaults that depend on the data, and refuse what does not suit it. No model is loaded."""
     require(
         TASKS[dataset.task].can_ask_llm,
@@ -130,7 +130,7 @@ def settle(options: Options, dataset: Dataset) -> Settled:
     retriever.check(on_server=llm.on_server, generation=dataset.task == "generation")
     require(not (has_images and options.recipe), "--data.recipe minimizes texts, and these rows are images.")
 
-    options, scheme = _SETTLE_BY_TASK[dataset.task](options, dataset)
+    options, scheme = _RESOLVE_BY_TASK[dataset.task](options, dataset)
     if not dataset.train:
         require(
             not options.minimizes_by_evidence,
@@ -141,10 +141,10 @@ def settle(options: Options, dataset: Dataset) -> Settled:
     shortlist_pays = shortlist and options.tries_methods and len(scheme.labels) > 2 * shortlist
     if not shortlist_pays:
         options = replace(options, method=replace(options.method, shortlist=None))
-    return Settled(options, scheme, llm)
+    return ResolvedOptions(options, scheme, llm)
 
 
-def _settle_for_classes(options: Options, dataset: Dataset) -> tuple[Options, Scheme]:
+def _resolve_for_classes(options: LLMOptions, dataset: Dataset) -> tuple[LLMOptions, Scheme]:
     _refuse_options_for_texts(options)
     require(
         options.scale is None, "--data.scale is for scores, and these labels are classes. Pass --data.task regression."
@@ -153,14 +153,14 @@ def _settle_for_classes(options: Options, dataset: Dataset) -> tuple[Options, Sc
     return options, replace(scheme, grouping=options.grouping)
 
 
-def _settle_for_scores(options: Options, dataset: Dataset) -> tuple[Options, Scheme]:
+def _resolve_for_scores(options: LLMOptions, dataset: Dataset) -> tuple[LLMOptions, Scheme]:
     _refuse_options_for_texts(options)
     _refuse_options_for_classes(options, "scores")
     scores = [float(row.label) for row in dataset.train + dataset.validation]
     return options, Scheme.of_scores(scores, options.scale)
 
 
-def _settle_for_texts(options: Options, dataset: Dataset) -> tuple[Options, Scheme]:
+def _resolve_for_texts(options: LLMOptions, dataset: Dataset) -> tuple[LLMOptions, Scheme]:
     _refuse_options_for_classes(options, "texts")
     require(options.scale is None, "--data.scale is for scores, and these labels are texts to be written.")
     require(not options.calibrate, "--data.calibrate is for classes and scores, and these labels are texts.")
@@ -175,14 +175,14 @@ def _settle_for_texts(options: Options, dataset: Dataset) -> tuple[Options, Sche
     return replace(options, metric=metric, method=method), Scheme(metric=metric)
 
 
-def _refuse_options_for_texts(options: Options) -> None:
+def _refuse_options_for_texts(options: LLMOptions) -> None:
     require(
         not (options.candidates or options.metric or options.reply_tokens),
         "--data.candidates, metric and reply_tokens are for texts to be written. Pass --data.task generation.",
     )
 
 
-def _refuse_options_for_classes(options: Options, labels_noun: str) -> None:
+def _refuse_options_for_classes(options: LLMOptions, labels_noun: str) -> None:
     is_any_given = (
         options.order
         or options.hierarchy
@@ -198,8 +198,8 @@ def _refuse_options_for_classes(options: Options, labels_noun: str) -> None:
     )
 
 
-_SETTLE_BY_TASK = {
-    "classification": _settle_for_classes,
-    "regression": _settle_for_scores,
-    "generation": _settle_for_texts,
+_RESOLVE_BY_TASK = {
+    "classification": _resolve_for_classes,
+    "regression": _resolve_for_scores,
+    "generation": _resolve_for_texts,
 }

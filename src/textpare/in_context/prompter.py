@@ -122,7 +122,9 @@ class Prompter:
         """Prepare new rows for `queries`. They are embedded only if demonstrations are to be chosen for them."""
         if vectors is None and not self.shows_demonstrations:
             vectors = np.zeros((len(examples), 0), np.float32)
-        return self.demonstrations.rows(examples, vectors)
+        rows = self.demonstrations.rows(examples, vectors)
+        # A test row's group is known only during the fit, and must not make its answer differ from `predict`'s.
+        return replace(rows, examples=[replace(row, group=None) for row in examples])
 
     def ask(self, rows: Rows, method: Method, earlier_scores: np.ndarray | None = None) -> list[Walk]:
         """Return the questions and the answers for each row. The arguments are those of `queries`."""

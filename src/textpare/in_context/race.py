@@ -49,7 +49,7 @@ class Race:
     earlier_scores: np.ndarray
 
     def run(self, methods: Sequence[Method], budget: int) -> WalksByMethod:
-        """Try every method on a few rows, and spend the rest of the budget on those that are still in the race.
+        """Try every method on a few rows, and spend about the rest of the budget on those that are still in the race.
 
         Decomposing costs two calls a row, so it stays in only while it is ahead of the flat question. If the budget is
         too small even for the first rows, nothing is asked.

@@ -78,7 +78,7 @@ class Selection:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Judge:
+class MethodSelector:
     """Compares candidates for a cascade's LLM stage.
 
     Attributes:
@@ -115,7 +115,7 @@ class Judge:
         winner = best_way_of_asking(finalists, negligible)
         assert winner.method is not None
         output = llm_output(walks[winner.method], self.task)
-        user_insists = bool(self.ask_below)  # by saying which rows the LLM is to see
+        user_insists = bool(self.ask_below) and output.answered.any()  # by saying which rows the LLM is to see
         helps = all(gains_on(winner, other, negligible) for other in (no_llm, self._control(output)))
         if not helps and not user_insists:
             return Selection(trials, no_llm, self.prompter, None)
@@ -125,18 +125,18 @@ class Judge:
         return Selection(trials, winner, prompter, (spec, output))
 
     def _stage_spec(self, prompter: Prompter, *, is_blended: bool) -> StageSpec:
-        admission: Threshold | LossBudget | None = None
+        entry_threshold: Threshold | LossBudget | None = None
         if self.ask_below is not None:
-            admission = Threshold("confidence", self.ask_below)
+            entry_threshold = Threshold("confidence", self.ask_below)
         elif self.task.confidence_varies:
-            admission = LLM_BUDGET
+            entry_threshold = LLM_BUDGET
         return StageSpec(
             name=LLM_STAGE,
             scorer=LLMScorer(prompter, self.task),
             blend_name=LLM_BLEND,
             members=(LLM_SCORES, self.previous_stage.blend_name) if is_blended else (LLM_SCORES,),
             biased_member=LLM_SCORES,
-            admission=admission,
+            entry_threshold=entry_threshold,
         )
 
     def _llm_trial(self, method: Method, walks: Sequence[Walk], *, is_blended: bool) -> Trial:

@@ -15,14 +15,13 @@ from textpare.data.example import Example
 from textpare.data.streaming import chunks
 from textpare.in_context.decomposition.method import Method
 from textpare.in_context.embedding_scorer import EMBEDDING, EmbeddingScorer
-from textpare.in_context.icl_model import ICLModel
+from textpare.in_context.icl_cascade import ICLCascade
 from textpare.in_context.llm_scorer import LLM_BLEND, LLM_BUDGET, LLM_SCORES, LLM_STAGE, LLMScorer, llm_output
-from textpare.in_context.options import Options
+from textpare.in_context.options import LLMOptions
 from textpare.in_context.prompter import Prompter
-from textpare.linear.dense_solvers import COSINE_TO_LOGIT
 from textpare.linear.features import linear_scores
 from textpare.linear.scorer import LINEAR_STAGE
-from textpare.linear.vectors import unit
+from textpare.linear.vectors import COSINE_TO_LOGIT, unit
 from textpare.notices import progress
 from textpare.tasks.activations import softmax
 from textpare.tasks.label_bias import estimate_label_bias
@@ -40,11 +39,11 @@ _NAME_WEIGHT = 0.4  # and then as this share of its centroid, however many the t
 _BIAS_SMOOTHING_ROWS = 5
 
 
-def asks_llm(prompter: Prompter, options: Options) -> bool:
+def asks_llm(prompter: Prompter, options: LLMOptions) -> bool:
     return options.selection_calls > 0 and len(prompter.scheme.labels) <= _MOST_LABELS_TO_ASK
 
 
-def fit_from_names(prompter: Prompter, texts: Sequence[Example], options: Options) -> ICLModel:
+def fit_from_names(prompter: Prompter, texts: Sequence[Example], options: LLMOptions) -> ICLCascade:
     """Build `icl`'s cascade without labelled rows. The prompter's pool holds the names and the descriptions.
 
     Each label's centroid starts as its name's vector, and moves towards the texts that are nearest to it. Where the
@@ -74,7 +73,7 @@ def fit_from_names(prompter: Prompter, texts: Sequence[Example], options: Option
         weights = fit_centroids_from_names(names, vectors, llm_scores)
         if threshold is None and len(llm_scores) >= _FEWEST_FOR_A_THRESHOLD:
             scores = linear_scores(vectors[: len(llm_scores)], weights)
-            threshold = LLM_BUDGET.fit(scores, scores + llm_scores, task, tried=np.ones(len(scores), bool))
+            threshold = LLM_BUDGET.fit(scores, scores + llm_scores, task, is_answered=np.ones(len(scores), bool))
 
     stages = [
         Stage(
@@ -97,7 +96,7 @@ def fit_from_names(prompter: Prompter, texts: Sequence[Example], options: Option
                 decision_rule=task,
             )
         )
-    return ICLModel(cascade=Cascade(tuple(stages)), prompter=prompter)
+    return ICLCascade(cascade=Cascade(tuple(stages)), prompter=prompter)
 
 
 def fit_centroids_from_names(names: np.ndarray, vectors: np.ndarray, llm_scores: np.ndarray) -> np.ndarray:

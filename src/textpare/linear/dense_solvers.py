@@ -4,10 +4,9 @@ import warnings
 
 import numpy as np
 
-from textpare.linear.vectors import unit
+from textpare.linear.vectors import COSINE_TO_LOGIT, unit
 from textpare.tasks.task import Task
 
-COSINE_TO_LOGIT = 20.0  # a class that is 0.1 nearer in cosine is seven times as likely
 _COVARIANCE_SHRINKAGE = 0.5
 _RIDGE_PENALTY = 0.4
 _BIAS_PENALTY = 1e-3

@@ -13,7 +13,8 @@ from textpare.linear.ngrams import Vocabulary
 from textpare.linear.static import StaticVectors
 from textpare.storage import read_json, write_json
 
-# The names of its scores, as the metric keys and stored models spell them.
+# The names of its two scores, as the metric keys and stored models spell them. Mind that "linear" is here the baseline
+# alone, while the cascade's *stage* called "linear" answers with the whole model, "teacher".
 TFIDF_BASELINE = "linear"
 LINEAR_MODEL = "teacher"
 

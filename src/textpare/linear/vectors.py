@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+COSINE_TO_LOGIT = 20.0  # what is 0.1 nearer in cosine counts seven times as much
 _QUERIES_AT_ONCE = 256  # which bounds the memory that their similarities take
 
 

@@ -296,7 +296,7 @@ def _with_data_version_and_device(runs: Sequence[Run]) -> list[Run]:
     """Add to the settings what the configs do not show: that a file changed between runs, and which runs had a GPU."""
     hashes_by_data = defaultdict(set)
     for run in runs:
-        hashes_by_data[run.settings.get(_DATA)].add(run.source)
+        hashes_by_data[run.settings.get(_DATA, "")].add(run.source)
 
     extended = []
     for run in runs:

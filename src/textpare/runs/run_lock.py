@@ -45,7 +45,7 @@ def claim_run(named: str | Path | None, config: dict[str, Any], source: str) -> 
         yield run
 
 
-def workers_run(named: str | Path | None) -> RunFolder:
+def claimed_run(named: str | Path | None) -> RunFolder:
     """Return, in a worker of a distributed run, the folder that the first process has claimed."""
     folder = os.environ.get(_RUN_FOLDER_VARIABLE) or named
     require(folder, "Under a launcher such as torchrun or srun, name the run folder with --run.")

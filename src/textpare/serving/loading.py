@@ -65,7 +65,7 @@ def open_model(folder: ModelFolder, tracker: ResourceTracker, locations: dict[st
     usable = _usable_locations(folder)
     for name in given:
         require(name in usable, f"The model {folder.path} has no use for `{name}`.")
-    remembered = {name: path for name, path in found_beside(folder).items() if name in usable}
+    remembered = {name: path for name, path in recorded_locations(folder).items() if name in usable}
 
     load_model = _imported(_LOADERS[kind])
     with tracker.phase("loading"), readable(folder.path):
@@ -99,7 +99,7 @@ def scorer_class(kind: str) -> type["Scorer"]:
     return _imported(SCORERS[kind])
 
 
-def found_beside(folder: ModelFolder) -> dict[str, str]:
+def recorded_locations(folder: ModelFolder) -> dict[str, str]:
     """Return the folders of the model's outside parts that its run or bundle has on record, and that still exist."""
     if folder.shared:
         return {}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from textpare.runs.model_folder import MANIFEST, ModelFolder
 from textpare.runs.run_folder import RunFolder
-from textpare.serving.loading import found_beside
+from textpare.serving.loading import recorded_locations
 
 PIPELINE = "spacy_pipeline"  # both the key in `locations.json` and the name of the packed pipeline's folder
 _LAYOUT = RunFolder(Path())  # packed files have the relative paths that they would have in a run folder
@@ -20,7 +20,7 @@ def pack(folder: ModelFolder) -> dict[Path, bytes]:
     for name in (MANIFEST, *folder.manifest.checked):
         files[_LAYOUT.model / name] = (folder.path / name).read_bytes()
 
-    locations = found_beside(folder)
+    locations = recorded_locations(folder)
     pipeline_folder = locations.get(PIPELINE)
     if pipeline_folder:
         for file in Path(pipeline_folder).rglob("*"):

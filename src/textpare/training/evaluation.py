@@ -14,7 +14,7 @@ from textpare.callbacks.timing import PhaseTimer, log_times
 from textpare.data.batch import Batch
 from textpare.data.example import Example
 from textpare.data.formats.writer import open_writer
-from textpare.data.prediction import SERVER_FAULTS, Prediction, changed
+from textpare.data.prediction import OK, SERVER_FAULTS, Prediction, with_baselines
 from textpare.data.streaming import chunks
 from textpare.datamodules.queries import Queries
 from textpare.errors import TextpareError
@@ -34,6 +34,7 @@ from textpare.training.trainer import interruptible, quiet_lightning
 _ROW_COLUMNS = ("text", "text_pair", "label")
 _ANSWER_COLUMNS = ("prediction", "confidence", "status", "pared_text", "baselines", "trace", "margin", "explanation")
 _MOST_EXPLAINED_ERRORS = 200
+_FEWEST_FAILURES_TO_BLAME_A_SERVER = 10
 
 
 def evaluate(
@@ -58,10 +59,7 @@ def evaluate(
 
     metrics: dict[str, float] = {}
     if rival:
-        predictions = [
-            changed(prediction, baselines=prediction.baselines | {AGAINST: rival_answer})
-            for prediction, rival_answer in zip(predictions, rival.answers, strict=True)
-        ]
+        predictions = with_baselines(predictions, {AGAINST: rival.answers})
         metrics |= rival.compared(model.task, rows, predictions, folder)
     if thresholds:
         metrics |= accepted(outcomes_of(rows, predictions, model.task), thresholds)
@@ -137,8 +135,14 @@ def _answer_in_test_loop(
 
 
 def _check_server_answered(predictions: list[Prediction]) -> None:
-    """Raise if the LLM's server failed on every row, since the fallbacks' metrics would pass for the LLM's."""
+    """Raise if the LLM's server failed on every row, since the fallbacks' metrics would pass for the LLM's.
+
+    Where a cascade sends on only a few of its rows, their failing says little of the server. They are just flagged.
+    """
     first_steps = [prediction.trace[0] for prediction in predictions if prediction.trace]
+    spares_rows = any(prediction.status == OK and not prediction.trace for prediction in predictions)
+    if spares_rows and len(first_steps) < _FEWEST_FAILURES_TO_BLAME_A_SERVER:
+        return
     if first_steps and all(step["status"].startswith((*SERVER_FAULTS, "cut_off")) for step in first_steps):
         step = first_steps[0]
         raise TextpareError(

@@ -24,7 +24,7 @@ from textpare.reporting.card import model_card
 from textpare.runs.fit_result import FitResult
 from textpare.runs.model_folder import Manifest, add_card, writing_model
 from textpare.runs.run_folder import RunFolder
-from textpare.runs.run_lock import claim_run, workers_run
+from textpare.runs.run_lock import claim_run, claimed_run
 from textpare.storage import write_json
 from textpare.studies.process import RUNGS
 from textpare.tasks.acceptance import accepted, choose_thresholds, outcomes_of, shortfalls
@@ -41,7 +41,7 @@ _LOCATION_FLAGS = ("llm", "embedder", "spacy_pipeline")  # each may name a folde
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FinishedRun:
     """A finished run. `notes` are the method's own lines for the summary."""
 
     run: RunFolder
@@ -50,7 +50,7 @@ class Fitted:
 
 
 @quiet_lightning()
-def run_fit(cli: TextpareCLI, named: str | Path | None, checkpoint: str | None = None) -> Fitted | None:
+def run_fit(cli: TextpareCLI, named: str | Path | None, checkpoint: str | None = None) -> FinishedRun | None:
     """Train, save and evaluate. The further processes of a distributed run only train, and return None.
 
     Args:
@@ -63,7 +63,7 @@ def run_fit(cli: TextpareCLI, named: str | Path | None, checkpoint: str | None =
     check_tasks(cli.trainer_settings)
     identity = checkpoints.identity(config, data.dataset)
     if not is_first_process():
-        run = workers_run(named)
+        run = claimed_run(named)
         _train(cli, run, [], identity, checkpoints.resume_from(checkpoint, run, identity))
         return None
 
@@ -89,7 +89,7 @@ def run_fit(cli: TextpareCLI, named: str | Path | None, checkpoint: str | None =
             write_results(run, metrics, data.tracker, loggers)
 
     notes = result.notes if result.held_out or data.dataset.test else [*result.notes, _NOTHING_MEASURED]
-    return Fitted(run, replace(result.model, metrics=metrics), notes)
+    return FinishedRun(run, replace(result.model, metrics=metrics), notes)
 
 
 def _write_inputs(config: dict[str, Any], data: LabelledData, run: RunFolder) -> dict[str, Any]:

@@ -196,6 +196,10 @@ def _searchable_data(cli: TextpareCLI) -> MinimizedData:
     )
     require(data.settings.network, "`fast` reads whole texts, and has no recipe to find. Use --config classifier.")
     require(
+        data.llm_options is None,
+        "A search would try the LLM again for every recipe. Leave out --data.llm, and add it to the winner's config.",
+    )
+    require(
         data.dataset.validation,
         "A search ranks on validation rows, and there are none. With few labels, pass --data.few_labels false.",
     )

@@ -156,7 +156,7 @@ class Asker:
         return [answers[index] for index in range(len(questions))]
 
     @property
-    def expects(self) -> bool:
+    def uses_expected_score(self) -> bool:
         """Whether a predicted score is the expected value, and not the likeliest answer as in the paper."""
         return bool(self.label_biases) or self.wording.groups == "summed"
 
@@ -164,7 +164,7 @@ class Asker:
         """Return the request with which a question is first asked."""
         return self._next_request(question, _Tries()).request
 
-    def names(self, parts: Partition) -> list[str]:
+    def option_names(self, parts: Partition) -> list[str]:
         """Return the names under which `label_biases` holds the options of the question about `parts`."""
         if len(parts) > 1:
             return [str(part) for part in parts]
@@ -175,7 +175,7 @@ class Asker:
         default_biases = self.label_biases[FLAT_QUESTION_KEY] if len(parts) == 1 else {}
         biases = self.label_biases.get(question_key(parts), default_biases)
         mean_bias = float(np.mean(list(biases.values()))) if biases else 0.0
-        return np.array([biases.get(name, mean_bias) for name in self.names(parts)])
+        return np.array([biases.get(name, mean_bias) for name in self.option_names(parts)])
 
     def most_calls(self, splits: int) -> int:
         """Return the most LLM calls that a walk with this many splits makes, if no reply is bad."""

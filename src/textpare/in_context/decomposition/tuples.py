@@ -20,13 +20,13 @@ class Explored:
     Attributes:
         truth: The text's label.
         walks: The walk under each policy, the policies with the fewest splits first.
-        expects: Whether a walk is judged by its expected score, and not by the LLM's own answer.
+        uses_expected_score: Whether a walk is judged by its expected score, and not by the LLM's own answer.
     """
 
     query: Query
     truth: Label
     walks: dict[Fixed, Walk]
-    expects: bool = False
+    uses_expected_score: bool = False
 
     def loss(self, policy: Fixed) -> float:
         """Return the loss that a fixed policy had on this text."""
@@ -34,7 +34,7 @@ class Explored:
 
     def loss_of(self, row_walk: Walk) -> float:
         """Return the loss of any finished walk of this text."""
-        label = row_walk.best_guess() if self.expects else row_walk.label
+        label = row_walk.best_guess() if self.uses_expected_score else row_walk.label
         assert label is not None
         return self.query.space.loss(label, self.truth)
 
@@ -80,6 +80,6 @@ def explore(
             batch_walks = {policy: walk(batch_queries, policy, asker, memo) for policy in policies}
             for index, (query, truth) in enumerate(batch):
                 text_walks = {policy: batch_walks[policy][index] for policy in policies}
-                explored.append(Explored(query, truth, text_walks, asker.expects))
+                explored.append(Explored(query, truth, text_walks, asker.uses_expected_score))
             bar.update(len(batch))
     return explored, memo

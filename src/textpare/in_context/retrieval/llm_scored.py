@@ -187,8 +187,8 @@ class DeltaKNN(LabelProbabilitySelector):
             neighbours = np.argsort(-table.vectors @ vector, kind="stable")[: self.neighbours]
             mean_gains = table.gains[:, neighbours].mean(axis=1)
             best_first = [candidate_indices[candidate] for candidate in np.argsort(-mean_gains, kind="stable")]
-            without_query = [index for index in best_first if pool.examples[index].key != query.key]
-            selections.append(without_query[:shots])
+            barred = pool.barred_for(query)
+            selections.append([index for index in best_first if index not in barred][:shots])
         return selections
 
     def calls(self, pool: int, queries: int, shots: int) -> int:

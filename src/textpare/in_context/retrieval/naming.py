@@ -50,12 +50,12 @@ class UserRetriever(Selector):
         self.spec = spec
 
     def select(self, pool: Rows, queries: Rows, shots: int) -> list[list[int]]:
-        """Return the user's selections, without copies of the query and cut to `shots`."""
+        """Return the user's selections, without the barred rows and cut to `shots`."""
         selections = self._checked(self.retriever.select(pool, queries, shots), pool, queries)
         allowed_selections = []
         for query, indices in zip(queries.examples, selections, strict=True):
-            without_query = [int(index) for index in indices if pool.examples[index].key != query.key]
-            allowed_selections.append(without_query[:shots])
+            barred = pool.barred_for(query)
+            allowed_selections.append([int(index) for index in indices if index not in barred][:shots])
         return allowed_selections
 
     def _checked(self, returned: Any, pool: Rows, queries: Rows) -> list[list[Any]]:

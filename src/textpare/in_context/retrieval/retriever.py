@@ -55,14 +55,29 @@ class Rows:
             indices_by_key[example.key].append(index)
         return dict(indices_by_key)
 
+    @cached_property
+    def _indices_by_group(self) -> dict[bytes, list[int]]:
+        """The indices of each group's rows, by `Example.group_key`. A row in no group is one with its copies."""
+        indices_by_group = defaultdict(list)
+        for index, example in enumerate(self.examples):
+            indices_by_group[example.group_key].append(index)
+        return dict(indices_by_group)
+
+    def barred_for(self, query: Example) -> set[int]:
+        """Return the indices of the rows that may not be this query's demonstrations.
+
+        Those are its copies and, for a held-out training row, the rest of its group, which would give its label away.
+        """
+        return {*self.places.get(query.key, ()), *self._indices_by_group.get(query.group_key, ())}
+
     def ranked(self, scores: np.ndarray, query: Example, count: int) -> list[int]:
-        """Return the indices of the `count` rows with the highest scores, highest first, without copies of the query.
+        """Return the indices of the `count` rows with the highest scores, highest first, but for the barred ones.
 
         `scores` has shape (rows,). The earlier row wins a tie.
         """
-        query_copies = self.places.get(query.key, [])
-        best = np.argsort(-scores, kind="stable")[: count + len(query_copies)].tolist()
-        return [index for index in best if index not in query_copies][:count]
+        barred = self.barred_for(query)
+        best = np.argsort(-scores, kind="stable")[: count + len(barred)].tolist()
+        return [index for index in best if index not in barred][:count]
 
     def nearest(self, queries: "Rows", count: int) -> list[list[int]]:
         """Return, for each query, the indices of the `count` nearest rows by cosine, nearest first."""
@@ -77,21 +92,20 @@ class Rows:
         return CosineIndex(self.vectors)
 
     def held_out(self, seed: int) -> tuple[list[int], list[int]]:
-        """Hold out a random fifth of the distinct texts.
+        """Hold out a random fifth of the groups. A text that is in no group is one, with its copies.
 
         Returns:
-            The index of one row for each held-out text, in random order, and the sorted indices of all the rows that
-            have other texts.
+            The index of one row for each held-out group, in random order, and the sorted indices of all the rows in
+            the other groups.
         """
-        copies_by_text = list(self.places.values())
-        random.Random(seed).shuffle(copies_by_text)
-        held_out_count = max(_MIN_HELD_OUT_TEXTS, round(_HELD_OUT_SHARE * len(copies_by_text)))
+        groups = list(self._indices_by_group.values())
+        random.Random(seed).shuffle(groups)
+        held_out_count = max(_MIN_HELD_OUT_TEXTS, round(_HELD_OUT_SHARE * len(groups)))
         require(
-            len(copies_by_text) > held_out_count,
-            "This method needs more rows. Use --config sicl_free or --data.policy flat.",
+            len(groups) > held_out_count, "This method needs more rows. Use --config sicl_free or --data.policy flat."
         )
-        held_out = [copies[0] for copies in copies_by_text[:held_out_count]]
-        rest = [index for copies in copies_by_text[held_out_count:] for index in copies]
+        held_out = [indices[0] for indices in groups[:held_out_count]]
+        rest = [index for indices in groups[held_out_count:] for index in indices]
         return held_out, sorted(rest)
 
 

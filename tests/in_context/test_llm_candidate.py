@@ -1,5 +1,7 @@
 """An LLM as a classifier's third stage."""
 
+import random
+
 import pytest
 
 import textpare
@@ -96,6 +98,50 @@ def test_the_dry_run_the_cap_and_the_cache(fit_with_llm, server, cli):
     assert "cap of 3" in cli(*predict, "--max_calls=3", ok=False).err and len(server.asked) == 3
 
 
+def test_a_row_is_not_shown_its_own_group_while_the_llm_is_tried(fit_with_llm, server):
+    """The labels are random, and the LLM copies the label of a demonstration that is by the same customer."""
+    chance = random.Random(0)
+    rows = []
+    for customer in range(30):
+        label = chance.choice(["food", "sport", "tech"])
+        opening = f"{customer} {' '.join(chance.choices(tiny.FILLER, k=6))}"
+        rows += [{"text": f"{opening} {word}", "label": label, "customer": customer} for word in tiny.FILLER[:3]]
+    tiny.write_csv("groups.csv", rows)
+    server.script = lambda asked: asked.answer_for("food")
+    fit_with_llm("--config=fast", "--data.train=groups.csv", "--data.group_column=customer", "--data.test_share=0")
+
+    with_demonstrations = [asked for asked in server.asked if asked.prompt.count("Text: ") == 6]
+    assert len(with_demonstrations) == len(rows)
+    assert all(asked.prompt.count(f"Text: {asked.text.split()[0]} ") == 1 for asked in with_demonstrations)
+
+
+@pytest.mark.parametrize("flags", [[], ["--data.ask_below=0.9"]])
+def test_every_validation_row_is_scored_whatever_the_llm_was_tried_on(flags, fit_with_llm, server):
+    unseen = [{"text": f"a hotel by the beach {index}", "label": "travel"} for index in range(20)]
+    hidden = {f"{text} again": label for text, label in HIDDEN.items()}
+    rows = [{"text": text, "label": label} for text, label in hidden.items()] + unseen
+    server.script = lambda asked: asked.answer_for(hidden.get(asked.text, "food"))
+    flags = [*flags, "--data.validation", tiny.write_csv("validation.csv", rows), "--data.test_share=0"]
+    summary = fit_with_llm("--config=fast", "--data.shots=0", "--data.selection_calls=30", *flags).out
+    metrics = read_json("run/metrics.json")
+    assert metrics["val/rows"] == len(rows) and metrics["cascade/llm_share"] > 0
+    assert len(server.asked) == 30 and "--data.selection_calls ran out" in summary
+
+
+def test_an_llm_that_never_answers_is_left_out_even_with_ask_below(fit_with_llm, server):
+    server.script = lambda asked: "Who can say?"
+    result = fit_with_llm("--config=fast", "--data.selection_calls=60", "--data.ask_below=0.9")
+    assert "tries failed" in result.err and not textpare.load("run").calls_llm
+
+
+def test_one_refused_row_does_not_fail_a_test(fit_with_llm, server, cli):
+    fit_with_llm("--config=fast", "--data.shots=0", "--data.test_share=0")
+    server.script = lambda asked: Failure(400)
+    tiny.write_csv("test.csv", [{"text": EASY, "label": "food"}, {"text": HARD, "label": HIDDEN[HARD]}])
+    cli("test", "--run=run", "--input=test.csv")
+    assert read_json("run/evals/test-1/metrics.json")["test/flagged_rows"] == 1
+
+
 def test_scores_gain_from_an_llm_too(fit_with_llm, server):
     truth = {f"text number {index}": index * 7 % 5 + 1 for index in range(60)}
     tiny.write_csv("scores.csv", [{"text": text, "label": score} for text, score in truth.items()])
@@ -105,7 +151,8 @@ def test_scores_gain_from_an_llm_too(fit_with_llm, server):
     assert metrics["test/mse"] < 0.01 < 1 < metrics["baseline/no_llm/mse"] and metrics["cascade/llm_share"] == 1
 
 
-def test_flags_that_cannot_take_effect_are_refused(fit, fit_with_llm, server):
+def test_flags_that_cannot_take_effect_are_refused(fit, fit_with_llm, server, cli):
+    assert "Leave out --data.llm" in cli("search", "--data.train=rows.csv", "--data.llm=any", ok=False).error
     assert "Name one with --data.llm" in fit("--data.shots=2", ok=False).error
     assert "--data.blend false" in fit_with_llm("--data.blend=false", ok=False).error
     tiny.write_jsonl("tags.jsonl", tiny.tag_rows(40))

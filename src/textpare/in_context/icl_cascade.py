@@ -9,7 +9,7 @@ from textpare.cascade.model import FULL, CascadeModel, as_one_text, share_key
 from textpare.cascade.threshold import SENDS_EVERY_ROW
 from textpare.data.batch import Batch
 from textpare.data.example import Example
-from textpare.data.prediction import Prediction
+from textpare.data.prediction import Prediction, with_baselines
 from textpare.in_context.demonstrations import as_shown
 from textpare.in_context.embedding_scorer import EMBEDDING
 from textpare.in_context.llm_scorer import LLM_STAGE
@@ -20,7 +20,7 @@ _ROWS_AT_ONCE_WITHOUT_AN_LLM = 256
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ICLModel(CascadeModel):
+class ICLCascade(CascadeModel):
     """It keeps its `prompter` even without an LLM stage, since a test compares it with a plain prompt."""
 
     prompter: Prompter
@@ -32,7 +32,7 @@ class ICLModel(CascadeModel):
     def compare(self, rows: Sequence[Example]) -> list[Prediction]:
         prompter = self.prompter
         batch = Batch.of(rows)
-        before_llm = self.cascade.self_contained().run(batch)
+        before_llm = self.cascade.without_external_stages().run(batch)
         known = [result.output for result in before_llm]
         predictions = self.run(batch, known=known)
 
@@ -45,10 +45,7 @@ class ICLModel(CascadeModel):
         if self._spares_rows:
             with prompter.tracker.phase("baseline"):
                 baselines[FULL] = [asked.prediction for asked in self.run(batch, send_all=True, known=known)]
-        for name, answers in baselines.items():
-            for prediction, answer in zip(predictions, answers, strict=True):
-                prediction.baselines[name] = answer
-        return predictions
+        return with_baselines(predictions, baselines)
 
     def input_texts(self, batch: Batch) -> list[str]:
         shown = as_shown(batch, self.prompter.demonstrations.minimizer)

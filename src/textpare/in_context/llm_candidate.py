@@ -1,12 +1,12 @@
 """An LLM as a classifier's last stage, for the rows that its own stages are unsure of."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from textpare.cascade.fitting import Tryout
+from textpare.cascade.fitting import StageTrial
 from textpare.cascade.model import as_one_text, share_key
 from textpare.cascade.scorer import ScorerOutput, StageResult
 from textpare.cascade.stage import Stage
@@ -18,11 +18,11 @@ from textpare.in_context.decomposition.planning import Cost, describe_plan, esti
 from textpare.in_context.demonstrations import Demonstrations
 from textpare.in_context.fitting import embed_pool, make_prompter
 from textpare.in_context.llm_scorer import LLM_SCORES, LLM_STAGE
-from textpare.in_context.options import Options, Settled
+from textpare.in_context.options import LLMOptions, ResolvedOptions
 from textpare.in_context.prompter import PLANNED_ROWS, Prompter
 from textpare.in_context.race import FEWEST_ROWS, Race, methods_to_try
 from textpare.in_context.retrieval.retriever import Rows
-from textpare.in_context.selection import Judge, report_trials
+from textpare.in_context.selection import MethodSelector, report_trials
 from textpare.resources import ResourceTracker
 from textpare.tasks.task import Task
 
@@ -34,15 +34,17 @@ class LLMCandidate:
     """Tries an LLM on a classifier's held-out rows. It is a `StageCandidate`."""
 
     prompter: Prompter
-    options: Options
+    options: LLMOptions
     task: Task
 
     @classmethod
-    def of(cls, settled: Settled, dataset: Dataset, task: Task, tracker: ResourceTracker, seed: int) -> "LLMCandidate":
+    def of(
+        cls, resolved: ResolvedOptions, dataset: Dataset, task: Task, tracker: ResourceTracker, seed: int
+    ) -> "LLMCandidate":
         """Embed a sample of the training rows as demonstrations. No LLM is asked yet."""
-        embedder, pool = embed_pool(settled, subsample(dataset.train, _MOST_DEMONSTRATIONS, seed), tracker)
-        demonstrations = Demonstrations(pool, embedder, settled.options.retriever, None, seed)
-        return cls(make_prompter(settled, demonstrations, tracker), settled.options, task)
+        embedder, pool = embed_pool(resolved, subsample(dataset.train, _MOST_DEMONSTRATIONS, seed), tracker)
+        demonstrations = Demonstrations(pool, embedder, resolved.options.retriever, None, seed)
+        return cls(make_prompter(resolved, demonstrations, tracker), resolved.options, task)
 
     def plan(self, held_out_rows: int, test_rows: int) -> str:
         """Say what the fit will cost in LLM calls."""
@@ -63,31 +65,26 @@ class LLMCandidate:
         }
         return describe_plan(costs)
 
-    def __call__(self, held_out: Batch, previous_stage: Stage, previous_result: StageResult) -> Tryout:
-        """Try the LLM on as many rows as the budget allows, and offer it as a stage if it helps there.
-
-        The least sure rows come first, since those are the ones that it would see. That needs a threshold which is
-        fitted to those rows. Otherwise the rows stay in their random order.
-        """
+    def __call__(self, held_out: Batch, previous_stage: Stage, previous_result: StageResult) -> StageTrial:
+        """Try the LLM on as many of the rows as the budget allows, and offer it as a stage if it helps there."""
         prompter = self.prompter
-        fits_threshold = self.task.confidence_varies and self.options.ask_below is None
-        order = np.arange(len(held_out))
-        if fits_threshold:
-            order = np.argsort(previous_stage.decision_rule.confidences(previous_result.blended), kind="stable")
+        confidences = previous_stage.decision_rule.confidences(previous_result.blended)
+        order = self._rows_to_try(held_out, confidences)
         examples = held_out.take(order)
         previous_result = previous_result.take(order)
 
         def prepare(indices: Sequence[int]) -> Rows:
-            return prompter.rows(examples.take(indices))
+            batch = examples.take(indices)
+            return replace(prompter.rows(batch), examples=batch)  # with their groups, which no prompt may draw on
 
         with prompter.tracker.phase("selection"):
             race = Race(prompter, examples, prepare, previous_result.blended)
             walks = race.run(methods_to_try(prompter.method, decomposed=False), self.options.selection_calls)
         left_out = {share_key(LLM_STAGE): 0.0}
         if not walks:
-            return Tryout(None, left_out)
+            return StageTrial(None, left_out)
 
-        judge = Judge(
+        selector = MethodSelector(
             prompter=prompter,
             task=self.task,
             examples=examples,
@@ -95,18 +92,39 @@ class LLMCandidate:
             previous_result=previous_result,
             ask_below=self.options.ask_below,
         )
-        selection = judge.select(walks)
+        selection = selector.select(walks)
         metrics, table_lines = report_trials(selection, examples, self.task)
-        are_least_sure = fits_threshold and selection.row_count < len(held_out)
+        are_least_sure = self.task.confidence_varies and selection.row_count < len(held_out)
         which_rows = "of the least sure held-out rows" if are_least_sure else "held-out rows"
-        notes = [f"The LLM on {selection.row_count:,} {which_rows}:", *table_lines, ""]
+        notes = [f"The LLM on {selection.row_count:,} {which_rows}:", *table_lines]
         if selection.stage is None:
-            return Tryout(None, metrics | left_out, notes)
+            return StageTrial(None, metrics | left_out, [*notes, ""])
 
         spec, output = selection.stage
-        if fits_threshold:
+        if self.task.confidence_varies:
+            if selection.row_count < len(order):
+                notes.append(self._budget_note(float(confidences[order[selection.row_count - 1]])))
             output = _for_every_row(output, order, held_out)
-        return Tryout((spec, output), metrics, notes)
+        return StageTrial((spec, output), metrics, [*notes, ""])
+
+    def _rows_to_try(self, held_out: Batch, confidences: np.ndarray) -> np.ndarray:
+        """Return the indices of the rows that the LLM might be sent, the least sure first.
+
+        Numeric labels all have one confidence, so their rows stay in random order, and the first are a fair sample.
+        """
+        order = np.argsort(confidences, kind="stable")
+        order = order[self.task.knows(held_out.labels)[order]]
+        if self.options.ask_below is None:
+            return order
+        unsure_count = int((confidences[order] < self.options.ask_below).sum())
+        return order[: max(FEWEST_ROWS, unsure_count)]
+
+    def _budget_note(self, surest_tried: float) -> str:
+        """Say what follows from the budget's having run out at a row of this confidence."""
+        consequence = "No surer row is sent to the LLM"
+        if self.options.ask_below is not None:
+            consequence = "The surer held-out rows are scored without the LLM"
+        return f"--data.selection_calls ran out at a confidence of {surest_tried:.2f}. {consequence}."
 
 
 def _for_every_row(output: ScorerOutput, order: np.ndarray, held_out: Batch) -> ScorerOutput:
