@@ -100,7 +100,7 @@ def test_a_method_that_is_clearly_better_replaces_the_default():
 def test_a_large_gain_counts_even_on_few_rows():
     with_llm = trial([0.2] * 18 + [0, 0])
     assert gains_on(with_llm, trial([0.2] * 18 + [2, 0]), negligible=0)
-    assert not gains_on(with_llm, trial([0.2] * 18 + [0.2, 0]), negligible=0.001)
+    assert not gains_on(with_llm, trial([0.2] * 18 + [0.2, -0.1]), negligible=0.001)
 
 
 def test_flags_that_meet_the_presets_repairs(fit_icl, server):

@@ -21,6 +21,9 @@ from textpare.tasks.task import Task
 
 _ONE_SIDED_95 = 1.65  # standard errors
 _TOLERATED_LOSS = 0.01  # what a cheaper method may add to the loss, as a share of it
+# A cross-validated gain has paid for the blend's weights already, so an LLM that answers at random seldom shows any. In
+# draws of 40 and 100 AG News rows, about 3% of such LLMs passed this many standard errors.
+_CLEAR_GAIN = 0.5
 _WIDEST_NOISE = 0.2  # a gain of this share of the loss counts, however few the rows
 _NEGLIGIBLE = 0.001  # as a share of the loss of a model that knows nothing
 
@@ -188,9 +191,9 @@ def best_way_of_asking(finalists: Sequence[Trial], negligible: float) -> Trial:
 
 
 def gains_on(trial: Trial, other: Trial, negligible: float) -> bool:
-    """Say whether the trial's loss is lower than the other's by more than a standard error."""
+    """Say whether the trial's loss is lower than the other's by more than noise."""
     gains = other.losses - trial.losses
-    noise = min(_standard_error(gains), _WIDEST_NOISE * float(trial.losses.mean()))
+    noise = min(_CLEAR_GAIN * _standard_error(gains), _WIDEST_NOISE * float(trial.losses.mean()))
     return bool(gains.mean() > noise + negligible)
 
 
