@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _CHECKED_ROWS = 200
 _LEAST_AGREEMENT = 0.98  # the share of its predictions that int8 must leave as they are, to pass without a warning
 _LLM_LEFT_OUT = (
-    "The LLM stage is left out of the export, and so are the --min_confidence thresholds that were measured with it."
+    "The LLM stage is left out of the export, and so is any --min_confidence threshold that was measured with it."
 )
 
 

@@ -26,7 +26,8 @@ def read_examples(path: Path) -> list[Example]:
 
     with path.open("rb") as file:
         try:
-            rows = pq.ParquetFile(file).read().to_pylist()
+            # An Arrow thread that still holds a Python file when the process exits can abort it.
+            rows = pq.ParquetFile(file).read(use_threads=False).to_pylist()
             return [_to_example(row) for row in rows]
         except (ValueError, TypeError, KeyError, OSError) as error:
             raise TextpareError(f"{path} is damaged ({first_line(error)}).") from error

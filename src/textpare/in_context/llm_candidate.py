@@ -59,10 +59,9 @@ class LLMCandidate:
             estimate_walks(prompter.queries(sample, method, any_scores, dry=True), method, prompter.asker)
             for method in methods
         ]
-        costs = {
-            "Trying the LLM": sum(row_costs, Cost()) * tried_rows,
-            "Test rows, if all were sent on": row_costs[-1] * test_rows,
-        }
+        costs = {"Trying the LLM": sum(row_costs, Cost()) * tried_rows}
+        if test_rows:
+            costs["Test rows, if all were sent on"] = row_costs[-1] * test_rows
         return describe_plan(costs)
 
     def __call__(self, held_out: Batch, previous_stage: Stage, previous_result: StageResult) -> StageTrial:
@@ -121,10 +120,13 @@ class LLMCandidate:
 
     def _budget_note(self, surest_tried: float) -> str:
         """Say what follows from the budget's having run out at a row of this confidence."""
-        consequence = "No surer row is sent to the LLM"
+        consequence = "Its threshold can be no higher"
         if self.options.ask_below is not None:
-            consequence = "The surer held-out rows are scored without the LLM"
-        return f"--data.selection_calls ran out at a confidence of {surest_tried:.2f}. {consequence}."
+            consequence = "The surer held-out rows are scored without it"
+        return (
+            f"--data.selection_calls ran out, so the LLM saw no row with a confidence over {surest_tried:.2f}. "
+            f"{consequence}."
+        )
 
 
 def _for_every_row(output: ScorerOutput, order: np.ndarray, held_out: Batch) -> ScorerOutput:

@@ -26,6 +26,7 @@ _TOLERATED_LOSS = 0.01  # what a cheaper method may add to the loss, as a share 
 _CLEAR_GAIN = 0.5
 _WIDEST_NOISE = 0.2  # a gain of this share of the loss counts, however few the rows
 _NEGLIGIBLE = 0.001  # as a share of the loss of a model that knows nothing
+_NAMES_EXPLAINED = "  fused: blended with the cheaper stages. 5_shot: with five labelled rows in the prompt."
 
 
 @dataclass(frozen=True)
@@ -227,6 +228,14 @@ def report_trials(selection: Selection, examples: Sequence[Example], task: Task)
         metrics |= {f"selection/{trial.name}/{key}": figure for key, figure in figures.items()}
         mark = "  <- shipped" if is_shipped else ""
         lines.append(f"  {trial.name:<26}{row_count:>6}{value:>10.4f}{loss:>15.4f}{trial.tokens:>14.0f}{mark}")
-    if selection.stage is None and len(selection.trials) > 1:
-        lines.append("The LLM is left out: these rows show no clear gain from it.")
+    if len(selection.trials) > 1:
+        lines += [_NAMES_EXPLAINED, _outcome(selection)]
     return metrics, lines
+
+
+def _outcome(selection: Selection) -> str:
+    if selection.stage is None:
+        return "The LLM is left out: these rows show no clear gain from it."
+    without_llm = selection.trials[0].losses.mean()
+    with_llm = selection.winner.losses.mean()
+    return f"The LLM is kept: their squared error is {with_llm:.4f} with it, and {without_llm:.4f} without."
