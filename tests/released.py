@@ -144,6 +144,7 @@ def write_answers(folder, kind):
 
 
 if __name__ == "__main__":
+    os.environ["TEXTPARE_FP32"] = "1"  # as in the tests, which compare with these answers on any CPU
     write_models(FIXTURES.resolve() / f"format_{FORMAT_VERSION}")
     known = SNAPSHOT.read_text().splitlines() if SNAPSHOT.exists() else []
     SNAPSHOT.write_text("\n".join(sorted({*known, *public_surface()})) + "\n")

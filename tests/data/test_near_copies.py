@@ -47,10 +47,10 @@ def test_near_copies_do_not_flatter_the_scores(backbone, words):
     assert model.metrics["test/accuracy"] < 0.5 and model.metrics["val/accuracy"] < 0.5
 
 
-def test_near_copies_share_the_teachers_fold():
+def test_near_copies_share_a_fold_of_the_linear_model():
     rows = grouped([Example(**row) for row in tripled(noise_rows(40, 12))])
     task = Classification(list("abcd"))
-    trainer = LinearTrainer(Batch.of(rows), task.targets([row.label for row in rows]), task)
+    trainer = LinearTrainer(Batch.of(rows), task)
     assert (trainer.folds.reshape(3, -1) == trainer.folds[:40]).all() and len(set(trainer.folds)) == 5
     assert [trainer.cross_fit().fold(row.text) for row in rows] == trainer.folds.tolist()
 

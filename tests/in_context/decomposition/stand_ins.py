@@ -18,7 +18,7 @@ FIVE = Classes(tuple(f"class{n}" for n in range(5)), Ordinal())
 class Knowing:
     """Stands for an LLM that is always right."""
 
-    expects = False
+    uses_expected_score = False
 
     def __init__(self, truth):
         self.truth = truth
