@@ -64,7 +64,7 @@ def test_an_export_ships_the_first_two_stages_and_says_so(fit_with_llm, server, 
     assert not any("pool" in name or "in_context" in name for name in read_json("export/manifest.json")["files"])
 
 
-def test_an_llm_that_does_not_help_is_left_out(fit_with_llm, server):
+def test_an_llm_that_does_not_help_is_left_out(fit_with_llm, server, cli):
     server.script = lambda asked: asked.answer_for("food")
     fit_with_llm("--config=fast", "--data.selection_calls=100")
     metrics = read_json("run/metrics.json")
@@ -72,6 +72,12 @@ def test_an_llm_that_does_not_help_is_left_out(fit_with_llm, server):
     assert len(server.asked) <= 100
     server.asked = []
     assert textpare.load("run").predict([HARD], cascade=False)[0].stage == "linear" and not server.asked
+
+    # A cap that was meant for the LLM is still taken.
+    predict = ["predict", "--run=run", "--input", tiny.write_csv("new.csv", [{"text": EASY}]), "--output=out.jsonl"]
+    assert "cannot be negative" in cli(*predict, "--max_calls=-1", ok=False).error
+    cli(*predict, "--max_calls=0")
+    assert [row["prediction"] for row in read_jsonl("out.jsonl")] == ["food"]
 
 
 def test_a_small_budget_is_spent_on_the_least_sure_rows(fit_with_llm, server):

@@ -11,7 +11,6 @@ from safetensors.numpy import load_file, save_file
 from textpare.cascade.scorer import LoadContext
 from textpare.context.minimizer import Minimizer
 from textpare.data.example_files import read_examples, write_examples
-from textpare.errors import require
 from textpare.in_context.decomposition.method import Method
 from textpare.in_context.decomposition.score_network import ScoreNetwork
 from textpare.in_context.demonstrations import Demonstrations
@@ -100,8 +99,6 @@ def load_prompter(
         settings, name=locations.get("llm") or settings.name, base_url=locations.get("base_url") or settings.base_url
     )
     _warn_about_llm(saved, settings, locations, predicts=predicts)
-    max_calls = locations.get("max_calls")
-    require(max_calls is None or max_calls >= 0, "--max_calls cannot be negative.")
 
     pool = _load_pool(folder)
     minimizer = None
@@ -120,7 +117,7 @@ def load_prompter(
         scheme=Scheme(**saved["scheme"]),
         demonstrations=demonstrations,
         settings=settings,
-        llm=CachedLLM(settings.open(), context.tracker.llm, max_calls),
+        llm=CachedLLM(settings.open(), context.tracker.llm, locations.get("max_calls")),
         wording=Wording(**saved["wording"]),
         method=method,
         tracker=context.tracker,

@@ -31,8 +31,9 @@ _LOADERS = {
     "in_context": "textpare.in_context.loading.load",
 }
 
-_LOCATIONS = {"spacy_pipeline"}
-_LLM_LOCATIONS = {"llm", "embedder", "base_url", "retriever", "max_calls"}
+# Every model takes a cap, since a script cannot know beforehand whether its fit will keep the LLM.
+_LOCATIONS = {"spacy_pipeline", "max_calls"}
+_LLM_LOCATIONS = {"llm", "embedder", "base_url", "retriever"}
 _LOCATIONS_FOR_BOTH_MODELS = ("max_calls", "accelerator")
 _UNREADABLE = (OSError, ValueError, AttributeError, TypeError)
 
@@ -61,6 +62,7 @@ def open_model(folder: ModelFolder, tracker: ResourceTracker, locations: dict[st
     require(accelerator in ACCELERATORS, "The accelerator is auto, cpu, cuda or mps.")
     require(kind != "exported" or accelerator in ("auto", "cpu"), "An export runs on the CPU.")
     use_accelerator(accelerator)
+    require(given.get("max_calls", 0) >= 0, "--max_calls cannot be negative.")
 
     usable = _usable_locations(folder)
     for name in given:
