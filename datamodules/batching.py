@@ -65,7 +65,10 @@ class Batches:
         return sorted(rows, key=self.lengths.__getitem__)
 
 
-def loader(batches: Batches, collate: Callable[[list[int]], Any]) -> DataLoader:
-    """Return a loader that hands `collate` the indices of each batch's rows, which may include `FILLER`."""
-    indices: Any = [*range(len(batches.lengths)), FILLER]
+def loader(batches: Batches, collate: Callable[[list[int]], Any], rows: Sequence[int] = ()) -> DataLoader:
+    """Return a loader that hands `collate` the indices of each batch's rows, which may include `FILLER`.
+
+    `rows` has the index of the row behind each of the batches' lengths. By default they count from 0.
+    """
+    indices: Any = [*(rows or range(len(batches.lengths))), FILLER]
     return DataLoader(indices, batch_sampler=batches, collate_fn=collate)

@@ -1,6 +1,8 @@
 """The classifier's data: labelled texts, shortened to a token budget for its network."""
 
 import copy
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -13,7 +15,8 @@ from textpare.classifier.training_inputs import MinimizedRows, TrainingInputs, p
 from textpare.context.pipeline import DEFAULT_PIPELINE
 from textpare.context.recipe import EVIDENCE, Recipe
 from textpare.data.batch import Batch
-from textpare.data.dataset import Dataset, warn_of_no_cross_validation
+from textpare.data.dataset import FEW_ROWS_IN_ALL, Dataset, warn_of_no_cross_validation
+from textpare.data.pile import SAMPLE_ROWS, read_pile_sample
 from textpare.datamodules.batching import FILLER, Batches, loader
 from textpare.datamodules.labelled import LabelledData
 from textpare.datamodules.llm_flags import LLMFlags
@@ -39,6 +42,8 @@ class MinimizedData(LabelledData):
     """Minimized documents for a classifier.
 
     Args:
+        unlabelled: A pile of texts without labels, to learn from if held-out rows show that it helps.
+        max_unlabelled_rows: Use a random sample of the pile, of this size.
         recipe: What to keep of each document, such as `evidence`, `first+rake:10` or `head`.
         max_tokens: The budget, special tokens included. Default: 64, 128 for a pair, or up to 512 for `full`.
         share_budget: Give every part of the recipe some tokens. Otherwise cut at the end, as the paper does.
@@ -52,8 +57,8 @@ class MinimizedData(LabelledData):
             sending only unsure rows to the network. Null sends every row.
         stop_early: End the network's training after a third of its steps if the cascade would have no use for it.
         descriptions: What each label means. A description counts as a training row, as a name does with few labels.
-        few_labels: Set no rows aside, and cross-validate instead. Default: with up to 12 rows a label, or up to
-            1,000 rows with `llm`.
+        few_labels: Set no rows aside, and cross-validate instead. Default: with up to 12 rows a label, up to
+            1,000 rows with `llm`, or up to 2,000 with `unlabelled` or with rows from `suggest` or `label`.
         batch_size: Rows in a step, for each process.
         padding: `dynamic` batches rows of like length and pads to the longest; `fixed` pads all to `max_tokens`.
         spacy_pipeline: The name or folder of the pipeline that finds parts of speech and entities.
@@ -78,6 +83,8 @@ class MinimizedData(LabelledData):
     def __init__(
         self,
         *,
+        unlabelled: str | None = None,
+        max_unlabelled_rows: int = SAMPLE_ROWS,
         recipe: str = EVIDENCE,
         max_tokens: int | None = None,
         share_budget: bool = True,
@@ -111,6 +118,10 @@ class MinimizedData(LabelledData):
     ) -> None:
         super().__init__(**kwargs)
         require(batch_size > 0, "--data.batch_size must be 1 or more.")
+        require(max_unlabelled_rows > 0, "--data.max_unlabelled_rows must be 1 or more.")
+        require(unlabelled or max_unlabelled_rows == SAMPLE_ROWS, "--data.max_unlabelled_rows needs --data.unlabelled.")
+        self.sources["unlabelled"] = unlabelled
+        self.max_unlabelled_rows = max_unlabelled_rows
         self.settings = Settings(
             recipe=Recipe.parse(recipe),
             max_tokens=max_tokens,
@@ -124,6 +135,7 @@ class MinimizedData(LabelledData):
             cascade_loss=cascade_loss,
             stop_early=stop_early,
             descriptions=descriptions,
+            has_pile=bool(unlabelled),
         )
         llm_flags = LLMFlags(
             llm=llm,
@@ -171,6 +183,8 @@ class MinimizedData(LabelledData):
 
     @property
     def cross_validates_up_to(self) -> int:
+        if self.settings.has_pile:
+            return FEW_ROWS_IN_ALL
         return _CROSS_VALIDATED_WITH_AN_LLM if self.llm_options else 0
 
     def wants_cross_validation(self) -> bool | None:
@@ -184,6 +198,15 @@ class MinimizedData(LabelledData):
             warn_of_no_cross_validation(obstacle)
         return False
 
+    def read(self) -> Dataset:
+        dataset = super().read()
+        source = self.sources["unlabelled"]
+        if not source:
+            return dataset
+        labelled = [*dataset.train, *dataset.validation, *dataset.test]
+        pile = read_pile_sample(source, self.choice, dataset.columns, labelled, self.max_unlabelled_rows)
+        return replace(dataset, unlabelled=pile)
+
     def check(self, dataset: Dataset) -> None:
         check_dataset(dataset, self.settings)
         if self.llm_options:
@@ -195,6 +218,14 @@ class MinimizedData(LabelledData):
         require(getattr(self.dataset, split), f"There are no {split} rows.")
 
     def default_epochs(self) -> int:
+        return 1 if self._network_may_see_pile else self._passes_over_labelled_rows()
+
+    @property
+    def _network_may_see_pile(self) -> bool:
+        """If so, an epoch has each row of the pile once, and makes all the passes over the labelled rows."""
+        return self.settings.has_pile and self.dataset.few_labels
+
+    def _passes_over_labelled_rows(self) -> int:
         """A head that starts from the probe needs few steps, unless the encoder has yet to learn about pairs."""
         has_head_start = self.settings.blend and self._head_starts_from_probe and not self.dataset.columns.pair
         schedules = [_SCHEDULE_AFTER_PROBE] if has_head_start else _SCHEDULES_FROM_RANDOM_HEAD
@@ -231,7 +262,10 @@ class MinimizedData(LabelledData):
         return LLMCandidate.of(self._resolved_llm, dataset, task_of(dataset), self.tracker, self.seed)
 
     def train_dataloader(self) -> DataLoader:
-        return self._loader(self.inputs.train, self.inputs.for_network.train, self.seed)
+        epoch_rows = list(range(len(self.inputs.train)))
+        if self._network_may_see_pile:
+            epoch_rows += list(range(len(self.inputs.labelled))) * (self._passes_over_labelled_rows() - 1)
+        return self._loader(self.inputs.train, self.inputs.for_network.train, self.seed, epoch_rows)
 
     def val_dataloader(self) -> DataLoader | list[DataLoader]:
         if not self.dataset.validation:
@@ -242,11 +276,15 @@ class MinimizedData(LabelledData):
         rows = Batch.of(self.dataset.test)
         return self._loader(rows, MinimizedRows.of(rows, self.inputs.for_network.minimizer, self.tracker))
 
-    def _loader(self, rows: Batch, minimized: MinimizedRows, shuffling_seed: int | None = None) -> DataLoader:
+    def _loader(
+        self, rows: Batch, minimized: MinimizedRows, shuffling_seed: int | None = None, epoch_rows: Sequence[int] = ()
+    ) -> DataLoader:
         """Return a loader of the encoder's two inputs, with `labels`, `counted` and the indices of the `rows`.
 
         `counted` marks the rows that metrics take in: those that are no filler, and whose label training has seen.
+        `epoch_rows` are the indices of an epoch's rows, where some come more than once.
         """
+        epoch_rows = epoch_rows or range(len(rows))
         token_ids = minimized.token_ids
         targets = self.inputs.task.targets(rows.labels)
         if targets.dtype == np.float64:  # which Apple's GPUs lack
@@ -263,6 +301,6 @@ class MinimizedData(LabelledData):
                 "rows": torch.tensor(indices),
             }
 
-        lengths = [len(ids) for ids in token_ids]
+        lengths = [len(token_ids[index]) for index in epoch_rows]
         batches = Batches(lengths, self.batch_size, self.trainer, seed=shuffling_seed, bucketing=fixed_length is None)
-        return loader(batches, collate)
+        return loader(batches, collate, epoch_rows)

@@ -60,6 +60,17 @@ class Blend:
         weights = dict(zip(members, fitted[:member_count], strict=True))
         return cls(weights, fitted[member_count:]) if offset_count else cls(weights)
 
+    @classmethod
+    def fit_fairly(cls, members: Scores, targets: np.ndarray, task: Task, is_fair: np.ndarray) -> "Blend":
+        """Fit the members' proportions on all the rows, and the calibration on those marked as fair to score on."""
+        blend = cls.fit(members, targets, task)
+        if is_fair.all():
+            return blend
+        calibration = cls.fit({"blend": blend.scores(members)[is_fair]}, targets[is_fair], task)
+        scale = calibration.weights["blend"]
+        weights = {name: scale * weight for name, weight in blend.weights.items()}
+        return cls(weights, (scale * np.array(blend.offsets) + calibration.offsets).tolist())
+
     def scores(self, members: Scores) -> np.ndarray:
         """Return the blended scores. A member whose weight is 0 may be missing."""
         terms = [weight * members[name] for name, weight in self.weights.items() if weight or name in members]

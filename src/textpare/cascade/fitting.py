@@ -70,22 +70,24 @@ def fit_cascade(specs: Sequence[StageSpec], table: OutOfFoldScores, task: Task) 
         earlier = results[-1].take(np.arange(len(output))) if results else None
         # With no rows to fit it on, a stage keeps the decision rule of the one before.
         starting_rule = stages[-1].decision_rule if stages else task
-        stage = _fit_stage(spec, output, earlier, targets[: len(output)], starting_rule, task)
+        is_fair = table.is_fair[: len(output)]
+        stage = _fit_stage(spec, output, earlier, targets[: len(output)], is_fair, starting_rule, task)
         stages.append(stage)
         results.append(stage.apply(output, earlier))
-    return Cascade(_with_thresholds(specs, stages, results))
+    fair_results = [result.take(np.flatnonzero(table.is_fair[: len(result.rows)])) for result in results]
+    return Cascade(_with_thresholds(specs, stages, fair_results))
 
 
-def fit_blend(spec: StageSpec, scores: Scores, targets: np.ndarray, task: Task) -> Blend:
+def fit_blend(spec: StageSpec, scores: Scores, targets: np.ndarray, is_fair: np.ndarray, task: Task) -> Blend:
     if spec.fixed_blend:
         return spec.fixed_blend
     members = {name: scores[name] for name in spec.members}
     bias = task.label_bias(scores[spec.biased_member]) if spec.biased_member else None
     if bias is None:
-        return Blend.fit(members, targets, task)
+        return Blend.fit_fairly(members, targets, task, is_fair)
     # The correction is fitted as one more member, the same for every row, and then becomes the offsets.
     members[_BIAS] = np.broadcast_to(-bias, (len(targets), task.width))
-    weights = Blend.fit(members, targets, task).weights
+    weights = Blend.fit_fairly(members, targets, task, is_fair).weights
     offsets = -bias * weights.pop(_BIAS)
     return Blend(weights, offsets.tolist())
 
@@ -99,7 +101,8 @@ def cross_validated_blend(
 
     def fit_and_score(is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
         is_training = is_training & output.answered
-        blend = fit_blend(spec, take_rows(scores, is_training), targets[is_training], task)
+        is_fair = table.is_fair[: len(output)][is_training]
+        blend = fit_blend(spec, take_rows(scores, is_training), targets[is_training], is_fair, task)
         return blend.scores(take_rows(scores, scored))
 
     blended = out_of_fold(table.folds[: len(output)], fit_and_score)
@@ -130,12 +133,16 @@ def _fit_stage(
     output: ScorerOutput,
     earlier: StageResult | None,
     targets: np.ndarray,
+    is_fair: np.ndarray,
     starting_rule: Task,
     task: Task,
 ) -> Stage:
     scores = take_rows(known_scores(output, earlier), output.answered)
     targets = targets[output.answered]
-    blend = fit_blend(spec, scores, targets, task)
+    is_fair = is_fair[output.answered]
+    blend = fit_blend(spec, scores, targets, is_fair, task)
+    scores = take_rows(scores, is_fair)
+    targets = targets[is_fair]
     scores[spec.blend_name] = blend.scores(scores)
     decision_rule = starting_rule.fitted(scores[spec.blend_name], targets)
     baselines = {

@@ -10,6 +10,7 @@ import numpy as np
 
 from textpare.cascade.scorer import ScorerOutput
 from textpare.data.example import Example, same_text_key
+from textpare.data.provenance import fair_rows
 
 FOLDS = 5
 
@@ -67,6 +68,11 @@ class OutOfFoldScores:
     @cached_property
     def folds(self) -> np.ndarray:
         return folds_of(self.rows)
+
+    @cached_property
+    def is_fair(self) -> np.ndarray:
+        """Marks the rows on which calibration and thresholds rest. The others only help to weigh a blend's members."""
+        return fair_rows(self.rows)
 
     def take(self, indices: np.ndarray) -> "OutOfFoldScores":
         """Return the rows at these indices. Those that more of the scorers have scored must come first."""

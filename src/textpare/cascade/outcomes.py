@@ -18,7 +18,7 @@ def held_out_outcomes(cascade: Cascade, specs: Sequence[StageSpec], table: OutOf
     the first stage scored, each stands for more. A group counts once, since its other rows are no new evidence.
     """
     task = cascade.stages[0].decision_rule
-    table = table.where(task.knows(table.labels) & _is_first_of_group(table.rows))
+    table = table.where(task.knows(table.labels) & table.is_fair & _is_first_of_group(table.rows))
     if not task.confidence_varies or not len(table.outputs[-1]):
         return None
 

@@ -13,7 +13,7 @@ from textpare.data.near_copies import grouped
 from textpare.data.reader import Labelled
 from textpare.data.streaming import chunks
 from textpare.errors import require
-from textpare.linear.features import PRODUCT_SCALE
+from textpare.linear.features import pair_differences
 from textpare.linear.label_errors import Audit, audit
 from textpare.linear.static import StaticVectors
 from textpare.networks.embedder import Embedder
@@ -54,10 +54,7 @@ def _embeddings(embedder: Embedder, rows: list[Example]) -> np.ndarray | None:
     if sum(len(row.text) + len(row.text_pair or "") for row in rows) > _MOST_EMBEDDED_CHARACTERS:
         return None
     embeddings = embedder.embed(rows, cached=True)
-    if rows[0].text_pair is None:
-        return embeddings
-    first, second = np.hsplit(embeddings, 2)
-    return np.hstack([np.abs(first - second), PRODUCT_SCALE * first * second])
+    return embeddings if rows[0].text_pair is None else pair_differences(embeddings)
 
 
 def _write(labelled: Labelled, result: Audit, task: Task, output: Path) -> None:

@@ -31,6 +31,7 @@ from textpare.data.prediction import Outcomes, Prediction
 from textpare.errors import require
 from textpare.linear.ensemble import LINEAR_MODEL, LinearEnsemble
 from textpare.linear.scorer import LinearScorer
+from textpare.linear.teaching import StudentTrainer
 from textpare.linear.trainer import LinearTrainer
 from textpare.resources import ResourceTracker
 from textpare.runs.fit_result import FitResult
@@ -102,7 +103,7 @@ def fit_classifier(
         held_out_from_training=inputs.dataset.few_labels,
         learned_from_validation=learns_from_validation,
         metrics=metrics,
-        notes=_cross_validation_note(inputs) + trial.notes,
+        notes=inputs.notes + _cross_validation_note(inputs) + trial.notes,
         outcomes=fitted.outcomes,
     )
 
@@ -177,8 +178,11 @@ def _try_further_stage(
 
 def _refitted_linear_model(inputs: TrainingInputs, validation_rows: np.ndarray) -> LinearEnsemble:
     """Fit the linear model again, with the same blend of its members, on the training and the validation rows."""
-    batch = inputs.train.followed_by(inputs.validation.take(validation_rows))
-    return LinearTrainer(batch, inputs.task, inputs.linear_model.static).fit_ensemble(inputs.linear_model.blend)
+    batch = inputs.labelled.followed_by(inputs.validation.take(validation_rows))
+    static = inputs.linear_model.static
+    if inputs.pile:
+        return StudentTrainer(batch, inputs.pile, inputs.task, static).fit_ensemble(inputs.linear_model.blend)
+    return LinearTrainer(batch, inputs.task, static).fit_ensemble(inputs.linear_model.blend)
 
 
 def _neighbours_with_validation(

@@ -23,7 +23,8 @@ class HeldOutRows:
 
     Attributes:
         batch: The rows.
-        table: Their scores. It may go on with training rows that only the linear model has scored.
+        table: Their scores. It may go on with training rows that only the linear model has scored, or that are not
+            fair to score on.
     """
 
     batch: Batch
@@ -72,7 +73,7 @@ def _cross_validated_rows(
     if network and scorer:
         assert network.frozen_vectors is not None
         table = table.with_output(_frozen_stand_in(inputs, network.frozen_vectors, votes=bool(scorer.neighbours)))
-    return HeldOutRows(batch, table)
+    return HeldOutRows(batch.take(range(inputs.cross_validation.fair_count)), table)
 
 
 def _frozen_stand_in(inputs: TrainingInputs, vectors: np.ndarray, *, votes: bool) -> ScorerOutput:
@@ -80,12 +81,14 @@ def _frozen_stand_in(inputs: TrainingInputs, vectors: np.ndarray, *, votes: bool
     assert inputs.cross_validation is not None
     folds = inputs.cross_validation.folds
     scored_rows = inputs.cross_validation.rows
-    targets = inputs.train_targets
+    targets_without = inputs.cross_validation.targets_without
 
     def head_logits(is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
+        targets = targets_without[folds[scored[0]]]
         return linear_scores(vectors[scored], fit_by_loss(vectors[is_training], targets[is_training], inputs.task))
 
     def neighbour_votes(is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
+        targets = targets_without[folds[scored[0]]]
         return Neighbours.of(vectors[is_training], targets[is_training], inputs.task.width).scores(vectors[scored])
 
     texts = inputs.for_network.train.texts

@@ -35,6 +35,7 @@ class Settings:
     cascade_loss: float | None
     stop_early: bool
     descriptions: dict[Any, str] | None
+    has_pile: bool = False
 
     def __post_init__(self) -> None:
         require(
@@ -42,6 +43,7 @@ class Settings:
             "--data.cascade_loss is in points, from 0 to 100, or null.",
         )
         require(self.network or self.blend, "Without --data.network and --data.blend there is no model left.")
+        require(self.blend or not self.has_pile, "--data.unlabelled teaches the linear model: leave out --data.blend.")
 
     @property
     def cascades(self) -> bool:

@@ -5,7 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from textpare.cascade.blend import take_rows
 from textpare.cascade.model import as_one_text
+from textpare.cascade.out_of_fold import FOLDS
+from textpare.classifier.self_training import PileTrial, try_pile
 from textpare.classifier.settings import Settings, token_budget
 from textpare.context.annotation import Annotator
 from textpare.context.minimizer import Minimizer
@@ -16,6 +19,7 @@ from textpare.data.label_values import label_texts
 from textpare.linear.ensemble import LinearEnsemble
 from textpare.linear.learning_curve import learning_curve
 from textpare.linear.static import StaticVectors
+from textpare.linear.teaching import TaughtPile
 from textpare.linear.trainer import CrossFit, LinearTrainer
 from textpare.networks.encoder import embedding_table
 from textpare.notices import inform, warn
@@ -58,11 +62,27 @@ class CrossValidation:
         folds: The fold of every training row.
         rows: The indices of those that were scored.
         scores: Their scores, named as `LinearEnsemble.scores` names them.
+        fair_count: How many of them are fair to score on. Those come first.
+        targets_without: By fold, every training row's target for a fit that holds that fold out.
     """
 
     folds: np.ndarray
     rows: np.ndarray
     scores: dict[str, np.ndarray]
+    fair_count: int
+    targets_without: dict[int, np.ndarray]
+
+    @classmethod
+    def of(cls, trainer: LinearTrainer, linear_model: LinearEnsemble, row_count: int) -> "CrossValidation":
+        """The training rows are the trainer's first `row_count`."""
+        fair_first = np.argsort(~trainer.is_fair, kind="stable")
+        return cls(
+            folds=trainer.folds[:row_count],
+            rows=trainer.scored_rows[fair_first],
+            scores=take_rows(trainer.out_of_fold_scores(linear_model), fair_first),
+            fair_count=int(trainer.is_fair.sum()),
+            targets_without={fold: trainer.targets_for(trainer.folds != fold)[:row_count] for fold in range(FOLDS)},
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,18 +90,23 @@ class TrainingInputs:
     """All that the network's training and the rest of the fit start from.
 
     Attributes:
-        train: The training rows, followed by any rows that are only a label's name or description.
+        labelled: The training rows, followed by any rows that are only a label's name or description.
+        pile: The unlabelled rows with their made-up labels, if the linear model learned from them.
+        train: What the network trains on: `labelled`, and the pile too if the labels are few.
         validation: The validation rows.
-        linear_model: Fitted on `train`. Without a blend or evidence it is only the TF-IDF baseline.
+        linear_model: Without a blend or evidence it is only the TF-IDF baseline.
         validation_scores: Its scores of the validation rows.
         cross_validation: Its scores of training rows that it did not see. Without a blend there are none.
         network: None for the preset `fast`.
         metrics: What this step adds to metrics.json.
+        notes: What it adds to the summary.
     """
 
     dataset: Dataset
     task: Task
     settings: Settings
+    labelled: Batch
+    pile: TaughtPile | None
     train: Batch
     validation: Batch
     linear_model: LinearEnsemble
@@ -89,6 +114,7 @@ class TrainingInputs:
     cross_validation: CrossValidation | None
     network: NetworkInputs | None
     metrics: dict[str, float]
+    notes: list[str]
 
     @cached_property
     def train_targets(self) -> np.ndarray:
@@ -111,22 +137,32 @@ def prepare(dataset: Dataset, settings: Settings, backbone: str, tracker: Resour
     with tracker.phase("teacher"):
         inform("Fitting the linear model.")
         name_rows = _name_rows(dataset, task, settings)
-        train = Batch.of(dataset.train + name_rows)
+        labelled = Batch.of(dataset.train + name_rows)
         validation = Batch.of(dataset.validation)
         static = None if table is None else StaticVectors.of_table(table, budget.tokenizer)
-        trainer = LinearTrainer(train, task, static, name_rows=len(name_rows))
+        trainer = LinearTrainer(labelled, task, static, unscored_rows=len(name_rows))
         linear_model = trainer.fit_ensemble() if settings.blend or settings.selects_evidence else trainer.fit_baseline()
+        metrics = learning_curve(trainer, linear_model) if settings.blend else {}
+
+    trial = PileTrial()
+    if settings.has_pile:
+        trial = try_pile(dataset.unlabelled, trainer, linear_model, static, backbone, tracker)
+        metrics |= trial.metrics
+    pile = None
+    if trial.student:
+        trainer, linear_model = trial.student
+        pile = trainer.pile
+    # With many labels, a fine-tuned network outgrows the teacher, and its made-up labels would hold the network back.
+    train = trainer.batch if dataset.few_labels else labelled
+
+    with tracker.phase("teacher"):
         validation_scores = linear_model.scores(validation)
-        metrics = {f"teacher/{name}": weight for name, weight in linear_model.blend.weights.items()}
+        metrics |= {f"teacher/{name}": weight for name, weight in linear_model.blend.weights.items()}
 
         cross_fit = None
         if settings.selects_evidence:
             minimizer, cross_fit = minimizer.with_evidence(trainer, linear_model, settings.evidence_mode)
-        cross_validation = None
-        if settings.blend:
-            scores = trainer.out_of_fold_scores(linear_model)
-            cross_validation = CrossValidation(trainer.folds, trainer.scored_rows, scores)
-            metrics |= learning_curve(trainer, linear_model)
+        cross_validation = CrossValidation.of(trainer, linear_model, len(train)) if settings.blend else None
 
     network = None
     if settings.network:
@@ -143,6 +179,8 @@ def prepare(dataset: Dataset, settings: Settings, backbone: str, tracker: Resour
         dataset=dataset,
         task=task,
         settings=settings,
+        labelled=labelled,
+        pile=pile,
         train=train,
         validation=validation,
         linear_model=linear_model,
@@ -150,6 +188,7 @@ def prepare(dataset: Dataset, settings: Settings, backbone: str, tracker: Resour
         cross_validation=cross_validation,
         network=network,
         metrics=metrics,
+        notes=trial.notes,
     )
 
 

@@ -12,6 +12,7 @@ Every other flag is a LightningCLI override. The usual ones:
   --data.train F          a file, a folder or a Hugging Face dataset id
   --data.validation F     default: drawn from the training rows
   --data.test F           default: drawn from the training rows
+  --data.unlabelled F     a pile of texts without labels, to learn from too
   --data.text_column X    also --data.label_column and --data.pair_column
   --data.recipe R         such as evidence, first+rake:10 or head
   --model.backbone ID     any Hugging Face encoder

@@ -1,7 +1,9 @@
 """Reading a task's labelled rows, checking them, and splitting them into training, validation and test rows."""
 
+import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 from textpare.data.copies import report_copies, with_groups
@@ -10,6 +12,7 @@ from textpare.data.formats.columns import ColumnChoice, Columns
 from textpare.data.formats.table import Table
 from textpare.data.given_splits import group_cells, read_splits
 from textpare.data.label_sets import TASKS_WITH_NAMED_LABELS, label_names_of, report_labels, settle_task
+from textpare.data.provenance import fair_rows, has_marked_rows
 from textpare.data.splits import draw, next_fold, subsample
 from textpare.errors import TextpareError, require
 from textpare.notices import inform, warn
@@ -18,7 +21,7 @@ from textpare.storage import digest
 
 # Up to this many rows a label, and this many in all, no rows can be spared for validation, so they are cross-validated.
 _FEW_ROWS_A_LABEL = 12
-_FEW_ROWS_IN_ALL = 2_000
+FEW_ROWS_IN_ALL = 2_000
 _FEWEST_GROUPS = 5  # one for each fold of a cross-validation
 
 Splits = dict[str, list[Example]]
@@ -32,7 +35,7 @@ class Dataset:
         labels: The training rows' classes or tags, sorted. The other tasks have none.
         source: A hash of all the rows that were read, whatever the seed.
         few_labels: Whether the training rows are to be cross-validated. There are then no validation rows.
-        unlabelled: Texts that came without labels, where the user gave only the labels' names.
+        unlabelled: Texts that came without labels: a pile beside the labelled rows, or beside the labels' names.
     """
 
     task: TaskName
@@ -53,8 +56,9 @@ class Dataset:
 
     @property
     def fingerprint(self) -> str:
-        """A hash that changes when a training or a validation row does."""
-        return _hash_of([self.train, self.validation])
+        """A hash that changes when a training or a validation row does, or a row of the pile beside them."""
+        pile = [self.unlabelled] if self.train and self.unlabelled else []
+        return _hash_of([self.train, self.validation, *pile])
 
 
 def read_dataset(
@@ -102,9 +106,13 @@ def read_dataset(
     drawn_shares = {name: default_share if share is None else share for name, share in requested_shares.items()}
 
     stratified = task != "generation"
-    splits |= draw(splits["train"], drawn_shares, seed, stratified=stratified)
-    _check_groups(splits, drawn_shares, choice.group)
+    drawable_rows, training_only_rows = _split_off_training_only(splits["train"])
+    splits |= draw(drawable_rows, drawn_shares, seed, stratified=stratified)
+    _check_groups(splits | {"train": splits["train"] + training_only_rows}, drawn_shares, choice.group)
     splits = next_fold(splits, fold, seed, stratified=stratified)
+    if training_only_rows:
+        splits["train"] += training_only_rows
+        random.Random(seed).shuffle(splits["train"])
     splits = {name: subsample(rows, max_rows.get(name), seed, stratified=stratified) for name, rows in splits.items()}
 
     _report_sizes(splits, cross_validates=cross_validates)
@@ -150,13 +158,37 @@ def _cross_validates(
         return few_labels
 
     rows = splits["train"]
+    if has_marked_rows(rows):  # only the fair rows can be held out, and labels that were worth choosing are dear
+        rows = list(compress(rows, fair_rows(rows)))
+        few_rows = FEW_ROWS_IN_ALL
     if task in TASKS_WITH_NAMED_LABELS:
         label_count = len({name for row in rows for name in label_names_of(row)})
-        few_rows = max(few_rows, min(_FEW_ROWS_IN_ALL, _FEW_ROWS_A_LABEL * label_count))
+        few_rows = max(few_rows, min(FEW_ROWS_IN_ALL, _FEW_ROWS_A_LABEL * label_count))
     if len(rows) > few_rows:
         return False
     inform("With so few rows, the training rows are cross-validated. --data.few_labels false draws the usual splits.")
     return True
+
+
+def _split_off_training_only(rows: list[Example]) -> tuple[list[Example], list[Example]]:
+    """Return the rows that may be held out, and the rest: those that are not fair to score on, with their groups."""
+    if not has_marked_rows(rows):
+        return rows, []
+    is_fair = fair_rows(rows)
+    _report_marks(rows, int(is_fair.sum()))
+    unfair_groups = {row.group_key for row in compress(rows, ~is_fair)}
+    drawable_rows = [row for row in rows if row.group_key not in unfair_groups]
+    return drawable_rows, [row for row in rows if row.group_key in unfair_groups]
+
+
+def _report_marks(rows: Sequence[Example], fair_count: int) -> None:
+    chosen_count = sum(row.is_chosen for row in rows)
+    model_labelled_count = sum(row.is_model_labelled for row in rows)
+    counts = f"{chosen_count:,} rows were chosen by a model, and {model_labelled_count:,} are model-labelled."
+    if fair_count < len(rows):
+        inform(f"{counts} Every row trains, and only {fair_count:,} random ones are scored.")
+    elif chosen_count:
+        warn(f"{counts} Too few are random to score the model fairly. Label some from `suggest --random_share 1`.")
 
 
 def _check_groups(splits: Splits, drawn_shares: Mapping[str, float], group_column: str | None) -> None:

@@ -21,6 +21,8 @@ class Example:
         group: An id that the row shares with its near-copies, and with the rows that have its value in the group
             column. Rows that share one are drawn into the same split.
         name: How messages refer to an image: by its file, or by its row.
+        is_chosen: Whether a model chose the row to be labelled, so that it is no random sample of its pile.
+        is_model_labelled: Whether a model gave the label.
     """
 
     text: str
@@ -29,6 +31,8 @@ class Example:
     image: bytes | None = field(default=None, repr=False)
     group: bytes | None = field(default=None, repr=False, compare=False)
     name: str | None = field(default=None, repr=False, compare=False)
+    is_chosen: bool = field(default=False, repr=False, compare=False)
+    is_model_labelled: bool = field(default=False, repr=False, compare=False)
 
     @property
     def input(self) -> str | tuple[str, str] | bytes:

@@ -7,6 +7,7 @@ from typing import Any
 
 from textpare.data.example import Example
 from textpare.data.formats.writer import open_writer
+from textpare.data.provenance import has_marked_rows
 from textpare.errors import TextpareError, first_line
 
 
@@ -16,6 +17,8 @@ def write_examples(path: Path, examples: Sequence[Example]) -> None:
     column_types = {"text": str, "label": label_type, "text_pair": str}
     if examples and examples[0].image is not None:
         column_types |= {"image": bytes, "name": str}
+    if has_marked_rows(examples):
+        column_types |= {"is_chosen": bool, "is_model_labelled": bool}
     with open_writer(path, column_types) as write:
         write([asdict(example) for example in examples])
 

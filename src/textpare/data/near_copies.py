@@ -79,6 +79,13 @@ def grouped(rows: Sequence[Example], groups: Sequence[Any] = ()) -> list[Example
     ]
 
 
+def without_copies_of(known: Sequence[Example], rows: Sequence[Example]) -> list[Example]:
+    """Return the rows that are neither a copy nor a near-copy of a `known` row."""
+    group_keys = [row.group_key for row in grouped([Example(row.text, None, row.text_pair) for row in (*known, *rows)])]
+    known_groups = set(group_keys[: len(known)])
+    return [row for row, key in zip(rows, group_keys[len(known) :], strict=True) if key not in known_groups]
+
+
 def near_copies(texts: Sequence[str], labels: Sequence[Any] = ()) -> list[Link]:
     """Return pairs of indices that link each text to its near-copies, directly or through other near-copies.
 

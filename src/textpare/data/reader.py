@@ -26,6 +26,7 @@ from textpare.data.formats.writer import open_writer
 from textpare.data.guesses import Rows, explain_missing_column, guess_columns, guess_texts_by_name, report_columns
 from textpare.data.label_values import label_key
 from textpare.data.label_warnings import warn_of_second_header
+from textpare.data.provenance import CHOSEN_BY, LABELLED_BY, LLM, is_chosen, mark_of
 from textpare.data.streaming import chunks
 from textpare.data.tag_values import read_labels
 from textpare.errors import TextpareError
@@ -106,8 +107,8 @@ def write_used_columns(table: Table, choice: ColumnChoice, path: Path, *, labell
     with muted():
         columns = find_columns(table, choice, labelled=labelled)
     available = table.addressable(choice.names)
-    # The last three, from `predict`'s output and Prodigy's, decide which label a row has and whether it counts.
-    wanted = [*columns.names, "prediction", "status", "answer"]
+    # The others, from the output of `predict`, Prodigy and `label`, decide which label a row has and how it counts.
+    wanted = [*columns.names, "prediction", "status", "answer", CHOSEN_BY, LABELLED_BY]
     if choice.group:
         group_columns = [name for name in available if plain(name) == plain(choice.group)]
         wanted += group_columns[:1]
@@ -175,7 +176,17 @@ class Labelled:
                 without_label.append(row.file or row.number)
             else:
                 name = str(row.file or f"{table.unit} {row.number}") if columns.image else None
-                examples.append(Example(example.text, label, example.text_pair, example.image, name=name))
+                examples.append(
+                    Example(
+                        example.text,
+                        label,
+                        example.text_pair,
+                        example.image,
+                        name=name,
+                        is_chosen=row.is_chosen,
+                        is_model_labelled=row.is_labelled_by_llm,
+                    )
+                )
                 kept_rows.append(row)
         input_kind = "readable image" if columns.image else "text"
         if not examples:
@@ -287,6 +298,8 @@ class _RawRow(NamedTuple):
         example: Its input.
         label_cell: Its label cell, or a list of its cells where each tag has a column.
         label_is_predicted: Whether `label_cell` is a model's prediction.
+        is_chosen: Whether its `chosen_by` says that a model chose it.
+        is_labelled_by_llm: Whether its `labelled_by` says that an LLM labelled it.
     """
 
     table_index: int
@@ -295,6 +308,8 @@ class _RawRow(NamedTuple):
     example: Example
     label_cell: Any
     label_is_predicted: bool
+    is_chosen: bool
+    is_labelled_by_llm: bool
 
 
 def _read_raw_rows(table: Table, columns: Columns) -> list[_RawRow]:
@@ -304,7 +319,9 @@ def _read_raw_rows(table: Table, columns: Columns) -> list[_RawRow]:
         example = row_input(row, columns, table.name)
         label_cell, label_is_predicted = _label_cell(row, columns)
         file = _file_name(row, columns) if is_folder else None
-        raw_rows.append(_RawRow(index, number, file, example, label_cell, label_is_predicted))
+        chosen = CHOSEN_BY in row and is_chosen(mark_of(row, CHOSEN_BY))
+        by_llm = LABELLED_BY in row and mark_of(row, LABELLED_BY) == LLM
+        raw_rows.append(_RawRow(index, number, file, example, label_cell, label_is_predicted, chosen, by_llm))
     return raw_rows
 
 

@@ -10,6 +10,7 @@ from textpare.data.batch import Batch
 from textpare.data.dataset import Dataset
 from textpare.data.example import Example
 from textpare.data.label_values import label_texts
+from textpare.data.provenance import fair_rows
 from textpare.in_context.calibration import study_llm
 from textpare.in_context.demonstrations import Demonstrations, as_shown
 from textpare.in_context.first_stages import FirstStages, train_first_stages
@@ -150,7 +151,9 @@ def consult_llm(draft: Draft) -> Consultation:
         model = fit_from_names(prompter, draft.unlabelled, options)
         return Consultation(prompter, icl_result=FitResult(kind=MODEL_KIND, model=model))
 
+    is_fair = fair_rows(prompter.pool.examples)
     usable = _fit_retriever(prompter, options)
+    usable = [index for index in usable if is_fair[index]] or usable
     if options.studies_llm:
         with tracker.phase("selection"):
             shuffled = random.Random(prompter.demonstrations.seed).sample(usable, len(usable))

@@ -17,6 +17,7 @@ from textpare.in_context.decomposition.walker import Walk
 from textpare.in_context.llm_scorer import LLM_BLEND, LLM_BUDGET, LLM_SCORES, LLM_STAGE, LLMScorer, llm_output
 from textpare.in_context.prompter import Prompter
 from textpare.in_context.race import WalksByMethod
+from textpare.tasks.metrics import name_on
 from textpare.tasks.task import Task
 
 _ONE_SIDED_95 = 1.65  # standard errors
@@ -211,7 +212,8 @@ def _standard_error(values: np.ndarray) -> float:
 def report_trials(selection: Selection, examples: Sequence[Example], task: Task) -> tuple[dict[str, float], list[str]]:
     """Return the metrics `selection/<candidate>/…`, and the same as the lines of a table."""
     metrics: dict[str, float] = {}
-    lines = [f"  {'':<26}{'rows':>6}{task.llm_metric:>10}{'squared error':>15}{'tokens a row':>14}"]
+    metric_name = name_on(examples, task.llm_metric)
+    lines = [f"  {'':<26}{'rows':>6}{metric_name:>10}{'squared error':>15}{'tokens a row':>14}"]
     for trial in selection.trials:
         row_count = len(trial.losses)
         labels = [row.label for row in examples[:row_count]]
@@ -219,7 +221,7 @@ def report_trials(selection: Selection, examples: Sequence[Example], task: Task)
         loss = float(trial.losses.mean())
         is_shipped = trial is selection.winner
         figures = {
-            task.llm_metric: value,
+            metric_name: value,
             "rows": row_count,
             "loss": loss,
             "tokens": trial.tokens,

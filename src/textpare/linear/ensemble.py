@@ -8,7 +8,7 @@ from safetensors.numpy import load_file, save_file
 
 from textpare.cascade.blend import Blend, Scores
 from textpare.data.batch import Batch
-from textpare.linear.features import NGRAMS, SIMILARITY, STATIC, features_of, linear_scores
+from textpare.linear.features import SIMILARITY, STATIC, features_of, member_scores
 from textpare.linear.ngrams import Vocabulary
 from textpare.linear.static import StaticVectors
 from textpare.storage import read_json, write_json
@@ -51,16 +51,13 @@ class LinearEnsemble:
             return self.combined({name: weights[:0] for name, weights in self.members.items()})
         reads_static = STATIC in self.members or SIMILARITY in self.members
         features = features_of(batch, self.vocabulary, self.static if reads_static else None)
-        member_scores = {
-            name: linear_scores(features.get(name, features[NGRAMS]), weights) for name, weights in self.members.items()
-        }
-        return self.combined(member_scores)
+        return self.combined(member_scores(self.members, features))
 
-    def combined(self, member_scores: Scores) -> dict[str, np.ndarray]:
+    def combined(self, by_member: Scores) -> dict[str, np.ndarray]:
         """Return what `scores` does, from each member's scores."""
-        scores = {TFIDF_BASELINE: member_scores["svm" if "svm" in member_scores else "ridge"]}
+        scores = {TFIDF_BASELINE: by_member["svm" if "svm" in by_member else "ridge"]}
         if not self.is_baseline_only:
-            scores[LINEAR_MODEL] = self.blend.scores(member_scores)
+            scores[LINEAR_MODEL] = self.blend.scores(by_member)
         return scores
 
     def save(self, folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from textpare.text.words import WORD
 NGRAMS = "ngrams"
 STATIC = "static"
 SIMILARITY = "likeness"  # a few measures of how alike a pair's texts are
-FROZEN = "frozen"  # a frozen encoder's embeddings, which only `audit` adds
+FROZEN = "frozen"  # a frozen encoder's embeddings, which no stored model reads
 
 # Matrices of shape (rows, features), by kind: sparse for n-grams, and dense for the rest.
 Features = dict[str, Any]
@@ -31,6 +32,17 @@ def features_of(batch: Batch, vocabulary: Vocabulary, static: StaticVectors | No
     if batch.texts_a_row > 1:
         return _pair_features(batch, ngrams, vectors)
     return {NGRAMS: ngrams} if vectors is None else {NGRAMS: ngrams, STATIC: vectors}
+
+
+def member_scores(members: Mapping[str, np.ndarray], features: Features) -> dict[str, np.ndarray]:
+    """Return each member's scores, given its weights. One that is not named after a kind of features reads n-grams."""
+    return {name: linear_scores(features.get(name, features[NGRAMS]), weights) for name, weights in members.items()}
+
+
+def pair_differences(embeddings: np.ndarray) -> np.ndarray:
+    """Return how each pair's two embeddings differ. They stand end to end in its row."""
+    first, second = np.hsplit(embeddings, 2)
+    return np.hstack([np.abs(first - second), PRODUCT_SCALE * first * second])
 
 
 def linear_scores(features: Any, weights: np.ndarray) -> np.ndarray:

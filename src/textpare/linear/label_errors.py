@@ -89,7 +89,7 @@ def audit(rows: Sequence[Example], task: Task, static: StaticVectors, embeddings
     scores = _fit_blend(trainer, member_scores, is_trusted).scores(member_scores)
 
     suggestions = task.fitted(scores, trainer.targets).answers(scores)
-    return Audit(rows, suggestions, _error_probabilities(task.mislabelling_log_odds(scores, trainer.targets)))
+    return Audit(rows, suggestions, label_error_probabilities(task, scores, trainer.targets))
 
 
 def _cross_validate(trainer: LinearTrainer, members: Sequence[str], is_trusted: np.ndarray) -> dict[str, np.ndarray]:
@@ -109,8 +109,9 @@ def _fit_blend(trainer: LinearTrainer, member_scores: Scores, is_trusted: np.nda
     return Blend.fit(take_rows(member_scores, sample), trainer.targets[sample], trainer.task)
 
 
-def _error_probabilities(log_odds: np.ndarray) -> np.ndarray:
+def label_error_probabilities(task: Task, held_out_scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Apply Bayes' rule, estimating the share of wrong labels from the result by a few rounds of EM."""
+    log_odds = task.mislabelling_log_odds(held_out_scores, targets)
     error_rate = _USUAL_ERROR_RATE
     for _ in range(5):
         probabilities = expit(log_odds + np.log(error_rate / (1 - error_rate)))

@@ -17,6 +17,7 @@ def learning_curve(trainer: LinearTrainer, ensemble: LinearEnsemble) -> dict[str
     task = trainer.task
     fold = trainer.folds[trainer.scored_rows[0]]
     is_in_fold = trainer.folds[trainer.scored_rows] == fold
+    is_in_fold &= trainer.is_fair
     scored = trainer.scored_rows[is_in_fold]
     training = np.flatnonzero(trainer.folds != fold)
     if min(len(scored), len(training)) < _FEWEST_ROWS or len(trainer.folds) * task.width > _MOST_SCORES:

@@ -10,6 +10,7 @@ import numpy as np
 from textpare.cascade.blend import Blend, blended_loss
 from textpare.cascade.out_of_fold import FOLDS, fold_of, folds_of, out_of_fold
 from textpare.data.batch import Batch
+from textpare.data.provenance import fair_rows
 from textpare.linear.ensemble import LinearEnsemble
 from textpare.linear.features import FROZEN, NGRAMS, SIMILARITY, STATIC, features_of, linear_scores
 from textpare.linear.ngrams import Vocabulary
@@ -55,7 +56,7 @@ class LinearTrainer:
         task: Task,
         static: StaticVectors | None = None,
         *,
-        name_rows: int = 0,
+        unscored_rows: int = 0,
         embeddings: np.ndarray | None = None,
         scores_every_row: bool = False,
     ) -> None:
@@ -65,15 +66,17 @@ class LinearTrainer:
             batch: The labelled training rows.
             task: Their task.
             static: Static vectors, for a member that reads them. They are fitted to these rows.
-            name_rows: How many of the last rows are the labels' own names. Every fit sees those, and none scores them.
+            unscored_rows: How many of the last rows every fit sees and none scores, such as the labels' own names.
             embeddings: An encoder's vectors of the rows, for a member that reads them.
             scores_every_row: Cross-validate all the rows, and not only enough for a blend.
         """
         self.batch = batch
         self.task = task
         self.targets = task.targets(batch.labels)
-        self.scores_every_row = scores_every_row
-        self._real_rows = len(batch) - name_rows
+        self.unscored_rows = unscored_rows
+        self._real_rows = len(batch) - unscored_rows
+        self._is_fair = fair_rows(batch.rows[: self._real_rows])
+        self.scores_every_row = scores_every_row or not self._is_fair.all()  # so that no fair row is missed
 
         max_features = min(_MOST_FEATURES, max(_FEWEST_FEATURES, _MOST_WEIGHTS // task.width))
         self.vocabulary = Vocabulary.fit(batch.texts, max_features)
@@ -106,6 +109,15 @@ class LinearTrainer:
         enough = max(_FEWEST_SCORED_ROWS, min(_MOST_SCORED_ROWS, _ENOUGH_SCORES // self.task.width))
         last_fold = self.folds[by_fold[:enough][-1]]
         return by_fold[self.folds[by_fold] <= last_fold][: 2 * enough]
+
+    @property
+    def is_fair(self) -> np.ndarray:
+        """Marks those of `scored_rows` on which a score is fair."""
+        return self._is_fair[self.scored_rows]
+
+    def targets_for(self, is_training: np.ndarray) -> np.ndarray:
+        """Return every row's target, for a fit on the marked rows. Only made-up labels depend on which those are."""
+        return self.targets
 
     def features(self, member: str) -> Any:
         """Return the matrix that a member reads."""
@@ -151,7 +163,7 @@ class LinearTrainer:
         """
         from sklearn.preprocessing import normalize
 
-        member = self.task.ngram_solvers[0]
+        member = self._word_order_member
         unigrams = normalize(self._features[NGRAMS][:, np.flatnonzero(self.vocabulary.is_unigram)])
 
         def fit_and_score_unigrams(is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
@@ -169,9 +181,14 @@ class LinearTrainer:
 
         return "windows" if calibrated_loss(with_bigrams) < calibrated_loss(without_bigrams) else "words"
 
+    @property
+    def _word_order_member(self) -> str:
+        """The member by which `evidence_mode` judges whether bigrams help."""
+        return self.task.ngram_solvers[0]
+
     def _fit_blend(self) -> Blend:
         scores = {name: self._cross_validated(name) for name in progress(self.member_names, "Fitting the linear model")}
-        blend = Blend.fit(scores, self.targets[self.scored_rows], self.task)
+        blend = Blend.fit_fairly(scores, self.targets[self.scored_rows], self.task, self.is_fair)
         # Static vectors cost time to predict with, so at a weight of 0 their member is left out.
         return replace(
             blend, weights={name: weight for name, weight in blend.weights.items() if weight or name != STATIC}
@@ -200,7 +217,7 @@ class LinearTrainer:
         solver = SOLVERS[dense_solvers.get(member, member)]
         if is_training is None:
             return solver(features, self.targets, self.task)
-        return solver(features[is_training], self.targets[is_training], self.task)
+        return solver(features[is_training], self.targets_for(is_training)[is_training], self.task)
 
 
 def _beats_chance(scores: np.ndarray, indicators: np.ndarray) -> bool:

@@ -6,11 +6,26 @@ import numpy as np
 
 COSINE_TO_LOGIT = 20.0  # what is 0.1 nearer in cosine counts seven times as much
 _QUERIES_AT_ONCE = 256  # which bounds the memory that their similarities take
+_SMOOTHING_NEIGHBOURS = 10
+_NEIGHBOURS_SHARE = 0.6  # of a smoothed vector; on four datasets, anything from 0.5 to 0.8 did as well
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Return each row scaled to length 1. A row of zeros stays as it is."""
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+
+
+def smoothed(vectors: np.ndarray, pile_vectors: np.ndarray) -> np.ndarray:
+    """Move each unit vector towards its nearest neighbours in a pile, which may include itself.
+
+    Neighbours mostly share a class, so this lets a few labels reach further. It takes no label.
+    """
+    neighbour_count = min(_SMOOTHING_NEIGHBOURS, len(pile_vectors))
+    neighbour_means = []
+    for cosines in CosineIndex(pile_vectors).similarities(vectors):
+        nearest = np.argpartition(-cosines, neighbour_count - 1, axis=1)[:, :neighbour_count]
+        neighbour_means.append(pile_vectors[nearest].mean(axis=1))
+    return unit((1 - _NEIGHBOURS_SHARE) * vectors + _NEIGHBOURS_SHARE * np.vstack(neighbour_means))
 
 
 class CosineIndex:

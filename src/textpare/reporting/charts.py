@@ -172,7 +172,12 @@ def calibration_curve(rows: Rows) -> str | None:
         for confidence, accuracy, row_count in bins:
             point = (confidence, accuracy)
             axes.annotate(f"{row_count:,}", point, (0, 6), textcoords="offset points", fontsize=7, ha="center")
-        axes.set(xlabel="confidence (rows at each point)", ylabel="accuracy", xlim=(0, 1.03), ylim=(0, 1.06))
+        axes.set(
+            xlabel="confidence (rows at each point)",
+            ylabel="share that match the label",
+            xlim=(0, 1.03),
+            ylim=(0, 1.06),
+        )
     return _svg_element(output)
 
 

@@ -21,6 +21,7 @@ TITLES = {
     "macro_f1": "macro-F1",
     "micro_f1": "micro-F1",
     "accuracy": "accuracy",
+    "agreement": "agreement",
     "mse": "MSE",
     "mae": "MAE",
     "pearson": "Pearson",
@@ -43,9 +44,16 @@ def scored_split(metrics: Mapping[str, float]) -> str:
 
 def rows_title(metrics: Mapping[str, float]) -> str:
     """Say which rows the reported scores are of, as in "on 60 validation rows"."""
-    if scored_split(metrics) == "test":
-        return "test"
-    return "cross-validated training" if metrics.get("val/from_training_rows") else "validation"
+    split = scored_split(metrics)
+    if split == "test":
+        title = "test"
+    else:
+        title = "cross-validated training" if metrics.get("val/from_training_rows") else "validation"
+    if metrics.get(f"{split}/model_labelled_rows"):
+        title = f"model-labelled {title}"
+    if metrics.get(f"{split}/chosen_rows"):
+        title = f"model-chosen {title}"
+    return title
 
 
 def is_of_classifier(metrics: Mapping[str, float]) -> bool:
@@ -144,6 +152,8 @@ def _comparable_settings(values: Mapping[str, Any]) -> dict[str, str]:
     """Return as text the values that are set and can change a run's result, leaving out the split's seed."""
     has_llm = values.get("data.llm") is not None or "data.policy" in values
     ignored = {*INCIDENTAL, _SPLIT_SEED} if has_llm else {*INCIDENTAL, _SPLIT_SEED, *LLM_FLAGS}
+    if values.get("data.unlabelled") is None:
+        ignored.add("data.max_unlabelled_rows")
     settings = {}
     for flag, stated in values.items():
         value = _DEFAULTS_OF_NULL.get(flag) if stated is None else stated
@@ -236,7 +246,9 @@ class Run:
             return self.settings["data.metric"]
         if "test/mse" in self.metrics or "val/mse" in self.metrics:
             return "mse"
-        return "accuracy" if self.in_context else "macro_f1"
+        if not self.in_context:
+            return "macro_f1"
+        return "agreement" if f"{self.split}/agreement" in self.metrics else "accuracy"
 
     @cached_property
     def seconds(self) -> dict[str, float]:

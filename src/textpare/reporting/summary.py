@@ -71,6 +71,7 @@ def score_lines(metrics: Metrics) -> list[str]:
             lines += _score_table(metrics, [name])
     else:
         lines += _score_table(metrics, metric_names)
+    lines += _unfair_row_warnings(metrics)
     lines += _costly_stage_verdict(metrics, main_metric)
     lines += _cascade_shares(metrics, main_metric)
     lines += _policy_faults(metrics, main_metric)
@@ -130,6 +131,21 @@ def _score_table(metrics: Metrics, metric_names: Sequence[str]) -> list[str]:
         difference = format_metric(metrics, f"difference/{name}/{main_metric}", "+.4f")
         lines.append(method_line(_BASELINE_TITLES[name], f"baseline/{name}", difference))
     return lines
+
+
+def _unfair_row_warnings(metrics: Metrics) -> list[str]:
+    split = scored_split(metrics)
+    warnings = []
+    if count := metrics.get(f"{split}/model_labelled_rows"):
+        warnings.append(
+            f"An LLM labelled {count:,.0f} of these rows, so the scores show agreement with it, and not how often the "
+            "model is right. For that, label some random rows with `label`."
+        )
+    if count := metrics.get(f"{split}/chosen_rows"):
+        warnings.append(
+            f"A model chose {count:,.0f} of these rows, so the scores may not hold for the rest of the pile."
+        )
+    return warnings
 
 
 def _gain_bounds(metrics: Metrics, baseline: str, metric: str) -> tuple[float, float]:

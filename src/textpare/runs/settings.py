@@ -4,7 +4,7 @@ from typing import Any
 
 from textpare.presets import DEFAULT_SHARE
 
-SOURCES = ("train", "validation", "test")
+SOURCES = ("train", "validation", "test", "unlabelled")
 # The flags that only monitor or limit a run, and cannot change its result.
 INCIDENTAL = {
     "data.max_calls",

@@ -29,6 +29,12 @@ def score(examples: Sequence[Example], predictions: Sequence[Prediction], split:
         "flagged_rows": sum(prediction.status != OK for prediction in predictions),
         **task.details(labels, predictions),
     }
+    model_labelled_count = sum(example.is_model_labelled for example in examples)
+    if model_labelled_count:
+        figures["model_labelled_rows"] = model_labelled_count
+    chosen_count = sum(example.is_chosen for example in examples)
+    if chosen_count:
+        figures["chosen_rows"] = chosen_count
     if "constant" in answers:
         typical = task.typical_answer(answers[SHIPPED])
         figures["one_answer_share"] = float(task.is_right([typical] * len(labels), answers[SHIPPED]).mean())
@@ -37,6 +43,7 @@ def score(examples: Sequence[Example], predictions: Sequence[Prediction], split:
     groups = [example.group_key for example in examples]
     every_row = np.arange(len(labels))
     for metric, measures in task.measures_of_methods(labels, answers, predictions).items():
+        metric = name_on(examples, metric)
         values = {method: measure(every_row) for method, measure in measures.items()}
         resampled = resample(measures, len(labels), groups)
         metrics |= with_interval(f"{split}/{metric}", values[SHIPPED], resampled[SHIPPED])
@@ -48,6 +55,12 @@ def score(examples: Sequence[Example], predictions: Sequence[Prediction], split:
             differences = resampled[SHIPPED] - resampled[method]
             metrics |= with_interval(f"difference/{method}/{metric}", difference, differences)
     return metrics
+
+
+def name_on(examples: Sequence[Example], metric: str) -> str:
+    """Return what a metric is called on these rows. Against an LLM's labels, accuracy is only agreement."""
+    is_agreement = metric == "accuracy" and any(example.is_model_labelled for example in examples)
+    return "agreement" if is_agreement else metric
 
 
 def _answers_by_method(predictions: Sequence[Prediction]) -> dict[str, list[Any]]:

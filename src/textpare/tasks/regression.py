@@ -35,6 +35,7 @@ class Regression(Task):
     answer_type = float
     main_metric = "mse"
     llm_metric = "mse"
+    few_rows_metric = "mae"
     more_is_better = False
     output_noun = "standardised score"
     confidence_varies = False

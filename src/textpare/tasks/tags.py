@@ -35,6 +35,7 @@ class Tagging(Task):
     noun = "tags"
     answer_type = tuple
     main_metric = "macro_f1"
+    few_rows_metric = "micro_f1"
     has_named_labels = True
     is_multi_label = True
     rule_can_overfit = True

@@ -44,6 +44,7 @@ class Task:
     # Metrics.
     main_metric: ClassVar[str]
     llm_metric: ClassVar[str] = "accuracy"  # the one by which the LLM's ways of answering are listed
+    few_rows_metric: ClassVar[str] = "accuracy"  # one that a few dozen rows can estimate, as they cannot macro-F1
     more_is_better: ClassVar[bool] = True
     output_noun: ClassVar[str] = "probability"  # what messages call one of the `numeric_outputs`
 

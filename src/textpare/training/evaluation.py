@@ -15,6 +15,7 @@ from textpare.data.batch import Batch
 from textpare.data.example import Example
 from textpare.data.formats.writer import open_writer
 from textpare.data.prediction import OK, SERVER_FAULTS, Prediction, with_baselines
+from textpare.data.provenance import has_marked_rows
 from textpare.data.streaming import chunks
 from textpare.datamodules.queries import Queries
 from textpare.errors import TextpareError
@@ -61,7 +62,7 @@ def evaluate(
     if rival:
         predictions = with_baselines(predictions, {AGAINST: rival.answers})
         metrics |= rival.compared(model.task, rows, predictions, folder)
-    if thresholds:
+    if thresholds and not has_marked_rows(rows):
         metrics |= accepted(outcomes_of(rows, predictions, model.task), thresholds)
     write_answers(folder.predictions, model, batch, predictions)
     return metrics | metrics_of(model, rows, predictions, split)

@@ -17,6 +17,7 @@ from textpare.callbacks.timing import PhaseTimer
 from textpare.data.example_files import write_examples
 from textpare.data.formats.table import Table
 from textpare.data.prediction import Outcomes
+from textpare.data.provenance import has_marked_rows
 from textpare.data.reader import write_used_columns
 from textpare.datamodules.labelled import LabelledData
 from textpare.networks.memory import within_memory
@@ -107,8 +108,12 @@ def _write_inputs(config: dict[str, Any], data: LabelledData, run: RunFolder) ->
     run.write_config(config)
     write_json(run.source, {"hash": data.dataset.source})
     for split, table in tables.items():
+        choice = data.choice
         is_labelled = split == "test" or bool(data.dataset.train)  # with only --data.labels, no training row has one
-        write_used_columns(table, data.choice, paths[split], labelled=is_labelled)
+        if split == "unlabelled":
+            choice = choice.with_trained_columns(data.dataset.columns, table.addressable(choice.names))
+            is_labelled = False
+        write_used_columns(table, choice, paths[split], labelled=is_labelled)
     return config
 
 
@@ -146,6 +151,8 @@ def _outcomes(result: FitResult[Predictor]) -> Outcomes | None:
     """Return the evidence for `--min_confidence` thresholds, if the answers are classes or tags with confidences."""
     task = result.model.task
     if not task.has_named_labels or not result.predictions:
+        return None
+    if has_marked_rows(result.held_out):  # no precision can be promised from those
         return None
     if any(prediction.confidence is None for prediction in result.predictions):
         return None

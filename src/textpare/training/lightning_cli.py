@@ -23,7 +23,7 @@ from textpare.training.methods import CLASSES_BY_PRESET, classes_of, import_name
 from textpare.training.parse_errors import explain
 from textpare.training.trainer import quiet_lightning, refused_settings
 
-_PATH_FLAGS = {"train", "validation", "test", "backbone", "embedder", "llm", "spacy_pipeline"}
+_PATH_FLAGS = {"train", "validation", "test", "unlabelled", "backbone", "embedder", "llm", "spacy_pipeline"}
 _TRAINER_DEFAULTS = {"devices": 1, "num_sanity_val_steps": 0, "log_every_n_steps": 10, "enable_model_summary": False}
 
 

@@ -29,6 +29,7 @@ def fit(
     overrides: Mapping[str, Any] | None = None,
     validation: Any = None,
     test: Any = None,
+    unlabelled: Any = None,
 ) -> Predictor:
     """Train as `textpare fit` does, and return the model, whose `metrics` are the run's. Threads take turns.
 
@@ -40,9 +41,11 @@ def fit(
         overrides: The command's flags without their dashes, as in `{"model.backbone": "roberta-base"}`.
         validation: The validation rows, in any of those forms. Default: drawn from `train`.
         test: The same for the test rows.
+        unlabelled: A pile of texts without labels to learn from, in any of those forms.
     """
+    sources = {"train": train, "validation": validation, "test": test, "unlabelled": unlabelled}
     with _ONE_FIT_AT_A_TIME, showing(logging.INFO):
-        return fit_rows({"train": train, "validation": validation, "test": test}, config, run, overrides or {})
+        return fit_rows(sources, config, run, overrides or {})
 
 
 def fit_rows(

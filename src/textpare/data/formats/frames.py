@@ -31,6 +31,35 @@ def frame_table(frame: Any, name: str) -> Table:
     return Table.scan(name, lambda: iter(records), "row")
 
 
+def rows_like(frame: Any, indices: list[int], new_names: Mapping[str, str], added: Mapping[str, list[Any]]) -> Any:
+    """Return the rows at these indices as a frame of the same kind, with some columns renamed and others added."""
+    frame_type = type(frame)
+    if hasattr(frame_type, "cast_column"):  # a Hugging Face dataset
+        rows = frame.select(indices).rename_columns(dict(new_names))
+        for name, cells in added.items():
+            rows = rows.add_column(name, cells)
+        return rows
+    if hasattr(frame_type, "to_pylist"):  # Arrow
+        rows = frame.take(indices).rename_columns([new_names.get(name, name) for name in frame.column_names])
+        for name, cells in added.items():
+            rows = rows.append_column(name, [cells])
+        return rows
+    if hasattr(frame_type, "to_dicts") or hasattr(frame_type, "collect"):  # Polars
+        rows = frame.lazy().collect()[indices].rename(dict(new_names))
+        return rows.hstack(type(rows)(dict(added)))
+    if hasattr(frame_type, "itertuples"):  # pandas
+        return frame.iloc[indices].rename(columns=new_names).assign(**added)
+
+    all_rows = _frame_rows(frame, "the frame")
+    rows = []
+    for position, index in enumerate(indices):
+        row = {new_names.get(name, name): cell for name, cell in all_rows[index].items()}
+        rows.append(row | {name: cells[position] for name, cells in added.items()})
+    if isinstance(frame, Mapping):
+        return {name: [row[name] for row in rows] for name in rows[0]}
+    return rows
+
+
 def is_pandas_series(value: Any) -> bool:
     return hasattr(type(value), "iloc") and hasattr(type(value), "to_frame")
 

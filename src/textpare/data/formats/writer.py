@@ -8,7 +8,7 @@ import json
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -39,6 +39,15 @@ def check_output(path: Path, inputs: Sequence[str | Path], *, overwrite: bool) -
         is_input = any(Path(source).exists() and path.samefile(source) for source in inputs)
         require(not is_input, f"The output {path} is also the input, or belongs to the model. Name another file.")
         require(overwrite, f"{path} is already there. Name another file, or pass --overwrite.")
+
+
+def check_cells_fit(path: Path, cells: Iterable[Any]) -> None:
+    """Refuse early an output whose format could not hold one of these cells."""
+    if _format_suffix(path) == ".xlsx":
+        require(
+            all(len(escape_xlsx(_as_text(cell))) <= _XLSX_CELL_CHARACTERS for cell in cells),
+            "The input has a cell too long for Excel. Write .csv or .parquet.",
+        )
 
 
 def kept_names(columns: Sequence[str], added: Collection[str]) -> dict[str, str]:

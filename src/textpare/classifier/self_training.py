@@ -1,0 +1,82 @@
+"""Trying `--data.unlabelled`: the pile is kept if the linear model's held-out scores are the better for it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from textpare.data.batch import Batch
+from textpare.data.example import Example
+from textpare.linear.ensemble import LinearEnsemble
+from textpare.linear.features import pair_differences
+from textpare.linear.static import StaticVectors
+from textpare.linear.teaching import StudentTrainer, held_out_loss, teach
+from textpare.linear.trainer import LinearTrainer
+from textpare.linear.vectors import smoothed, unit
+from textpare.networks.embedder import Embedder
+from textpare.notices import inform
+from textpare.resources import ResourceTracker
+
+
+@dataclass(frozen=True)
+class PileTrial:
+    """What came of learning from the pile.
+
+    Attributes:
+        student: The trainer that has the pile, with its linear model, unless the pile is left out.
+        metrics: Additions to metrics.json.
+        notes: Lines for the summary.
+    """
+
+    student: tuple[StudentTrainer, LinearEnsemble] | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def try_pile(
+    pile_rows: Sequence[Example],
+    trainer: LinearTrainer,
+    linear_model: LinearEnsemble,
+    static: StaticVectors | None,
+    backbone: str,
+    tracker: ResourceTracker,
+) -> PileTrial:
+    """`trainer` has the labelled rows, and `linear_model` is fitted on them alone."""
+    if not pile_rows:
+        note = "The pile is left out: each of its rows is blank, or a copy of a labelled row."
+        return PileTrial(None, {"unlabelled/rows": 0, "unlabelled/used": 0}, [note])
+
+    inform("Learning from the pile.")
+    with tracker.phase("embedding"):
+        vectors = _teacher_vectors([*trainer.batch, *pile_rows], backbone)
+    with tracker.phase("teacher"):
+        pile = teach(trainer, linear_model, Batch.of(pile_rows), vectors)
+        student = StudentTrainer(trainer.batch, pile, trainer.task, static, name_rows=trainer.unscored_rows)
+        taught_model = student.fit_ensemble()
+        loss_without = held_out_loss(trainer, linear_model)
+        loss_with = held_out_loss(student, taught_model)
+
+    is_used = loss_with < loss_without
+    metrics = {
+        "unlabelled/rows": len(pile_rows),
+        "unlabelled/used": int(is_used),
+        "unlabelled/loss_without": loss_without,
+        "unlabelled/loss_with": loss_with,
+    }
+    evidence = (
+        f"on {len(trainer.scored_rows):,} cross-validated rows, the linear model's loss is {loss_with:.3f} with them "
+        f"and {loss_without:.3f} without"
+    )
+    if not is_used:
+        return PileTrial(None, metrics, [f"The {len(pile_rows):,} unlabelled rows are left out: {evidence}."])
+    note = f"The model learned from {len(pile_rows):,} unlabelled rows: {evidence}."
+    return PileTrial((student, taught_model), metrics, [note])
+
+
+def _teacher_vectors(rows: Sequence[Example], backbone: str) -> np.ndarray:
+    """Return what the teacher's head reads of each row: how a pair's texts differ, or a text's smoothed embedding."""
+    embeddings = Embedder.as_published(backbone).embed(rows, cached=True)
+    if rows[0].text_pair is not None:
+        return pair_differences(embeddings)
+    centred = unit(embeddings - embeddings.mean(axis=0))
+    return smoothed(centred, centred)

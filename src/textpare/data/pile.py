@@ -1,0 +1,51 @@
+"""Piles of unlabelled texts: their one random order, and reading a sample of one for a fit."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from hashlib import blake2b
+
+from textpare.data.example import Example
+from textpare.data.formats.columns import ColumnChoice, Columns
+from textpare.data.formats.sources import open_split
+from textpare.data.formats.table import Table
+from textpare.data.near_copies import without_copies_of
+from textpare.data.queries import input_columns
+from textpare.data.reader import row_input
+from textpare.errors import require
+from textpare.notices import inform
+
+SAMPLE_ROWS = 5_000  # of a pile, that a model looks at by default: a few minutes' embedding on a CPU at most
+
+
+def lot_of(key: bytes) -> float:
+    """Return a row's place in the pile's random order, from 0 to 1, given its `Example.key`.
+
+    It follows from the text alone, so it holds from one command to the next, however the file is sorted or extended.
+    Random rows are drawn from the low end. Models look at the high end, and so share their cached embeddings.
+    """
+    return int.from_bytes(blake2b(key, digest_size=6, person=b"lot").digest()) / 2**48
+
+
+def read_pile_sample(
+    source: str | Table, choice: ColumnChoice, trained: Columns, labelled: Sequence[Example], most_rows: int
+) -> list[Example]:
+    """Return up to `most_rows` distinct rows of a pile, none a copy or a near-copy of a `labelled` row."""
+    choice = replace(choice, label=None, group=None)
+    table = source if isinstance(source, Table) else open_split(source, "train", choice.hints(trained))
+    require(not trained.image, "--data.unlabelled is for texts, and the labelled rows are images.")
+    columns = input_columns(table, choice, trained)
+
+    def new_rows() -> Iterator[Example]:
+        seen_keys = {row.key for row in labelled}
+        for _, cells in table:
+            row = row_input(cells, columns, table.name)
+            key = row.key
+            if key not in seen_keys and not row.is_blank:
+                seen_keys.add(key)
+                yield row
+
+    sample = heapq.nlargest(most_rows, new_rows(), key=lambda row: lot_of(row.key))
+    sample = without_copies_of(labelled, sample)
+    inform(f"Unlabelled: {len(sample):,} of the {table.length:,} rows of {table.name}. Any labels there are not read.")
+    return sample
