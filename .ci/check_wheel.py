@@ -19,7 +19,7 @@ def tree_files() -> set[str]:
         f"{package}/{file.relative_to(ROOT / folder).as_posix()}"
         for folder, package in FOLDERS.items()
         for file in (ROOT / folder).rglob("*")
-        if file.suffix in (".py", ".html", ".template", ".yaml", ".typed")
+        if file.suffix in (".py", ".css", ".html", ".js", ".template", ".yaml", ".typed")
     }
 
 

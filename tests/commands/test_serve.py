@@ -47,7 +47,7 @@ def test_mistakes_at_the_start_and_the_warning_beyond_loopback(exported, cli, mo
     for flag in ("--workers=0", "--port=70000", "--max_texts=0", "--min_confidence=2"):
         assert flag[2:].partition("=")[0] in cli("serve", "--run", exported, "--port=0", flag, ok=False).error
     monkeypatch.setattr(listening.uvicorn, "run", lambda *_, **__: None)
-    monkeypatch.setattr(listening, "_free_address", lambda host, port: (host, port))  # so that nothing listens there
+    monkeypatch.setattr(listening, "free_address", lambda host, port: (host, port))  # so that nothing listens there
     assert "TEXTPARE_TOKEN" not in cli("serve", "--run", exported).err
     assert "TEXTPARE_TOKEN" in cli("serve", "--run", exported, "--host=0.0.0.0").err
     monkeypatch.setenv("TEXTPARE_TOKEN", "s3cret")

@@ -25,9 +25,7 @@ def parser() -> Parser:
     parser.add_columns(labelled=True)
     parser.add_data_flag("task", "default: inferred from the labels", choices=get_args(TaskName))
     parser.add_data_flag("group_column", "rows with the same value in this column are not used to judge each other")
-    parser.add_argument(
-        "--backbone", "--model.backbone", metavar="ID", help="the encoder that embeds the texts; default: MiniLM"
-    )
+    parser.add_backbone()
     return parser
 
 

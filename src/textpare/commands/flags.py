@@ -75,6 +75,29 @@ class Parser(argparse.ArgumentParser):
         self.add_data_flag("encoding", "the input's encoding, such as cp1250; default: detected", metavar="E")
         self.add_switch("header", "false if the first row is data; the columns are then named 1, 2 and so on")
 
+    def add_pile(self) -> None:
+        """Add the flags that `suggest` and `label` share, but for the files of the pile and the output."""
+        self.add_argument(
+            "--labelled", nargs="+", action="extend", default=[], metavar="F", help="rows that have labels already"
+        )
+        self.add_argument(
+            "--random_share", type=float, metavar="P", help="of the rows, to draw at random for scoring; default: 0.2"
+        )
+        self.add_data_flag("text_column", "the text's column, a path such as data.text, or several to join: a,b")
+        self.add_data_flag("pair_column", "the second text's column")
+        self.add_data_flag("label_column", "the label's column in --labelled")
+        self.add_data_flag(
+            "task",
+            "classification, multi_label or regression; default: inferred from any labels, or classification",
+            choices=("classification", "multi_label", "regression"),
+        )
+        self.add_backbone()
+
+    def add_backbone(self) -> None:
+        self.add_argument(
+            "--backbone", "--model.backbone", metavar="ID", help="the encoder that embeds the texts; default: MiniLM"
+        )
+
     def add_locations(self) -> None:
         """Add the flags for opening a saved model: where its outside parts are, its device, and a cap on LLM calls."""
         for name, description in LOCATIONS.items():

@@ -18,6 +18,8 @@ from textpare.version import __version__
 __all__ = ["main"]
 
 _ALL_VERBS = {
+    "suggest": "pick the next rows of a pile to label",
+    "label": "label a pile in a page on this machine, or have an LLM do it",
     "fit": "train on labelled rows, evaluate, and save a run folder",
     "validate": "score a run or a checkpoint on its validation rows",
     "test": "score a run on its test rows, or on another labelled file",

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from textpare.commands.flags import Parser, locations
 from textpare.errors import require
+from textpare.listening import check_port
 from textpare.serving.http.settings import Settings
 
 _LIMITS = {
@@ -12,7 +13,6 @@ _LIMITS = {
     "max_waiting": "the most requests that wait for a worker; further ones get status 503",
     "keep_alive": "the seconds that an idle connection stays open, which must exceed a load balancer's",
 }
-_MAX_PORT = 65535
 
 
 def parser() -> Parser:
@@ -40,7 +40,7 @@ def run(arguments: list[str]) -> None:
     flags = parser().parse_args(arguments)
     for name in ("workers", *_LIMITS):
         require(getattr(flags, name) > 0, f"--{name} must be 1 or more.")
-    require(0 <= flags.port <= _MAX_PORT, f"--port must be from 0 to {_MAX_PORT}.")
+    check_port(flags.port)
     require(
         flags.workers == 1 or flags.max_calls is None, "--max_calls counts one process's calls: leave out --workers."
     )

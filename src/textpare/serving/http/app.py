@@ -4,7 +4,6 @@ import asyncio
 import json
 import time
 from contextlib import suppress
-from hmac import compare_digest
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -13,12 +12,13 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from textpare.errors import TextpareError
+from textpare.listening import bearer_token, brings_token
 from textpare.runs.model_folder import Manifest
 from textpare.serving.http.batcher import BUSY, Batcher
 from textpare.serving.http.connections import HAS_FINISHED_SENDING
 from textpare.serving.http.metrics import Metrics
 from textpare.serving.http.schema import Answers, Problem, Query, Refusal, parse_query, parse_rows, query_schema
-from textpare.serving.http.settings import Settings, bearer_token
+from textpare.serving.http.settings import Settings
 from textpare.serving.output_spec import Cells, OutputSpec
 from textpare.tasks.predictor import Predictor
 from textpare.version import __version__
@@ -131,14 +131,7 @@ class _Routes:
         self._batcher.check_room()
 
     def _check_token(self, request: Request) -> None:
-        if not self._token:
-            return
-        scheme, _, sent_token = request.headers.get("authorization", "").partition(" ")
-        # Headers are decoded as Latin-1. That is right for Python's clients and browsers, while curl sends UTF-8.
-        sent_token = sent_token.strip(" \t")
-        readings = (sent_token.encode(), sent_token.encode("latin-1"))
-        is_right = any(compare_digest(reading, self._token.encode()) for reading in readings)
-        if scheme.lower() != "bearer" or not is_right:
+        if self._token and not brings_token(request.headers.get("authorization", ""), self._token):
             raise Refusal(401, "Authorization: send the server's token, as `Bearer TOKEN`.")
 
     def _check_size(self, size: int) -> None:

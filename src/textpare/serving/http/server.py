@@ -17,13 +17,14 @@ import uvicorn
 from fastapi import FastAPI
 from joblib import cpu_count
 
-from textpare.errors import TextpareError, first_line
+from textpare.errors import TextpareError
+from textpare.listening import TOKEN_VARIABLE, bearer_token, free_address, listen, url_of
 from textpare.notices import default_variables, warn
 from textpare.resources import ResourceTracker
 from textpare.runs.model_folder import ModelFolder
 from textpare.serving.http.app import make_app
 from textpare.serving.http.connections import DeadlineProtocol
-from textpare.serving.http.settings import METRICS_FOLDER_VARIABLE, TOKEN_VARIABLE, Settings, bearer_token
+from textpare.serving.http.settings import METRICS_FOLDER_VARIABLE, Settings
 from textpare.serving.http.workers import run_workers
 from textpare.serving.loading import open_model
 from textpare.serving.output_spec import OutputSpec
@@ -45,12 +46,12 @@ def serve(settings: Settings, host: str, port: int, workers: int, announce: Call
 
     `announce` is called with the server's URL once it listens.
     """
-    address, port = _free_address(host, port)
+    address, port = free_address(host, port)
     if not bearer_token() and not ipaddress.ip_address(address).is_loopback:
         warn(f"Anyone who can reach {host} can use this model. Set {TOKEN_VARIABLE} to ask for a bearer token.")
     folder = ModelFolder.open(settings.run)
     OutputSpec.of(settings.defaults, folder.manifest)  # refuses options that this model lacks, before it is loaded
-    on_listening = partial(announce, _url(address, port))
+    on_listening = partial(announce, url_of(address, port))
     if workers > 1:
         _serve_in_workers(folder, settings, (address, port), workers, on_listening)
         return
@@ -67,8 +68,7 @@ def _serve_in_workers(
         scratch_folder = tempfile.TemporaryDirectory()
     except OSError as error:
         raise TextpareError("--workers needs a folder that it can write to. Name one in TMPDIR.") from error
-    family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
-    with scratch_folder as scratch, socket.create_server(address, family=family) as listener:
+    with scratch_folder as scratch, listen(*address) as listener:
         with naming_full_disk(Path(scratch).parent):
             copy = replace(folder, path=unpack(pack(folder), Path(scratch)))
         threads_per_worker = max(1, cpu_count() // workers)
@@ -117,26 +117,3 @@ def _once_listening(port: int, callback: Callable[[], None]) -> Iterator[None]:
 def _is_listening(port: int) -> bool:
     connections = psutil.Process().net_connections("tcp")
     return any(connection.status == psutil.CONN_LISTEN and connection.laddr.port == port for connection in connections)
-
-
-def _free_address(host: str, port: int) -> tuple[str, int]:
-    """Return the IP address and the port to listen on. The port 0 becomes a free one.
-
-    They are bound for a moment, so that a mistake shows before the model loads.
-    """
-    try:
-        candidates = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        family, *_, address = min(candidates)  # IPv4 sorts first, if the host has both
-        with socket.socket(family) as test_socket:
-            test_socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
-            test_socket.bind(address)
-            return test_socket.getsockname()[:2]
-    except (OSError, UnicodeError) as error:
-        raise TextpareError(
-            f"Cannot listen on {host}:{port} ({first_line(error)}). Choose another --host or --port."
-        ) from error
-
-
-def _url(address: str, port: int) -> str:
-    is_ipv6 = ":" in address
-    return f"http://[{address}]:{port}" if is_ipv6 else f"http://{address}:{port}"

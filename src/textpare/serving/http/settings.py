@@ -1,12 +1,8 @@
 """The settings of `serve`, in a form that reaches its worker processes."""
 
-import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from textpare.errors import require
-
-TOKEN_VARIABLE = "TEXTPARE_TOKEN"
 METRICS_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
 
@@ -33,12 +29,3 @@ class Settings:
     max_waiting: int = 128
     keep_alive: int = 75  # longer than the 60 of most load balancers
     root_path: str = ""
-
-
-def bearer_token() -> str:
-    """Return the token that requests must bring, or "" if they need none."""
-    value = os.environ.get(TOKEN_VARIABLE, "")
-    token = value.strip()
-    require(token or not value, f"{TOKEN_VARIABLE} holds only spaces. Give it a token, or unset it.")
-    require(token.isprintable(), f"{TOKEN_VARIABLE} holds a line break, or a character that no header can carry.")
-    return token

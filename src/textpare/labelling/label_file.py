@@ -1,0 +1,220 @@
+"""The answers so far, kept so that none can be lost: each goes to the journal at once, and to the output soon after."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from textpare.data.example import Example, TaskName
+from textpare.data.formats.writer import check_cells_fit
+from textpare.data.label_values import label_key
+from textpare.data.provenance import LLM, is_chosen
+from textpare.errors import TextpareError, require
+from textpare.labelling.batches import Progress
+from textpare.labelling.earlier_labels import EarlierLabels
+from textpare.labelling.journal import Answer, Change, Journal
+from textpare.labelling.label_table import LabelTable, answer_of
+from textpare.labelling.pile import Key, Pile, PileRow
+from textpare.notices import counted
+
+
+class LabelFile:
+    """The state of the labelling. Hold `lock` while reading it from several threads.
+
+    Attributes:
+        path: The output.
+        task: The kind of label.
+        labels: The classes or tags.
+        answers: By row, the earliest first.
+        skipped: The rows that are not to be offered again.
+    """
+
+    def __init__(
+        self, path: Path, pile: Pile, task: TaskName | None, names: Sequence[str], earlier: EarlierLabels
+    ) -> None:
+        """Read the output and the journal, if they are there. Nothing is written.
+
+        Args:
+            path: The output.
+            pile: The rows to label.
+            task: The kind of label, if the user has said.
+            names: Labels to add, unless they have been renamed or removed.
+            earlier: Labelled rows to take in, so that the output has all there is to train on.
+        """
+        self.path = path
+        self.pile = pile
+        self.lock = threading.RLock()
+        self._journal = Journal(path.with_name(f"{path.name}.journal"))
+        changes = self._journal.read()
+        self._unsaved = [change for change in changes if change.answers]
+        if not path.exists() and not self._unsaved:  # the user has deleted the output, to start afresh
+            changes = [change for change in changes if task in (None, changes[0].task)]
+        begun_task = changes[0].task if changes else None
+        require(
+            not (task and begun_task) or task == begun_task,
+            f"{path} was begun with --task {begun_task}. Keep to that, or name another --output.",
+        )
+
+        self._stamp = _stamp_of(path)
+        self._table = LabelTable.read(path, pile, begun_task or task)
+        self._rows = pile.rows | self._table.rows
+        self.task: TaskName = self._table.task or "classification"
+        self.labels: list[str] = []
+        self.former_labels: list[str] = []
+        self.answers = dict(self._table.answers)
+        self.skipped: set[Key] = set()
+        for change in changes:
+            self._apply(change)
+        self._take_in(earlier)
+        self._settle_labels(names)
+
+        strays = self.answers.keys() - self._rows.keys()
+        require(
+            not strays,
+            f"{self._journal.path} has {counted(len(strays), 'answer')} for rows that --input lacks. Repeat the "
+            "command once with the files that it had then.",
+        )
+
+    @classmethod
+    @contextmanager
+    def opened(
+        cls, path: Path, pile: Pile, task: TaskName | None, names: Sequence[str], earlier: EarlierLabels
+    ) -> Iterator["LabelFile"]:
+        """Yield it, locked against other processes. However the block ends, the output is then brought up to date."""
+        check_cells_fit(path, (cell for row in pile.rows.values() for cell in row.cells.values()))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            process_lock = FileLock(path.with_name(f".{path.name}.lock")).acquire(timeout=0)
+        except Timeout:
+            raise TextpareError(
+                f"Another textpare is labelling into {path}. Stop it, or name another --output."
+            ) from None
+        with process_lock:
+            file = cls(path, pile, task, names, earlier)
+            file.save(force=bool(earlier.labelled))
+            file._restart_journal()
+            try:
+                yield file
+            finally:
+                file.save()
+
+    def row(self, key: Key) -> PileRow | None:
+        return self._rows.get(key)
+
+    def commit(self, change: Change) -> None:
+        """Make a change, or raise an `OSError` and make none."""
+        with self.lock:
+            self._journal.append(change)
+            self._apply(change)
+            if change.answers:
+                self._unsaved.append(change)
+
+    def progress(self) -> Progress:
+        with self.lock:
+            answers = dict(self.answers)
+            skipped_keys = (self.skipped - answers.keys()) & self._rows.keys()
+            labels = list(self.labels)
+        labelled = {key: _with_answer(self._rows[key].example, answer) for key, answer in answers.items()}
+        return Progress(self.task, labels, labelled, {key: self._rows[key].example for key in skipped_keys})
+
+    def save(self, *, force: bool = False) -> None:
+        """Write the output, and drop from the journal what it now holds. Answers can come in meanwhile."""
+        with self.lock:
+            saved_count = len(self._unsaved)
+            if not saved_count and not force:
+                return
+            answered = {key: (self._rows[key], answer) for key, answer in self.answers.items()}
+        require(
+            _stamp_of(self.path) in (self._stamp, None),
+            f"Another program has changed {self.path}, so it is left as it is. The later answers are safe in "
+            f"{self._journal.path.name}. Start the command again to merge the two.",
+        )
+        self._table.write(self.path, self.pile, self.task, answered)
+        self._stamp = _stamp_of(self.path)
+        with self.lock:
+            del self._unsaved[:saved_count]
+            self._restart_journal()
+
+    def _restart_journal(self) -> None:
+        skips = dict.fromkeys(sorted(self.skipped), True)
+        settings = Change({}, skips, self.labels, self.former_labels, self.task)
+        self._journal.replace([settings, *(Change(change.answers) for change in self._unsaved)])
+
+    def _apply(self, change: Change) -> None:
+        for key, answer in change.answers.items():
+            if answer is None:
+                self.answers.pop(key, None)
+            else:
+                self.answers[key] = answer
+        for key, is_skipped in change.skips.items():
+            if is_skipped:
+                self.skipped.add(key)
+            else:
+                self.skipped.discard(key)
+        if change.labels is not None:
+            self.labels = change.labels
+        if change.former_labels is not None:
+            self.former_labels = change.former_labels
+
+    def _take_in(self, earlier: EarlierLabels) -> None:
+        columns = self.pile.output_columns
+        for key, row in earlier.labelled.items():
+            if key not in self._rows:
+                cells = {columns.text[0]: row.text} | ({columns.pair: row.text_pair} if columns.pair else {})
+                self._rows[key] = PileRow(Example(row.text, None, row.text_pair), cells, -1)
+            self.answers.setdefault(key, answer_of(row, earlier.marks.get(key, "")))
+
+    def _settle_labels(self, given_names: Sequence[str]) -> None:
+        """Add the given labels and those of the answers, and give the answers one spelling of each."""
+        require(not given_names or self.task != "regression", "Scores have no names: leave out --labels.")
+        former_keys = set(map(label_key, self.former_labels))
+        new_names = [name for name in given_names if label_key(name) not in former_keys]
+        used_names = [name for answer in self.answers.values() for name in names_in(answer)]
+        self.labels = _merged_labels(self.labels, [*new_names, *used_names])
+        spelling_by_key = {label_key(name): name for name in self.labels}
+        for key, answer in self.answers.items():
+            spellings = {name: spelling_by_key[label_key(name)] for name in names_in(answer)}
+            self.answers[key] = renamed(answer, spellings)
+
+
+def _merged_labels(labels: Sequence[str], more: Sequence[str]) -> list[str]:
+    """Return the labels, followed by those of `more` that are no other spelling of one."""
+    by_key: dict[str, str] = {}
+    for name in dict.fromkeys([*labels, *more]):
+        by_key.setdefault(label_key(name), name)
+    return list(by_key.values())
+
+
+def names_in(answer: Answer) -> list[str]:
+    """Return the answer's tags, or its one class. A score has none."""
+    if isinstance(answer.label, list):
+        return answer.label
+    return [answer.label] if isinstance(answer.label, str) else []
+
+
+def renamed(answer: Answer, new_names: dict[str, str]) -> Answer:
+    label = renamed_label(answer.label, new_names)
+    return replace(answer, label=label, suggestion=renamed_label(answer.suggestion, new_names))
+
+
+def renamed_label(label: object, new_names: dict[str, str]) -> object:
+    if isinstance(label, list):
+        return sorted({new_names.get(tag, tag) for tag in label})
+    return new_names.get(label, label) if isinstance(label, str) else label
+
+
+def _with_answer(row: Example, answer: Answer) -> Example:
+    label = tuple(answer.label) if isinstance(answer.label, list) else answer.label
+    by_llm = answer.labelled_by == LLM
+    return Example(row.text, label, row.text_pair, is_chosen=is_chosen(answer.chosen_by), is_model_labelled=by_llm)
+
+
+def _stamp_of(path: Path) -> tuple[int, int] | None:
+    """Return what changes when the file does, or None if there is none."""
+    if not path.exists():
+        return None
+    status = path.stat()
+    return status.st_mtime_ns, status.st_size

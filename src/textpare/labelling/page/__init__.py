@@ -1,0 +1,1 @@
+"""The labelling page: static files that the browser loads as they are."""
