@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: install quickstart test test-bundle test-llama test-readme lint wheel lowest peers
+.PHONY: install quickstart test test-page test-bundle test-llama test-readme lint wheel lowest peers
 
 install: .venv/.installed
 
@@ -17,6 +17,10 @@ quickstart: install
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4
+
+# Drives the labelling page in Chromium, which must be on PATH or named in CHROMIUM.
+test-page: install
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m page
 
 # Installs a bundle's requirements into a new environment outside the checkout, and runs it there.
 test-bundle: install

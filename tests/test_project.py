@@ -73,11 +73,14 @@ def test_the_readmes_fit_commands_parse(cli):
 @pytest.mark.readme
 def test_the_readmes_commands_run():
     """`make quickstart` is replaced by its recipe; the lines that install or test are how we got here. The server
-    gets a free port. Left out are the papers' commands, whose models are too large, and those for a W&B account."""
+    gets a free port. Left out are the papers' commands, whose models are too large, those for a W&B account,
+    and the labelling page, which has tests of its own."""
     quickstart = re.search(r"quickstart: install\n\t\$\(BIN\)/(.*)", (ROOT / "Makefile").read_text()).group(1)
     for name in ("cli.py", "configs"):
         Path(name).symlink_to(ROOT / name)
     tiny.write_csv("tickets.csv", tiny.topic_rows(60))
+    tiny.write_csv("labels.csv", tiny.topic_rows(30))
+    tiny.write_csv("pile.csv", [{"text": row["text"]} for row in tiny.topic_rows(90, seed=1)])
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "TEXTPARE_CACHE": str(DOWNLOADS),
@@ -86,7 +89,7 @@ def test_the_readmes_commands_run():
         r"```(sh|python)\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL
     ):
         script = re.sub(
-            r"^(make |source |pip |curl |wandb |python cli.py (serve |report --dashboard |fit --config paper/)).*",
+            r"^(make |source |pip |curl |wandb |python cli.py (serve |label |report --dashboard |fit --config paper/)).*",
             "",
             block.replace("make quickstart", quickstart),
             flags=re.MULTILINE,

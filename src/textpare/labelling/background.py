@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 
+from tqdm import tqdm
+
 from textpare.errors import TextpareError, first_line, os_errors
 from textpare.labelling.batches import Planner
 from textpare.labelling.plan import Lesson, Plan
@@ -107,6 +109,7 @@ def _answer_lessons(connection: Connection, backbone: str | None) -> None:
     """Reply to each lesson with a plan, or with what went wrong, until the other end is gone."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches this process too, and its parent ends it
     quiet_libraries()
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process would leave behind
     from textpare.labelling.learner import Learner
 
     learner = Learner(backbone, _ROWS_A_ROUND)
