@@ -89,7 +89,7 @@ def test_the_readmes_commands_run():
         r"```(sh|python)\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL
     ):
         script = re.sub(
-            r"^(make |source |pip |curl |wandb |python cli.py (serve |label |report --dashboard |fit --config paper/)).*",
+            r"^(make|source|pip|curl|wandb|python cli.py (serve|label|report --dashboard|fit --config paper/\S+)) .*",
             "",
             block.replace("make quickstart", quickstart),
             flags=re.MULTILINE,
