@@ -173,6 +173,10 @@ class InContextData(LabelledData):
         self.batch_size = batch_size
         self._resolved: ResolvedOptions | None = None
 
+    @property
+    def scores_itself(self) -> bool:
+        return self.options.tries_methods
+
     def read(self) -> Dataset:
         if self.labels is None:
             return super().read()

@@ -113,6 +113,11 @@ class LabelledData(LightningDataModule):
         return 0
 
     @property
+    def scores_itself(self) -> bool:
+        """Whether the method cross-validates its training rows in any case."""
+        return False
+
+    @property
     def may_train_network(self) -> bool:
         """False if it is known before `prepare` that no network will train, and so that no Trainer is needed."""
         return True
@@ -132,6 +137,7 @@ class LabelledData(LightningDataModule):
             seed=self.split_seed,
             few_labels=self.wants_cross_validation(),
             cross_validates_up_to=self.cross_validates_up_to,
+            scores_itself=self.scores_itself,
             fold=self.fold,
         )
 

@@ -1,7 +1,6 @@
 """The classifier's data: labelled texts, shortened to a token budget for its network."""
 
 import copy
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -17,6 +16,7 @@ from textpare.context.recipe import EVIDENCE, Recipe
 from textpare.data.batch import Batch
 from textpare.data.dataset import FEW_ROWS_IN_ALL, Dataset, warn_of_no_cross_validation
 from textpare.data.pile import SAMPLE_ROWS, read_pile_sample
+from textpare.data.provenance import fair_rows
 from textpare.datamodules.batching import FILLER, Batches, loader
 from textpare.datamodules.labelled import LabelledData
 from textpare.datamodules.llm_flags import LLMFlags
@@ -218,14 +218,6 @@ class MinimizedData(LabelledData):
         require(getattr(self.dataset, split), f"There are no {split} rows.")
 
     def default_epochs(self) -> int:
-        return 1 if self._network_may_see_pile else self._passes_over_labelled_rows()
-
-    @property
-    def _network_may_see_pile(self) -> bool:
-        """If so, an epoch has each row of the pile once, and makes all the passes over the labelled rows."""
-        return self.settings.has_pile and self.dataset.few_labels
-
-    def _passes_over_labelled_rows(self) -> int:
         """A head that starts from the probe needs few steps, unless the encoder has yet to learn about pairs."""
         has_head_start = self.settings.blend and self._head_starts_from_probe and not self.dataset.columns.pair
         schedules = [_SCHEDULE_AFTER_PROBE] if has_head_start else _SCHEDULES_FROM_RANDOM_HEAD
@@ -242,7 +234,7 @@ class MinimizedData(LabelledData):
             return super().plan(backbone)
         dataset = self.dataset
         held_out_rows = dataset.train if dataset.few_labels else dataset.validation
-        return self.llm_stage.plan(len(held_out_rows), len(dataset.test))
+        return self.llm_stage.plan(int(fair_rows(held_out_rows).sum()), len(dataset.test))
 
     def prepare(self, backbone: str) -> bool:
         if self._inputs is None:
@@ -262,10 +254,8 @@ class MinimizedData(LabelledData):
         return LLMCandidate.of(self._resolved_llm, dataset, task_of(dataset), self.tracker, self.seed)
 
     def train_dataloader(self) -> DataLoader:
-        epoch_rows = list(range(len(self.inputs.train)))
-        if self._network_may_see_pile:
-            epoch_rows += list(range(len(self.inputs.labelled))) * (self._passes_over_labelled_rows() - 1)
-        return self._loader(self.inputs.train, self.inputs.for_network.train, self.seed, epoch_rows)
+        pile_rows = len(self.inputs.train) - len(self.inputs.labelled)
+        return self._loader(self.inputs.train, self.inputs.for_network.train, self.seed, pile_rows)
 
     def val_dataloader(self) -> DataLoader | list[DataLoader]:
         if not self.dataset.validation:
@@ -277,14 +267,13 @@ class MinimizedData(LabelledData):
         return self._loader(rows, MinimizedRows.of(rows, self.inputs.for_network.minimizer, self.tracker))
 
     def _loader(
-        self, rows: Batch, minimized: MinimizedRows, shuffling_seed: int | None = None, epoch_rows: Sequence[int] = ()
+        self, rows: Batch, minimized: MinimizedRows, shuffling_seed: int | None = None, pile_rows: int = 0
     ) -> DataLoader:
         """Return a loader of the encoder's two inputs, with `labels`, `counted` and the indices of the `rows`.
 
         `counted` marks the rows that metrics take in: those that are no filler, and whose label training has seen.
-        `epoch_rows` are the indices of an epoch's rows, where some come more than once.
+        The last `pile_rows` rows have made-up labels. Training sees each of those once, and the others in every epoch.
         """
-        epoch_rows = epoch_rows or range(len(rows))
         token_ids = minimized.token_ids
         targets = self.inputs.task.targets(rows.labels)
         if targets.dtype == np.float64:  # which Apple's GPUs lack
@@ -301,6 +290,15 @@ class MinimizedData(LabelledData):
                 "rows": torch.tensor(indices),
             }
 
-        lengths = [len(token_ids[index]) for index in epoch_rows]
-        batches = Batches(lengths, self.batch_size, self.trainer, seed=shuffling_seed, bucketing=fixed_length is None)
-        return loader(batches, collate, epoch_rows)
+        lengths = [len(ids) for ids in token_ids]
+        most_epochs = (self.trainer.max_epochs or 0) if self.trainer else 0
+        batches = Batches(
+            lengths,
+            self.batch_size,
+            self.trainer,
+            seed=shuffling_seed,
+            bucketing=fixed_length is None,
+            spread_rows=pile_rows,
+            epochs=max(1, most_epochs),
+        )
+        return loader(batches, collate)

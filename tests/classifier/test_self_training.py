@@ -7,6 +7,7 @@ import pytest
 
 import textpare
 from tests import tiny
+from textpare.classifier import self_training
 from textpare.data.batch import Batch
 from textpare.data.example import Example
 from textpare.linear.teaching import StudentTrainer, teach
@@ -69,9 +70,18 @@ def test_a_pile_that_does_not_help_is_left_out_and_the_summary_says_so(fit):
     chance = random.Random(0)
     tiny.write_csv("pile.csv", [{"text": " ".join(chance.choices(words, k=40))} for _ in range(300)])
     result = fit("--config=fast", "--data.unlabelled=pile.csv", "--data.max_unlabelled_rows=250")
-    assert "The 250 unlabelled rows are left out" in result.out
+    assert "The pile of 250 unlabelled rows is left out" in result.out
     fit("--config=fast", "--data.few_labels=true", "--run=plain")
     assert tiny.read_jsonl("run/splits/held_out.jsonl") == tiny.read_jsonl("plain/splits/held_out.jsonl")
+
+
+def test_texts_in_the_pile_do_not_count_as_in_scope(fit_fast, monkeypatch):
+    monkeypatch.setattr(self_training, "cross_validated_loss", lambda trainer, _: -len(trainer.batch))  # so it is kept
+    junk = [" ".join(random.Random(seed).choices(tiny.FILLER, k=6)) for seed in range(150)]
+    pile = [row["text"] for row in rows_of_many_words(500, 2)] + junk[:100]
+    model = fit_fast(rows_of_many_words(45, 0), {"data.static_vectors": True}, unlabelled=pile)
+    assert model.metrics["unlabelled/used"]
+    assert sum(answer.status == "out_of_scope" for answer in model.predict(junk[100:], out_of_scope=True)) > 40
 
 
 def test_copies_of_labelled_rows_are_not_in_the_pile(fit, topics):
@@ -85,7 +95,7 @@ def test_the_network_trains_on_the_pile_only_where_the_labels_are_few(fit, cli, 
     tiny.write_csv("few.csv", rows_of_many_words(45, 0))
     tiny.write_csv("pile.csv", rows_of_many_words(300, 2))
     result = fit("--data.train=few.csv", "--data.unlabelled=pile.csv", *validation)
-    assert "The model learned from 300 unlabelled rows" in result.out
+    assert "The model learned from the pile of 300 unlabelled rows" in result.out
     labelled_bytes = Path("few.csv").stat().st_size
     assert (tiny.read_json("run/metrics.json")["data/bytes"] > labelled_bytes) == (not validation)
     cli("predict", "--run=run", "--input=pile.csv", "--output=answers.csv", "--out_of_scope", "--explain")

@@ -76,6 +76,18 @@ def test_beyond_loopback_the_page_gets_a_token(cli, not_serving):
     assert not on_loopback and len(beyond) > 30 and f"/#token={beyond} " in printed
 
 
+@pytest.mark.parametrize(
+    ("header", "flags"), [("", ["--header=false"]), ("id,suggestion\n", ["--text_column=suggestion"])]
+)
+def test_the_printed_fit_command_reads_the_pile_as_label_did(cli, not_serving, backbone, header, flags):
+    Path("pile.csv").write_text(header + "".join(f"{row['id']},{row['text']}\n" for row in unlabelled(40)))
+    cli("suggest", "--input=pile.csv", "--output=labels.csv", "--rows=15", "--random_share=1", *flags)
+    rows = tiny.read_csv("labels.csv")
+    tiny.write_csv("labels.csv", [row | {"label": tiny.topic_of(list(row.values())[1])} for row in rows])
+    command = cli("label", *FILES, *flags, f"--backbone={backbone}").out.splitlines()[-1].split()[2:]
+    assert "Unlabelled: 25 of the 40 rows" in cli(*command, "--dry_run").err
+
+
 def test_earlier_labels_are_copied_into_the_output_once(cli, not_serving):
     tiny.write_csv("old.csv", [{"body": row["text"], "category": row["label"]} for row in tiny.topic_rows(6)])
     for _ in range(2):

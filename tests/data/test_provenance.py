@@ -56,7 +56,7 @@ def test_hard_chosen_rows_do_not_lower_the_confidences(backbone):
 def test_splits_that_are_asked_for_come_from_the_random_rows(fit, cli):
     rows = marked_rows(160)
     path = tiny.write_csv("rows.csv", rows)
-    result = fit("--config=fast", f"--data.train={path}", "--data.test_share=0.3", "--data.validation_share=0.3")
+    result = fit("--config=fast", f"--data.train={path}", "--data.test_share=0.075", "--data.validation_share=0.075")
     assert "136 train, 12 validation, 12 test" in result.err
     held_out = tiny.read_jsonl("run/splits/held_out.jsonl") + tiny.read_jsonl("run/predictions.jsonl")
     assert {row["text"] for row in held_out} < random_texts(rows)
@@ -71,7 +71,13 @@ def test_without_random_rows_the_summary_says_so_and_promises_no_precision(fit, 
     assert "model-chosen" in cli("test", "--run=run").out  # the stored split keeps its marks
 
 
+def test_validation_rows_that_are_all_marked_still_give_a_cascade(fit):
+    rows = [row | {"labelled_by": "llm"} for row in tiny.topic_rows(40, seed=3)]
+    result = fit(f"--data.validation={tiny.write_csv('rows.csv', rows)}", "--data.test_share=0")
+    assert "On 40 model-labelled validation rows" in result.out and "The cascade sends" in result.out
+
+
 def test_icl_chooses_and_scores_on_the_random_rows(fit_icl):
     rows = marked_rows(120)
-    fit_icl(f"--data.train={tiny.write_csv('rows.csv', rows)}", "--data.test_share=0", config="icl")
+    fit_icl(f"--data.train={tiny.write_csv('rows.csv', rows)}", config="icl")
     assert {row["text"] for row in tiny.read_jsonl("run/splits/held_out.jsonl")} == random_texts(rows)

@@ -88,9 +88,15 @@ def serving(session, token="", port=0):
 
 
 @contextmanager
-def labelling(rows, planner, task=None, names=NAMES, token=""):
+def without_a_model(rows, task=None, names=NAMES, token=""):
+    with opened(pile_of(rows), task=task, names=names) as file, serving(Session(file), token) as served:
+        yield file, served
+
+
+@contextmanager
+def labelling(rows, planner):
     """Yield a session whose learner is `planner`, and its server."""
-    with opened(pile_of(rows), task=task, names=names) as file:
+    with opened(pile_of(rows)) as file:
         session = Session(file)
-        with working(session, planner), serving(session, token) as served:
+        with working(session, planner), serving(session) as served:
             yield session, served

@@ -1,22 +1,28 @@
 import threading
-from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
 from tests import tiny
-from tests.labelling.piles import Tab, after_a_crash, labelling, opened, pile_of, serving, shown, unlabelled
+from tests.labelling.piles import (
+    Tab,
+    after_a_crash,
+    labelling,
+    opened,
+    pile_of,
+    serving,
+    shown,
+    unlabelled,
+    without_a_model,
+)
 from tests.served import until
 from textpare.errors import TextpareError
+from textpare.labelling.journal import Answer, Change
 from textpare.labelling.learner import Learner
+from textpare.labelling.plan import Verdict
 from textpare.labelling.session import Session
 
 JSON = {"Content-Type": "application/json"}
-
-
-@contextmanager
-def without_a_model(rows, token=""):
-    with opened(pile_of(rows)) as file, serving(Session(file), token) as served:
-        yield file, served
 
 
 def test_the_page_never_waits_for_the_model_and_then_mixes_chosen_and_random_rows(backbone):
@@ -82,6 +88,20 @@ def test_undo_goes_back_through_skips_answers_and_renamings():
         assert "nothing to undo" in tab.post("undo")[1]["problem"]
 
 
+def test_the_review_lists_the_doubted_answers_first_and_hides_the_guess_on_random_rows():
+    with opened(pile_of(unlabelled(20))) as file:
+        keys = file.pile.order[:4]
+        marks = ["unsure", "random", "unsure", "unsure"]
+        file.commit(Change({key: Answer("food", mark, "person") for key, mark in zip(keys, marks, strict=True)}))
+        session = Session(file)
+        verdicts = [Verdict("tech", 0.4), Verdict("tech", 0.9), Verdict("sport", 0.6), Verdict("food", 0.01)]
+        session.plan = replace(session.plan, verdicts=dict(zip(keys, verdicts, strict=True)))
+        with serving(session) as served:
+            rows = Tab(served).ok("review")["rows"]
+    expected = [(keys[1], None), (keys[2], "sport"), (keys[0], "tech"), (keys[3], None)]
+    assert [(row["key"], row["suggestion"]) for row in rows] == expected
+
+
 def test_wrong_labels_are_refused():
     with without_a_model(unlabelled(20)) as (file, served):
         tab = Tab(served)
@@ -127,6 +147,6 @@ def test_other_sites_can_neither_read_nor_post():
 
 @pytest.mark.parametrize(("authorization", "status"), [("", 401), ("Bearer wrong", 401), ("Bearer secret", 200)])
 def test_a_token_guards_all_data(authorization, status):
-    with without_a_model(unlabelled(5), "secret") as (_, served):
+    with without_a_model(unlabelled(5), token="secret") as (_, served):
         headers = JSON | {"Authorization": authorization, "Host": "workstation"}
         assert served.send("/api/current", {"tab": "a"}, **headers)[0] == status

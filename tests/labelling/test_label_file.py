@@ -29,8 +29,10 @@ def pile():
     ],
 )
 def test_each_format_gives_back_the_answers_and_their_rows(suffix, task, labels):
-    texts = ["=SUM(A1)", 'a "quote",\nand a line', "  -spaced\t", "我们喜欢 😀", "null"]
-    pile = pile_of([{"ticket": {"text": text}, "number": index} for index, text in enumerate(texts)])
+    texts = ["=SUM(A1)", 'a "quote",\nand a line', "  -spaced\t", "我们喜欢 😀", "half \ud83d"]
+    pile = pile_of(
+        [{"ticket": {"text": text}, "number": index, "answer": "reject"} for index, text in enumerate(texts)]
+    )
     answers = {key: Answer(label, "unsure", "person", labels[0]) for key, label in zip(pile.order, labels, strict=True)}
     with opened(pile, f"labels.{suffix}", task, []) as file:
         file.commit(Change(answers))
@@ -81,6 +83,27 @@ def test_edits_to_the_output_are_kept_even_if_made_meanwhile(pile):
         assert file.labels == [*NAMES, "travel"]
     rows = [(row["label"], row["note"]) for row in tiny.read_csv("labels.csv")]
     assert rows == [("tech", "mine"), ("travel", "mine"), ("sport", ""), ("", "mine"), ("", "mine")]
+
+
+def test_an_old_copy_that_a_spreadsheet_saves_over_the_output_loses_nothing(pile):
+    edited, changed, undone, *later = pile.order[:8]
+    with pytest.raises(TextpareError, match="Another program has changed"), opened(pile) as file:
+        file.commit(Change({edited: FOOD, changed: FOOD, undone: FOOD}))
+        file.save()
+        old_copy = tiny.read_csv("labels.csv")
+        file.commit(Change({changed: SPORT, undone: None} | dict.fromkeys(later, FOOD)))
+        file.save()
+        tiny.write_csv("labels.csv", [old_copy[0] | {"label": "tech"}, *old_copy[1:]])
+    labels = {key: answer.label for key, answer in after_a_crash(pile).answers.items()}
+    assert labels == {edited: "tech", changed: "sport"} | dict.fromkeys(later, "food")
+
+
+def test_deleting_the_output_starts_afresh(pile):
+    with opened(pile) as file:
+        file.commit(Change({pile.order[0]: FOOD}, {pile.order[1]: True}))
+    Path("labels.csv").unlink()
+    found = after_a_crash(pile, names=["other"])
+    assert (found.labels, found.skipped) == (["other"], set())
 
 
 def test_a_renamed_label_does_not_come_back_with_the_same_command(pile):

@@ -81,6 +81,18 @@ def test_tags_scores_and_pairs_are_learned_too(backbone, rows, task, metric, is_
     assert all(offer.guess for offer in plan.offers)
 
 
+def test_a_wild_score_is_doubted_and_tags_are_not_guessed_too_freely(backbone):
+    learner = Learner(str(backbone))
+    _, progress, pile = run_loop(learner, tiny.score_rows(120), "regression", 60)
+    key, row = next(iter(progress.labelled.items()))
+    progress.labelled[key] = Example(row.text, 45.0, is_chosen=row.is_chosen)
+    assert learner.plan(progress.lesson(pile, 1)).verdicts[key].doubt > 0.99
+
+    rows = [row | {"label": [f"tag{index % 20}"]} for index, row in enumerate(tiny.topic_rows(120))]
+    _, progress, pile = run_loop(learner, rows, "multi_label", 40)
+    assert np.mean([len(offer.guess.label) for offer in learner.plan(progress.lesson(pile, 30)).offers]) < 2
+
+
 def test_a_first_plan_comes_from_a_part_of_the_pile_with_guesses_from_the_names(backbone):
     learner = Learner(str(backbone), rows_a_round=30)
     lesson = Progress(label_names=NAMES).lesson(pile_of(unlabelled(100)), 5)

@@ -3,13 +3,22 @@
 import errno
 import os
 import shutil
-from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests import tiny
-from tests.labelling.piles import NAMES, Tab, after_a_crash, labelling, opened, pile_of, serving, unlabelled
+from tests.labelling.piles import (
+    NAMES,
+    Tab,
+    after_a_crash,
+    labelling,
+    opened,
+    pile_of,
+    serving,
+    unlabelled,
+    without_a_model,
+)
 from tests.served import until
 from textpare.labelling.learner import Learner
 from textpare.labelling.session import Session
@@ -44,12 +53,6 @@ def visit(browser):
     for context in browser.contexts:
         context.close()
     assert not faults
-
-
-@contextmanager
-def without_a_model(rows, task=None, names=NAMES, token=""):
-    with opened(pile_of(rows), task=task, names=names) as file, serving(Session(file), token) as served:
-        yield file, served
 
 
 def text_of(page):
@@ -96,19 +99,22 @@ def test_a_whole_sitting_by_keyboard(visit, backbone):
         press_for_next_row(page, "ArrowLeft")
         assert text_of(page) == text and labels_on_disk(session.file) == given
 
-        # Spoil a label, find it first among the doubted answers, and mend it.
+        # Spoil a label, find it among the earlier answers, and mend it.
         topic = tiny.topic_of(text)
         press_for_next_row(page, str((NAMES.index(topic) + 1) % 3 + 1))
-        until(lambda: len(session.plan.verdicts) == 56)
         page.keyboard.press(";")
-        expect(page.locator("#review-rows button:focus")).to_contain_text(text)
-        page.keyboard.press("Enter")
+        expect(page.locator("#review-rows button:focus")).to_be_visible()
+        page.locator("#review-order").press("ArrowDown")  # to the latest first
+        expect(page.locator("#review-count")).to_contain_text("latest first")
+        expect(page.locator("#review-rows button").first).to_contain_text(text)
+        page.locator("#review-rows button").first.press("Enter")
         expect(page.locator("#guess")).to_contain_text("Your label")
         page.keyboard.press(str(NAMES.index(topic) + 1))
         expect(page.locator("#review-rows button").first).to_contain_text("checked")
         assert labels_on_disk(session.file) == given | {text: topic}
-        page.keyboard.press("Escape")
-        expect(page.locator("#card")).to_be_visible()
+        page.keyboard.press("ArrowLeft")
+        expect(page.locator("#last")).to_have_text("Undone")
+        assert press_for_next_row(page, "Escape") == text and labels_on_disk(session.file)[text] != topic
         skipped = press_for_next_row(page, "ArrowRight")
         assert skipped in {session.file.pile.rows[key].example.text for key in session.file.skipped}
 
@@ -142,12 +148,15 @@ def test_tags_are_toggled_and_scores_are_typed(visit, tmp_path, monkeypatch):
     with without_a_model(unlabelled(9), "multi_label") as (file, served):
         page = visit(served)
         tagged = press_for_next_row(page, "1", "2", "1", *"te", "Enter", "Enter")
-        untagged = press_for_next_row(page, "Enter")
+        untagged = press_for_next_row(page, "3", "Escape", "Enter", "Enter")
         assert labels_on_disk(file) == {tagged: ["sport", "tech"], untagged: []}
+        press_for_next_row(page, "Control+z")
+        press_for_next_row(page, "Control+z")
+        expect(page.locator("[aria-pressed=true]")).to_have_text(["2sport", "3tech"])
 
     (tmp_path / "scores").mkdir()
     monkeypatch.chdir(tmp_path / "scores")
-    with without_a_model(tiny.pair_rows(9), "regression", []) as (file, served):
+    with without_a_model(tiny.pair_rows(9, filler=6), "regression", []) as (file, served):
         page = visit(served)
         expect(page.locator("#texts p")).to_have_count(2)
         page.keyboard.type("high\n")
@@ -155,6 +164,11 @@ def test_tags_are_toggled_and_scores_are_typed(visit, tmp_path, monkeypatch):
         text = press_for_next_row(page, "Escape", *"-3,5", "Enter")
         assert labels_on_disk(file) == {text: -3.5}
         expect(page.locator("#problems")).to_be_hidden()
+        for score in "12":
+            press_for_next_row(page, score, "Enter")
+        page.keyboard.type("45\n")
+        expect(page.locator("#typed-hint")).to_contain_text("far from your other scores")
+        assert len(file.answers) == 3
 
 
 def test_texts_and_labels_stay_text_and_fit_a_phone(visit):

@@ -9,7 +9,9 @@ import pytest
 import textpare
 from tests import tiny
 from tests.labelling.piles import unlabelled
+from textpare.data.formats.columns import ColumnChoice
 from textpare.data.formats.table import open_table
+from textpare.data.reader import Labelled
 
 
 @pytest.fixture
@@ -31,8 +33,10 @@ def test_batches_that_are_filled_in_lead_to_the_next_and_to_a_fit(suggest, cli, 
     assert {row["label"] + row["suggestion"] for row in empty} == {""}
     first = fill_in("batches/1.csv")
 
-    suggest("--output=batches/2.csv", "--rows=20", "--labelled", "batches/1.csv")
-    second = fill_in("batches/2.csv")
+    suggest("--output=second.csv", "--rows=20", "--labelled", "batches")
+    second = fill_in("second.csv")
+    pd.DataFrame(second).assign(note="mine").to_excel("batches/2.xlsx", index=False)
+    Path("batches/~$2.xlsx").write_text("Excel's lock")
     assert len({row["id"] for row in first + second}) == 60
     assert {(row["chosen_by"], bool(row["suggestion"])) for row in second} == {("random", False), ("unsure", True)}
 
@@ -60,6 +64,20 @@ def test_random_rows_need_no_model_and_do_not_depend_on_the_files_order(cli):
         tiny.write_csv(f"{name}.csv", ordered)
         cli("suggest", f"--input={name}.csv", f"--output={name}.jsonl", "--rows=9", "--random_share=1", "--backbone=-")
     assert tiny.read_jsonl("a.jsonl") == tiny.read_jsonl("b.jsonl")
+
+
+def test_tags_that_are_typed_in_several_ways_are_the_same_tags(suggest):
+    cells = ['["food", "tech"]'] * 6 + ["food", "[food, tech]", "[“tech”]", "[]"]
+    tiny.write_csv("done.csv", [row | {"label": cell} for row, cell in zip(unlabelled(10), cells, strict=True)])
+    rows = Labelled.read(open_table("done.csv"), ColumnChoice()).examples
+    assert [row.label for row in rows[5:]] == [("food", "tech"), ("food",), ("food", "tech"), ("tech",), ()]
+    assert "Task: multi_label" in suggest("--output=next.csv", "--labelled=done.csv", "--random_share=1").err
+
+
+def test_a_draw_from_a_batch_keeps_the_batchs_marks(suggest):
+    suggest("--output=batch.csv", "--rows=20")
+    suggest("--input=batch.csv", "--output=again.csv", "--rows=20", "--random_share=1")
+    assert all(row["chosen_by"] == row["input_chosen_by"] for row in tiny.read_csv("again.csv"))
 
 
 def test_columns_that_fit_would_take_for_the_label_are_renamed_and_formulas_stay_text(suggest):

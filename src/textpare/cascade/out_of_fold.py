@@ -10,7 +10,7 @@ import numpy as np
 
 from textpare.cascade.scorer import ScorerOutput
 from textpare.data.example import Example, same_text_key
-from textpare.data.provenance import fair_rows
+from textpare.data.provenance import FEWEST_FAIR_ROWS, fair_rows
 
 FOLDS = 5
 
@@ -72,7 +72,11 @@ class OutOfFoldScores:
     @cached_property
     def is_fair(self) -> np.ndarray:
         """Marks the rows on which calibration and thresholds rest. The others only help to weigh a blend's members."""
-        return fair_rows(self.rows)
+        is_fair = fair_rows(self.rows)
+        fully_scored = min(map(len, self.outputs), default=len(self.rows))
+        if is_fair[:fully_scored].sum() < FEWEST_FAIR_ROWS:  # the costliest stage must make do with its own rows
+            is_fair[:fully_scored] = fair_rows(self.rows[:fully_scored])
+        return is_fair
 
     def take(self, indices: np.ndarray) -> "OutOfFoldScores":
         """Return the rows at these indices. Those that more of the scorers have scored must come first."""

@@ -21,7 +21,7 @@ _MOST_ROWS = 3_000  # that the detector keeps, and that its threshold is set on
 def fit_detector(
     inputs: TrainingInputs, network: TrainedNetwork | None, held_out: HeldOutRows, predictions: Sequence[Prediction]
 ) -> OutOfScopeDetector | None:
-    """`predictions` are the model's for the held-out rows."""
+    """`predictions` are for the held-out rows. A pile's rows are not known to be in scope, and stay out."""
     if not len(held_out.batch):
         return None
     queries = held_out.batch.take(range(min(_MOST_ROWS, len(held_out.batch))))
@@ -30,14 +30,16 @@ def fit_detector(
     nearest_cosines = {}
 
     if static := inputs.linear_model.static:
-        sample = inputs.train.take(_sample_indices(inputs.train))
+        sample = inputs.labelled.take(_sample_indices(inputs.labelled))
         known[STATIC] = static_row_vectors(static, sample)
         is_same_group = _is_same_group(queries, sample) if are_training_rows else None
         nearest_cosines[STATIC] = _nearest_cosines(static_row_vectors(static, queries), known[STATIC], is_same_group)
 
     query_vectors = held_out.table.outputs[-1].vectors.get(NETWORK_VECTORS)
-    if network and network.training_vectors and query_vectors is not None:
-        kept = network.training_vectors.last(_MOST_ROWS)
+    kept = None
+    if network and network.training_vectors:
+        kept = network.training_vectors.of_first_rows(len(inputs.labelled)).last(_MOST_ROWS)
+    if network and kept and len(kept.rows) and query_vectors is not None:
         known[NETWORK_VECTORS] = compared_with = kept.vectors
         is_same_group = None
         if network.frozen_vectors is not None:  # the queries' vectors are the frozen encoder's, so these must be too

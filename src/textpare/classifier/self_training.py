@@ -7,14 +7,15 @@ import numpy as np
 
 from textpare.data.batch import Batch
 from textpare.data.example import Example
+from textpare.data.provenance import has_marked_rows
 from textpare.linear.ensemble import LinearEnsemble
 from textpare.linear.features import pair_differences
 from textpare.linear.static import StaticVectors
-from textpare.linear.teaching import StudentTrainer, held_out_loss, teach
+from textpare.linear.teaching import StudentTrainer, cross_validated_loss, teach
 from textpare.linear.trainer import LinearTrainer
 from textpare.linear.vectors import smoothed, unit
 from textpare.networks.embedder import Embedder
-from textpare.notices import inform
+from textpare.notices import counted, inform
 from textpare.resources import ResourceTracker
 
 
@@ -53,8 +54,8 @@ def try_pile(
         pile = teach(trainer, linear_model, Batch.of(pile_rows), vectors)
         student = StudentTrainer(trainer.batch, pile, trainer.task, static, name_rows=trainer.unscored_rows)
         taught_model = student.fit_ensemble()
-        loss_without = held_out_loss(trainer, linear_model)
-        loss_with = held_out_loss(student, taught_model)
+        loss_without = cross_validated_loss(trainer, linear_model)
+        loss_with = cross_validated_loss(student, taught_model)
 
     is_used = loss_with < loss_without
     metrics = {
@@ -63,13 +64,14 @@ def try_pile(
         "unlabelled/loss_without": loss_without,
         "unlabelled/loss_with": loss_with,
     }
-    evidence = (
-        f"on {len(trainer.scored_rows):,} cross-validated rows, the linear model's loss is {loss_with:.3f} with them "
-        f"and {loss_without:.3f} without"
-    )
+    scored_rows = counted(len(trainer.scored_rows), "cross-validated row")
+    if has_marked_rows(trainer.batch):  # those can tell which of two models is better, if not how good either is
+        scored_rows += ", any chosen or model-labelled ones included"
+    evidence = f"on {scored_rows}, the linear model's loss is {loss_with:.3f} with it and {loss_without:.3f} without"
+    pile_size = counted(len(pile_rows), "unlabelled row")
     if not is_used:
-        return PileTrial(None, metrics, [f"The {len(pile_rows):,} unlabelled rows are left out: {evidence}."])
-    note = f"The model learned from {len(pile_rows):,} unlabelled rows: {evidence}."
+        return PileTrial(None, metrics, [f"The pile of {pile_size} is left out: {evidence}."])
+    note = f"The model learned from the pile of {pile_size}: {evidence}."
     return PileTrial((student, taught_model), metrics, [note])
 
 

@@ -14,6 +14,10 @@ class TrainingVectors:
     rows: np.ndarray
     vectors: np.ndarray
 
+    def of_first_rows(self, row_count: int) -> "TrainingVectors":
+        is_kept = self.rows < row_count
+        return TrainingVectors(self.rows[is_kept], self.vectors[is_kept])
+
     def last(self, count: int) -> "TrainingVectors":
         return TrainingVectors(self.rows[-count:], self.vectors[-count:])
 

@@ -22,6 +22,7 @@ from textpare.storage import digest
 # Up to this many rows a label, and this many in all, no rows can be spared for validation, so they are cross-validated.
 _FEW_ROWS_A_LABEL = 12
 FEW_ROWS_IN_ALL = 2_000
+_MOST_DRAWN_SHARE = 0.8  # of the random rows among chosen ones; the rest calibrate the linear model
 _FEWEST_GROUPS = 5  # one for each fold of a cross-validation
 
 Splits = dict[str, list[Example]]
@@ -72,6 +73,7 @@ def read_dataset(
     seed: int,
     few_labels: bool | None = False,
     cross_validates_up_to: int = 0,
+    scores_itself: bool = False,
     fold: int = 0,
 ) -> Dataset:
     """Read the splits that `sources` gives, draw the missing ones, and report what a user should know of them.
@@ -87,6 +89,7 @@ def read_dataset(
         seed: Of the draws and the samples.
         few_labels: Cross-validate the training rows in place of drawing validation rows. None does so if they are few.
         cross_validates_up_to: This many training rows count as few, however many each label has.
+        scores_itself: The method cross-validates on its own, so a few random rows need not give up test rows.
         fold: Which of several draws of validation rows to use. No two of them share a row.
     """
     given = read_splits(sources, choice, task)
@@ -102,11 +105,14 @@ def read_dataset(
 
     requested_shares = {name: share for name, share in shares.items() if name not in splits}
     cross_validates = _cross_validates(splits, task, requested_shares, few_labels, cross_validates_up_to)
-    default_share = 0.0 if cross_validates else DEFAULT_SHARE
+    drawable_rows, training_only_rows = _split_off_training_only(splits["train"])
+    has_few_fair_rows = bool(training_only_rows) and len(drawable_rows) <= FEW_ROWS_IN_ALL
+    default_share = 0.0 if cross_validates or (scores_itself and has_few_fair_rows) else DEFAULT_SHARE
     drawn_shares = {name: default_share if share is None else share for name, share in requested_shares.items()}
 
     stratified = task != "generation"
-    drawable_rows, training_only_rows = _split_off_training_only(splits["train"])
+    if training_only_rows:
+        drawn_shares = _shares_of_drawable(drawn_shares, len(drawable_rows) / len(splits["train"]))
     splits |= draw(drawable_rows, drawn_shares, seed, stratified=stratified)
     _check_groups(splits | {"train": splits["train"] + training_only_rows}, drawn_shares, choice.group)
     splits = next_fold(splits, fold, seed, stratified=stratified)
@@ -181,10 +187,17 @@ def _split_off_training_only(rows: list[Example]) -> tuple[list[Example], list[E
     return drawable_rows, [row for row in rows if row.group_key in unfair_groups]
 
 
+def _shares_of_drawable(shares: dict[str, float], drawable_share: float) -> dict[str, float]:
+    """Turn shares of all the rows into shares of those that may be held out, as far as those go."""
+    divisor = max(drawable_share, sum(shares.values()) / _MOST_DRAWN_SHARE) or 1.0
+    return {name: share / divisor for name, share in shares.items()}
+
+
 def _report_marks(rows: Sequence[Example], fair_count: int) -> None:
     chosen_count = sum(row.is_chosen for row in rows)
     model_labelled_count = sum(row.is_model_labelled for row in rows)
-    counts = f"{chosen_count:,} rows were chosen by a model, and {model_labelled_count:,} are model-labelled."
+    counts = f"A model chose {chosen_count:,} of the rows"
+    counts += f", and {model_labelled_count:,} are model-labelled." if model_labelled_count else "."
     if fair_count < len(rows):
         inform(f"{counts} Every row trains, and only {fair_count:,} random ones are scored.")
     elif chosen_count:

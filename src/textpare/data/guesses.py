@@ -15,6 +15,7 @@ from textpare.data.formats.cells import cell_text, estimated_words
 from textpare.data.formats.columns import TEXTS, ColumnChoice, Columns, NoSuchColumn, Unlabelled, plain
 from textpare.data.formats.nested import cell_at
 from textpare.data.formats.table import Table
+from textpare.data.provenance import CHOSEN_BY, SUGGESTION
 from textpare.data.tag_values import parse_yes_no
 from textpare.errors import TextpareError
 from textpare.notices import inform, warn
@@ -137,7 +138,8 @@ def report_columns(table: Table, rows: Rows, choice: ColumnChoice, columns: Colu
 
     if not labelled or choice.text or columns.pair or columns.image:
         return
-    unread_columns = [name for name in table.columns if name not in columns.names and _is_prose(rows, name)]
+    known_columns = {*columns.names, SUGGESTION} if CHOSEN_BY in table.columns else set(columns.names)
+    unread_columns = [name for name in table.columns if name not in known_columns and _is_prose(rows, name)]
     for name in unread_columns[:_MAX_UNREAD_COLUMN_WARNINGS]:
         both_columns = f"{columns.text[0]},{name}"
         warn(

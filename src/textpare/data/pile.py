@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from hashlib import blake2b
 
 from textpare.data.example import Example
@@ -12,8 +11,8 @@ from textpare.data.formats.table import Table
 from textpare.data.near_copies import without_copies_of
 from textpare.data.queries import input_columns
 from textpare.data.reader import row_input
-from textpare.errors import require
-from textpare.notices import inform
+from textpare.errors import TextpareError, require
+from textpare.notices import first_few, inform
 
 SAMPLE_ROWS = 5_000  # of a pile, that a model looks at by default: a few minutes' embedding on a CPU at most
 
@@ -31,10 +30,12 @@ def read_pile_sample(
     source: str | Table, choice: ColumnChoice, trained: Columns, labelled: Sequence[Example], most_rows: int
 ) -> list[Example]:
     """Return up to `most_rows` distinct rows of a pile, none a copy or a near-copy of a `labelled` row."""
-    choice = replace(choice, label=None, group=None)
-    table = source if isinstance(source, Table) else open_split(source, "train", choice.hints(trained))
     require(not trained.image, "--data.unlabelled is for texts, and the labelled rows are images.")
-    columns = input_columns(table, choice, trained)
+    # Rows that were labelled from a pile without a header have numbers for their columns' names.
+    has_header = choice.header and not all(name.isdecimal() for name in trained.text)
+    choice = ColumnChoice(encoding=choice.encoding, header=has_header)
+    table = source if isinstance(source, Table) else open_split(source, "train", choice.hints(trained))
+    columns = pile_columns(table, trained)
 
     def new_rows() -> Iterator[Example]:
         seen_keys = {row.key for row in labelled}
@@ -49,3 +50,20 @@ def read_pile_sample(
     sample = without_copies_of(labelled, sample)
     inform(f"Unlabelled: {len(sample):,} of the {table.length:,} rows of {table.name}. Any labels there are not read.")
     return sample
+
+
+def pile_columns(table: Table, trained: Columns) -> Columns:
+    """Find the pile's text: in the labelled rows' columns, less any prefix that `label` gave them, or else by name."""
+
+    def original(name: str) -> str:
+        bare_name = name.removeprefix("input_")
+        return bare_name if name not in table.columns and bare_name in table.columns else name
+
+    wanted = Columns(tuple(map(original, trained.text)), trained.pair and original(trained.pair))
+    try:
+        return input_columns(table, ColumnChoice(), wanted)
+    except TextpareError as error:  # its advice names flags that would apply to the labelled rows
+        raise TextpareError(
+            f"The labelled rows have {wanted}, and the columns of {table.name} are "
+            f"{first_few(map(repr, table.columns))}. Give the pile's columns the same names."
+        ) from error

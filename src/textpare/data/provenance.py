@@ -13,6 +13,9 @@ from textpare.data.example import Example
 from textpare.data.formats.cells import cell_text
 
 # The columns that `suggest` and `label` add, and their values.
+LABEL = "label"
+SUGGESTION = "suggestion"
+
 CHOSEN_BY = "chosen_by"
 RANDOM = "random"
 DIVERSE = "diverse"

@@ -36,6 +36,7 @@ _UNUSUAL_SEPARATORS = ("\n", "\t", "/", "+", "&", ":", " and ", " - ", " ")
 _MIN_SHARE_SEEN_ALONE = 0.6  # of the names that such a separator joins; a rare tag may never be alone
 # How a cell begins that is a list even beside plain names, as a label such as `(none)` is not.
 _UNMISTAKABLE_LIST = re.compile(r"""\[\s*(?:['"\d\]-]|True|False|true|false)|c\("|character\(0\)""")
+_STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''")
 _PATH_SEPARATOR = " > "
 
 
@@ -193,24 +194,38 @@ def _tags_from_columns(cells: Sequence[Any], names: Sequence[str], row_name: str
 def _parse_lists(cells: Sequence[Any], texts: Sequence[str]) -> list[list[Any] | None]:
     """Return each cell's items if it is a list or spells one, and otherwise None.
 
-    Text in other brackets, or without quotes, is a list only if every filled cell is one.
+    Text in other brackets, or without quotes, is a list only if every filled cell is one. In square
+    brackets it is one too if most cells are unmistakable lists, as where a person has typed a few among them.
     """
-    parsed = {text: parse_printed_list(text) for text in set(texts)}
+    parsed = {text: parse_printed_list(_with_straight_quotes(text)) for text in set(texts)}
     lists = [cell if isinstance(cell, list) else parsed[text] for cell, text in zip(cells, texts, strict=True)]
     if _are_all_lists_or_empty(texts, lists):
         return lists
-    return [
+    sure_lists = [
         items if isinstance(cell, list) or _UNMISTAKABLE_LIST.match(text) else None
         for cell, text, items in zip(cells, texts, lists, strict=True)
     ]
+    if not _are_mostly_lists(texts, sure_lists):
+        return sure_lists
+    return [items if text.startswith("[") else sure for text, items, sure in zip(texts, lists, sure_lists, strict=True)]
+
+
+def _with_straight_quotes(text: str) -> str:
+    """Undo what a spreadsheet does to the quotes of a list that is typed into it."""
+    return text.translate(_STRAIGHT_QUOTES) if text.startswith(("[“", "[‘")) else text
+
+
+def _are_mostly_lists(texts: Sequence[str], lists: Sequence[list[Any] | None]) -> bool:
+    plain_count = sum(items is None and bool(text) for items, text in zip(lists, texts, strict=True))
+    return sum(items is not None for items in lists) > plain_count
 
 
 def _are_lists_of_tags(texts: Sequence[str], lists: Sequence[list[Any] | None]) -> bool:
-    """Return whether some row has a list of several items, and every row has either a list or an empty cell."""
+    """Return whether some row has a list of several items, and most rows that are not empty have a list."""
     if not any(items is not None and len(items) > 1 for items in lists):
         return False
     is_from_r = any(text.startswith('c("') for text in texts)  # which writes a single tag as a plain name
-    return is_from_r or _are_all_lists_or_empty(texts, lists)
+    return is_from_r or _are_mostly_lists(texts, lists)
 
 
 def _are_all_lists_or_empty(texts: Sequence[str], lists: Sequence[list[Any] | None]) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from textpare.data.provenance import fair_rows
 from textpare.in_context import calibration
 from textpare.in_context.decomposition.method import Method
 from textpare.in_context.decomposition.planning import RETRIEVAL, Cost, describe_plan, estimate_tuples, estimate_walks
@@ -32,7 +33,7 @@ def plan_fit(draft: Draft, test_rows: int) -> str:
         cost_of_all = sum((_row_cost(draft, method) for method in methods_to_try(prompter.method)), Cost())
         if budget < FEWEST_ROWS * cost_of_all.most_calls:
             return "No LLM calls: --data.selection_calls is too small to try the LLM."
-        choosing = cost_of_all * min(len(prompter.pool), budget / cost_of_all.most_calls)
+        choosing = cost_of_all * min(fair_rows(prompter.pool.examples).sum(), budget / cost_of_all.most_calls)
         costs["Choosing a method"] = replace(choosing, calls=choosing.most_calls)
         query_count += int(choosing.most_calls)
         test_row_cost = replace(flat_cost, most_calls=_MOST_CALLS_A_TEST_ROW)  # a flat question is likeliest to win

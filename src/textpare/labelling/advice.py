@@ -36,17 +36,17 @@ def advice(curve: Curve | None, counts: Mapping[str, int], random_share: float) 
             return "There is no score, since --random_share is 0. Only random rows can show how good the model is."
         return f"Keep going. A score shows once {FEWEST_FAIR_ROWS} random rows have labels."
     label_count = curve.points[-1].labels
-    points = round(100 * curve.gain)
-    gain = f"{points}% of the scores' variance" if curve.metric == "mae" else f"{points} points"
+    unit = "points of R²" if curve.metric == "mae" else "points"
+    gain = f"{round(100 * curve.gain)} {unit}"
 
     if curve.gain >= _WORTHWHILE_GAIN:
         verdict = f"More labels still pay: another {label_count:,} may gain about {gain}."
     elif label_count < _FEWEST_LABELS_TO_STOP:
         verdict = f"Keep going: under {_FEWEST_LABELS_TO_STOP} labels, it is too early to tell whether more pay."
     else:
-        limit = "2% of the scores' variance" if curve.metric == "mae" else "2 points"
+        limit = f"{round(100 * _WORTHWHILE_GAIN)} {unit}"
         verdict = f"More labels pay little now: another {label_count:,} may gain under {limit}. A good time to fit."
-    rare = [name for name, count in counts.items() if count < _FEWEST_ROWS_A_LABEL]
+    rare = [name for name in sorted(counts, key=counts.__getitem__) if counts[name] < _FEWEST_ROWS_A_LABEL]
     if rare:
         verdict += f" Search the pile for more examples of {first_few(rare, 3)}."
     return verdict
@@ -68,7 +68,7 @@ def fit_command(program: str, file: LabelFile, paths: Mapping[str, str], flags: 
         values["data.text_column"] = ",".join(columns.text)
     values["data.pair_column"] = columns.pair
     words = ["fit"]
-    for name, value in (values | flags).items():
+    for name, value in {**values, **flags}.items():
         if value:
             words += [f"--{name}={value}"] if value.startswith("-") else [f"--{name}", value]
     return f"{program} {shlex.join(words)}"

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from fastapi import FastAPI, Response
 from fastapi.exceptions import RequestValidationError
@@ -31,7 +31,7 @@ class _Shown(_Row):
     """A row, with what its card said."""
 
     version: str
-    chosen_by: Literal["random", "diverse", "unsure", "likely", ""]
+    chosen_by: str
     suggestion: str | float | list[str] | None = None
 
 
@@ -94,7 +94,7 @@ class _Routes:
         return self._then_next_card(request, lambda: self._session.skip(request.tab, self._offer_shown(request)))
 
     def undo(self, request: _FromTab) -> Response:
-        return self._then_next_card(request, lambda: self._session.undo(request.tab))
+        return self._reply(request, lambda: {"card": views.card(self._session, self._session.undo(request.tab))})
 
     def pick(self, request: _Row) -> Response:
         def picked_card() -> views.Json:

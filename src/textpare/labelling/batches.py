@@ -37,7 +37,7 @@ class Progress:
 
 def next_batch(pile: Pile, progress: Progress, size: int, planner: Planner) -> list[Offer]:
     """Return `size` rows to label, or as many as are left. The planner is not asked if all are to be random."""
-    is_random = []
+    is_random: list[bool] = []
     for position in range(size):
         is_random.append(pile.is_random_due(sum(is_random), position))
     lesson = progress.lesson(pile, size)
@@ -71,5 +71,5 @@ def next_batch(pile: Pile, progress: Progress, size: int, planner: Planner) -> l
     batch = []
     for wants_random in is_random[: len(drawn) + len(chosen)]:
         source = drawn if drawn and (wants_random or not chosen) else chosen
-        batch.append(source.pop(0))
+        batch.append(source.pop(0).as_marked_in(pile))
     return batch

@@ -37,6 +37,8 @@ class Change:
         labels: All the classes or tags, in the order of their keys on the page.
         former_labels: Those that were renamed or removed, which `--labels` must not bring back.
         task: The kind of label.
+        saved_count: How many answers the output has.
+        only_over: For these rows, the answer applies only where the output has no label or one of these.
     """
 
     answers: dict[Key, Answer | None] = field(default_factory=dict)
@@ -44,6 +46,8 @@ class Change:
     labels: list[str] | None = None
     former_labels: list[str] | None = None
     task: TaskName | None = None
+    saved_count: int = 0
+    only_over: dict[Key, list[Any]] = field(default_factory=dict)
 
 
 class Journal:

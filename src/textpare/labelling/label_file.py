@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -18,7 +19,7 @@ from textpare.labelling.earlier_labels import EarlierLabels
 from textpare.labelling.journal import Answer, Change, Journal
 from textpare.labelling.label_table import LabelTable, answer_of
 from textpare.labelling.pile import Key, Pile, PileRow
-from textpare.notices import counted
+from textpare.notices import counted, warn
 
 
 class LabelFile:
@@ -50,8 +51,10 @@ class LabelFile:
         self._journal = Journal(path.with_name(f"{path.name}.journal"))
         changes = self._journal.read()
         self._unsaved = [change for change in changes if change.answers]
-        if not path.exists() and not self._unsaved:  # the user has deleted the output, to start afresh
-            changes = [change for change in changes if task in (None, changes[0].task)]
+        if changes and not path.exists() and not self._unsaved:
+            was_deleted = changes[0].saved_count > 0
+            if was_deleted or task not in (None, changes[0].task):  # the user is starting afresh
+                changes = []
         begun_task = changes[0].task if changes else None
         require(
             not (task and begun_task) or task == begun_task,
@@ -66,6 +69,8 @@ class LabelFile:
         self.former_labels: list[str] = []
         self.answers = dict(self._table.answers)
         self.skipped: set[Key] = set()
+        self._saved_count = len(self.answers)
+        self._earlier_labels: dict[Key, list[Any]] = {}  # of each row that this process has changed
         for change in changes:
             self._apply(change)
         self._take_in(earlier)
@@ -108,6 +113,10 @@ class LabelFile:
         """Make a change, or raise an `OSError` and make none."""
         with self.lock:
             self._journal.append(change)
+            for key in change.answers:
+                earlier_labels = self._earlier_labels.setdefault(key, [])
+                if key in self.answers:
+                    earlier_labels.append(self.answers[key].label)
             self._apply(change)
             if change.answers:
                 self._unsaved.append(change)
@@ -122,29 +131,48 @@ class LabelFile:
 
     def save(self, *, force: bool = False) -> None:
         """Write the output, and drop from the journal what it now holds. Answers can come in meanwhile."""
+        stamp = _stamp_of(self.path)
+        if stamp not in (self._stamp, None):
+            self._journal_saved_answers()
+            raise TextpareError(
+                f"Another program has changed {self.path}, so it is left as it is. Every answer is safe in "
+                f"{self._journal.path.name}. Start the command again to merge the two."
+            )
         with self.lock:
-            saved_count = len(self._unsaved)
-            if not saved_count and not force:
+            change_count = len(self._unsaved)
+            if not change_count and not force and stamp == self._stamp:
                 return
             answered = {key: (self._rows[key], answer) for key, answer in self.answers.items()}
-        require(
-            _stamp_of(self.path) in (self._stamp, None),
-            f"Another program has changed {self.path}, so it is left as it is. The later answers are safe in "
-            f"{self._journal.path.name}. Start the command again to merge the two.",
-        )
         self._table.write(self.path, self.pile, self.task, answered)
         self._stamp = _stamp_of(self.path)
         with self.lock:
-            del self._unsaved[:saved_count]
+            del self._unsaved[:change_count]
+            self._saved_count = len(answered)
             self._restart_journal()
+
+    def _journal_saved_answers(self) -> None:
+        """Put this run's answers back into the journal, since a spreadsheet may have saved an old copy over them.
+
+        They will replace a label that the row had earlier in this run, and give way to any other, which is an edit.
+        """
+        with self.lock:
+            if self._earlier_labels:
+                answers = {key: self.answers.get(key) for key in self._earlier_labels}
+                change = Change(answers, only_over=self._earlier_labels)
+                self._journal.append(change)
+                self._unsaved.append(change)
+                self._earlier_labels = {}
 
     def _restart_journal(self) -> None:
         skips = dict.fromkeys(sorted(self.skipped), True)
-        settings = Change({}, skips, self.labels, self.former_labels, self.task)
-        self._journal.replace([settings, *(Change(change.answers) for change in self._unsaved)])
+        settings = Change({}, skips, self.labels, self.former_labels, self.task, self._saved_count)
+        unsaved = [Change(change.answers, only_over=change.only_over) for change in self._unsaved]
+        self._journal.replace([settings, *unsaved])
 
     def _apply(self, change: Change) -> None:
         for key, answer in change.answers.items():
+            if key in change.only_over and key in self.answers and self.answers[key].label not in change.only_over[key]:
+                continue
             if answer is None:
                 self.answers.pop(key, None)
             else:
@@ -161,11 +189,15 @@ class LabelFile:
 
     def _take_in(self, earlier: EarlierLabels) -> None:
         columns = self.pile.output_columns
+        differing_count = 0
         for key, row in earlier.labelled.items():
             if key not in self._rows:
                 cells = {columns.text[0]: row.text} | ({columns.pair: row.text_pair} if columns.pair else {})
                 self._rows[key] = PileRow(Example(row.text, None, row.text_pair), cells, -1)
-            self.answers.setdefault(key, answer_of(row, earlier.marks.get(key, "")))
+            answer = answer_of(row, earlier.marks.get(key, ""))
+            differing_count += self.answers.setdefault(key, answer).label != answer.label
+        if differing_count:
+            warn(f"--labelled and {self.path.name} differ on {counted(differing_count, 'row')}. The latter stands.")
 
     def _settle_labels(self, given_names: Sequence[str]) -> None:
         """Add the given labels and those of the answers, and give the answers one spelling of each."""
@@ -200,9 +232,9 @@ def renamed(answer: Answer, new_names: dict[str, str]) -> Answer:
     return replace(answer, label=label, suggestion=renamed_label(answer.suggestion, new_names))
 
 
-def renamed_label(label: object, new_names: dict[str, str]) -> object:
+def renamed_label(label: Any, new_names: dict[str, str]) -> Any:
     if isinstance(label, list):
-        return sorted({new_names.get(tag, tag) for tag in label})
+        return sorted({renamed_label(tag, new_names) for tag in label})
     return new_names.get(label, label) if isinstance(label, str) else label
 
 

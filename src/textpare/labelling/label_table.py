@@ -11,12 +11,12 @@ from textpare.data.formats.columns import ColumnChoice
 from textpare.data.formats.scanning import NoRows
 from textpare.data.formats.writer import open_writer
 from textpare.data.printed_lists import parse_printed_list
-from textpare.data.provenance import CHOSEN_BY, LABELLED_BY, LLM, PERSON, mark_of
+from textpare.data.provenance import CHOSEN_BY, LABEL, LABELLED_BY, LLM, PERSON, SUGGESTION, mark_of
 from textpare.data.reader import row_input
 from textpare.errors import require
 from textpare.labelling.earlier_labels import open_labelled, read_earlier_labels
 from textpare.labelling.journal import Answer
-from textpare.labelling.pile import LABEL, SUGGESTION, Key, Pile, PileRow, key_of
+from textpare.labelling.pile import Key, Pile, PileRow, key_of
 from textpare.notices import first_few, muted
 from textpare.tasks.kinds import TASKS
 
@@ -60,7 +60,7 @@ class LabelTable:
             earlier = read_earlier_labels([table], choice, pile, task)
 
         rows: dict[Key, PileRow] = {}
-        other_rows = []
+        other_rows: list[Mapping[str, Any]] = []
         for index, (_, cells) in enumerate(table):
             example = row_input(cells, pile.output_columns)
             key = key_of(example)

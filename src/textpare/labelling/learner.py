@@ -13,7 +13,7 @@ from textpare.data.provenance import DIVERSE, UNSURE
 from textpare.labelling.choosing import choose, nearness, weights_by_margin
 from textpare.labelling.curve import learning_curve
 from textpare.labelling.features import FeatureSpace, RowFeatures
-from textpare.labelling.model import KernelModel
+from textpare.labelling.model import KernelModel, rounded
 from textpare.labelling.pile import Key
 from textpare.labelling.plan import Guess, Lesson, Offer, Plan, Verdict, copy_groups
 from textpare.linear.label_errors import label_error_probabilities
@@ -164,4 +164,5 @@ def _task_of(lesson: Lesson, rows: Sequence[Example]) -> Task | None:
 def _verdicts(model: KernelModel, rows: Sequence[Example]) -> list[Verdict]:
     targets = model.rule.targets([row.label for row in rows])
     doubts = label_error_probabilities(model.rule, model.left_out_scores, targets)
-    return list(map(Verdict, model.rule.answers(model.left_out_scores), doubts.tolist()))
+    suggestions = map(rounded, model.rule.answers(model.left_out_scores))
+    return list(map(Verdict, suggestions, doubts.tolist()))

@@ -66,7 +66,7 @@ class KernelModel:
         targets = targets[name_rows:]
         calibration = Blend.fit_fairly(members, targets, task, fair_rows(rows.batch.rows[name_rows:]))
         left_out_scores = calibration.scores(members)
-        rule = task.fitted(left_out_scores, targets)
+        rule = task.fitted_on_few(left_out_scores, targets)
         coefficients = (scale * coefficients).astype(np.float32)
         return cls(rows, task, penalty, coefficients, calibration, rule, left_out_scores)
 
@@ -85,7 +85,7 @@ class KernelModel:
             probabilities = prediction.probabilities
             ranking = sorted(probabilities, key=probabilities.__getitem__, reverse=True)[: 1 + _RUNNERS_UP]
             shown_words = {side: list(filter(_is_telling, side_words)) for side, side_words in row_words.items()}
-            guesses.append(Guess(prediction.prediction, ranking, shown_words))
+            guesses.append(Guess(rounded(prediction.prediction), ranking, shown_words))
         return guesses
 
     def _word_model(self, space: FeatureSpace) -> LinearEnsemble:
@@ -96,6 +96,11 @@ class KernelModel:
             STATIC: np.vstack([np.sqrt(STATIC_WEIGHT) * self.rows.dense.T @ self.coefficients, no_bias]),
         }
         return LinearEnsemble(space.vocabulary, members, Blend(dict.fromkeys(members, 1.0)), space.static)
+
+
+def rounded(answer: Any) -> Any:
+    """Return an answer as a person would give it: a score has three digits."""
+    return float(f"{answer:.3g}") if isinstance(answer, float) else answer
 
 
 def _is_telling(word: str) -> bool:

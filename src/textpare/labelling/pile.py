@@ -10,25 +10,30 @@ from textpare.data.formats.nested import cell_at
 from textpare.data.formats.table import Table
 from textpare.data.formats.writer import kept_names
 from textpare.data.pile import lot_of
-from textpare.data.provenance import CHOSEN_BY, LABELLED_BY
+from textpare.data.provenance import CHOSEN_BY, LABEL, LABELLED_BY, SUGGESTION, mark_of
 from textpare.data.queries import input_columns
 from textpare.data.reader import row_input
 from textpare.errors import require
 from textpare.notices import inform
 
-LABEL = "label"
-SUGGESTION = "suggestion"
 DEFAULT_RANDOM_SHARE = 0.2
 
 _MOST_ROWS = 1_000_000
-# The columns that we add, and those that `fit` would read as the label in their place.
-_RESERVED_NAMES = {LABEL, SUGGESTION, CHOSEN_BY, LABELLED_BY, "label_text", "label_name", "prediction"}
+# The columns that we add, and those by which `fit` would read another label or none.
+_RESERVED_NAMES = {LABEL, SUGGESTION, CHOSEN_BY, LABELLED_BY, "label_text", "label_name", "prediction", "answer"}
 
 Key = str  # names a row by its text, so that it holds across files and runs
 
 
 def key_of(example: Example) -> Key:
+    if not example.whole.isascii():  # half an emoji has no UTF-8 form, and an output holds it as an escape
+        text_pair = example.text_pair and _as_written(example.text_pair)
+        example = Example(_as_written(example.text), None, text_pair)
     return example.key.hex()
+
+
+def _as_written(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +113,11 @@ class Pile:
     def is_random_due(self, random_count: int, count: int) -> bool:
         """Say whether the next row should be a random one, after `count` rows of which so many were."""
         return random_count + 0.5 <= self.random_share * (count + 1)
+
+    def earlier_mark(self, key: Key) -> str:
+        """Return the row's `chosen_by` in the input, which has one if it is itself a batch from `suggest`."""
+        has_marks = CHOSEN_BY in self.new_names and key in self.rows
+        return mark_of(self.rows[key].cells, self.new_names[CHOSEN_BY]) if has_marks else ""
 
     def examples(self, keys: Sequence[Key]) -> dict[Key, Example]:
         return {key: self.rows[key].example for key in keys}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from textpare.data.example import Example, TaskName
 from textpare.data.near_copies import grouped
 from textpare.data.pile import SAMPLE_ROWS
+from textpare.data.provenance import RANDOM
 from textpare.labelling.pile import Key, Pile
 
 _SAMPLE_STEP = 1_000  # the sample grows by this many rows each time that so many are done
@@ -79,6 +80,11 @@ class Offer(NamedTuple):
     key: Key
     chosen_by: str
     guess: Guess | None = None
+
+    def as_marked_in(self, pile: Pile) -> "Offer":
+        """Return it with the row's `chosen_by` in the pile, if any. A draw among chosen rows is no random sample."""
+        mark = pile.earlier_mark(self.key) or self.chosen_by
+        return Offer(self.key, mark, None if mark == RANDOM else self.guess)
 
 
 class Verdict(NamedTuple):

@@ -27,6 +27,7 @@ class _Step(NamedTuple):
     """What undoing an answer or a skip takes: the row as it was offered, and its state before and after."""
 
     offer: Offer
+    was_given: bool  # by the loop, and not picked from a list
     answer_before: Answer | None
     was_skipped: bool
     answer_after: Answer | None
@@ -63,7 +64,8 @@ class Session:
         tab = self._tab(tab_id)
         if tab.offer is None:
             held_elsewhere = {other.offer.key for other in self._tabs.values() if other.offer}
-            tab.offer = next_offer(self.file, self.plan, held_elsewhere)
+            offer = next_offer(self.file, self.plan, held_elsewhere)
+            tab.offer = offer and offer.as_marked_in(self.file.pile)
         return tab.offer
 
     def held_offer(self, tab_id: str) -> Offer | None:
@@ -110,8 +112,8 @@ class Session:
         """Never offer the row again. Any label that it has stays."""
         self._take_step(tab_id, offer, Change(skips={offer.key: True}))
 
-    def undo(self, tab_id: str) -> None:
-        """Take back the tab's last answer or skip, and give it that row again."""
+    def undo(self, tab_id: str) -> Offer:
+        """Take back the tab's last answer or skip, and return that row's offer."""
         tab = self._tab(tab_id)
         if not tab.steps:
             raise TextpareError("There is nothing to undo. Earlier answers can be changed under Review.")
@@ -124,7 +126,9 @@ class Session:
             label_names.checked_label(self.file, step.answer_before.label)  # which may have been removed since
         self._commit(Change({key: step.answer_before}, {key: step.was_skipped}))
         tab.steps.pop()
-        tab.offer = step.offer
+        if step.was_given:
+            tab.offer = step.offer
+        return step.offer
 
     def add_label(self, name: str) -> None:
         self._commit(label_names.adding(self.file, label_names.checked_name(name)))
@@ -164,7 +168,8 @@ class Session:
         answer_before = self.file.answers.get(key)
         was_skipped = key in self.file.skipped
         self._commit(change)
-        self._tab(tab_id).steps.append(_Step(offer, answer_before, was_skipped, self.file.answers.get(key)))
+        tab = self._tab(tab_id)
+        tab.steps.append(_Step(offer, offer is tab.offer, answer_before, was_skipped, self.file.answers.get(key)))
         self._let_go(key)
 
     def _let_go(self, key: Key) -> None:

@@ -2,21 +2,22 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
 from textpare.data.example import TaskName
 from textpare.data.formats.columns import ColumnChoice
-from textpare.data.formats.frames import frame_table, is_frame, is_pandas_series, rows_like
+from textpare.data.formats.frames import frame_table, rows_like, texts_as_frame
 from textpare.data.formats.sources import open_split
 from textpare.data.formats.table import Table
 from textpare.data.formats.writer import open_writer
-from textpare.data.provenance import CHOSEN_BY
+from textpare.data.provenance import CHOSEN_BY, LABEL, SUGGESTION
 from textpare.errors import os_errors, require
 from textpare.labelling.batches import Progress, next_batch
 from textpare.labelling.earlier_labels import open_labelled, read_earlier_labels
-from textpare.labelling.pile import LABEL, SUGGESTION, Pile
+from textpare.labelling.pile import Pile
 from textpare.labelling.plan import Lesson, Offer, Plan
 from textpare.notices import counted, quiet_libraries, showing, warn
 from textpare.tasks.kinds import TASKS
@@ -56,12 +57,13 @@ def suggest(
     choice = ColumnChoice(text_column, pair_column, label_column, flag="--")
     quiet_libraries()
     with showing(logging.WARNING), os_errors():
-        pile = _as_frame(pile)
+        pile = texts_as_frame(pile)
         is_path = isinstance(pile, str | os.PathLike)
         table = open_split(os.fspath(pile), "train", choice.hints()) if is_path else frame_table(pile, "`pile`")
         read_pile = Pile.read(table, choice, random_share)
         labelled_tables = [_labelled_table(source, choice, read_pile) for source in _sources(labelled)]
-        offers, _ = choose_rows(read_pile, labelled_tables, choice, task, rows, backbone and os.fspath(backbone))
+        backbone_name = os.fspath(backbone) if backbone else None
+        offers, _ = choose_rows(read_pile, labelled_tables, choice, task, rows, backbone_name)
     if is_path:
         return _output_rows(read_pile, offers)
     indices = [read_pile.rows[offer.key].index for offer in offers]
@@ -74,7 +76,7 @@ def choose_rows(
     pile: Pile, labelled: Sequence[Table], choice: ColumnChoice, task: TaskName | None, count: int, backbone: str | None
 ) -> tuple[list[Offer], TaskName]:
     """Return the next rows to label, and the task that the labels so far are of."""
-    require(isinstance(count, int) and count > 0, "--rows must be 1 or more.")
+    require(isinstance(count, Integral) and count > 0, "--rows must be 1 or more.")
     require(
         (1 - pile.random_share) * min(count, len(pile.rows)) <= _MOST_CHOSEN_ROWS,
         f"At most {_MOST_CHOSEN_ROWS:,} rows can be chosen at once. Lower --rows: several small batches teach more.",
@@ -106,18 +108,6 @@ def _output_rows(pile: Pile, offers: Sequence[Offer]) -> list[dict[str, Any]]:
 
 def _added_cells(offer: Offer) -> dict[str, Any]:
     return {LABEL: None, SUGGESTION: offer.guess.label if offer.guess else None, CHOSEN_BY: offer.chosen_by}
-
-
-def _as_frame(pile: Any) -> Any:
-    """Return a column of texts as a frame, and any other iterable of rows as a list, which can be read twice."""
-    if is_pandas_series(pile):
-        return pile.to_frame("text")
-    if is_frame(pile) or isinstance(pile, str) or not isinstance(pile, Iterable):
-        return pile
-    items = list(pile)
-    if any(isinstance(item, Mapping) for item in items):
-        return items
-    return [{"text": item} for item in items]
 
 
 def _sources(labelled: Any) -> list[Any]:

@@ -7,13 +7,14 @@ from typing import Any
 
 from textpare.data.example import Example
 from textpare.data.formats.cells import cell_text, is_blank
-from textpare.data.provenance import CHOSEN_BY, LABELLED_BY, LLM, PERSON, RANDOM
+from textpare.data.provenance import CHOSEN_BY, LABEL, LABELLED_BY, LLM, PERSON, RANDOM, SUGGESTION
 from textpare.labelling.advice import METRIC_TITLES, advice
 from textpare.labelling.label_file import LabelFile, names_in
-from textpare.labelling.pile import LABEL, SUGGESTION, Key
+from textpare.labelling.pile import Key
 from textpare.labelling.plan import Guess, Offer
 from textpare.labelling.session import Session
 from textpare.labelling.turns import is_disputed
+from textpare.tasks.kinds import TASKS
 from textpare.text.cleaning import one_line
 
 Json = dict[str, Any]
@@ -23,6 +24,7 @@ _TEXT_CHARACTERS = 20_000
 _CELL_CHARACTERS = 500
 _EXCERPT_CHARACTERS = 240
 _MOST_COLUMNS = 40
+_FEWEST_DIFFERENT_SCORES = 3
 
 
 def card(session: Session, offer: Offer) -> Json:
@@ -50,17 +52,19 @@ def status(session: Session) -> Json:
     counts = label_counts(file)
     answers = file.answers.values()
     curve = session.plan.curve
+    is_starting = bool(answers) and not session.plan.verdicts and not session.plan.is_final
     return {
         "task": file.task,
         "output": file.path.name,
         "labels": list(counts.items()),
+        "usual_scores": _usual_scores(file),
         "pile_rows": len(file.pile.rows),
         "by_person": sum(answer.labelled_by == PERSON for answer in answers),
         "by_llm": sum(answer.labelled_by == LLM for answer in answers),
         "disputed": sum(is_disputed(answer) and key not in file.skipped for key, answer in file.answers.items()),
         "skipped": len(file.skipped - file.answers.keys()),
         "curve": asdict(curve) | {"title": METRIC_TITLES[curve.metric]} if curve else None,
-        "advice": advice(curve, counts, file.pile.random_share),
+        "advice": advice(curve, counts, file.pile.random_share) if curve or not is_starting else "",
         "is_reading": not session.plan.is_final and not session.learner_problem,
         "problems": [problem for problem in (session.saving_problem, session.learner_problem) if problem],
     }
@@ -85,6 +89,7 @@ def search_results(session: Session, matches: list[Key], query: str) -> Json:
 def earlier_answers(session: Session, *, doubted_first: bool, label: str | None, start: int) -> Json:
     """List some of the answers, or of those with a `label`: the most doubted first, or else the latest."""
     file = session.file
+    task = TASKS[file.task]()
     verdicts = session.plan.verdicts
     keys = [key for key, answer in reversed(file.answers.items()) if label is None or label in names_in(answer)]
 
@@ -92,8 +97,11 @@ def earlier_answers(session: Session, *, doubted_first: bool, label: str | None,
         is_contested = key in verdicts and verdicts[key].suggestion != file.answers[key].label
         return verdicts[key].doubt if is_contested else 0.0
 
+    def distance(key: Key) -> float:
+        return task.distance(file.answers[key].label, verdicts[key].suggestion) if key in verdicts else 0.0
+
     if doubted_first:
-        keys.sort(key=doubt, reverse=True)
+        keys.sort(key=lambda key: (doubt(key), distance(key)), reverse=True)
     rows = []
     for key in keys[start : start + LIST_ROWS]:
         row = file.row(key)
@@ -112,6 +120,15 @@ def earlier_answers(session: Session, *, doubted_first: bool, label: str | None,
             }
         )
     return {"total": len(keys), "rows": rows}
+
+
+def _usual_scores(file: LabelFile) -> list[float] | None:
+    """Return the bounds past which a typed score may be a slip: as far again outside the earlier ones as they range."""
+    scores = [answer.label for answer in file.answers.values() if isinstance(answer.label, float)]
+    if len(set(scores)) < _FEWEST_DIFFERENT_SCORES:
+        return None
+    spread = max(scores) - min(scores)
+    return [min(scores) - spread, max(scores) + spread]
 
 
 def _has_current_names(file: LabelFile, guess: Guess) -> bool:

@@ -1,8 +1,8 @@
 """Self-training: a teacher makes up labels for a pile of unlabelled rows, and the linear model learns from them.
 
 The teacher is the linear model itself, blended with a linear head on a frozen encoder's vectors. A made-up label owes
-something to every row that the teacher learned from. So each fold has made-up labels of its own, from a teacher that
-never saw that fold, and the out-of-fold scores stay honest.
+something to every row that the teacher learned from. So each fold has made-up labels of its own, from a teacher whose
+members never saw that fold. Only its blend and decision rule, a few numbers, are shared by the folds.
 """
 
 from collections.abc import Sequence
@@ -119,7 +119,7 @@ def teach(trainer: LinearTrainer, linear_model: LinearEnsemble, pile: Batch, vec
     }
     held_out_targets = trainer.targets[trainer.scored_rows]
     blend = Blend.fit(held_out_scores, held_out_targets, task)
-    decision_rule = task.fitted(blend.scores(held_out_scores), held_out_targets)
+    decision_rule = task.fitted_on_few(blend.scores(held_out_scores), held_out_targets)
 
     def made_up_labels(members: dict[str, np.ndarray], is_training: np.ndarray) -> list[Any]:
         scores = {
@@ -137,7 +137,7 @@ def teach(trainer: LinearTrainer, linear_model: LinearEnsemble, pile: Batch, vec
     return TaughtPile(replace(pile, rows=_with_labels(pile, labels)), targets_without)
 
 
-def held_out_loss(trainer: LinearTrainer, linear_model: LinearEnsemble) -> float:
+def cross_validated_loss(trainer: LinearTrainer, linear_model: LinearEnsemble) -> float:
     """Return the model's mean loss on the cross-validated rows, once its scores are calibrated on them."""
     scores = {LINEAR_MODEL: trainer.out_of_fold_scores(linear_model)[LINEAR_MODEL]}
     return blended_loss(scores, trainer.targets[trainer.scored_rows], trainer.task, prior_strength=_WEAK_PRIOR)

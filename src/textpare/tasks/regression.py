@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from scipy import sparse
 
 NEAR = 0.1  # an answer counts as right if it is within this share of the scale from the label
+_MOST_MEAN_OVER_MEDIAN = 7  # of squared errors; Gaussian ones have 2.2
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,8 @@ class Regression(Task):
     def mislabelling_log_odds(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Compare two Gaussians: a mistaken label is spread like any row's, and a true one lies near the score."""
         squared_errors = np.square(scores - targets)[:, 0]
-        error_variance = max(1e-6, squared_errors.mean())
+        # One wild label, such as 45 for 4.5, would inflate the mean until it looked like an ordinary error.
+        error_variance = max(1e-6, min(squared_errors.mean(), _MOST_MEAN_OVER_MEDIAN * np.median(squared_errors)))
         return (squared_errors / error_variance + np.log(error_variance) - np.square(targets)[:, 0]) / 2
 
     def best_constant(self, labels: Sequence[Any]) -> Any:

@@ -60,6 +60,10 @@ class Tagging(Task):
         is_right = (rule._is_tagged(scores) == targets).all(axis=1)
         return replace(rule, curve=_fit_platt_curve(rule._list_log_odds(scores), is_right))
 
+    def fitted_on_few(self, scores: np.ndarray, targets: np.ndarray) -> Self:
+        """Give as many tags as the rows have. Thresholds for macro-F1 give several times that, when rows are few."""
+        return replace(self, thresholds=[float(np.quantile(scores, 1 - targets.mean()))])
+
     def label_for(self, name: str) -> Any:
         return (name,)
 

@@ -81,6 +81,10 @@ class Task:
         """Return the decision rule for a model that gave these scores on held-out rows."""
         return self
 
+    def fitted_on_few(self, scores: np.ndarray, targets: np.ndarray) -> Self:
+        """Return a decision rule whose answers look like the labels, for rows too few to tune one for the metric."""
+        return self.fitted(scores, targets)
+
     @property
     def width(self) -> int:
         """The number of scores that a model gives a row. It is 0 where the answer is a written text."""

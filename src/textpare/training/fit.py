@@ -15,7 +15,9 @@ from textpare.callbacks.resume_point import ResumePoint
 from textpare.callbacks.rungs import PruningCallback
 from textpare.callbacks.timing import PhaseTimer
 from textpare.data.example_files import write_examples
+from textpare.data.formats.columns import ColumnChoice
 from textpare.data.formats.table import Table
+from textpare.data.pile import pile_columns
 from textpare.data.prediction import Outcomes
 from textpare.data.provenance import has_marked_rows
 from textpare.data.reader import write_used_columns
@@ -111,7 +113,8 @@ def _write_inputs(config: dict[str, Any], data: LabelledData, run: RunFolder) ->
         choice = data.choice
         is_labelled = split == "test" or bool(data.dataset.train)  # with only --data.labels, no training row has one
         if split == "unlabelled":
-            choice = choice.with_trained_columns(data.dataset.columns, table.addressable(choice.names))
+            columns = pile_columns(table, data.dataset.columns)
+            choice = ColumnChoice(columns.text, columns.pair)
             is_labelled = False
         write_used_columns(table, choice, paths[split], labelled=is_labelled)
     return config

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from textpare.data.formats.frames import frame_table
+from textpare.data.formats.frames import frame_table, texts_as_frame
 from textpare.errors import TextpareError, os_errors, require
 from textpare.notices import inform, progress, quiet_libraries, showing
 from textpare.reporting.summary import score_lines
@@ -41,9 +41,9 @@ def fit(
         overrides: The command's flags without their dashes, as in `{"model.backbone": "roberta-base"}`.
         validation: The validation rows, in any of those forms. Default: drawn from `train`.
         test: The same for the test rows.
-        unlabelled: A pile of texts without labels to learn from, in any of those forms.
+        unlabelled: A pile of texts without labels to learn from, in any of those forms or as a list of texts.
     """
-    sources = {"train": train, "validation": validation, "test": test, "unlabelled": unlabelled}
+    sources = {"train": train, "validation": validation, "test": test, "unlabelled": texts_as_frame(unlabelled)}
     with _ONE_FIT_AT_A_TIME, showing(logging.INFO):
         return fit_rows(sources, config, run, overrides or {})
 

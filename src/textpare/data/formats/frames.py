@@ -3,7 +3,7 @@
 None of those libraries is imported here. Each one's frames are known by the methods that they have.
 """
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from itertools import islice
 from typing import Any
 
@@ -29,6 +29,18 @@ def frame_table(frame: Any, name: str) -> Table:
         return Table.scan(name, lambda: dataset_records(frame), "row")
     records = list(_as_records(_frame_rows(frame, name), name))
     return Table.scan(name, lambda: iter(records), "row")
+
+
+def texts_as_frame(rows: Any) -> Any:
+    """Return a column of texts as a frame, and any other iterable of rows as a list, which can be read twice."""
+    if is_pandas_series(rows):
+        return rows.to_frame("text")
+    if is_frame(rows) or isinstance(rows, str) or not isinstance(rows, Iterable):
+        return rows
+    items = list(rows)
+    if any(isinstance(item, Mapping) for item in items):
+        return items
+    return [{"text": item} for item in items]
 
 
 def rows_like(frame: Any, indices: list[int], new_names: Mapping[str, str], added: Mapping[str, list[Any]]) -> Any:

@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from textpare.data.formats import samples
+from textpare.data.formats.batches import find_batches
 from textpare.data.formats.columns import Hints, plain, possible_text_names
 from textpare.data.formats.compression import COMPRESSION_SUFFIX
 from textpare.data.formats.folders import FolderListing, is_readme_or_license, list_folder
@@ -94,6 +95,9 @@ def _open_folder_splits(folder: Path, hints: Hints) -> dict[str, Table]:
         if split:
             paths_by_split.setdefault(split, []).append(path)
     if not paths_by_split:
+        batches = find_batches(table_files, hints) if len(table_files) > 1 else []
+        if batches:
+            return {"train": _joined([open_table(path, hints) for path in batches])}
         return {"train": _open_only_table(folder, table_files, hints) or open_table(folder, hints)}
 
     for split, paths in paths_by_split.items():
@@ -127,7 +131,12 @@ def _open_shards(folder: Path, paths: list[Path], hints: Hints) -> Table:
         return only_table or open_table(paths[0], hints)
     if all(path.is_file() and is_parquet(path) for path in paths):
         return open_parts(folder, paths)
-    shards = [open_table(path, hints) for path in paths]
+    return _joined([open_table(path, hints) for path in paths])
+
+
+def _joined(shards: list[Table]) -> Table:
+    if len(shards) == 1:
+        return shards[0]
     name = f"{shards[0].name} and {len(shards) - 1} more"
     table = Table.scan(name, lambda: renumbered(chain(*shards)), "row")
     return replace(table, files=[file for shard in shards for file in shard.files])

@@ -8,7 +8,9 @@ const UNREACHABLE =
   "The server does not answer, so nothing more can be saved. Earlier answers are safe. " +
   "Run the same command again, and this page carries on.";
 
-const tab = sessionStorage.getItem("tab") ?? Math.random().toString(36).slice(2);
+// A reload keeps its row and its undo steps. A duplicated tab has the same storage, and must not.
+const isReload = performance.getEntriesByType("navigation")[0]?.type === "reload";
+const tab = (isReload && sessionStorage.getItem("tab")) || Math.random().toString(36).slice(2);
 sessionStorage.setItem("tab", tab);
 
 const statusListeners = [];

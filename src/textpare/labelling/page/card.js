@@ -1,6 +1,6 @@
 // Showing a row: why it was chosen, its texts and columns, and the model's guess with the words behind it.
 
-import { byId, element, isolated, labelText, rounded } from "./dom.js";
+import { byId, element, isolated, labelText } from "./dom.js";
 
 const LONG_TEXT_CHARACTERS = 500;
 const ORIGINS = {
@@ -43,7 +43,7 @@ function guessLines(card) {
     headline.append(title, element("b", {}, isolated(labelText(card.answer.label))), card.guess ? " · " : "");
   }
   if (card.guess) {
-    headline.append("The model's guess: ", element("b", {}, isolated(labelText(rounded(card.guess.label)))));
+    headline.append("The model's guess: ", element("b", {}, isolated(labelText(card.guess.label))));
   } else if (!card.answer) {
     const isRandom = card.chosen_by === "random";
     headline.className = "note";

@@ -22,10 +22,5 @@ export function formatNumber(number) {
 /** Return a class, a list of tags or a score as a line of text. */
 export function labelText(label) {
   if (Array.isArray(label)) return label.join(", ") || "no tags";
-  return typeof label === "number" ? String(Number(label.toPrecision(10))) : label;
-}
-
-/** Return a guess as a person would give it: a score has three digits. */
-export function rounded(label) {
-  return typeof label === "number" ? Number(label.toPrecision(3)) : label;
+  return String(label);
 }

@@ -1,7 +1,7 @@
 // The two lists of rows to pick from: the results of a search, and the earlier answers.
 
 import { act } from "./api.js";
-import { byId, element, formatNumber, isolated, labelText, rounded } from "./dom.js";
+import { byId, element, formatNumber, isolated, labelText } from "./dom.js";
 
 let pick; // called with a row's key
 let lastPicked = 0; // the index of the row that was opened, to come back to
@@ -75,14 +75,15 @@ async function addReviewRows(start) {
   const list = byId("review-rows");
   if (start === 0) list.replaceChildren();
   list.append(...reply.rows.map((row) => listItem(row, answerNote(row))));
-  byId("review-count").textContent = `Answers: ${formatNumber(reply.total)}. ↓ and ↑ move, and Enter opens one.`;
+  const count = `Answers: ${formatNumber(reply.total)}, the ${doubtedFirst ? "most doubted" : "latest"} first.`;
+  byId("review-count").textContent = `${count} ↓ and ↑ move, and Enter opens one.`;
   byId("review-more").hidden = list.children.length >= reply.total;
 }
 
 function answerNote(row) {
   const note = element("span", { className: "note" }, element("b", {}, isolated(labelText(row.label))));
   if (row.by === "llm") note.append(" · model-labelled");
-  if (row.suggestion !== null) note.append(" · the model says ", isolated(labelText(rounded(row.suggestion))));
+  if (row.suggestion !== null) note.append(" · the model says ", isolated(labelText(row.suggestion)));
   if (row.doubt >= 0.01) note.append(` · ${Math.round(100 * row.doubt)}% doubt`);
   return note;
 }

@@ -119,8 +119,9 @@ function pressOnCard(event) {
   } else if (key === "PageDown" || key === "PageUp") {
     byId("row").scrollBy(0, (key === "PageDown" ? 0.8 : -0.8) * byId("row").clientHeight);
   } else if (key === "Escape") {
-    if (picker.isEmpty && pickedFrom) skip();
-    else picker.clear();
+    if (picker.escape()) return true;
+    if (pickedFrom) skip();
+    else open("label");
   } else if (key === "Enter" && !isOnButton) {
     if (card && !event.repeat) picker.enter();
   } else if (!picker.isEmpty) {
@@ -145,6 +146,8 @@ function pressInList(event) {
     open("label");
   } else if ((key === "ArrowDown" || key === "ArrowUp") && !event.target.matches("select")) {
     lists.moveInList(view, key === "ArrowDown" ? 1 : -1);
+  } else if (key === "ArrowLeft" && event.target.matches("button")) {
+    if (!event.repeat) undo();
   } else if (key in VIEW_BY_KEY && !event.target.matches("input")) {
     open(VIEW_BY_KEY[key]);
   } else {
@@ -158,9 +161,10 @@ document.addEventListener("keydown", (event) => {
   if (event.target === byId("new-label") && event.key === "Escape") picker.focus();
   if (isInOtherField || event.isComposing || event.altKey) return;
   if (event.ctrlKey || event.metaKey) {
-    if (event.key !== "z" || view !== "label" || !picker.isEmpty) return;
+    const isTyping = view === "label" ? !picker.isEmpty : event.target.matches("input");
+    if (event.key !== "z" || isTyping) return;
     event.preventDefault();
-    undo();
+    if (!event.repeat) undo();
     return;
   }
   if (view === "label" ? pressOnCard(event) : pressInList(event)) {
@@ -181,6 +185,7 @@ setUpPanel(() => open(pickedFrom ?? view));
 onStatus((status) => {
   const labels = status.labels.map(([name]) => name);
   showStatus(status);
+  picker.usualScores = status.usual_scores;
   picker.setLabels(status.task, labels);
   lists.setReviewLabels(labels);
   byId("undo").disabled = !status.can_undo;

@@ -70,7 +70,7 @@ function showCurve(curve) {
   const isShare = curve.metric !== "mae";
   const format = (score) => (isShare ? `${Math.round(100 * score)}%` : String(Number(score.toPrecision(3))));
   const [, score, low, high] = curve.points.at(-1);
-  const interval = `${format(low)} to ${format(high)} (95%), on ${formatNumber(curve.scored_rows)} random rows`;
+  const interval = `95% interval: ${format(low)} to ${format(high)} · ${formatNumber(curve.scored_rows)} random rows`;
   byId("score").replaceChildren(
     `${curve.title} `,
     element("b", {}, format(score)),

@@ -1,10 +1,10 @@
 // Giving a label: by its digit, its button, or a few letters of its name. Tags are toggled, and a score is typed.
 
 import { act } from "./api.js";
-import { byId, element, isolated, labelText, rounded } from "./dom.js";
+import { byId, element, isolated, labelText } from "./dom.js";
 
 const DIGITS = [..."1234567890"];
-const MANY_LABELS = 12;
+const MANY_LABELS = 20; // with more, the likeliest come first and have the digits
 const NEW_LABEL = Symbol("the choice that adds the typed name");
 
 export class Picker {
@@ -13,8 +13,11 @@ export class Picker {
   #labels = [];
   #card = null;
   #tags = new Set();
+  #tagsByCard = new Map(); // so that they are still on when a row comes back, as after an undo
   #choices = []; // the labels on show, and perhaps NEW_LABEL
   #active = -1; // the index of the choice that Enter takes
+  #question = ""; // about an odd answer, which a second Enter gives
+  usualScores = null; // the lowest and the highest that raise no question
 
   /** `give` is called with a class, a list of tags or a score. */
   constructor(give) {
@@ -39,8 +42,10 @@ export class Picker {
   }
 
   setCard(card) {
+    if (this.#card) this.#tagsByCard.set(this.#card.key + this.#card.version, this.#tags);
     this.#card = card;
-    this.#tags = new Set(Array.isArray(this.#proposal) ? this.#proposal : []);
+    const tags = this.#tagsByCard.get(card.key + card.version) ?? (Array.isArray(this.#proposal) ? this.#proposal : []);
+    this.#tags = new Set([...tags].filter((tag) => this.#labels.includes(tag)));
     this.clear();
     byId("choices").scrollTop = 0;
   }
@@ -78,28 +83,49 @@ export class Picker {
     const typed = this.#field.value.trim();
     if (this.#task === "regression") {
       const score = typed || this.#proposal;
-      if (score !== undefined) this.give(score);
+      const [low, high] = this.usualScores ?? [-Infinity, Infinity];
+      const number = Number(typed.replace(",", "."));
+      const question = typed && (number < low || number > high) ? `${typed} is far from your other scores.` : "";
+      if (score !== undefined) this.#giveOrAsk(score, question);
     } else if (this.#active >= 0) {
       this.#take(this.#choices[this.#active]);
     } else if (typed) {
       this.move(1); // onto NEW_LABEL, which takes a second Enter, so that a slip of the finger adds nothing
     } else if (this.#task === "multi_label") {
-      this.give([...this.#tags]);
+      this.#giveOrAsk([...this.#tags], this.#tags.size ? "" : "No tag is on.");
     } else if (this.#proposal !== undefined) {
       this.give(this.#proposal);
     }
   }
 
+  /** Clear what is typed or else the tags, and return whether there was anything to clear. */
+  escape() {
+    const hadSomething = !this.isEmpty || this.#tags.size > 0;
+    if (this.isEmpty) this.#tags.clear();
+    this.clear();
+    return hadSomething;
+  }
+
+  #giveOrAsk(label, question) {
+    if (question && question !== this.#question) {
+      this.#question = question;
+      this.#draw();
+    } else {
+      this.give(label);
+    }
+  }
+
   /** What Enter gives if nothing is typed: the row's present label, or else the guess. */
   get #proposal() {
-    return this.#card?.answer?.label ?? rounded(this.#card?.guess?.label);
+    return this.#card?.answer?.label ?? this.#card?.guess?.label;
   }
 
   /** A label that is a digit has that key. The first of the others have the digits that are left. */
   #keyOf(label) {
     if (DIGITS.includes(label)) return label;
     const freeDigits = DIGITS.filter((digit) => !this.#labels.includes(digit));
-    return freeDigits[this.#labels.filter((name) => !DIGITS.includes(name)).indexOf(label)];
+    const inOrder = this.#labels.length > MANY_LABELS ? this.#choices : this.#labels;
+    return freeDigits[inOrder.filter((name) => !DIGITS.includes(name)).indexOf(label)];
   }
 
   async #take(choice) {
@@ -117,6 +143,7 @@ export class Picker {
   }
 
   #filter() {
+    this.#question = "";
     const typed = searchable(this.#field.value);
     const matches = this.#labels.filter((label) => typed.split(" ").every((term) => searchable(label).includes(term)));
     const ranking = this.#card?.guess?.ranking ?? [];
@@ -137,7 +164,8 @@ export class Picker {
 
     const [placeholder, hint] = this.#help();
     this.#field.placeholder = this.#field.ariaLabel = placeholder;
-    byId("typed-hint").textContent = hint;
+    byId("typed-hint").textContent = this.#question ? `${this.#question} Enter again saves that.` : hint;
+    byId("typed-hint").classList.toggle("question", Boolean(this.#question));
     const hasAnswer = this.#task === "multi_label" || this.#proposal !== undefined || this.#active >= 0;
     byId("submit").disabled = this.isEmpty && !hasAnswer;
   }
@@ -149,8 +177,8 @@ export class Picker {
       button.append("Add the label “", isolated(this.#field.value.trim()), "”");
       return button;
     }
-    const key = this.#keyOf(choice);
-    if (key && this.isEmpty) button.append(element("kbd", {}, key));
+    const key = this.isEmpty && this.#keyOf(choice);
+    if (key) button.append(element("kbd", {}, key));
     button.append(isolated(choice));
     button.classList.toggle("guessed", choice === this.#proposal);
     if (this.#task === "multi_label") button.ariaPressed = String(this.#tags.has(choice));
@@ -166,10 +194,11 @@ export class Picker {
     }
     const placeholder = this.#labels.length ? "Type a label, old or new" : "Type the name of a first label";
     const choice = this.#choices[this.#active];
+    const moves = this.#choices.includes(NEW_LABEL) ? "↓ moves on, and ↑ to adding a new label." : "↓ and ↑ move.";
     if (choice === NEW_LABEL) return [placeholder, "Enter adds this label."];
-    if (choice !== undefined) return [placeholder, `Enter takes ${choice}. ↓ and ↑ move.`];
+    if (choice !== undefined) return [placeholder, `Enter takes ${choice}. ${moves}`];
     if (!this.isEmpty) return [placeholder, "No label matches. Enter twice adds it, and Esc clears."];
-    if (this.#task === "multi_label") return [placeholder, `Enter saves: ${labelText([...this.#tags])}.`];
+    if (this.#task === "multi_label") return [placeholder, `Enter saves: ${labelText([...this.#tags])}. Esc clears.`];
     return [placeholder, proposal ? `Enter gives ${proposal}.` : ""];
   }
 }
