@@ -77,6 +77,12 @@ def test_validation_rows_that_are_all_marked_still_give_a_cascade(fit):
     assert "On 40 model-labelled validation rows" in result.out and "The cascade sends" in result.out
 
 
+def test_random_rows_from_suggest_are_cross_validated_and_a_plain_file_is_told_how(fit):
+    rows = [row | {"chosen_by": "random"} for row in tiny.topic_rows(90)]
+    assert "90 train (cross-validated)" in fit(f"--data.train={tiny.write_csv('rows.csv', rows)}", "--dry_run").err
+    assert "--data.few_labels true scores every row" in fit("--dry_run").err
+
+
 def test_icl_chooses_and_scores_on_the_random_rows(fit_icl):
     rows = marked_rows(120)
     fit_icl(f"--data.train={tiny.write_csv('rows.csv', rows)}", config="icl")

@@ -17,7 +17,8 @@ from tests.labelling.piles import (
 )
 from tests.served import until
 from textpare.errors import TextpareError
-from textpare.labelling.journal import Answer, Change
+from textpare.labelling.answers import Answer
+from textpare.labelling.journal import Change
 from textpare.labelling.learner import Learner
 from textpare.labelling.plan import Verdict
 from textpare.labelling.session import Session

@@ -8,7 +8,8 @@ from tests import tiny
 from tests.labelling.piles import NAMES, after_a_crash, opened, pile_of, unlabelled
 from textpare.errors import TextpareError
 from textpare.labelling import label_names
-from textpare.labelling.journal import Answer, Change
+from textpare.labelling.answers import Answer
+from textpare.labelling.journal import Change
 
 FOOD = Answer("food", "random", "person")
 SPORT = Answer("sport", "unsure", "llm", "tech")

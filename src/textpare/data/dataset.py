@@ -8,11 +8,12 @@ from typing import Any
 
 from textpare.data.copies import report_copies, with_groups
 from textpare.data.example import Example, TaskName
+from textpare.data.fair_splits import shares_of_drawable, split_off_training_only
 from textpare.data.formats.columns import ColumnChoice, Columns
 from textpare.data.formats.table import Table
 from textpare.data.given_splits import group_cells, read_splits
 from textpare.data.label_sets import TASKS_WITH_NAMED_LABELS, label_names_of, report_labels, settle_task
-from textpare.data.provenance import fair_rows, has_marked_rows
+from textpare.data.provenance import CHOSEN_BY, fair_rows, has_marked_rows
 from textpare.data.splits import draw, next_fold, subsample
 from textpare.errors import TextpareError, require
 from textpare.notices import inform, warn
@@ -22,7 +23,7 @@ from textpare.storage import digest
 # Up to this many rows a label, and this many in all, no rows can be spared for validation, so they are cross-validated.
 _FEW_ROWS_A_LABEL = 12
 FEW_ROWS_IN_ALL = 2_000
-_MOST_DRAWN_SHARE = 0.8  # of the random rows among chosen ones; the rest calibrate the linear model
+_FEW_TEST_ROWS = 100
 _FEWEST_GROUPS = 5  # one for each fold of a cross-validation
 
 Splits = dict[str, list[Example]]
@@ -104,15 +105,17 @@ def read_dataset(
     report_copies(splits)
 
     requested_shares = {name: share for name, share in shares.items() if name not in splits}
+    if CHOSEN_BY in given["train"].table.columns or has_marked_rows(splits["train"]):  # such labels are dear
+        cross_validates_up_to = FEW_ROWS_IN_ALL
     cross_validates = _cross_validates(splits, task, requested_shares, few_labels, cross_validates_up_to)
-    drawable_rows, training_only_rows = _split_off_training_only(splits["train"])
+    drawable_rows, training_only_rows = split_off_training_only(splits["train"])
     has_few_fair_rows = bool(training_only_rows) and len(drawable_rows) <= FEW_ROWS_IN_ALL
     default_share = 0.0 if cross_validates or (scores_itself and has_few_fair_rows) else DEFAULT_SHARE
     drawn_shares = {name: default_share if share is None else share for name, share in requested_shares.items()}
 
     stratified = task != "generation"
     if training_only_rows:
-        drawn_shares = _shares_of_drawable(drawn_shares, len(drawable_rows) / len(splits["train"]))
+        drawn_shares = shares_of_drawable(drawn_shares, len(drawable_rows) / len(splits["train"]))
     splits |= draw(drawable_rows, drawn_shares, seed, stratified=stratified)
     _check_groups(splits | {"train": splits["train"] + training_only_rows}, drawn_shares, choice.group)
     splits = next_fold(splits, fold, seed, stratified=stratified)
@@ -122,6 +125,9 @@ def read_dataset(
     splits = {name: subsample(rows, max_rows.get(name), seed, stratified=stratified) for name, rows in splits.items()}
 
     _report_sizes(splits, cross_validates=cross_validates)
+    could_cross_validate = few_labels is None and requested_shares == {"test": None, "validation": None}
+    if could_cross_validate and 0 < len(splits["test"]) < _FEW_TEST_ROWS:
+        inform("A score on so few test rows is rough. --data.few_labels true scores every row, and trains on all.")
     return Dataset(
         task=task,
         labels=report_labels(splits) if task in TASKS_WITH_NAMED_LABELS else (),
@@ -163,10 +169,7 @@ def _cross_validates(
     if few_labels is not None:
         return few_labels
 
-    rows = splits["train"]
-    if has_marked_rows(rows):  # only the fair rows can be held out, and labels that were worth choosing are dear
-        rows = list(compress(rows, fair_rows(rows)))
-        few_rows = FEW_ROWS_IN_ALL
+    rows = list(compress(splits["train"], fair_rows(splits["train"])))  # the others cannot be held out
     if task in TASKS_WITH_NAMED_LABELS:
         label_count = len({name for row in rows for name in label_names_of(row)})
         few_rows = max(few_rows, min(FEW_ROWS_IN_ALL, _FEW_ROWS_A_LABEL * label_count))
@@ -174,34 +177,6 @@ def _cross_validates(
         return False
     inform("With so few rows, the training rows are cross-validated. --data.few_labels false draws the usual splits.")
     return True
-
-
-def _split_off_training_only(rows: list[Example]) -> tuple[list[Example], list[Example]]:
-    """Return the rows that may be held out, and the rest: those that are not fair to score on, with their groups."""
-    if not has_marked_rows(rows):
-        return rows, []
-    is_fair = fair_rows(rows)
-    _report_marks(rows, int(is_fair.sum()))
-    unfair_groups = {row.group_key for row in compress(rows, ~is_fair)}
-    drawable_rows = [row for row in rows if row.group_key not in unfair_groups]
-    return drawable_rows, [row for row in rows if row.group_key in unfair_groups]
-
-
-def _shares_of_drawable(shares: dict[str, float], drawable_share: float) -> dict[str, float]:
-    """Turn shares of all the rows into shares of those that may be held out, as far as those go."""
-    divisor = max(drawable_share, sum(shares.values()) / _MOST_DRAWN_SHARE) or 1.0
-    return {name: share / divisor for name, share in shares.items()}
-
-
-def _report_marks(rows: Sequence[Example], fair_count: int) -> None:
-    chosen_count = sum(row.is_chosen for row in rows)
-    model_labelled_count = sum(row.is_model_labelled for row in rows)
-    counts = f"A model chose {chosen_count:,} of the rows"
-    counts += f", and {model_labelled_count:,} are model-labelled." if model_labelled_count else "."
-    if fair_count < len(rows):
-        inform(f"{counts} Every row trains, and only {fair_count:,} random ones are scored.")
-    elif chosen_count:
-        warn(f"{counts} Too few are random to score the model fairly. Label some from `suggest --random_share 1`.")
 
 
 def _check_groups(splits: Splits, drawn_shares: Mapping[str, float], group_column: str | None) -> None:

@@ -13,18 +13,9 @@ from typing import Any
 
 from textpare.data.example import TaskName
 from textpare.errors import TextpareError, first_line
+from textpare.labelling.answers import Answer
 from textpare.labelling.pile import Key
 from textpare.storage import naming_full_disk, write_text
-
-
-@dataclass(frozen=True)
-class Answer:
-    """A row's label, with the other cells that `label` writes. Tags are a sorted list."""
-
-    label: Any
-    chosen_by: str
-    labelled_by: str
-    suggestion: Any = None
 
 
 @dataclass(frozen=True)

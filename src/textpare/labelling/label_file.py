@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,12 @@ from filelock import FileLock, Timeout
 from textpare.data.example import Example, TaskName
 from textpare.data.formats.writer import check_cells_fit
 from textpare.data.label_values import label_key
-from textpare.data.provenance import LLM, is_chosen
 from textpare.errors import TextpareError, require
+from textpare.labelling.answers import answer_of, names_in, renamed, with_answer
 from textpare.labelling.batches import Progress
 from textpare.labelling.earlier_labels import EarlierLabels
-from textpare.labelling.journal import Answer, Change, Journal
-from textpare.labelling.label_table import LabelTable, answer_of
+from textpare.labelling.journal import Change, Journal
+from textpare.labelling.label_table import LabelTable
 from textpare.labelling.pile import Key, Pile, PileRow
 from textpare.notices import counted, warn
 
@@ -126,7 +125,7 @@ class LabelFile:
             answers = dict(self.answers)
             skipped_keys = (self.skipped - answers.keys()) & self._rows.keys()
             labels = list(self.labels)
-        labelled = {key: _with_answer(self._rows[key].example, answer) for key, answer in answers.items()}
+        labelled = {key: with_answer(self._rows[key].example, answer) for key, answer in answers.items()}
         return Progress(self.task, labels, labelled, {key: self._rows[key].example for key in skipped_keys})
 
     def save(self, *, force: bool = False) -> None:
@@ -218,30 +217,6 @@ def _merged_labels(labels: Sequence[str], more: Sequence[str]) -> list[str]:
     for name in dict.fromkeys([*labels, *more]):
         by_key.setdefault(label_key(name), name)
     return list(by_key.values())
-
-
-def names_in(answer: Answer) -> list[str]:
-    """Return the answer's tags, or its one class. A score has none."""
-    if isinstance(answer.label, list):
-        return answer.label
-    return [answer.label] if isinstance(answer.label, str) else []
-
-
-def renamed(answer: Answer, new_names: dict[str, str]) -> Answer:
-    label = renamed_label(answer.label, new_names)
-    return replace(answer, label=label, suggestion=renamed_label(answer.suggestion, new_names))
-
-
-def renamed_label(label: Any, new_names: dict[str, str]) -> Any:
-    if isinstance(label, list):
-        return sorted({renamed_label(tag, new_names) for tag in label})
-    return new_names.get(label, label) if isinstance(label, str) else label
-
-
-def _with_answer(row: Example, answer: Answer) -> Example:
-    label = tuple(answer.label) if isinstance(answer.label, list) else answer.label
-    by_llm = answer.labelled_by == LLM
-    return Example(row.text, label, row.text_pair, is_chosen=is_chosen(answer.chosen_by), is_model_labelled=by_llm)
 
 
 def _stamp_of(path: Path) -> tuple[int, int] | None:

@@ -6,8 +6,9 @@ from textpare.data.formats import limits
 from textpare.data.formats.cells import parse_score
 from textpare.data.label_values import label_key
 from textpare.errors import TextpareError, require
-from textpare.labelling.journal import Answer, Change
-from textpare.labelling.label_file import LabelFile, names_in, renamed
+from textpare.labelling.answers import Answer, names_in, renamed
+from textpare.labelling.journal import Change
+from textpare.labelling.label_file import LabelFile
 from textpare.notices import abbreviated, printable
 
 _MOST_CHARACTERS = 200

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from textpare.data.example import Example, TaskName
+from textpare.data.example import TaskName
 from textpare.data.formats.cells import cell_text, parse_score
 from textpare.data.formats.columns import ColumnChoice
 from textpare.data.formats.scanning import NoRows
 from textpare.data.formats.writer import open_writer
 from textpare.data.printed_lists import parse_printed_list
-from textpare.data.provenance import CHOSEN_BY, LABEL, LABELLED_BY, LLM, PERSON, SUGGESTION, mark_of
+from textpare.data.provenance import CHOSEN_BY, LABEL, LABELLED_BY, SUGGESTION, mark_of
 from textpare.data.reader import row_input
 from textpare.errors import require
+from textpare.labelling.answers import Answer, answer_of
 from textpare.labelling.earlier_labels import open_labelled, read_earlier_labels
-from textpare.labelling.journal import Answer
 from textpare.labelling.pile import Key, Pile, PileRow, key_of
 from textpare.notices import first_few, muted
 from textpare.tasks.kinds import TASKS
@@ -102,11 +102,6 @@ class LabelTable:
         types |= {LABEL: label_type, SUGGESTION: label_type, CHOSEN_BY: str, LABELLED_BY: str}
         with open_writer(path, types) as write:
             write(rows)
-
-
-def answer_of(row: Example, chosen_by: str, suggestion: Any = None) -> Answer:
-    label = list(row.label) if isinstance(row.label, tuple) else row.label
-    return Answer(label, chosen_by, LLM if row.is_model_labelled else PERSON, suggestion)
 
 
 def _parse_suggestion(cell: Any, task: TaskName | None) -> Any:

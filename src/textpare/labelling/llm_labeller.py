@@ -22,8 +22,9 @@ from textpare.in_context.llm.cached import CachedLLM
 from textpare.in_context.llm.prompts import Wording
 from textpare.in_context.llm.settings import LLMSettings
 from textpare.in_context.prompter import PLANNED_ROWS
+from textpare.labelling.answers import Answer
 from textpare.labelling.batches import next_batch
-from textpare.labelling.journal import Answer, Change
+from textpare.labelling.journal import Change
 from textpare.labelling.label_file import LabelFile
 from textpare.labelling.learner import Learner
 from textpare.labelling.plan import Curve, Offer

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from textpare.data.provenance import LIKELY, LLM, PERSON, RANDOM, UNSURE
 from textpare.errors import TextpareError
 from textpare.labelling import label_names
-from textpare.labelling.journal import Answer, Change
-from textpare.labelling.label_file import LabelFile, renamed, renamed_label
+from textpare.labelling.answers import Answer, renamed, renamed_label
+from textpare.labelling.journal import Change
+from textpare.labelling.label_file import LabelFile
 from textpare.labelling.pile import Key
 from textpare.labelling.plan import Guess, Offer, Plan, copy_groups, next_random_rows
 from textpare.labelling.turns import next_offer

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from itertools import chain
 
 from textpare.data.provenance import LLM, PERSON, RANDOM
-from textpare.labelling.journal import Answer
+from textpare.labelling.answers import Answer
 from textpare.labelling.label_file import LabelFile
 from textpare.labelling.pile import Key
 from textpare.labelling.plan import Guess, Offer, Plan

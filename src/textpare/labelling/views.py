@@ -9,7 +9,8 @@ from textpare.data.example import Example
 from textpare.data.formats.cells import cell_text, is_blank
 from textpare.data.provenance import CHOSEN_BY, LABEL, LABELLED_BY, LLM, PERSON, RANDOM, SUGGESTION
 from textpare.labelling.advice import METRIC_TITLES, advice
-from textpare.labelling.label_file import LabelFile, names_in
+from textpare.labelling.answers import names_in
+from textpare.labelling.label_file import LabelFile
 from textpare.labelling.pile import Key
 from textpare.labelling.plan import Guess, Offer
 from textpare.labelling.session import Session
