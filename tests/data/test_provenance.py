@@ -83,6 +83,18 @@ def test_random_rows_from_suggest_are_cross_validated_and_a_plain_file_is_told_h
     assert "--data.few_labels true scores every row" in fit("--dry_run").err
 
 
+@pytest.mark.parametrize(
+    "as_saved",
+    [
+        lambda row: {"Text": row["text"], "Label": row["label"], "Chosen By": row["chosen_by"].upper()},
+        lambda row: {"data": {"text": row["text"], "chosen_by": row["chosen_by"]}, "label": row["label"]},
+    ],
+)
+def test_the_marks_are_found_after_a_spreadsheet_or_a_labelling_tool(fit, as_saved):
+    path = tiny.write_jsonl("rows.jsonl", map(as_saved, marked_rows(60)))
+    assert "only 15 random ones are scored" in fit(f"--data.train={path}", "--dry_run").err
+
+
 def test_icl_chooses_and_scores_on_the_random_rows(fit_icl):
     rows = marked_rows(120)
     fit_icl(f"--data.train={tiny.write_csv('rows.csv', rows)}", config="icl")

@@ -13,7 +13,7 @@ from textpare.data.formats.columns import ColumnChoice, Columns
 from textpare.data.formats.table import Table
 from textpare.data.given_splits import group_cells, read_splits
 from textpare.data.label_sets import TASKS_WITH_NAMED_LABELS, label_names_of, report_labels, settle_task
-from textpare.data.provenance import CHOSEN_BY, fair_rows, has_marked_rows
+from textpare.data.provenance import CHOSEN_BY, fair_rows, has_marked_rows, mark_column
 from textpare.data.splits import draw, next_fold, subsample
 from textpare.errors import TextpareError, require
 from textpare.notices import inform, warn
@@ -105,7 +105,7 @@ def read_dataset(
     report_copies(splits)
 
     requested_shares = {name: share for name, share in shares.items() if name not in splits}
-    if CHOSEN_BY in given["train"].table.columns or has_marked_rows(splits["train"]):  # such labels are dear
+    if mark_column(given["train"].table, CHOSEN_BY) or has_marked_rows(splits["train"]):  # such labels are dear
         cross_validates_up_to = FEW_ROWS_IN_ALL
     cross_validates = _cross_validates(splits, task, requested_shares, few_labels, cross_validates_up_to)
     drawable_rows, training_only_rows = split_off_training_only(splits["train"])

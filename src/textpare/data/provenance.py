@@ -11,6 +11,9 @@ import numpy as np
 
 from textpare.data.example import Example
 from textpare.data.formats.cells import cell_text
+from textpare.data.formats.columns import plain
+from textpare.data.formats.nested import cell_at
+from textpare.data.formats.table import Table
 
 # The columns that `suggest` and `label` add, and their values.
 LABEL = "label"
@@ -29,9 +32,14 @@ LLM = "llm"
 FEWEST_FAIR_ROWS = 10  # a score on fewer says nothing
 
 
-def mark_of(row: Mapping[str, Any], column: str) -> str:
-    """Return the row's value in one of those columns, case and spacing aside, or "" if it has none."""
-    return cell_text(row.get(column)).strip().lower()
+def mark_column(table: Table, name: str) -> str | None:
+    """Find one of those columns, however a spreadsheet has spelled it or a labelling tool has nested it."""
+    return next((path for path in table.addressable() if plain(path.rpartition(".")[2]) == name), None)
+
+
+def mark_of(row: Mapping[str, Any], column: str | None) -> str:
+    """Return the row's value in such a column, case and spacing aside, or "" if it has none."""
+    return cell_text(cell_at(row, column)).strip().lower() if column else ""
 
 
 def is_chosen(chosen_by: str) -> bool:

@@ -26,7 +26,7 @@ from textpare.data.formats.writer import open_writer
 from textpare.data.guesses import Rows, explain_missing_column, guess_columns, guess_texts_by_name, report_columns
 from textpare.data.label_values import label_key
 from textpare.data.label_warnings import warn_of_second_header
-from textpare.data.provenance import CHOSEN_BY, LABELLED_BY, LLM, is_chosen, mark_of
+from textpare.data.provenance import CHOSEN_BY, LABELLED_BY, LLM, is_chosen, mark_column, mark_of
 from textpare.data.streaming import chunks
 from textpare.data.tag_values import read_labels
 from textpare.errors import TextpareError
@@ -108,7 +108,8 @@ def write_used_columns(table: Table, choice: ColumnChoice, path: Path, *, labell
         columns = find_columns(table, choice, labelled=labelled)
     available = table.addressable(choice.names)
     # The others, from the output of `predict`, Prodigy and `label`, decide which label a row has and how it counts.
-    wanted = [*columns.names, "prediction", "status", "answer", CHOSEN_BY, LABELLED_BY]
+    wanted = [*columns.names, "prediction", "status", "answer"]
+    wanted += filter(None, [mark_column(table, CHOSEN_BY), mark_column(table, LABELLED_BY)])
     if choice.group:
         group_columns = [name for name in available if plain(name) == plain(choice.group)]
         wanted += group_columns[:1]
@@ -314,13 +315,15 @@ class _RawRow(NamedTuple):
 
 def _read_raw_rows(table: Table, columns: Columns) -> list[_RawRow]:
     is_folder = table.unit == "file"
+    chosen_column = mark_column(table, CHOSEN_BY)
+    labeller_column = mark_column(table, LABELLED_BY)
     raw_rows = []
     for index, (number, row) in accepted_records(table, columns):
         example = row_input(row, columns, table.name)
         label_cell, label_is_predicted = _label_cell(row, columns)
         file = _file_name(row, columns) if is_folder else None
-        chosen = CHOSEN_BY in row and is_chosen(mark_of(row, CHOSEN_BY))
-        by_llm = LABELLED_BY in row and mark_of(row, LABELLED_BY) == LLM
+        chosen = is_chosen(mark_of(row, chosen_column))
+        by_llm = mark_of(row, labeller_column) == LLM
         raw_rows.append(_RawRow(index, number, file, example, label_cell, label_is_predicted, chosen, by_llm))
     return raw_rows
 

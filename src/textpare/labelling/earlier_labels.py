@@ -8,7 +8,7 @@ from textpare.data.formats.columns import ColumnChoice, Columns, Unlabelled
 from textpare.data.formats.sources import open_split
 from textpare.data.formats.table import Table
 from textpare.data.label_sets import settle_task
-from textpare.data.provenance import CHOSEN_BY, mark_of
+from textpare.data.provenance import CHOSEN_BY, mark_column, mark_of
 from textpare.data.queries import input_columns
 from textpare.data.reader import Labelled, row_input
 from textpare.errors import require
@@ -48,16 +48,17 @@ def read_earlier_labels(
     offered = {}
     for table in tables:
         columns = _columns_of(table, choice, pile)
-        if CHOSEN_BY in table.columns:
+        chosen_column = mark_column(table, CHOSEN_BY)
+        if chosen_column:
             for _, cells in table:
                 row = row_input(cells, columns)
-                if mark_of(cells, CHOSEN_BY) and not row.is_blank:
-                    marks[key_of(row)] = mark_of(cells, CHOSEN_BY)
+                if mark_of(cells, chosen_column) and not row.is_blank:
+                    marks[key_of(row)] = mark_of(cells, chosen_column)
                     offered[key_of(row)] = row
         try:
             given.append(Labelled.read(table, choice, task, columns))
         except Unlabelled:
-            if CHOSEN_BY not in table.columns:
+            if not chosen_column:
                 raise
             inform(f"{table.name} has no labels yet. Its rows are not offered again.")
     if not given:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from textpare.data.formats.columns import Hints
 from textpare.data.formats.table import open_table
-from textpare.data.provenance import CHOSEN_BY
+from textpare.data.provenance import CHOSEN_BY, mark_column
 from textpare.errors import TextpareError
 from textpare.notices import muted
 
@@ -23,6 +23,6 @@ def _is_batch(file: Path, hints: Hints) -> bool:
         return False
     try:
         with muted():
-            return CHOSEN_BY in open_table(file, hints).columns
+            return mark_column(open_table(file, hints), CHOSEN_BY) is not None
     except TextpareError:  # which is reported when the folder is read in the usual way
         return False
