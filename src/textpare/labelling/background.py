@@ -2,6 +2,7 @@
 
 import logging
 import multiprocessing
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -20,6 +21,8 @@ _OFFERS = 30  # of a plan: more than anyone labels while the next is made
 _ROWS_A_ROUND = 500  # of the pile, that the learner reads between two plans: some seconds' work
 _SAVING_SECONDS = 1.0
 _RETRY_SECONDS = 30.0
+# In bf16, torch keeps a kernel for each shape of batch that it has seen. Over a pile, those come to 650 MB.
+_SMALL_KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "32", "LRU_CACHE_CAPACITY": "32"}
 
 
 @contextmanager
@@ -109,6 +112,8 @@ def _answer_lessons(connection: Connection, backbone: str | None) -> None:
     """Reply to each lesson with a plan, or with what went wrong, until the other end is gone."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches this process too, and its parent ends it
     quiet_libraries()
+    for name, value in _SMALL_KERNEL_CACHES.items():
+        os.environ.setdefault(name, value)
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process would leave behind
     from textpare.labelling.learner import Learner
 
