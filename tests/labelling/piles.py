@@ -76,7 +76,7 @@ def shown(card):
 
 @contextmanager
 def serving(session, token="", port=0):
-    server = uvicorn.Server(uvicorn.Config(make_app(session, "textpare fit", token), log_config=None, **UVICORN))
+    server = uvicorn.Server(uvicorn.Config(make_app(session, "textpare fit", token), **UVICORN))
     with socket.create_server(("127.0.0.1", port)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable
 from contextlib import closing, suppress
 from ipaddress import ip_address
+from typing import Any
 from urllib.parse import quote
 
 import uvicorn
@@ -15,7 +16,13 @@ from textpare.labelling.session import Session
 from textpare.listening import bearer_token, listen, url_of
 
 _SHUTDOWN_SECONDS = 2
-UVICORN = {"ws": "none", "lifespan": "off", "access_log": False, "log_level": "warning"}
+UVICORN: dict[str, Any] = {
+    "ws": "none",
+    "lifespan": "off",
+    "access_log": False,
+    "log_level": "warning",
+    "log_config": None,  # uvicorn's own would close the log handlers of a program that calls the command
+}
 
 
 def serve_page(
@@ -28,7 +35,7 @@ def serve_page(
         token = secrets.token_urlsafe(24)
     url = url_of(socket.gethostname() if ip_address(ip).is_unspecified else ip, port)
     app = make_app(session, fit_command, token)
-    config = uvicorn.Config(app, timeout_graceful_shutdown=_SHUTDOWN_SECONDS, **UVICORN)  # type: ignore[arg-type]
+    config = uvicorn.Config(app, timeout_graceful_shutdown=_SHUTDOWN_SECONDS, **UVICORN)
 
     with (
         listen(ip, port) as listener,
