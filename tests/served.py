@@ -63,13 +63,17 @@ class Served:
             return False
 
 
-@contextmanager
 def in_thread(run, model=None, **limits):
     flags = serve.parser().parse_args(["--run", str(run)])
     settings = Settings(str(run), {name: getattr(flags, name) for name in FLAGS}, **limits)
     app = make_app(model or textpare.load(run), ModelFolder.open(run).manifest, settings)
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, **UVICORN))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    return running(uvicorn.Config(app, log_config=None, **UVICORN))
+
+
+@contextmanager
+def running(config, port=0):
+    server = uvicorn.Server(config)
+    with socket.create_server(("127.0.0.1", port)) as listener:
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
         try:
             yield Served(listener.getsockname()[1])

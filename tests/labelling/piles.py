@@ -1,8 +1,6 @@
 """Small piles, and a labelling page on loopback in a thread of the test."""
 
 import json
-import socket
-import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +8,7 @@ from pathlib import Path
 import uvicorn
 
 from tests import tiny
-from tests.served import Served
+from tests.served import Served, running
 from textpare.data.formats.columns import ColumnChoice
 from textpare.data.formats.frames import frame_table
 from textpare.labelling.app import make_app
@@ -74,17 +72,8 @@ def shown(card):
     return {name: card[name] for name in ("key", "version", "chosen_by")}
 
 
-@contextmanager
 def serving(session, token="", port=0):
-    server = uvicorn.Server(uvicorn.Config(make_app(session, "textpare fit", token), **UVICORN))
-    with socket.create_server(("127.0.0.1", port)) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            yield Served(listener.getsockname()[1])
-        finally:
-            server.should_exit = True
-            thread.join()
+    return running(uvicorn.Config(make_app(session, "textpare fit", token), **UVICORN), port)
 
 
 @contextmanager

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from textpare.commands.flags import Parser, column_choice
-from textpare.data.formats.sources import open_split
-from textpare.data.formats.writer import check_output
+from textpare.commands.suggest import open_pile
 from textpare.errors import TextpareError, first_line, require
 from textpare.listening import check_port, free_address
 from textpare.notices import counted, inform
@@ -58,24 +57,19 @@ def run(arguments: list[str]) -> None:
     flags = parser().parse_args(arguments)
     _check_flags(flags)
 
-    from textpare.labelling.earlier_labels import open_labelled, read_earlier_labels
+    from textpare.labelling.earlier_labels import read_earlier_labels
     from textpare.labelling.label_file import LabelFile
     from textpare.labelling.label_names import checked_name
-    from textpare.labelling.pile import Pile
 
     descriptions = _parse_yaml(flags.descriptions, "descriptions", dict, "'{a: what a is, b: what b is}'")
     names = [checked_name(name) for name in _label_names(flags.labels) or descriptions or ()]
-    choice = column_choice(flags)
-    table = open_split(flags.input, "train", choice.hints())
-    pile = Pile.read(table, choice, flags.random_share)
-    labelled = [open_labelled(source, choice, pile) for source in flags.labelled]
     output = Path(flags.output).expanduser().resolve()
-    check_output(output, [file for source in (table, *labelled) for file in source.files], overwrite=True)
+    pile, labelled = open_pile(flags, output, overwrite=True)
     require(
         Path(flags.input).expanduser().resolve() not in output.parents,
         f"The output {flags.output} would become a part of the pile. Put it outside {flags.input}.",
     )
-    earlier = read_earlier_labels(labelled, choice, pile, flags.task)
+    earlier = read_earlier_labels(labelled, column_choice(flags), pile, flags.task)
 
     if flags.dry_run:
         file = LabelFile(output, pile, earlier.task, names, earlier)

@@ -1,12 +1,18 @@
 """Pick the next rows of a pile to label: diverse ones that the model is unsure of, and a share at random."""
 
+from argparse import Namespace
 from collections import Counter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from textpare.commands.flags import Parser, column_choice
 from textpare.data.formats.sources import open_split
+from textpare.data.formats.table import Table
 from textpare.data.formats.writer import check_output
 from textpare.notices import counted
+
+if TYPE_CHECKING:
+    from textpare.labelling.pile import Pile
 
 
 def parser() -> Parser:
@@ -20,21 +26,27 @@ def parser() -> Parser:
 def run(arguments: list[str]) -> None:
     flags = parser().parse_args(arguments)
 
-    from textpare.labelling.earlier_labels import open_labelled
-    from textpare.labelling.pile import Pile
     from textpare.labelling.suggesting import choose_rows, write_suggestions
 
-    choice = column_choice(flags)
     output = Path(flags.output).expanduser()
-    table = open_split(flags.input, "train", choice.hints())
-    pile = Pile.read(table, choice, flags.random_share)
-    labelled = [open_labelled(source, choice, pile) for source in flags.labelled]
-    check_output(output, [file for source in (table, *labelled) for file in source.files], overwrite=flags.overwrite)
-
-    offers, task = choose_rows(pile, labelled, choice, flags.task, flags.rows, flags.backbone)
+    pile, labelled = open_pile(flags, output, overwrite=flags.overwrite)
+    offers, task = choose_rows(pile, labelled, column_choice(flags), flags.task, flags.rows, flags.backbone)
     write_suggestions(output, pile, offers, task)
     counts = ", ".join(
         f"{count:,} {name}" for name, count in Counter(offer.chosen_by for offer in offers).most_common()
     )
     print(f"Wrote {counted(len(offers), 'row')} to {output}: {counts}.")
     print("Fill in its column `label`. Then add it to --labelled for the next rows, or train on it with `fit`.")
+
+
+def open_pile(flags: Namespace, output: Path, *, overwrite: bool) -> tuple["Pile", list[Table]]:
+    """Read --input and open --labelled. This also refuses an output that would replace one of their files."""
+    from textpare.labelling.earlier_labels import open_labelled
+    from textpare.labelling.pile import Pile
+
+    choice = column_choice(flags)
+    table = open_split(flags.input, "train", choice.hints())
+    pile = Pile.read(table, choice, flags.random_share)
+    labelled = [open_labelled(source, choice, pile) for source in flags.labelled]
+    check_output(output, [file for source in (table, *labelled) for file in source.files], overwrite=overwrite)
+    return pile, labelled

@@ -5,7 +5,7 @@ Near-copies are found by MinHash on word bigrams, with locality-sensitive hashin
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -79,9 +79,15 @@ def grouped(rows: Sequence[Example], groups: Sequence[Any] = ()) -> list[Example
     ]
 
 
+def input_group_keys(rows: Iterable[Example]) -> list[bytes]:
+    """Return an id for each row, which it shares with its near-copies. Its label and any group play no part."""
+    inputs = [Example(row.text, None, row.text_pair) for row in rows]
+    return [row.group_key for row in grouped(inputs)]
+
+
 def without_copies_of(known: Sequence[Example], rows: Sequence[Example]) -> list[Example]:
     """Return the rows that are neither a copy nor a near-copy of a `known` row."""
-    group_keys = [row.group_key for row in grouped([Example(row.text, None, row.text_pair) for row in (*known, *rows)])]
+    group_keys = input_group_keys([*known, *rows])
     known_groups = set(group_keys[: len(known)])
     return [row for row, key in zip(rows, group_keys[len(known) :], strict=True) if key not in known_groups]
 

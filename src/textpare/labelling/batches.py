@@ -38,8 +38,10 @@ class Progress:
 def next_batch(pile: Pile, progress: Progress, size: int, planner: Planner) -> list[Offer]:
     """Return `size` rows to label, or as many as are left. The planner is not asked if all are to be random."""
     is_random: list[bool] = []
+    random_count = 0
     for position in range(size):
-        is_random.append(pile.is_random_due(sum(is_random), position))
+        is_random.append(pile.is_random_due(random_count, position))
+        random_count += is_random[-1]
     lesson = progress.lesson(pile, size)
     done = progress.labelled | progress.skipped
 
@@ -63,7 +65,7 @@ def next_batch(pile: Pile, progress: Progress, size: int, planner: Planner) -> l
         return taken
 
     random_offers = [Offer(key, RANDOM) for key in lesson.next_random]
-    drawn = take(random_offers, sum(is_random))
+    drawn = take(random_offers, random_count)
     chosen = take(chosen, size - len(drawn))
     drawn += take(random_offers, size - len(drawn) - len(chosen))
 

@@ -52,9 +52,11 @@ def read_earlier_labels(
         if chosen_column:
             for _, cells in table:
                 row = row_input(cells, columns)
-                if mark_of(cells, chosen_column) and not row.is_blank:
-                    marks[key_of(row)] = mark_of(cells, chosen_column)
-                    offered[key_of(row)] = row
+                mark = mark_of(cells, chosen_column)
+                if mark and not row.is_blank:
+                    key = key_of(row)
+                    marks[key] = mark
+                    offered[key] = row
         try:
             given.append(Labelled.read(table, choice, task, columns))
         except Unlabelled:

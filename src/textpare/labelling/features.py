@@ -70,20 +70,28 @@ class FeatureSpace:
         self.vocabulary = Vocabulary.fit(batch.texts, _MOST_NGRAMS)
         self.static = static.fitted(batch.texts)
         self._mean_embedding = embeddings.mean(axis=0)
-        self._sample_positions = unit(embeddings - self._mean_embedding)
+        self._sample_positions = self.positions(embeddings)
 
-        _, dense = self._word_features(batch, embeddings)
+        ngrams, dense = self._word_features(batch, embeddings)
         self._mean_dense = dense.mean(axis=0)
         self._dense_scale = np.sqrt(np.float32(STATIC_WEIGHT))
         if self.has_pairs:  # each measure has a scale of its own
             self._dense_scale = np.sqrt(np.float32(_SIMILARITY_WEIGHT)) / dense.std(axis=0).clip(0.01)
-        self.sample = self.features(batch, embeddings)
+        self.sample = self._assembled(batch, embeddings, ngrams, dense)
+
+    def positions(self, embeddings: np.ndarray) -> np.ndarray:
+        return unit(embeddings - self._mean_embedding)
 
     def features(self, rows: Sequence[Example], embeddings: np.ndarray) -> RowFeatures:
         batch = Batch.of(rows)
-        positions = unit(embeddings - self._mean_embedding)
-        vectors = unit(pair_differences(embeddings)) if self.has_pairs else smoothed(positions, self._sample_positions)
         ngrams, dense = self._word_features(batch, embeddings)
+        return self._assembled(batch, embeddings, ngrams, dense)
+
+    def _assembled(
+        self, batch: Batch, embeddings: np.ndarray, ngrams: sparse.csr_matrix, dense: np.ndarray
+    ) -> RowFeatures:
+        positions = self.positions(embeddings)
+        vectors = unit(pair_differences(embeddings)) if self.has_pairs else smoothed(positions, self._sample_positions)
         return RowFeatures(batch, positions, vectors, ngrams, (dense - self._mean_dense) * self._dense_scale)
 
     def _word_features(self, batch: Batch, embeddings: np.ndarray) -> tuple[sparse.csr_matrix, np.ndarray]:

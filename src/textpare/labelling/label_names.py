@@ -34,7 +34,7 @@ def checked_label(file: LabelFile, value: Any) -> Any:
     wants_tags = file.task == "multi_label"
     require(isinstance(value, list) == wants_tags, "Tags are sent as a list, and a class as its name.")
     for name in value if wants_tags else [value]:
-        require(name in file.labels, f"There is no label {abbreviated(str(name))!r}. Another tab may have renamed it.")
+        _check_known(file, name)
     return sorted(set(value)) if wants_tags else value
 
 
@@ -66,8 +66,8 @@ def removing(file: LabelFile, name: str) -> Change:
     return Change(labels=labels, former_labels=[*file.former_labels, name])
 
 
-def _check_known(file: LabelFile, name: str) -> None:
-    require(name in file.labels, f"There is no label {abbreviated(name)!r}. Another tab may have renamed it.")
+def _check_known(file: LabelFile, name: Any) -> None:
+    require(name in file.labels, f"There is no label {abbreviated(str(name))!r}. Another tab may have renamed it.")
 
 
 def _check_unused(labels: list[str], name: str) -> None:

@@ -27,7 +27,6 @@ class LabelTable:
 
     Attributes:
         task: The kind of its labels, if it has any or the task is known.
-        label_names: Its classes or tags.
         types: Its columns, with their types.
         rows: Its rows by their keys.
         answers: Those rows' answers, in order. A row with an empty label has none.
@@ -35,7 +34,6 @@ class LabelTable:
     """
 
     task: TaskName | None
-    label_names: list[str] = field(default_factory=list)
     types: dict[str, Any] = field(default_factory=dict)
     rows: dict[Key, PileRow] = field(default_factory=dict)
     answers: dict[Key, Answer] = field(default_factory=dict)
@@ -77,7 +75,7 @@ class LabelTable:
             suggestion = _parse_suggestion(rows[key].cells.get(SUGGESTION), earlier.task)
             answers[key] = answer_of(row, mark_of(rows[key].cells, CHOSEN_BY), suggestion)
         types = {name: table.types.get(name) for name in table.columns}
-        return cls(earlier.task, earlier.label_names, types, rows, answers, other_rows)
+        return cls(earlier.task, types, rows, answers, other_rows)
 
     def write(self, path: Path, pile: Pile, task: TaskName, answered: Mapping[Key, tuple[PileRow, Answer]]) -> None:
         """Write the answered rows in order, and then those of this table that never had a label."""

@@ -111,7 +111,8 @@ class Learner:
         sample = self._space.sample
         covered = np.zeros(len(sample), np.float32)
         if guiding_rows:
-            covered = nearness(self.features(guiding_rows).positions, sample.positions).max(axis=0)
+            guiding_positions = self._space.positions(self._embed(guiding_rows))
+            covered = nearness(guiding_positions, sample.positions).max(axis=0)
         weights = np.ones(len(sample), np.float32)
         chosen_by = DIVERSE
         guide = self._fit(lesson, name_rows, guiding_rows) if len(guiding_rows) >= _FEWEST_LABELS_FOR_MARGINS else None

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from textpare.data.example import Example, TaskName
-from textpare.data.near_copies import grouped
+from textpare.data.near_copies import input_group_keys
 from textpare.data.pile import SAMPLE_ROWS
 from textpare.data.provenance import RANDOM
 from textpare.labelling.pile import Key, Pile
@@ -55,8 +55,7 @@ def next_random_rows(pile: Pile, done: Collection[Key], count: int = 0) -> dict[
 
 def copy_groups(rows: Mapping[Key, Example]) -> dict[Key, bytes]:
     """Return an id for each row, which it shares with its near-copies."""
-    inputs = [Example(row.text, None, row.text_pair) for row in rows.values()]
-    return {key: row.group_key for key, row in zip(rows, grouped(inputs), strict=True)}
+    return dict(zip(rows, input_group_keys(rows.values()), strict=True))
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def card(session: Session, offer: Offer) -> Json:
     row = file.row(offer.key)
     assert row is not None
     hidden = {*file.pile.output_columns.names, LABEL, SUGGESTION, CHOSEN_BY, LABELLED_BY}
-    cells = [(name, cell) for name, cell in row.cells.items() if name not in hidden and not _is_empty(cell)]
+    cells = [(name, cell) for name, cell in row.cells.items() if name not in hidden and not is_blank(cell)]
     answer = file.answers.get(offer.key)
     is_blind_check = answer is not None and answer.labelled_by == LLM and offer.chosen_by == RANDOM
     texts = [text for text in (row.example.text, row.example.text_pair) if text is not None]
@@ -136,10 +136,6 @@ def _has_current_names(file: LabelFile, guess: Guess) -> bool:
     """A guess from before a label was renamed may name one that is gone."""
     names = guess.label if isinstance(guess.label, list) else [guess.label]
     return all(name in file.labels for name in names if isinstance(name, str))
-
-
-def _is_empty(cell: Any) -> bool:
-    return not isinstance(cell, list | dict) and is_blank(cell)
 
 
 def _as_text(cell: Any) -> str:
