@@ -45,12 +45,16 @@ lowest: install
 	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct -e ".[cluster,corpus,dashboard,hub,images]" "pytest>=8" "hypothesis>=6.100"
 	.venv-lowest/bin/python -m pytest tests/test_smoke.py
 
-# SetFit needs an older transformers, so it, fastText and Model2Vec get an environment of their own, which borrows torch from .venv.
+# The peers need other versions of transformers than textpare and than each other. So they get two environments of their
+# own, which borrow torch from .venv.
 peers: install
 	$(BIN)/python -m pip install --quiet cleanlab
-	$(PYTHON) -m venv .venv-peers
-	$(BIN)/python -c "import site; print(site.getsitepackages()[0])" > $$(echo .venv-peers/lib/*/site-packages)/shared.pth
-	.venv-peers/bin/python -m pip install --quiet --no-warn-conflicts setfit "transformers<5" "sentence-transformers<6" "kernels<0.11" fasttext "model2vec[train,distill]"
+	for name in peers setfit; do \
+	  $(PYTHON) -m venv .venv-$$name; \
+	  $(BIN)/python -c "import site; print(site.getsitepackages()[0])" > $$(echo .venv-$$name/lib/*/site-packages)/shared.pth; \
+	done
+	.venv-peers/bin/python -m pip install --quiet --no-warn-conflicts "fasttext>=0.9.3" "model2vec[train,distill]>=0.13"
+	.venv-setfit/bin/python -m pip install --quiet --no-warn-conflicts setfit "transformers<5" "sentence-transformers<6" "kernels<0.11"
 
 # Builds the wheel and checks it from outside the checkout. mypy and import-linter need the installed layout.
 wheel: install

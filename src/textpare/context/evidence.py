@@ -56,8 +56,8 @@ def words_of(texts: SplitTexts, vocabulary: Vocabulary) -> Iterator[TextWords]:
                 spellings=batch.spellings[word_indices],
                 hashes=batch.hashes[word_indices],
                 touching=batch.touching[word_indices],
-                columns=columns[:, start:end],
-                shares=shares[:, start:end],
+                columns=columns[start:end].T,
+                shares=shares[start:end].T,
                 has_emoticons=texts.rules.reads_emoticons,
             )
 

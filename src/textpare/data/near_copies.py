@@ -7,6 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -15,8 +16,9 @@ import numpy as np
 from textpare.data.boilerplate import BIGRAM_MULTIPLIER, own_words
 from textpare.data.example import Example, same_text_key
 from textpare.data.streaming import chunks
+from textpare.text.ranges import ranges
 from textpare.text.rules import NEW_RULES
-from textpare.text.splitting import SplitTexts, ranges, word_hashes
+from textpare.text.splitting import SplitTexts
 
 Link = tuple[int, int]  # the indices of two rows that belong together
 
@@ -38,7 +40,7 @@ _MIN_MINHASH_WORDS = 8  # a shorter text has only exact matches
 _MAX_SHORT_WORDS = 25  # a longer text may differ anywhere from its near-copy
 _MIN_LONG_SIMILARITY = 0.8  # the Jaccard similarity of two long texts' bigrams
 _MIN_CONTAINED_SIMILARITY = 0.6  # the same, where one text has all the bigrams of the other
-_NEGATION_HASHES = set(word_hashes(["no", "not", "never", "don't", "nicht", "kein", "pas", "non", "não"]).tolist())
+_NEGATIONS = "no not never don't nicht kein pas non não"
 
 # Different texts that are all alike may only share a footer. A group with a smaller share of the texts harms no split.
 _MIN_CROWD = 3
@@ -245,7 +247,12 @@ def _are_near_copies(first_words: list[int], second_words: list[int]) -> bool:
     if not is_contained or similarity < _MIN_CONTAINED_SIMILARITY:
         return False
     added_words = set(first_words) ^ set(second_words)
-    return _NEGATION_HASHES.isdisjoint(added_words)
+    return _negation_hashes().isdisjoint(added_words)
+
+
+@cache
+def _negation_hashes() -> set[int]:
+    return set(SplitTexts.of([_NEGATIONS]).hashes.tolist())
 
 
 def _link_equal(values: Sequence[Any]) -> Iterator[Link]:

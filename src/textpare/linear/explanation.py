@@ -19,12 +19,12 @@ def word_contributions(ensemble: LinearEnsemble, texts: SplitTexts, directions: 
     """
     columns, shares = ensemble.vocabulary.occurrences(texts)
     for row, (start, end) in enumerate(pairwise(texts.starts.tolist())):
-        ngram_parts = np.zeros((2, end - start))
+        ngram_parts = np.zeros((end - start, 2))
         for name, blend_weight in ensemble.blend.weights.items():
             if name != STATIC:
-                ngram_weights = ensemble.members[name][columns[:, start:end]] @ directions[row]
-                ngram_parts += blend_weight * shares[:, start:end] * ngram_weights
-        unigram_parts, bigram_parts = ngram_parts
+                ngram_weights = ensemble.members[name][columns[start:end]] @ directions[row]
+                ngram_parts += blend_weight * shares[start:end] * ngram_weights
+        unigram_parts, bigram_parts = ngram_parts.T
         parts = unigram_parts + (bigram_parts + np.roll(bigram_parts, 1)) / 2  # half a bigram to each of its words
 
         if ensemble.static and STATIC in ensemble.members:

@@ -122,4 +122,4 @@ def _pair_ngrams(ngrams: SparseRows) -> tuple[SparseRows, np.ndarray]:
     values = (first + second) / 2
     values[cosine_indices] = 2 * cosines
     indptr = np.searchsorted(cells, np.arange(pair_count + 1) * width)
-    return SparseRows(values.astype(np.float32), cells % width, indptr, width), cosines[:, None]
+    return SparseRows(values.astype(np.float32), (cells % width).astype(np.int32), indptr, width), cosines[:, None]

@@ -1,23 +1,23 @@
-"""The little of a sparse matrix that predicting takes. SciPy has it all, but would be a third of a bundle's size."""
+"""The sparse matrix that predicting takes. SciPy has it all, but would be a third of a bundle's size."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from textpare.text.splitting import ranges
+from textpare.linear.products import sparse_product
+from textpare.text.ranges import ranges
 
 
 @dataclass(frozen=True, eq=False)
 class SparseRows:
-    """A matrix in compressed sparse row (CSR) form.
+    """A matrix in compressed sparse row (CSR) form. A row's columns are in no order.
 
     Attributes:
-        values: The stored values, row after row.
-        columns: Each stored value's column.
-        indptr: Where each row's values begin, with their total last.
+        values: The stored values, row after row, as float32.
+        columns: Each stored value's column, as int32.
+        indptr: Where each row's values begin, with their total last, as int64.
         width: The number of columns.
     """
 
@@ -25,19 +25,6 @@ class SparseRows:
     columns: np.ndarray
     indptr: np.ndarray
     width: int
-
-    @classmethod
-    def counted(cls, rows: np.ndarray, columns: np.ndarray, height: int, width: int) -> "SparseRows":
-        """Return the matrix of how often each (row, column) occurs. Each row's columns are in order."""
-        # A cell is packed into one integer, its row above its column, so that one sort orders and groups the cells.
-        column_bits = width.bit_length()
-        cell_type: Any = np.int32 if height << column_bits < 2**31 else np.int64  # the narrow sorts twice as fast
-        cells = np.sort(rows.astype(cell_type, copy=False) << column_bits | columns)
-        first_of_each = np.flatnonzero(np.diff(cells, prepend=-1))
-        counts = np.diff(first_of_each, append=len(cells))
-        cells = cells[first_of_each]
-        indptr = np.searchsorted(cells, np.arange(height + 1, dtype=cell_type) << column_bits)
-        return cls(counts, cells & (2**column_bits - 1), indptr, width)
 
     @classmethod
     def stacked(cls, parts: Sequence["SparseRows"]) -> "SparseRows":
@@ -67,18 +54,15 @@ class SparseRows:
         return SparseRows(self.values[positions], self.columns[positions], indptr, self.width)
 
     def __matmul__(self, weights: np.ndarray) -> np.ndarray:
-        """Multiply a row at a time, so that a row's rounding follows from that row alone."""
-        product = np.empty((len(self), weights.shape[1]), weights.dtype)
-        values = self.values.astype(weights.dtype, copy=False)
-        columns = self.columns.astype(np.intp)
-        take_weights = np.ascontiguousarray(weights).take
-        for (start, end), product_row in zip(pairwise(self.indptr.tolist()), product, strict=True):
-            values[start:end].dot(take_weights(columns[start:end], 0), product_row)
-        return product
+        if len(weights) != self.width:
+            raise ValueError(f"{len(weights):,} weights do not fit {self.width:,} features")
+        return sparse_product(self.values, self.columns, self.indptr, weights)
 
     def to_scipy(self) -> Any:
+        """Return a copy, with each row's columns in order."""
         from scipy import sparse
 
-        matrix = sparse.csr_matrix((self.values, self.columns, self.indptr), (len(self), self.width))
+        matrix = sparse.csr_matrix((self.values, self.columns, self.indptr), (len(self), self.width), copy=True)
         matrix.eliminate_zeros()
+        matrix.sort_indices()
         return matrix

@@ -1,12 +1,13 @@
 """Linear solvers for n-grams. `solvers.py` says what each takes and returns."""
 
-import warnings
 from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import sparse
 
+from textpare.linear.svm import fit_binary_svm
 from textpare.tasks.task import Task
+from textpare.threads import in_threads
 
 _BAYES_SMOOTHING = 0.03  # small, since the counts are TF-IDF values
 
@@ -20,7 +21,7 @@ _LABELS_AT_ONCE = 32  # whose centroids are held in memory together
 
 
 def fit_svm(features: sparse.csr_matrix, targets: np.ndarray, task: Task) -> np.ndarray:
-    """Fit scikit-learn's LinearSVC with its default penalty: what a sensible person tries first."""
+    """Fit what scikit-learn's LinearSVC does with its default penalty: what a sensible person tries first."""
     return _one_against_rest(features, task.indicators(targets), inverse_penalty=1.0)
 
 
@@ -65,35 +66,28 @@ def _one_against_rest(
     feature_scales: Callable[[int], np.ndarray] | None = None,
 ) -> np.ndarray:
     """Fit an SVM for each label. `feature_scales` gives a factor for each feature, by label."""
-    from sklearn import config_context
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.svm import LinearSVC
 
-    def fit_label(label: int, rows: sparse.csr_matrix, is_positive: np.ndarray) -> np.ndarray:
-        if is_positive.all() or not is_positive.any():  # nothing to learn: the bias alone answers
-            bias = 1 if is_positive.any() else -1
-            return np.append(np.zeros(features.shape[1], np.float32), np.float32(bias))
+    def fit_label(problem: tuple[int, np.ndarray]) -> np.ndarray:
+        label, rows = problem
         scales = feature_scales(label) if feature_scales else None
-        if scales is not None:
-            rows = sparse.csr_matrix((rows.data * scales[rows.indices], rows.indices, rows.indptr), rows.shape)
-        svm = LinearSVC(C=inverse_penalty, dual=True, tol=1e-2, random_state=0).fit(rows, is_positive)
-        coefficients = svm.coef_[0] if scales is None else svm.coef_[0] * scales
-        return np.append(coefficients, svm.intercept_).astype(np.float32)
+        return fit_binary_svm(features, rows, _has_label(indicators, label), inverse_penalty, scales)
 
-    with warnings.catch_warnings(), config_context(assume_finite=True, skip_parameter_validation=True):
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        is_binary = indicators.shape[1] == 2 and (indicators.sum(axis=1) == 1).all()
-        if is_binary:  # one class's weights are the other's negated
-            weights = fit_label(1, features, indicators[:, 1].toarray()[:, 0] > 0)
-            return np.outer(weights, np.array([-1, 1], np.float32))
-        problems = _binary_problems(features, indicators)
-        return np.stack([fit_label(label, *problem) for label, problem in enumerate(problems)], axis=1)
+    is_binary = indicators.shape[1] == 2 and (indicators.sum(axis=1) == 1).all()
+    if is_binary:  # one class's weights are the other's negated
+        weights = fit_label((1, np.arange(features.shape[0])))
+        return np.outer(weights, np.array([-1, 1], np.float32))
+    weights_by_label = list(in_threads(fit_label, enumerate(_rows_by_label(features, indicators))))
+    return np.ascontiguousarray(np.array(weights_by_label).T)
 
 
-def _binary_problems(
-    features: sparse.csr_matrix, indicators: sparse.csc_matrix
-) -> Iterator[tuple[sparse.csr_matrix, np.ndarray]]:
-    """Yield, for each label, the rows to fit on and which of them have the label.
+def _has_label(indicators: sparse.csc_matrix, label: int) -> np.ndarray:
+    has_label = np.zeros(indicators.shape[0], bool)
+    has_label[indicators.indices[indicators.indptr[label] : indicators.indptr[label + 1]]] = True
+    return has_label
+
+
+def _rows_by_label(features: sparse.csr_matrix, indicators: sparse.csc_matrix) -> Iterator[np.ndarray]:
+    """Yield, for each label, the indices of the rows to fit on.
 
     Where all the rows would be too much work, a label's own stand against a sample of the others. Half of that sample
     are the rows most like its own, which are the ones that an SVM learns from.
@@ -102,12 +96,11 @@ def _binary_problems(
     work = (features.nnz + _ROW_OVERHEAD * row_count) * label_count
     similarities = _similarities_to_labels(features, indicators)
     for label in range(label_count):
-        is_positive = np.zeros(row_count, bool)
-        is_positive[indicators.indices[indicators.indptr[label] : indicators.indptr[label + 1]]] = True
         if work <= _MOST_WORK_UNSAMPLED:
-            yield features, is_positive
+            yield np.arange(row_count)
             continue
 
+        is_positive = _has_label(indicators, label)
         wanted_negatives = max(_FEWEST_NEGATIVES, _NEGATIVES_A_POSITIVE * is_positive.sum())
         negatives = min(wanted_negatives, row_count * _MOST_WORK / work)
         half = int(negatives // 2)
@@ -115,7 +108,7 @@ def _binary_problems(
         is_kept = is_positive | (np.random.default_rng(label).random(row_count) < random_share)
         similarity_of_negatives = np.where(is_positive, -np.inf, next(similarities))
         is_kept[np.argpartition(-similarity_of_negatives, min(half, row_count - 1))[:half]] = True
-        yield features[is_kept], is_positive[is_kept]
+        yield np.flatnonzero(is_kept)
 
 
 def _similarities_to_labels(features: sparse.csr_matrix, indicators: sparse.csc_matrix) -> Iterator[np.ndarray]:

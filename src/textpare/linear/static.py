@@ -8,17 +8,18 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer
 
+from textpare.compiling import Bools, Int32s, Int64s, Out, kernel
 from textpare.data.streaming import chunks
-from textpare.linear.ngrams import TEXTS_AT_ONCE, smooth_idf
-from textpare.linear.sparse_rows import SparseRows
+from textpare.linear.tf_idf import Terms, document_frequencies, shares, smooth_idf, tf_idf
 from textpare.linear.vectors import unit
-from textpare.text.budget import word_tokens
 from textpare.text.hash_index import HashIndex
-from textpare.text.splitting import SplitTexts, ranges
+from textpare.text.ranges import ranges
+from textpare.text.splitting import SplitTexts
+from textpare.text.word_tokenizer import WordTokenizer
+from textpare.threads import in_threads
 
 DIMENSIONS = 256
 _STORED_ARRAYS = ("table", "weights", "hashes", "starts", "tokens")
-_LONGEST_WORD = 100  # characters; the rest of a longer word is not tokenized
 _LONG_TEXT = 100  # words
 
 
@@ -68,26 +69,22 @@ class StaticVectors:
     def fitted(self, texts: SplitTexts) -> "StaticVectors":
         """Return the vectors with these training texts' words and IDF."""
         fitted = self._with_words_of(texts)
-        document_frequencies = np.zeros(len(self.table), int)
-        for batch in texts.batches(TEXTS_AT_ONCE):
-            document_frequencies += np.bincount(fitted._token_counts(batch).columns, minlength=len(self.table))
+        by_part = in_threads(lambda part: document_frequencies(fitted._terms(part), len(self.table)), texts.parts())
         lengths = np.linalg.norm(self.table.astype(np.float32), axis=1).clip(1)
-        return replace(fitted, weights=(smooth_idf(document_frequencies, len(texts)) / lengths).astype(np.float32))
+        return replace(fitted, weights=(smooth_idf(sum(by_part), len(texts)) / lengths).astype(np.float32))
 
     def transform(self, texts: SplitTexts) -> np.ndarray:
         """Return a unit vector for each text."""
-        return np.vstack([self._vectors(self._token_counts(batch)) for batch in texts.batches(TEXTS_AT_ONCE)])
+        return np.vstack(list(in_threads(lambda part: unit(self._sums(self._terms(part))), texts.parts())))
 
     def word_parts(self, text: SplitTexts, direction: np.ndarray) -> np.ndarray:
         """Return each word's part of the product of one text's vector with `direction`, of shape (words,)."""
-        _, tokens_by_spelling = self._tokenized(text)
-        tokens_by_word = tokens_by_spelling.take(text.words)
-        token_ids, occurrences, counts = np.unique(tokens_by_word.columns, return_inverse=True, return_counts=True)
-        weights = (1 + np.log(counts)) * self.weights[token_ids]
-        vectors = self._float_table[token_ids]
-        length = np.linalg.norm(weights @ vectors).clip(1e-9)
-        token_parts = weights / counts * (vectors @ direction) / length
-        return np.bincount(tokens_by_word.rows, token_parts[occurrences], len(text.words))
+        terms = self._terms(text)
+        length = np.linalg.norm(self._sums(terms)).clip(1e-9)
+        token_parts = shares(terms, self.weights) * (self.table[terms.columns] @ direction) / length
+        _, _, sizes, _ = self._entry_tokens(text)
+        word_of_token = np.repeat(np.arange(len(text.words)), sizes[text.words])
+        return np.bincount(word_of_token, token_parts, len(text.words))
 
     def save(self, folder: Path) -> None:
         arrays = {name: np.ascontiguousarray(getattr(self, name)) for name in _STORED_ARRAYS}
@@ -98,81 +95,115 @@ class StaticVectors:
     def load(cls, folder: Path) -> "StaticVectors | None":
         if not (folder / "static.safetensors").is_file():
             return None
-        return cls((folder / "tokenizer.json").read_text(encoding="utf-8"), **load_file(folder / "static.safetensors"))
+        static = cls((folder / "tokenizer.json").read_text("utf-8"), **load_file(folder / "static.safetensors"))
+        static._check_bounds()
+        return static
 
     def __getstate__(self) -> dict[str, object]:
         """Pickle the fields alone, without what is cached on first use."""
         return {declared.name: getattr(self, declared.name) for declared in fields(self)}
 
+    def _check_bounds(self) -> None:
+        """Raise if stored arrays point outside each other, which a kernel would not notice."""
+        bounds = np.concatenate([[0], self.starts, [len(self.tokens)]])
+        are_starts_right = len(self.starts) == len(self.hashes) + 1 and (np.diff(bounds) >= 0).all()
+        if not are_starts_right or len(self.weights) != len(self.table):
+            raise ValueError("its static vectors' arrays do not fit each other")
+        self._check_tokens(self.tokens)
+
+    def _check_tokens(self, tokens: np.ndarray) -> None:
+        if tokens.min(initial=0) < 0 or tokens.max(initial=0) >= len(self.table):
+            raise ValueError("its tokenizer has tokens that its embedding table lacks")
+
     def _with_words_of(self, texts: SplitTexts) -> "StaticVectors":
         """Return the vectors with these texts' words among the known ones."""
-        hashes, first_indices = np.unique(np.append(texts.hashes, self.hashes), return_index=True)
-        # A word that is known already, and is not in these texts, needs no spelling.
-        spellings = np.append(texts.spellings, "")[first_indices.clip(max=len(texts.hashes))]
-        tokens = self._tokens_of(hashes, spellings, self._index.find(hashes), tokenize=True)
-        return replace(
-            self, hashes=hashes, starts=tokens.indptr.astype(np.int64), tokens=tokens.columns.astype(np.int32)
-        )
+        new_entries = np.flatnonzero(self._index.find(texts.hashes) < 0)
+        # Spellings that differ in case share a hash, and are tokenized once.
+        new_hashes, first_indices = np.unique(texts.hashes[new_entries], return_index=True)
+        new_tokens, new_starts, new_sizes = self._tokenizer.tokenize(texts.entries.take(new_entries[first_indices]))
+        self._check_tokens(new_tokens)
 
-    def _vectors(self, token_counts: SparseRows) -> np.ndarray:
-        tf_idf = (1 + np.log(token_counts.values, dtype=np.float32)) * self.weights[token_counts.columns]
-        return unit(replace(token_counts, values=tf_idf) @ self._float_table)
+        hashes = np.append(self.hashes, new_hashes)
+        order = np.argsort(hashes)
+        firsts = np.append(self.starts[:-1], len(self.tokens) + new_starts)
+        positions, starts = ranges(firsts[order], np.append(np.diff(self.starts), new_sizes)[order])
+        return replace(self, hashes=hashes[order], starts=starts, tokens=np.append(self.tokens, new_tokens)[positions])
 
-    def _token_counts(self, texts: SplitTexts) -> SparseRows:
-        """Return how often each text has each token, of shape (texts, tokens)."""
-        is_counted, tokens_by_spelling = self._tokenized(texts)
-        tokens_by_word = tokens_by_spelling.take(texts.words[is_counted])
-        token_rows = np.repeat(texts.rows[is_counted], tokens_by_word.sizes)
-        return SparseRows.counted(token_rows, tokens_by_word.columns, len(texts), tokens_by_word.width)
+    def _sums(self, terms: Terms) -> np.ndarray:
+        return tf_idf(terms, self.weights) @ self.table
 
-    def _tokenized(self, texts: SplitTexts) -> tuple[np.ndarray, SparseRows]:
-        """Return which of the texts' words count, and the tokens of each of their distinct spellings."""
-        known_indices = self._index.find(texts.hashes)
-        text_lengths = np.diff(texts.starts)
-        is_in_short_text = np.repeat(text_lengths < _LONG_TEXT, text_lengths)
-        occurs_in_short_text = np.zeros(len(texts.hashes), bool)
-        occurs_in_short_text[texts.words[is_in_short_text]] = True
-        is_counted = is_in_short_text | (known_indices >= 0)[texts.words]
-        return is_counted, self._tokens_of(texts.hashes, texts.spellings, known_indices, tokenize=occurs_in_short_text)
+    def _terms(self, texts: SplitTexts) -> Terms:
+        """Return the tokens of the words that count."""
+        tokens, firsts, sizes, is_known = self._entry_tokens(texts)
+        columns = np.empty(_count_tokens(texts.words, sizes) + 1, np.int32)
+        starts = np.empty_like(texts.starts)
+        _list_tokens(texts.words, texts.starts, tokens, firsts, sizes, is_known, columns, starts)
+        return Terms(columns[: starts[-1]], starts)
 
-    def _tokens_of(
-        self, hashes: np.ndarray, spellings: np.ndarray, known_indices: np.ndarray, *, tokenize: np.ndarray | bool
-    ) -> SparseRows:
-        """Return the words' tokens, as a matrix of shape (words, tokens).
+    def _entry_tokens(self, texts: SplitTexts) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Return an array of tokens, where each entry's begin in it, how many each has, and which entries are known.
 
-        `known_indices` has each word's index among the known words, or -1. An unknown word gets tokens only if it is
-        marked in `tokenize`.
+        An unknown entry has tokens only if it occurs in a short text.
         """
-        is_unknown = known_indices < 0
-        tokens = self.tokens
-        starts = self.starts[known_indices]
-        sizes = np.where(is_unknown, 0, self.starts[known_indices + 1] - starts)
+        known_indices = self._index.find(texts.hashes)
+        is_known = known_indices >= 0
+        firsts = self.starts[known_indices]
+        sizes = np.where(is_known, self.starts[known_indices + 1] - firsts, 0)
 
-        new_words = np.flatnonzero(is_unknown & tokenize)
-        if len(new_words):
-            # Spellings that differ in case share a hash, and are tokenized once.
-            _, first_indices, distinct_indices = np.unique(hashes[new_words], return_index=True, return_inverse=True)
-            distinct_words = [word[:_LONGEST_WORD].lower() for word in spellings[new_words[first_indices]]]
-            new_tokens, new_sizes = word_tokens(self._tokenizer, distinct_words)
-            new_starts = len(tokens) + np.cumsum(new_sizes) - new_sizes
-            starts[new_words] = new_starts[distinct_indices]
-            sizes[new_words] = new_sizes[distinct_indices]
-            tokens = np.concatenate([tokens, new_tokens])
-
-        positions, indptr = ranges(starts, sizes)
-        return SparseRows(np.ones(len(positions), np.int8), tokens[positions], indptr, len(self.table))
-
-    @cached_property
-    def _float_table(self) -> np.ndarray:
-        return self.table.astype(np.float32)
+        is_in_short_text = np.zeros(len(texts.hashes), bool)
+        _mark_words_of_short_texts(texts.words, texts.starts, is_in_short_text)
+        new_entries = np.flatnonzero(is_in_short_text & ~is_known)
+        new_tokens, new_starts, new_sizes = self._tokenizer.tokenize(texts.entries.take(new_entries))
+        self._check_tokens(new_tokens)
+        firsts[new_entries] = len(self.tokens) + new_starts
+        sizes[new_entries] = new_sizes
+        spare_token = np.zeros(1, np.int32)  # which `_list_tokens` reads for an entry without any
+        return np.concatenate([self.tokens, new_tokens, spare_token]), firsts, sizes, is_known
 
     @cached_property
     def _index(self) -> HashIndex:
         return HashIndex(self.hashes)
 
     @cached_property
-    def _tokenizer(self) -> Tokenizer:
-        tokenizer = Tokenizer.from_str(self.tokenizer_json)
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
-        return tokenizer
+    def _tokenizer(self) -> WordTokenizer:
+        return WordTokenizer.of(self.tokenizer_json)
+
+
+@kernel
+def _mark_words_of_short_texts(words: Int32s, starts: Int64s, is_in_short_text: Out[Bools]) -> None:
+    for text in range(len(starts) - 1):
+        if starts[text + 1] - starts[text] < _LONG_TEXT:
+            for word in words[starts[text] : starts[text + 1]]:
+                is_in_short_text[word] = True
+
+
+@kernel
+def _count_tokens(words: Int32s, sizes: Int64s) -> int:
+    token_count = 0
+    for word in words:
+        token_count += sizes[word]
+    return token_count
+
+
+@kernel
+def _list_tokens(
+    words: Int32s,
+    starts: Int64s,
+    tokens: Int32s,
+    firsts: Int64s,
+    sizes: Int64s,
+    is_known: Bools,
+    listed: Out[Int32s],
+    listed_starts: Out[Int64s],
+) -> None:
+    size = 0
+    listed_starts[0] = 0
+    for text in range(len(starts) - 1):
+        is_short = starts[text + 1] - starts[text] < _LONG_TEXT
+        for word in words[starts[text] : starts[text + 1]]:
+            token_count = sizes[word] * (is_short | is_known[word])
+            listed[size] = tokens[firsts[word]]  # nearly every word has one token, which so takes no branch
+            for offset in range(1, token_count):
+                listed[size + offset] = tokens[firsts[word] + offset]
+            size += token_count
+        listed_starts[text + 1] = size

@@ -8,7 +8,7 @@ import numpy as np
 from textpare.data.example import Example
 from textpare.data.prediction import OK, Prediction
 from textpare.tasks.task import SHIPPED, Measure, Task
-from textpare.text.splitting import ranges
+from textpare.text.ranges import ranges
 
 RESAMPLES = 1000
 

@@ -5,7 +5,7 @@ import unicodedata
 import regex
 
 # What Unicode's compatibility form leaves apart, or would join to the word before it.
-_REPLACEMENTS = {
+REPLACEMENTS = {
     "’": "'",
     "‘": "'",
     "ʼ": "'",
@@ -22,7 +22,7 @@ _EXCESS_MARKS = regex.compile(r"(?<=[\p{M}\uff9e\uff9f]{30})[\p{M}\uff9e\uff9f]+
 
 def normalized(text: str) -> str:
     """Return the text with straight quotation marks and in NFKC: accents composed, and widths and spaces plain."""
-    for written, plain in _REPLACEMENTS.items():
+    for written, plain in REPLACEMENTS.items():
         if written in text:
             text = text.replace(written, plain)
     if unicodedata.is_normalized("NFKC", text):

@@ -2,36 +2,58 @@
 
 import numpy as np
 
+from textpare.compiling import Hashes, Int32s, Out, inlined, kernel
+
+EMPTY_HASH = np.uint64(0x243F6A8885A308D3)  # of a string without characters; the digits of pi
 _LARGEST_HASH = ~np.uint64(0)
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_BLIND_STEPS = 2  # which nearly always reach the hash, and take no branch that the CPU could mispredict
 
 
 class HashIndex:
-    """An index into a sorted array of 64-bit hashes, several times as fast as a binary search.
+    """An index into a sorted array of 64-bit hashes, many times as fast as a binary search.
 
     Hashes are spread evenly, so their top bits sort them into buckets that hold very few each. A lookup jumps to the
     start of its bucket, and finds the hash a step or two from there.
+
+    Attributes:
+        arrays: What a kernel passes to `index_of`: the hashes with a sentinel, and where each bucket starts.
     """
 
     def __init__(self, hashes: np.ndarray) -> None:
-        bucket_bits = len(hashes).bit_length() + 1  # two to four buckets for each hash
-        self._shift = np.uint64(64 - bucket_bits)
-        self._size = len(hashes)
-        bucket_sizes = np.bincount(self._buckets(hashes), minlength=2**bucket_bits)
-        self._bucket_starts = (np.cumsum(bucket_sizes) - bucket_sizes).astype(np.int32)
-        self._hashes = np.append(hashes, _LARGEST_HASH)  # a sentinel, at which every search stops
+        bucket_count = 2 * len(hashes) + 1
+        buckets = (hashes >> np.uint64(32)) * np.uint64(bucket_count) >> np.uint64(32)
+        bucket_sizes = np.bincount(buckets.astype(np.int64), minlength=bucket_count)
+        bucket_starts = (np.cumsum(bucket_sizes) - bucket_sizes).astype(np.int32)
+        self.arrays = (np.append(hashes, _LARGEST_HASH), bucket_starts)
 
     def find(self, hashes: np.ndarray) -> np.ndarray:
-        """Return the index of each of the hashes in the sorted array, or -1 where it is absent, shape (n_hashes,)."""
-        indices = self._bucket_starts[self._buckets(hashes)]
-        candidates = self._hashes[indices]
-        # All searches step forward together, each until it has reached or passed its hash.
-        searching = np.flatnonzero(candidates < hashes)
-        while len(searching):
-            indices[searching] += 1
-            candidates[searching] = self._hashes[indices[searching]]
-            searching = searching[candidates[searching] < hashes[searching]]
-        is_present = (candidates == hashes) & (indices < self._size)
-        return np.where(is_present, indices, -1)
+        """Return the index of each of the hashes in the sorted array, or -1 where it is absent."""
+        indices = np.empty(len(hashes), np.int32)
+        _find(*self.arrays, hashes, indices)
+        return indices
 
-    def _buckets(self, hashes: np.ndarray) -> np.ndarray:
-        return (hashes >> self._shift).view(np.int64)
+
+@inlined
+def index_of(sorted_hashes: Hashes, bucket_starts: Int32s, wanted: np.uint64) -> int:
+    """Return the index of a hash, or -1 if it is absent."""
+    bucket = (wanted >> np.uint64(32)) * np.uint64(len(bucket_starts)) >> np.uint64(32)
+    index = np.uint64(bucket_starts[bucket])
+    for _ in range(_BLIND_STEPS):
+        index += np.uint64(sorted_hashes[index] < wanted)
+    while sorted_hashes[index] < wanted:
+        index += np.uint64(1)
+    is_present = (sorted_hashes[index] == wanted) & (np.int64(index) < len(sorted_hashes) - 1)
+    return is_present * (np.int64(index) + 1) - 1
+
+
+@inlined
+def extended_hash(start_hash: np.uint64, character: int) -> np.uint64:
+    """Return the hash of a string with one more character, from that of its start. Stored models depend on it."""
+    return (start_hash ^ start_hash >> np.uint64(32) ^ np.uint64(character)) * _MULTIPLIER
+
+
+@kernel
+def _find(sorted_hashes: Hashes, bucket_starts: Int32s, hashes: Hashes, indices: Out[Int32s]) -> None:
+    for position in range(len(hashes)):
+        indices[position] = index_of(sorted_hashes, bucket_starts, hashes[position])

@@ -1,4 +1,4 @@
-"""The definition of a word, in any script."""
+"""The definition of a word, in any script. `word_finding.py` finds the same words in many texts at once."""
 
 import re
 
@@ -6,22 +6,22 @@ import regex
 
 # Scripts written without spaces: each character is a word, so a bigram is a pair of characters.
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
+SIGNS = r"[!?$%\p{Extended_Pictographic}]"
 _LETTERS = rf"[\w--{UNSPACED}]+"
 # A word is letters and digits with any apostrophes between them, an unspaced character, one of !?$%, or an emoji.
-WORD = regex.compile(rf"{_LETTERS}(?:['’]{_LETTERS})*|{UNSPACED}|[!?$%\p{{Extended_Pictographic}}]", regex.V1)
+WORD = regex.compile(rf"{_LETTERS}(?:['’]{_LETTERS})*|{UNSPACED}|{SIGNS}", regex.V1)
 _ANY_WORD = regex.compile(f"({WORD.pattern})", regex.V1)  # the group makes `split` keep the words
 
 # On Latin letters and common punctuation the standard library finds the same words in a fraction of the time.
 _NOT_LATIN = re.compile("[^\x00-\xa8\xc0-\u024f\u2010-\u2027€]")
 _LATIN_WORD = re.compile(r"(\w+(?:['’]\w+)*|[!?$%])")
 
-_PLAIN_EMOTICONS = (":)", ":-)", ":')", ":(", ":-(", ":'(", ">:(", ";)", ";-)", "^_^", "-_-")
+PLAIN_EMOTICONS = (":)", ":-)", ":')", ":(", ":-(", ":'(", ">:(", ";)", ";-)", "^_^", "-_-")
 # These are no emoticons right after a letter or a digit, as in `C:/`, `re:D` and `x<3`.
-_AMBIGUOUS_EMOTICONS = (":/", ":-/", ":|", ":-|", ":D", ":-D", ":P", ":-P", ":p", ":-p", "<3")
-EMOTICONS = (*_PLAIN_EMOTICONS, *_AMBIGUOUS_EMOTICONS)
+AMBIGUOUS_EMOTICONS = (":/", ":-/", ":|", ":-|", ":D", ":-D", ":P", ":-P", ":p", ":-p", "<3")
 EMOTICON = re.compile(
-    rf"((?:{'|'.join(map(re.escape, _PLAIN_EMOTICONS))})(?![0-9A-Za-z])"
-    rf"|(?<![0-9A-Za-z])(?:{'|'.join(map(re.escape, _AMBIGUOUS_EMOTICONS))})(?![0-9A-Za-z/%]|[.,][0-9]))"
+    rf"((?:{'|'.join(map(re.escape, PLAIN_EMOTICONS))})(?![0-9A-Za-z])"
+    rf"|(?<![0-9A-Za-z])(?:{'|'.join(map(re.escape, AMBIGUOUS_EMOTICONS))})(?![0-9A-Za-z/%]|[.,][0-9]))"
 )
 
 

@@ -1,0 +1,80 @@
+"""CPU instructions that kernels need and Python has no operator for. LLVM picks each CPU's own form of them."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+BLOCK_BYTES = 32  # how many bytes `bytes_between` reads. A buffer has as many to spare at its end.
+
+_BYTE = ir.IntType(8)
+_INT32 = ir.IntType(32)
+_INT64 = ir.IntType(64)
+_BLOCK = ir.VectorType(_BYTE, BLOCK_BYTES)
+
+
+@intrinsic
+def bytes_between(typing_context: Any, buffer: Any, position: Any, lowest: Any, highest: Any) -> Any:
+    """Compare the next `BLOCK_BYTES` at once. Bit i of the result says whether byte i lies within the bounds."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        block = builder.load(
+            builder.bitcast(_address(context, builder, signature, arguments), _BLOCK.as_pointer()), align=1
+        )
+        is_high_enough = builder.icmp_unsigned(">=", block, _repeated(builder, arguments[2]))
+        is_low_enough = builder.icmp_unsigned("<=", block, _repeated(builder, arguments[3]))
+        bits = builder.bitcast(builder.and_(is_high_enough, is_low_enough), ir.IntType(BLOCK_BYTES))
+        return builder.zext(bits, _INT64)
+
+    return types.int64(buffer, types.int64, types.uint8, types.uint8), generate
+
+
+@intrinsic
+def eight_bytes(typing_context: Any, buffer: Any, position: Any) -> Any:
+    """Read the next eight bytes as one little-endian number."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(address, _INT64.as_pointer()), align=1)
+
+    return types.uint64(buffer, types.int64), generate
+
+
+@intrinsic
+def trailing_zeros(typing_context: Any, bits: Any) -> Any:
+    """Return the index of the lowest bit that is set."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.Constant(ir.IntType(1), False))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start to bring an item of an array into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, arguments), _BYTE.as_pointer())
+        function_type = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        for_reading, into_every_level, as_data = _INT32(0), _INT32(3), _INT32(1)
+        builder.call(function, [address, for_reading, into_every_level, as_data])
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), generate
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Return a pointer to an item. The first two arguments are the array and the index."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.gep(array.data, [arguments[1]])
+
+
+def _repeated(builder: Any, byte: Any) -> Any:
+    """Return a vector with the byte in every lane."""
+    first_lane = builder.insert_element(ir.Constant(_BLOCK, None), byte, _INT32(0))
+    all_from_first = ir.Constant(ir.VectorType(_INT32, BLOCK_BYTES), None)
+    return builder.shuffle_vector(first_lane, first_lane, all_from_first)

@@ -1,0 +1,140 @@
+"""A linear SVM with the squared hinge loss, by dual coordinate descent with shrinking (Hsieh et al., 2008).
+
+It solves the problem of scikit-learn's LinearSVC, which would copy the rows for each label and each fold, and cannot
+run in several threads with a repeatable result.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from textpare.compiling import Bools, Doubles, Floats, Int32s, Int64s, Out, inlined, kernel
+
+_TOLERANCE = 0.01  # of the projected gradients' range
+_MOST_EPOCHS = 1000
+# Of Knuth's linear congruential generator, which shuffles the rows.
+_MULTIPLIER = np.uint64(6364136223846793005)
+_INCREMENT = np.uint64(1442695040888963407)
+
+
+def fit_binary_svm(
+    features: sparse.csr_matrix,
+    rows: np.ndarray,
+    is_positive: np.ndarray,
+    inverse_penalty: float,
+    feature_scales: np.ndarray | None = None,
+) -> np.ndarray:
+    """Return the weights, with the bias last.
+
+    Args:
+        features: Of shape (all rows, features).
+        rows: The indices of the rows to learn from.
+        is_positive: Marks, among all rows, those that have the label.
+        inverse_penalty: C.
+        feature_scales: A factor for each feature. The weights are for the features without it.
+    """
+    feature_count = features.shape[1]
+    weights = np.zeros(feature_count + 1, np.float32)
+    positive_count = np.count_nonzero(is_positive[rows])
+    if positive_count in (0, len(rows)):  # nothing to learn: the bias alone answers
+        weights[-1] = 1 if positive_count else -1
+        return weights
+
+    squared_scales = np.ones(feature_count) if feature_scales is None else np.square(feature_scales)
+    matrix = (
+        np.asarray(features.data, np.float32),
+        np.asarray(features.indices, np.int32),
+        features.indptr.astype(np.int64),
+    )
+    problem = (squared_scales.astype(np.float32), is_positive, 1 / (2 * inverse_penalty))
+    alphas, curvatures = np.zeros((2, len(is_positive)))
+    weights[-1] = _descend(*matrix, *problem, rows.astype(np.int64), alphas, curvatures, weights)
+    return weights
+
+
+@kernel
+def _descend(
+    values: Floats,
+    columns: Int32s,
+    indptr: Int64s,
+    squared_scales: Floats,
+    is_positive: Bools,
+    diagonal: float,
+    rows: Out[Int64s],
+    alphas: Out[Doubles],
+    curvatures: Out[Doubles],
+    weights: Out[Floats],
+) -> float:
+    """Fit the weights, and return the bias, which is the weight of one more feature that is always 1.
+
+    `alphas` are the dual variables. A row that is far on its right side is set aside, at the end of `rows`, until the
+    others have converged.
+    """
+    bias = 0.0
+    random_state = np.uint64(0)
+    active_count = len(rows)
+    shrink_above = np.inf
+    for _ in range(_MOST_EPOCHS):
+        random_state = _shuffle(rows[:active_count], random_state)
+        highest = -np.inf
+        lowest = np.inf
+        position = 0
+        while position < active_count:
+            row = rows[position]
+            row_values = values[indptr[row] : indptr[row + 1]]
+            row_columns = columns[indptr[row] : indptr[row + 1]]
+            sign = 1 if is_positive[row] else -1
+            gradient = sign * (_dot(row_values, row_columns, weights) + bias) - 1 + diagonal * alphas[row]
+            if alphas[row] == 0 and gradient > shrink_above:
+                active_count -= 1
+                rows[position], rows[active_count] = rows[active_count], row
+                continue
+            position += 1
+
+            projected = min(gradient, 0) if alphas[row] == 0 else gradient
+            highest = max(highest, projected)
+            lowest = min(lowest, projected)
+            if projected == 0:
+                continue
+            if curvatures[row] == 0:
+                curvatures[row] = _squared_length(row_values, row_columns, squared_scales) + 1 + diagonal
+            alpha = max(alphas[row] - gradient / curvatures[row], 0)
+            step = np.float32(sign * (alpha - alphas[row]))
+            alphas[row] = alpha
+            bias += step
+            for index in range(len(row_values)):
+                column = np.uint32(row_columns[index])
+                weights[column] += step * row_values[index] * squared_scales[column]
+
+        has_converged = max(highest, 0) - min(lowest, 0) <= _TOLERANCE
+        if has_converged and active_count == len(rows):
+            break
+        if has_converged:
+            active_count = len(rows)
+        shrink_above = np.inf if has_converged or highest <= 0 else highest
+    return bias
+
+
+@inlined
+def _dot(values: Floats, columns: Int32s, weights: Floats) -> np.float32:
+    total = np.float32(0)
+    for index in range(len(values)):
+        total += values[index] * weights[np.uint32(columns[index])]
+    return total
+
+
+@inlined
+def _squared_length(values: Floats, columns: Int32s, squared_scales: Floats) -> np.float32:
+    total = np.float32(0)
+    for index in range(len(values)):
+        total += values[index] * values[index] * squared_scales[np.uint32(columns[index])]
+    return total
+
+
+@inlined
+def _shuffle(rows: Int64s, random_state: np.uint64) -> np.uint64:
+    """Shuffle in place, and return the generator's next state."""
+    for position in range(len(rows) - 1, 0, -1):
+        random_state = random_state * _MULTIPLIER + _INCREMENT
+        other = (random_state >> np.uint64(32)) * np.uint64(position + 1) >> np.uint64(32)
+        rows[position], rows[other] = rows[other], rows[position]
+    return random_state
