@@ -53,7 +53,7 @@ peers: install
 	  $(PYTHON) -m venv .venv-$$name; \
 	  $(BIN)/python -c "import site; print(site.getsitepackages()[0])" > $$(echo .venv-$$name/lib/*/site-packages)/shared.pth; \
 	done
-	.venv-peers/bin/python -m pip install --quiet --no-warn-conflicts "fasttext>=0.9.3" "model2vec[train,distill]>=0.13"
+	.venv-peers/bin/python -m pip install --quiet --no-warn-conflicts "fasttext>=0.9.3" "model2vec[train,distill]>=0.13" "kernels<0.11"
 	.venv-setfit/bin/python -m pip install --quiet --no-warn-conflicts setfit "transformers<5" "sentence-transformers<6" "kernels<0.11"
 
 # Builds the wheel and checks it from outside the checkout. mypy and import-linter need the installed layout.

@@ -53,6 +53,8 @@ class MinimizedData(LabelledData):
         refit: Once the blend is fitted, let the linear model learn from the validation rows too.
         network: False ships the linear model alone, as the preset `fast` does.
         static_vectors: Let the linear model use the backbone's embedding table too, with a fitted weight.
+        character_ngrams: Try character n-grams in the linear model, which keeps them if held-out rows show a gain.
+            Default: on up to 1 MB of English, or 20 MB of another language.
         cascade_loss: The points of accuracy (for tags macro-F1, for scores R²) that the model may expect to lose by
             sending only unsure rows to the network. Null sends every row.
         stop_early: End the network's training after a third of its steps if the cascade would have no use for it.
@@ -93,6 +95,7 @@ class MinimizedData(LabelledData):
         refit: bool = True,
         network: bool = True,
         static_vectors: bool = True,
+        character_ngrams: bool | None = None,
         cascade_loss: float | None = 0.3,
         stop_early: bool = True,
         descriptions: dict[Any, str] | None = None,
@@ -132,6 +135,7 @@ class MinimizedData(LabelledData):
             spacy_pipeline=spacy_pipeline,
             network=network,
             static_vectors=static_vectors,
+            character_ngrams=character_ngrams,
             cascade_loss=cascade_loss,
             stop_early=stop_early,
             descriptions=descriptions,

@@ -4,7 +4,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 BLOCK_BYTES = 32  # how many bytes `bytes_between` reads. A buffer has as many to spare at its end.
@@ -20,9 +19,7 @@ def bytes_between(typing_context: Any, buffer: Any, position: Any, lowest: Any, 
     """Compare the next `BLOCK_BYTES` at once. Bit i of the result says whether byte i lies within the bounds."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        block = builder.load(
-            builder.bitcast(_address(context, builder, signature, arguments), _BLOCK.as_pointer()), align=1
-        )
+        block = _load_block(context, builder, signature.args[0], arguments[:2])
         is_high_enough = builder.icmp_unsigned(">=", block, _repeated(builder, arguments[2]))
         is_low_enough = builder.icmp_unsigned("<=", block, _repeated(builder, arguments[3]))
         bits = builder.bitcast(builder.and_(is_high_enough, is_low_enough), ir.IntType(BLOCK_BYTES))
@@ -36,7 +33,7 @@ def eight_bytes(typing_context: Any, buffer: Any, position: Any) -> Any:
     """Read the next eight bytes as one little-endian number."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
+        address = _address(context, builder, signature.args[0], arguments)
         return builder.load(builder.bitcast(address, _INT64.as_pointer()), align=1)
 
     return types.uint64(buffer, types.int64), generate
@@ -53,24 +50,27 @@ def trailing_zeros(typing_context: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
-    """Start to bring an item of an array into the cache."""
+def copy_block(typing_context: Any, source: Any, position: Any, target: Any, target_position: Any) -> Any:
+    """Copy the next `BLOCK_BYTES` at once."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = builder.bitcast(_address(context, builder, signature, arguments), _BYTE.as_pointer())
-        function_type = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
-        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
-        for_reading, into_every_level, as_data = _INT32(0), _INT32(3), _INT32(1)
-        builder.call(function, [address, for_reading, into_every_level, as_data])
+        block = _load_block(context, builder, signature.args[0], arguments[:2])
+        address = _address(context, builder, signature.args[2], arguments[2:])
+        builder.store(block, builder.bitcast(address, _BLOCK.as_pointer()), align=1)
         return context.get_dummy_value()
 
-    return types.none(array, types.int64), generate
+    return types.none(source, types.int64, target, types.int64), generate
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Return a pointer to an item. The first two arguments are the array and the index."""
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(array.data, [arguments[1]])
+def _load_block(context: Any, builder: Any, array_type: Any, array_and_index: Any) -> Any:
+    address = _address(context, builder, array_type, array_and_index)
+    return builder.load(builder.bitcast(address, _BLOCK.as_pointer()), align=1)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array_and_index: Any) -> Any:
+    """Return a pointer to an item of an array."""
+    array, index = array_and_index
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
 
 
 def _repeated(builder: Any, byte: Any) -> Any:

@@ -1,6 +1,6 @@
 """Running rows through the stages of a cascade."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
@@ -9,8 +9,16 @@ import numpy as np
 
 from textpare.cascade.scorer import Scorer, ScorerOutput, StageResult
 from textpare.cascade.stage import Stage
+from textpare.data.answer_columns import PROBABILITY_MATRIX, USUAL_COLUMNS, AnswerColumns, object_array
 from textpare.data.batch import Batch
 from textpare.data.prediction import OK, Prediction
+
+SCORE_COLUMNS = {
+    *USUAL_COLUMNS,
+    "stage",
+    "probabilities",
+    PROBABILITY_MATRIX,
+}  # those that follow from the scores alone
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,12 @@ class Cascade:
         """Return the stages before the first that calls on a model outside the model folder, such as an LLM."""
         *earlier, last = takewhile(lambda stage: stage.scorer.is_self_contained, self.stages)
         return Cascade((*earlier, replace(last, threshold=None)))
+
+    def without_baselines(self) -> "Cascade":
+        """Return a cascade with the same answers, whose scorers work out only what its blends need."""
+        needed = {name for stage in self.stages for name in stage.blend.weights}
+        stages = [replace(stage, scorer=stage.scorer.giving_only(needed), baselines={}) for stage in self.stages]
+        return Cascade(tuple(stages))
 
     def run(self, batch: Batch, *, send_all: bool = False, known: Sequence[ScorerOutput] = ()) -> list[StageResult]:
         """Return the result of each stage that some row reaches.
@@ -88,6 +102,34 @@ class Cascade:
         for index in np.flatnonzero(batch.is_blank).tolist():
             rows[index]["status"] = "empty_text" if batch[index].image is None else "bad_image"
         return [Prediction(**fields) for fields in rows]
+
+    def columns(self, batch: Batch, results: Sequence[StageResult], names: Collection[str]) -> AnswerColumns:
+        """Return those of `SCORE_COLUMNS` that are named, from the results of `run` with no LLM."""
+        columns = _stage_columns(self.stages[0], results[0], names)
+        for stage, result in zip(self.stages[1:], results[1:], strict=False):
+            for name, values in _stage_columns(stage, result, names).items():
+                columns[name][result.rows] = values
+        if "status" in names:
+            columns["status"][batch.is_blank] = "empty_text"
+        return columns
+
+
+def _stage_columns(stage: Stage, result: StageResult, names: Collection[str]) -> AnswerColumns:
+    rule = stage.decision_rule
+    scores = result.blended
+
+    def probabilities_by_label() -> np.ndarray:
+        return object_array([dict(zip(rule.labels, row, strict=True)) for row in rule.probabilities(scores).tolist()])
+
+    makers = {
+        "prediction": lambda: rule.answer_column(scores),
+        "confidence": lambda: rule.confidences(scores).astype(np.float64),
+        "status": lambda: object_array([OK]).repeat(len(scores)),
+        "stage": lambda: object_array([stage.name]).repeat(len(scores)),
+        "probabilities": probabilities_by_label,
+        PROBABILITY_MATRIX: lambda: rule.probabilities(scores),
+    }
+    return {name: makers[name]() for name in names}
 
 
 def _record(stage: Stage, result: StageResult, rows: list[dict[str, Any]]) -> None:

@@ -1,29 +1,40 @@
 """A cascade as a trained model that users can call."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from textpare.cascade.cascade import Cascade
+from textpare.cascade.cascade import SCORE_COLUMNS, Cascade
 from textpare.cascade.scorer import ScorerOutput
 from textpare.cascade.storage import save_cascade
+from textpare.data.answer_columns import AnswerColumns, concatenated
 from textpare.data.batch import Batch
 from textpare.data.example import Example
 from textpare.data.prediction import Prediction
+from textpare.data.text_rows import TextRows
 from textpare.errors import require
 from textpare.tasks.predictor import DEFAULTS, NO_EXPLANATION, NO_SCOPE, Options, Predictor
 from textpare.tasks.task import Task
 from textpare.text.cleaning import one_line
+from textpare.text.splitting import text_sizes
+from textpare.text.utf8 import slices_by_size
+from textpare.threads import in_threads, thread_count
 
 # Names of baselines, as the metric keys spell them.
 FULL = "full"  # every row is sent through every stage
 NO_LLM = "no_llm"  # the model without its LLM
 
 _TEXTS_AT_ONCE = 64  # minimizing this many costs little more than minimizing one
+# Work is counted in bytes of text.
+_LEAST_SLICE_WORK = 50_000  # less is not worth a thread
+_MOST_SLICE_WORK = 500_000  # more would not fit a core's cache
+_LINEAR_ROW_WORK = 100
+_NETWORK_ROW_WORK = 2_000  # far less than a row costs the network, which shares out the rows of a lone slice itself
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -39,6 +50,27 @@ class CascadeModel(Predictor):
     @property
     def calls_llm(self) -> bool:
         return not all(scorer.is_self_contained for scorer in self.cascade.scorers)
+
+    @property
+    def runs_in_threads(self) -> bool:
+        return all(scorer.runs_in_threads for scorer in self.cascade.scorers)
+
+    def answer_columns(self, rows: Sequence[Example], options: Options, names: Collection[str]) -> AnswerColumns:
+        """Where the scores say all that is asked for, no `Prediction` is built, and the cores share the rows."""
+        self.check(options)
+        follows_from_scores = SCORE_COLUMNS.issuperset(names) and not options.out_of_scope
+        if not rows or not follows_from_scores or self.calls_llm or self.columns.image:
+            return super().answer_columns(rows, options, names)
+        cascade = self._cascade_without_baselines
+
+        def answer_slice(row_slice: slice) -> AnswerColumns:
+            batch = Batch.of(rows[row_slice], self.text_rules)
+            return cascade.columns(batch, cascade.run(batch, send_all=not options.cascade), names)
+
+        if self.runs_in_threads:
+            return concatenated(list(in_threads(answer_slice, self._slices_for_threads(rows))))
+        starts = range(0, len(rows), self.batch_size)
+        return concatenated([answer_slice(slice(start, start + self.batch_size)) for start in starts])
 
     def answer(self, rows: Sequence[Example], options: Options = DEFAULTS) -> list[Prediction]:
         self.check(options)
@@ -95,6 +127,19 @@ class CascadeModel(Predictor):
 
     def write_files(self, folder: Path) -> None:
         save_cascade(self.cascade, folder)
+
+    @cached_property
+    def _cascade_without_baselines(self) -> Cascade:
+        return self.cascade.without_baselines()
+
+    def _slices_for_threads(self, rows: Sequence[Example]) -> list[slice]:
+        """Cut the rows into even slices of work, so that each core gets as many."""
+        texts = rows.texts if isinstance(rows, TextRows) else [row.text for row in rows]
+        work = text_sizes(texts) + (_LINEAR_ROW_WORK if self.is_linear else _NETWORK_ROW_WORK)
+        total_work = int(work.sum())
+        threads = min(thread_count(), max(1, total_work // _LEAST_SLICE_WORK))
+        slices_a_thread = math.ceil(total_work / _MOST_SLICE_WORK / threads)
+        return slices_by_size(work, math.ceil(total_work / threads / slices_a_thread))
 
 
 def share_key(stage_name: str) -> str:

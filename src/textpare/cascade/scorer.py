@@ -1,6 +1,6 @@
 """A scorer: one model inside a cascade, such as the linear model, the network or an LLM."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -103,6 +103,15 @@ class Scorer:
     def score(self, batch: Batch, earlier: StageResult | None) -> ScorerOutput:
         """Score each row, whatever the other rows are. `earlier` is the previous stage's result for these rows."""
         raise NotImplementedError
+
+    @property
+    def runs_in_threads(self) -> bool:
+        """Whether several threads may call `score` at once, and gain by it."""
+        return False
+
+    def giving_only(self, names: Set[str]) -> "Scorer":
+        """Return a scorer that may leave out the scores that are not named, where that saves time."""
+        return self
 
     def plan(self, sample: Batch, earlier: StageResult | None, row_count: int) -> str:
         """Say what scoring `row_count` rows like these would cost in LLM calls."""

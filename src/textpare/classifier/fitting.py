@@ -179,10 +179,11 @@ def _try_further_stage(
 def _refitted_linear_model(inputs: TrainingInputs, validation_rows: np.ndarray) -> LinearEnsemble:
     """Fit the linear model again, with the same blend of its members, on the training and the validation rows."""
     batch = inputs.labelled.followed_by(inputs.validation.take(validation_rows))
-    static = inputs.linear_model.static
+    model = inputs.linear_model
+    characters = model.characters is not None
     if inputs.pile:
-        return StudentTrainer(batch, inputs.pile, inputs.task, static).fit_ensemble(inputs.linear_model.blend)
-    return LinearTrainer(batch, inputs.task, static).fit_ensemble(inputs.linear_model.blend)
+        return StudentTrainer(batch, inputs.pile, inputs.task, model.static, characters=characters).fit_like(model)
+    return LinearTrainer(batch, inputs.task, model.static, characters=characters).fit_like(model)
 
 
 def _neighbours_with_validation(

@@ -10,6 +10,7 @@ import numpy as np
 from textpare.cascade.model import as_one_text
 from textpare.cascade.scorer import LoadContext, Scorer, ScorerOutput, StageResult
 from textpare.classifier.neighbours import Neighbours
+from textpare.classifier.onnx_network import OnnxNetwork
 from textpare.classifier.stored_network import NetworkBackend, StoredNetwork
 from textpare.context.annotation import import_spacy_alone
 from textpare.context.minimizer import Minimizer
@@ -44,6 +45,12 @@ class NetworkScorer(Scorer):
         if head := getattr(backend, "head", None):
             backend = StoredNetwork(saved_files(backend.save), head.out_features)
         return type(self), (self.minimizer, backend, self.neighbours)
+
+    @property
+    def runs_in_threads(self) -> bool:
+        """torch uses every core itself, and spaCy serves one thread."""
+        is_onnx = isinstance(self.backend, OnnxNetwork) or getattr(self.backend, "is_onnx", False)
+        return is_onnx and not self.minimizer.recipe.annotated
 
     def score(self, batch: Batch, earlier: StageResult | None) -> ScorerOutput:
         texts: list[str] = []

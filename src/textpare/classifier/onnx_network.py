@@ -1,17 +1,15 @@
 """A network as an ONNX file, run by onnxruntime with no torch, Lightning or transformers."""
 
-import os
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from joblib import cpu_count
 
 from textpare.data.streaming import chunks
 from textpare.notices import default_variables
 from textpare.storage import read_files
+from textpare.threads import in_threads
 
 GRAPH_FILE = "network.onnx"
 _ROWS_A_TASK = 8
@@ -53,11 +51,7 @@ class OnnxNetwork:
         return logits
 
     def outputs(self, rows: Iterable[Sequence[int]]) -> tuple[np.ndarray, np.ndarray | None]:
-        pool = ThreadPoolExecutor(_thread_count())
-        try:
-            by_row = [outputs for task in pool.map(self._run, chunks(rows, _ROWS_A_TASK)) for outputs in task]
-        finally:
-            pool.shutdown(cancel_futures=True)
+        by_row = [outputs for task in in_threads(self._run, chunks(rows, _ROWS_A_TASK)) for outputs in task]
         if by_row:
             arrays = [np.concatenate(parts) for parts in zip(*by_row, strict=True)]
         else:  # no rows must still have the right widths
@@ -82,8 +76,3 @@ class OnnxNetwork:
             attention_mask = np.full_like(input_ids, 1 if len(row) else 0)
             results.append(self.session.run(None, {"input_ids": input_ids, "attention_mask": attention_mask}))
         return results
-
-
-def _thread_count() -> int:
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    return int(limit) if limit.isdecimal() and int(limit) else cpu_count()

@@ -52,7 +52,10 @@ def try_pile(
         vectors = _teacher_vectors([*trainer.batch, *pile_rows], backbone)
     with tracker.phase("teacher"):
         pile = teach(trainer, linear_model, Batch.of(pile_rows), vectors)
-        student = StudentTrainer(trainer.batch, pile, trainer.task, static, name_rows=trainer.unscored_rows)
+        characters = linear_model.characters is not None
+        student = StudentTrainer(
+            trainer.batch, pile, trainer.task, static, name_rows=trainer.unscored_rows, characters=characters
+        )
         taught_model = student.fit_ensemble()
         loss_without = cross_validated_loss(trainer, linear_model)
         loss_with = cross_validated_loss(student, taught_model)

@@ -32,6 +32,7 @@ class Settings:
     spacy_pipeline: str
     network: bool
     static_vectors: bool
+    character_ngrams: bool | None
     cascade_loss: float | None
     stop_early: bool
     descriptions: dict[Any, str] | None
@@ -43,6 +44,7 @@ class Settings:
             "--data.cascade_loss is in points, from 0 to 100, or null.",
         )
         require(self.network or self.blend, "Without --data.network and --data.blend there is no model left.")
+        require(self.blend or not self.character_ngrams, "--data.character_ngrams needs --data.blend.")
         require(self.blend or not self.has_pile, "--data.unlabelled teaches the linear model: leave out --data.blend.")
 
     @property
@@ -73,6 +75,10 @@ def check_dataset(dataset: Dataset, settings: Settings) -> None:
     require(
         not settings.descriptions or (task.has_named_labels and not dataset.columns.pair),
         "--data.descriptions is for the classes or tags of single texts. For pairs, --config icl reads it.",
+    )
+    require(
+        not settings.character_ngrams or not dataset.columns.pair,
+        "--data.character_ngrams is for single texts. Those of a pair are compared by their letters anyway.",
     )
     settings.descriptions_by_label(task)  # which refuses a label that the data lacks
 

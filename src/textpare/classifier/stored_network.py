@@ -1,5 +1,6 @@
 """A saved network that is built only when a row needs it, since that means importing torch or onnxruntime."""
 
+import threading
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -33,6 +34,7 @@ class StoredNetwork:
         self.is_onnx = GRAPH_FILE in files
         self._accelerator = chosen_accelerator()
         self._files_or_backend: dict[str, bytes] | NetworkBackend = files
+        self._building = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the files, and no tensors, so that it opens on a machine without this one's GPU."""
@@ -40,13 +42,11 @@ class StoredNetwork:
         return StoredNetwork, (files, self.width, self.model_folder)
 
     def built(self) -> NetworkBackend:
-        files_or_backend = self._files_or_backend
-        if not isinstance(files_or_backend, dict):
-            return files_or_backend
-        with readable(self.model_folder):
-            backend = self._build(files_or_backend)
-        self._files_or_backend = backend
-        return backend
+        with self._building:
+            if isinstance(self._files_or_backend, dict):
+                with readable(self.model_folder):
+                    self._files_or_backend = self._build(self._files_or_backend)
+            return self._files_or_backend
 
     def logits(self, rows: Iterable[Sequence[int]]) -> np.ndarray:
         return self.built().logits(rows)

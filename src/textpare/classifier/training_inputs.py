@@ -16,6 +16,7 @@ from textpare.data.batch import Batch
 from textpare.data.dataset import Dataset
 from textpare.data.example import Example
 from textpare.data.label_values import label_texts
+from textpare.linear.characters import are_worth_trying
 from textpare.linear.ensemble import LinearEnsemble
 from textpare.linear.learning_curve import learning_curve
 from textpare.linear.static import StaticVectors
@@ -28,6 +29,7 @@ from textpare.tasks.kinds import task_of
 from textpare.tasks.task import Task
 
 _NAMES_HELP_BELOW = 15  # rows a label; with fewer, a label's name is as good as one more row
+_CHARACTER_BASELINE = "The TF-IDF baseline reads character n-grams, which do better here than words."
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,8 @@ def prepare(dataset: Dataset, settings: Settings, backbone: str, tracker: Resour
         labelled = Batch.of(dataset.train + name_rows)
         validation = Batch.of(dataset.validation)
         static = None if table is None else StaticVectors.of_table(table, budget.tokenizer)
-        trainer = LinearTrainer(labelled, task, static, unscored_rows=len(name_rows))
+        characters = _tries_characters(labelled, task, settings)
+        trainer = LinearTrainer(labelled, task, static, unscored_rows=len(name_rows), characters=characters)
         linear_model = trainer.fit_ensemble() if settings.blend or settings.selects_evidence else trainer.fit_baseline()
         metrics = learning_curve(trainer, linear_model) if settings.blend else {}
 
@@ -188,8 +191,14 @@ def prepare(dataset: Dataset, settings: Settings, backbone: str, tracker: Resour
         cross_validation=cross_validation,
         network=network,
         metrics=metrics,
-        notes=trial.notes,
+        notes=[*trial.notes, _CHARACTER_BASELINE] if linear_model.has_character_baseline else trial.notes,
     )
+
+
+def _tries_characters(labelled: Batch, task: Task, settings: Settings) -> bool:
+    if settings.character_ngrams is not None:
+        return settings.character_ngrams
+    return settings.blend and are_worth_trying(labelled.texts, task.width)
 
 
 def _name_rows(dataset: Dataset, task: Task, settings: Settings) -> list[Example]:

@@ -63,11 +63,15 @@ class Parser(argparse.ArgumentParser):
         if labelled:
             self.add_data_flag("label_column", "the label's column")
 
-    def add_files(self, source: str = "a table, a .txt of lines, or a folder of .txt or images") -> None:
+    def add_files(
+        self, source: str = "a table, a .txt of lines, or a folder of .txt or images", other_outputs: str = ""
+    ) -> None:
         """Add --input, whose help is `source`, and --output, with the flags that go with them."""
         self.add_argument("--input", required=True, metavar="F", help=source)
         self.add_reading()
-        self.add_argument("--output", required=True, metavar="F", help=".csv, .tsv, .jsonl, .json, .parquet or .xlsx")
+        self.add_argument(
+            "--output", required=True, metavar="F", help=f".csv, .tsv, .jsonl, .json, .parquet or .xlsx{other_outputs}"
+        )
         self.add_argument("--overwrite", action="store_true", help="replace the output if it is there")
 
     def add_reading(self) -> None:

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from textpare.data.example import Example
+from textpare.data.text_rows import TextRows
 from textpare.text.cleaning import one_line
 from textpare.text.rules import NEW_RULES, TextRules
 from textpare.text.splitting import SplitTexts
+from textpare.text.utf8 import Utf8Texts
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,8 @@ class Batch(Sequence[Example]):
         """Split the rows' texts by these rules, unless the rows are such a batch already."""
         if isinstance(rows, Batch) and rows.texts.rules == rules:
             return rows
+        if isinstance(rows, TextRows):
+            return cls(rows, SplitTexts.of(rows.texts, rules))
         if not rows or rows[0].text_pair is None:
             return cls(rows, SplitTexts.of([row.text for row in rows], rules))
         texts = [text for row in rows for text in (row.text, row.text_pair or "")]
@@ -63,8 +67,10 @@ class Batch(Sequence[Example]):
     def take(self, indices: Sequence[int] | np.ndarray) -> "Batch":
         indices = np.asarray(indices, int)
         text_indices = indices[:, None] * self.texts_a_row + np.arange(self.texts_a_row)
-        rows = [self.rows[index] for index in indices.tolist()]
-        return Batch(rows, self.texts.take(text_indices.ravel()), self.texts_a_row)
+        texts = self.texts.take(text_indices.ravel())
+        if isinstance(self.rows, TextRows):
+            return Batch(TextRows(texts.raw), texts)
+        return Batch([self.rows[index] for index in indices.tolist()], texts, self.texts_a_row)
 
     def followed_by(self, other: "Batch") -> "Batch":
         return Batch([*self.rows, *other.rows], self.texts.followed_by(other.texts), self.texts_a_row)
@@ -77,8 +83,8 @@ class Batch(Sequence[Example]):
         joined = replace(
             texts,
             raw=[" ".join(pair) for pair in self.by_row(texts.raw)],
-            unmarked=[" ".join(pair) for pair in self.by_row(texts.unmarked)],
-            starts=texts.starts[:: self.texts_a_row],
+            unmarked=Utf8Texts.of([" ".join(pair) for pair in self.by_row(texts.unmarked)]),
+            starts=texts.starts[:: self.texts_a_row].copy(),
         )
         return Batch(self.rows, joined)
 

@@ -13,6 +13,7 @@ from textpare.data.formats.columns import ColumnChoice, Columns
 from textpare.data.formats.table import Table
 from textpare.data.given_splits import group_cells, read_splits
 from textpare.data.label_sets import TASKS_WITH_NAMED_LABELS, label_names_of, report_labels, settle_task
+from textpare.data.label_types import LabelType
 from textpare.data.provenance import CHOSEN_BY, fair_rows, has_marked_rows, mark_column
 from textpare.data.splits import draw, next_fold, subsample
 from textpare.errors import TextpareError, require
@@ -38,6 +39,7 @@ class Dataset:
         source: A hash of all the rows that were read, whatever the seed.
         few_labels: Whether the training rows are to be cross-validated. There are then no validation rows.
         unlabelled: Texts that came without labels: a pile beside the labelled rows, or beside the labels' names.
+        label_type: The type of the classes or tags in the training rows' table, unless they were texts.
     """
 
     task: TaskName
@@ -49,6 +51,7 @@ class Dataset:
     source: str
     few_labels: bool = False
     unlabelled: Sequence[Example] = ()
+    label_type: LabelType | None = None
 
     def texts(self, split: str) -> list[str]:
         return [row.text for row in getattr(self, split)]
@@ -137,6 +140,7 @@ def read_dataset(
         test=splits["test"],
         source=source,
         few_labels=cross_validates,
+        label_type=given["train"].label_type if task in TASKS_WITH_NAMED_LABELS else None,
     )
 
 

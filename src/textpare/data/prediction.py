@@ -9,6 +9,8 @@ import numpy as np
 from textpare.errors import require
 
 OK = "ok"
+LOW_CONFIDENCE = "low_confidence"
+NO_CONFIDENCE = "This model's answers have no confidence, for lack of log-probabilities, so it cannot abstain by one."
 # How the statuses of a server's failures begin.
 SERVER_FAULTS = ("http_", "timeout", "connection_failed", "bad_response", "filtered")
 
@@ -84,12 +86,9 @@ class Outcomes:
 
 def abstain(predictions: list[Prediction], min_confidence: float) -> list[Prediction]:
     """Withhold the answers whose confidence is below the minimum."""
-    require(
-        not min_confidence or all(prediction.confidence is not None for prediction in predictions),
-        "This model's answers have no confidence, for lack of log-probabilities, so it cannot abstain by one.",
-    )
+    require(not min_confidence or all(prediction.confidence is not None for prediction in predictions), NO_CONFIDENCE)
     return [
-        withheld(prediction, "low_confidence") if (prediction.confidence or 0) < min_confidence else prediction
+        withheld(prediction, LOW_CONFIDENCE) if (prediction.confidence or 0) < min_confidence else prediction
         for prediction in predictions
     ]
 

@@ -1,6 +1,6 @@
 """Turning what a caller hands to `predict` into the rows that a model answers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from io import IOBase
 from typing import Any
@@ -14,6 +14,7 @@ from textpare.data.formats.images import read_image
 from textpare.data.formats.table import Table
 from textpare.data.guesses import has_text_word
 from textpare.data.reader import find_columns, row_input
+from textpare.data.text_rows import TextRows
 from textpare.errors import TextpareError, require
 
 _MIN_SENTENCE_WORDS = 3
@@ -45,7 +46,7 @@ def input_columns(table: Table, choice: ColumnChoice, trained: Columns | None, *
     return columns
 
 
-def as_rows(inputs: Any, trained: Columns) -> list[Example]:
+def as_rows(inputs: Any, trained: Columns) -> Sequence[Example]:
     """Convert a data frame, or an iterable of records, texts, pairs or images. A missing text becomes an empty one."""
     kind = "image" if trained.image else "text"
     is_collection = isinstance(inputs, Iterable) and not isinstance(inputs, str | bytes | IOBase)
@@ -57,19 +58,46 @@ def as_rows(inputs: Any, trained: Columns) -> list[Example]:
     if is_frame(inputs):
         if hasattr(inputs, "__len__") and len(inputs) == 0:
             return []
-        return _frame_rows(inputs, "the frame", trained)
+        texts = _text_column(inputs, trained)
+        return TextRows(texts) if texts else _frame_rows(inputs, "the frame", trained)
 
-    # Iterating over an Arrow array would give Arrow's scalars rather than Python's values.
-    items = inputs.to_pylist() if hasattr(inputs, "to_pylist") else list(inputs)
+    items = _as_list(inputs)
     are_plain_texts = not trained.image and not trained.pair and set(map(type, items)) == {str}
-    if are_plain_texts:  # a fast path for the commonest case
-        return list(map(Example, items))
+    if are_plain_texts:
+        return TextRows(items)
     if any(isinstance(item, Mapping) and not _is_image_cell(item, trained) for item in items):
         records: list[Any] = [{} if is_missing(item) else item for item in items]
         return _frame_rows(records, "the list", trained)
     if trained.image:
         return [Example("", image=read_image(item)) for item in items]
     return [_text_row(item, index, paired=trained.pair is not None) for index, item in enumerate(items)]
+
+
+def _as_list(items: Any) -> list[Any]:
+    """Iterating over a library's column would be slow, or give Arrow's scalars in place of Python's values."""
+    for method in ("to_pylist", "to_list"):
+        if hasattr(items, method):
+            return list(getattr(items, method)())
+    return list(items)
+
+
+def _text_column(frame: Any, trained: Columns) -> list[str] | None:
+    """Return the frame's column that has the very name of the model's only one, if its cells are texts or missing.
+
+    This spares making a record of each row, and reading the other columns.
+    """
+    if len(trained.text) != 1 or trained.pair or not hasattr(frame, "shape"):
+        return None
+    name = trained.text[0]
+    names = frame.column_names if hasattr(frame, "column_names") else frame.columns
+    if list(names).count(name) != 1:
+        return None
+    cells = _as_list(frame[name])
+    if set(map(type, cells)) == {str}:
+        return cells
+    if all(isinstance(cell, str) or is_missing(cell) for cell in cells):
+        return [str(cell) if isinstance(cell, str) else "" for cell in cells]
+    return None
 
 
 def _series_inputs(series: Any, trained: Columns) -> Any:

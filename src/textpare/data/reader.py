@@ -24,6 +24,7 @@ from textpare.data.formats.nested import cell_at
 from textpare.data.formats.table import Table
 from textpare.data.formats.writer import open_writer
 from textpare.data.guesses import Rows, explain_missing_column, guess_columns, guess_texts_by_name, report_columns
+from textpare.data.label_types import LabelType, type_of_cells
 from textpare.data.label_values import label_key
 from textpare.data.label_warnings import warn_of_second_header
 from textpare.data.provenance import CHOSEN_BY, LABELLED_BY, LLM, is_chosen, mark_column, mark_of
@@ -139,6 +140,7 @@ class Labelled:
         examples: The rows. A label is still as it was typed: a string, or a tuple of strings for tags.
         numbers: The number by which the user knows each row, such as its line in the file.
         places: The index of each row among all the table's rows, from 0.
+        label_type: The labels' type in the table, unless they were texts.
     """
 
     table: Table
@@ -146,6 +148,7 @@ class Labelled:
     examples: list[Example]
     numbers: list[int]
     places: list[int]
+    label_type: LabelType | None = None
 
     @classmethod
     def read(
@@ -198,6 +201,7 @@ class Labelled:
             examples,
             numbers=[row.number for row in kept_rows],
             places=[row.table_index for row in kept_rows],
+            label_type=type_of_cells(row.label_cell for row in kept_rows),
         )
 
         inform(f"Read {len(examples):,} of {table.length:,} rows from {table.name}: {columns}.")

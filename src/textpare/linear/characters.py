@@ -3,12 +3,20 @@
 import numpy as np
 
 from textpare.compiling import Bytes, Hashes, Int64s, Out, kernel
+from textpare.linear.tf_idf import Terms, shares
 from textpare.linear.vocabulary import HashedVocabulary
+from textpare.text.cleaning import looks_english
 from textpare.text.code_points import SPACE, character_traits, decode
 from textpare.text.hash_index import EMPTY_HASH, extended_hash
 from textpare.text.splitting import SplitTexts
+from textpare.text.utf8 import Utf8Texts
+from textpare.text.word_finding import find_words
 
 _LONGEST = 5  # characters
+# The most text on which they are tried. On more English they gained at most 0.6 points, and cost the most time.
+_MOST_ENGLISH_BYTES = 1_000_000
+_MOST_BYTES = 20_000_000
+_USUAL_LABELS = 20  # with more, the limits shrink in proportion, since each label has its own SVM
 
 
 class CharacterVocabulary(HashedVocabulary):
@@ -17,18 +25,42 @@ class CharacterVocabulary(HashedVocabulary):
     A run stays within a stretch between spaces, and may include the space at either end.
     """
 
+    def word_parts(self, text: SplitTexts, weights: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        """Return each word's part of one text's scores under `weights`, along `direction`, of shape (words,).
+
+        The words of a stretch share its part evenly. That of a stretch without words, such as `...`, goes to none.
+        """
+        stretches = Utf8Texts.of(text.unmarked[0].split())
+        keys, starts = _keys_of(stretches)
+        columns = self._index.find(keys)
+        run_parts = shares(Terms(columns, starts[[0, -1]]), self.idf) * (weights[columns] @ direction)
+        stretch_parts = np.diff(np.append(0, np.cumsum(run_parts))[starts])
+        word_counts = np.diff(find_words(stretches, emoticons=text.rules.reads_emoticons).starts)
+        return np.repeat(stretch_parts / word_counts.clip(1), word_counts)
+
     @staticmethod
     def _ngram_keys(texts: SplitTexts) -> tuple[np.ndarray, np.ndarray]:
-        lowered = texts.unmarked.lowered()
-        keys = np.empty(_LONGEST * (int(lowered.sizes.sum()) + len(lowered)), np.uint64)
-        starts = np.empty(len(lowered) + 1, np.int64)
-        run_hashes = np.zeros(_LONGEST + 1, np.uint64)
-        _list_keys(lowered.buffer, lowered.starts, lowered.ends, character_traits(), run_hashes, keys, starts)
-        return keys[: starts[-1]], starts
+        return _keys_of(texts.unmarked)
 
     @staticmethod
     def _is_common_enough(keys: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
         return frequencies > 1
+
+
+def are_worth_trying(texts: SplitTexts, label_count: int) -> bool:
+    """Return whether a fit should try character n-grams, of which a text has about ten for each of its word n-grams."""
+    byte_count = int(texts.unmarked.sizes.sum())
+    most_bytes = _MOST_ENGLISH_BYTES if looks_english(texts.unmarked) else _MOST_BYTES
+    return byte_count * max(1, label_count / _USUAL_LABELS) <= most_bytes
+
+
+def _keys_of(texts: Utf8Texts) -> tuple[np.ndarray, np.ndarray]:
+    lowered = texts.lowered()
+    keys = np.empty(_LONGEST * (int(lowered.sizes.sum()) + len(lowered)), np.uint64)
+    starts = np.empty(len(lowered) + 1, np.int64)
+    run_hashes = np.zeros(_LONGEST + 1, np.uint64)
+    _list_keys(lowered.buffer, lowered.starts, lowered.ends, character_traits(), run_hashes, keys, starts)
+    return keys[: starts[-1]], starts
 
 
 @kernel

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from textpare.linear.ensemble import LinearEnsemble
-from textpare.linear.features import STATIC
+from textpare.linear.features import CHARACTERS, NGRAMS, STATIC
 from textpare.text.splitting import SplitTexts
 
 _SHOWN_WORDS = 5  # for the answer, and as many against it
@@ -18,18 +18,19 @@ def word_contributions(ensemble: LinearEnsemble, texts: SplitTexts, directions: 
     `directions` has shape (texts, width). With the biases, a text's parts add up to its score in that direction.
     """
     columns, shares = ensemble.vocabulary.occurrences(texts)
+    weights = ensemble.mixed_weights
     for row, (start, end) in enumerate(pairwise(texts.starts.tolist())):
         ngram_parts = np.zeros((end - start, 2))
-        for name, blend_weight in ensemble.blend.weights.items():
-            if name != STATIC:
-                ngram_weights = ensemble.members[name][columns[start:end]] @ directions[row]
-                ngram_parts += blend_weight * shares[start:end] * ngram_weights
+        if NGRAMS in weights:
+            ngram_parts += shares[start:end] * (weights[NGRAMS][columns[start:end]] @ directions[row])
         unigram_parts, bigram_parts = ngram_parts.T
         parts = unigram_parts + (bigram_parts + np.roll(bigram_parts, 1)) / 2  # half a bigram to each of its words
 
-        if ensemble.static and STATIC in ensemble.members:
-            static_weights = ensemble.blend.weights[STATIC] * ensemble.members[STATIC][:-1] @ directions[row]
-            parts += ensemble.static.word_parts(texts.take([row]), static_weights)
+        text = texts.take([row])
+        if ensemble.static and STATIC in weights:
+            parts += ensemble.static.word_parts(text, weights[STATIC][:-1] @ directions[row])
+        if ensemble.characters and CHARACTERS in weights:
+            parts += ensemble.characters.word_parts(text, weights[CHARACTERS], directions[row])
         yield parts
 
 

@@ -8,16 +8,20 @@ from typing import Any
 import numpy as np
 
 from textpare.data.batch import Batch
+from textpare.linear.characters import CharacterVocabulary
 from textpare.linear.ngrams import Vocabulary
+from textpare.linear.products import dot_products
 from textpare.linear.sparse_rows import SparseRows
 from textpare.linear.static import StaticVectors
 from textpare.text.words import WORD
 
-# The kinds of features. A member that reads dense features has their name, in stored models too.
-NGRAMS = "ngrams"
+# The kinds of features.
+NGRAMS = "ngrams"  # of words
+CHARACTERS = "characters"  # their n-grams
 STATIC = "static"
 SIMILARITY = "likeness"  # a few measures of how alike a pair's texts are
 FROZEN = "frozen"  # a frozen encoder's embeddings, which no stored model reads
+DENSE_KINDS = (STATIC, SIMILARITY, FROZEN)
 
 # Matrices of shape (rows, features), by kind: sparse for n-grams, and dense for the rest.
 Features = dict[str, Any]
@@ -26,17 +30,38 @@ PRODUCT_SCALE = 8  # brings the elementwise product of two unit vectors to about
 _COMPARED_CHARACTERS = 10_000
 
 
-def features_of(batch: Batch, vocabulary: Vocabulary, static: StaticVectors | None) -> Features:
+def features_of(
+    batch: Batch, vocabulary: Vocabulary, static: StaticVectors | None, characters: CharacterVocabulary | None = None
+) -> Features:
     ngrams = vocabulary.transform(batch.texts)
     vectors = static.transform(batch.texts) if static else None
     if batch.texts_a_row > 1:
         return _pair_features(batch, ngrams, vectors)
-    return {NGRAMS: ngrams} if vectors is None else {NGRAMS: ngrams, STATIC: vectors}
+    features: Features = {NGRAMS: ngrams}
+    if vectors is not None:
+        features[STATIC] = vectors
+    if characters:
+        features[CHARACTERS] = characters.transform(batch.texts)
+    return features
+
+
+def character_member(solver: str) -> str:
+    return f"{CHARACTERS}/{solver}"
+
+
+def kind_read_by(member: str) -> str:
+    """Return the kind of features that a member reads, by its name, which stored models have too.
+
+    A member that reads dense features has their name. One that reads word n-grams has its solver's.
+    """
+    if member in DENSE_KINDS:
+        return member
+    return CHARACTERS if member.startswith(CHARACTERS) else NGRAMS
 
 
 def member_scores(members: Mapping[str, np.ndarray], features: Features) -> dict[str, np.ndarray]:
-    """Return each member's scores, given its weights. One that is not named after a kind of features reads n-grams."""
-    return {name: linear_scores(features.get(name, features[NGRAMS]), weights) for name, weights in members.items()}
+    """Return each member's scores, given its weights."""
+    return {name: linear_scores(features[kind_read_by(name)], weights) for name, weights in members.items()}
 
 
 def pair_differences(embeddings: np.ndarray) -> np.ndarray:
@@ -48,10 +73,11 @@ def pair_differences(embeddings: np.ndarray) -> np.ndarray:
 def linear_scores(features: Any, weights: np.ndarray) -> np.ndarray:
     """Return a linear model's scores. `weights` has shape (features + 1, width), with the bias as its last row.
 
-    Dense features are multiplied in double precision, where the batch's size cannot show in the rounded result.
+    A row's scores do not depend on the rows beside it.
     """
-    coefficients = weights[:-1].astype(np.float64) if isinstance(features, np.ndarray) else weights[:-1]
-    return np.asarray(features @ coefficients + weights[-1], np.float32)
+    is_dense = isinstance(features, np.ndarray)
+    product = dot_products(features, weights[:-1].T) if is_dense else features @ weights[:-1]
+    return np.asarray(product + weights[-1], np.float32)
 
 
 def surface_similarities(first: str, second: str) -> list[float]:

@@ -1,7 +1,7 @@
 """The linear model as the first stage of a cascade."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +24,19 @@ class LinearScorer(Scorer):
 
     ensemble: LinearEnsemble
     joins_pairs: bool = False
+    with_baseline: bool = True
 
     def score(self, batch: Batch, earlier: StageResult | None) -> ScorerOutput:
-        return ScorerOutput(self.ensemble.scores(batch.with_pairs_joined() if self.joins_pairs else batch))
+        if self.joins_pairs:
+            batch = batch.with_pairs_joined()
+        return ScorerOutput(self.ensemble.scores(batch, with_baseline=self.with_baseline))
+
+    def giving_only(self, names: Set[str]) -> Scorer:
+        return replace(self, with_baseline=TFIDF_BASELINE in names)
+
+    @property
+    def runs_in_threads(self) -> bool:
+        return True
 
     def stage_spec(self, baselines: tuple[str, ...]) -> StageSpec:
         """Describe its stage, which has nothing to fit: the ensemble has blended its members already."""

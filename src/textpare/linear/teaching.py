@@ -17,13 +17,23 @@ from textpare.cascade.out_of_fold import FOLDS, out_of_fold
 from textpare.data.batch import Batch
 from textpare.data.example import Example
 from textpare.linear.ensemble import LINEAR_MODEL, LinearEnsemble
-from textpare.linear.features import FROZEN, features_of, linear_scores, member_scores
-from textpare.linear.ngrams import Vocabulary
+from textpare.linear.features import (
+    CHARACTERS,
+    FROZEN,
+    NGRAMS,
+    character_member,
+    features_of,
+    kind_read_by,
+    linear_scores,
+    member_scores,
+)
 from textpare.linear.solvers import SOLVERS
 from textpare.linear.static import StaticVectors
 from textpare.linear.trainer import LinearTrainer
+from textpare.linear.vocabulary import HashedVocabulary
 from textpare.notices import progress
 from textpare.tasks.task import Task
+from textpare.text.splitting import SplitTexts
 
 _WEAK_PRIOR = 0.01  # so that a model's loss does not depend on the scale of its scores
 
@@ -45,9 +55,17 @@ class StudentTrainer(LinearTrainer):
     """Fits the linear model on labelled rows and a taught pile. The TF-IDF baseline still sees only the former."""
 
     def __init__(
-        self, labelled: Batch, pile: TaughtPile, task: Task, static: StaticVectors | None, *, name_rows: int = 0
+        self,
+        labelled: Batch,
+        pile: TaughtPile,
+        task: Task,
+        static: StaticVectors | None,
+        *,
+        name_rows: int = 0,
+        characters: bool = False,
     ) -> None:
-        super().__init__(labelled.followed_by(pile.batch), task, static, unscored_rows=name_rows + len(pile.batch))
+        batch = labelled.followed_by(pile.batch)
+        super().__init__(batch, task, static, unscored_rows=name_rows + len(pile.batch), characters=characters)
         self.pile = pile
         self._pile_start = len(labelled)
 
@@ -63,18 +81,19 @@ class StudentTrainer(LinearTrainer):
         return self.task.ngram_solvers[1]  # the first does not see the pile
 
     def _solve(self, member: str, features: Any, is_training: np.ndarray | None) -> np.ndarray:
-        if member != self.task.ngram_solvers[0]:
+        baseline_solver = self.task.ngram_solvers[0]
+        if member not in (baseline_solver, character_member(baseline_solver)):
             return super()._solve(member, features, is_training)
         labelled = np.arange(self._pile_start)
         if is_training is not None:
             labelled = labelled[is_training[: self._pile_start]]
-        return self._fit_baseline_member(features, labelled)
+        return self._fit_baseline_member(features, self._plain_idf_ratios[kind_read_by(member)], labelled)
 
-    def _fit_baseline_member(self, features: Any, labelled: np.ndarray) -> np.ndarray:
+    def _fit_baseline_member(self, features: Any, idf_ratios: np.ndarray, labelled: np.ndarray) -> np.ndarray:
         """Fit it on the TF-IDF that the labelled rows alone give. The pile's n-grams would only weaken it."""
         from sklearn.preprocessing import normalize
 
-        ratios = self._plain_idf_ratios[: features.shape[1]]
+        ratios = idf_ratios[: features.shape[1]]
         plain_features = features.multiply(ratios).tocsr()
         solver = SOLVERS[self.task.ngram_solvers[0]]
         weights = solver(normalize(plain_features[labelled]), self.targets[labelled], self.task)
@@ -84,14 +103,23 @@ class StudentTrainer(LinearTrainer):
         return weights
 
     @cached_property
-    def _plain_idf_ratios(self) -> np.ndarray:
-        """Each n-gram's IDF in the labelled rows over that in all, or 0 if they lack it. A pair's cosine has 1."""
-        plain = Vocabulary.fit(self.batch.take(range(self._pile_start)).texts, len(self.vocabulary.keys))
-        _, columns, plain_columns = np.intersect1d(self.vocabulary.keys, plain.keys, return_indices=True)
-        ratios = np.zeros(len(self.vocabulary.keys) + 1, np.float32)
-        ratios[columns] = plain.idf[plain_columns] / self.vocabulary.idf[columns]
-        ratios[-1] = 1
-        return ratios
+    def _plain_idf_ratios(self) -> dict[str, np.ndarray]:
+        """By kind of features, the `_idf_ratios` of the labelled rows."""
+        labelled_texts = self.batch.take(range(self._pile_start)).texts
+        vocabularies = {NGRAMS: self.vocabulary, CHARACTERS: self.characters}
+        return {
+            kind: _idf_ratios(vocabulary, labelled_texts) for kind, vocabulary in vocabularies.items() if vocabulary
+        }
+
+
+def _idf_ratios(vocabulary: HashedVocabulary, texts: SplitTexts) -> np.ndarray:
+    """Return each n-gram's IDF in these texts over the vocabulary's, or 0 if they lack it. A pair's cosine has 1."""
+    plain = vocabulary.fit(texts, len(vocabulary.keys))
+    _, columns, plain_columns = np.intersect1d(vocabulary.keys, plain.keys, return_indices=True)
+    ratios = np.zeros(len(vocabulary.keys) + 1, np.float32)
+    ratios[columns] = plain.idf[plain_columns] / vocabulary.idf[columns]
+    ratios[-1] = 1
+    return ratios
 
 
 def teach(trainer: LinearTrainer, linear_model: LinearEnsemble, pile: Batch, vectors: np.ndarray) -> TaughtPile:
@@ -105,7 +133,7 @@ def teach(trainer: LinearTrainer, linear_model: LinearEnsemble, pile: Batch, vec
     """
     task = trainer.task
     labelled_vectors, pile_vectors = np.split(vectors, [len(trainer.batch)])
-    pile_features = features_of(pile, trainer.vocabulary, trainer.static)
+    pile_features = features_of(pile, trainer.vocabulary, trainer.static, linear_model.characters)
 
     def fit_head(is_training: np.ndarray) -> np.ndarray:
         return SOLVERS[task.dense_solver](labelled_vectors[is_training], trainer.targets[is_training], task)

@@ -1,7 +1,7 @@
 """Fitting the linear model, and cross-validating it."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
@@ -11,13 +11,27 @@ from textpare.cascade.blend import Blend, blended_loss
 from textpare.cascade.out_of_fold import FOLDS, fold_of, folds_of, out_of_fold
 from textpare.data.batch import Batch
 from textpare.data.provenance import fair_rows
+from textpare.linear.characters import CharacterVocabulary
 from textpare.linear.ensemble import LinearEnsemble
-from textpare.linear.features import FROZEN, NGRAMS, SIMILARITY, STATIC, features_of, linear_scores
+from textpare.linear.features import (
+    CHARACTERS,
+    DENSE_KINDS,
+    FROZEN,
+    NGRAMS,
+    SIMILARITY,
+    STATIC,
+    character_member,
+    features_of,
+    kind_read_by,
+    linear_scores,
+)
+from textpare.linear.members import choose_members
 from textpare.linear.ngrams import Vocabulary
 from textpare.linear.solvers import SOLVERS
 from textpare.linear.static import StaticVectors
 from textpare.notices import progress
 from textpare.tasks.task import Task
+from textpare.threads import in_threads
 
 # The vocabulary is as large as keeps a member's weights (features times labels) within bounds.
 _MOST_WEIGHTS = 12_000_000
@@ -59,6 +73,7 @@ class LinearTrainer:
         unscored_rows: int = 0,
         embeddings: np.ndarray | None = None,
         scores_every_row: bool = False,
+        characters: bool = False,
     ) -> None:
         """Work out the features.
 
@@ -69,6 +84,7 @@ class LinearTrainer:
             unscored_rows: How many of the last rows every fit sees and none scores, such as the labels' own names.
             embeddings: An encoder's vectors of the rows, for a member that reads them.
             scores_every_row: Cross-validate all the rows, and not only enough for a blend.
+            characters: Try members that read character n-grams too. Pairs have none.
         """
         self.batch = batch
         self.task = task
@@ -81,8 +97,12 @@ class LinearTrainer:
         max_features = min(_MOST_FEATURES, max(_FEWEST_FEATURES, _MOST_WEIGHTS // task.width))
         self.vocabulary = Vocabulary.fit(batch.texts, max_features)
         self.static = static.fitted(batch.texts) if static else None
-        self._features = features_of(batch, self.vocabulary, self.static)
-        self._features[NGRAMS] = self._features[NGRAMS].to_scipy()
+        self.characters = None
+        if characters and batch.texts_a_row == 1:
+            self.characters = CharacterVocabulary.fit(batch.texts, max_features)
+        self._features = features_of(batch, self.vocabulary, self.static, self.characters)
+        for kind in self._features.keys() & {NGRAMS, CHARACTERS}:
+            self._features[kind] = self._features[kind].to_scipy()
         if embeddings is not None:
             self._features[FROZEN] = embeddings
 
@@ -92,7 +112,9 @@ class LinearTrainer:
     @property
     def member_names(self) -> list[str]:
         """Every member that these features allow."""
-        return [*self.task.ngram_solvers, *(kind for kind in self._features if kind != NGRAMS)]
+        solvers = self.task.ngram_solvers
+        dense_members = [kind for kind in self._features if kind in DENSE_KINDS]
+        return [*solvers, *dense_members, *map(character_member, solvers if self.characters else ())]
 
     @cached_property
     def folds(self) -> np.ndarray:
@@ -121,7 +143,7 @@ class LinearTrainer:
 
     def features(self, member: str) -> Any:
         """Return the matrix that a member reads."""
-        return self._features.get(member, self._features[NGRAMS])
+        return self._features[kind_read_by(member)]
 
     def fit_member(self, member: str, is_training: np.ndarray | None = None) -> np.ndarray:
         """Return a member's weights, fitted on the marked rows or on all."""
@@ -138,21 +160,24 @@ class LinearTrainer:
 
     def fit_evidence_member(self) -> LinearEnsemble:
         """Return only the member whose weights choose the evidence."""
-        return self.fit_ensemble(Blend({self.task.evidence_solver: 1.0}))
+        return self._fit_blended(Blend({self.task.evidence_solver: 1.0}), has_character_baseline=False)
 
-    def fit_ensemble(self, blend: Blend | None = None) -> LinearEnsemble:
-        """Return the linear model, its members blended as given or else by their out-of-fold scores."""
-        if blend is None:
-            blend = self._fit_blend()
-        members = {name: self.fit_member(name) for name in blend.weights}
-        return LinearEnsemble(self.vocabulary, members, blend, self.static)
+    def fit_ensemble(self) -> LinearEnsemble:
+        """Return the linear model, its members chosen and blended by their out-of-fold scores."""
+        scores = self._cross_validated(self.member_names)
+        return self._fit_blended(*choose_members(scores, self.targets[self.scored_rows], self.task, self.is_fair))
+
+    def fit_like(self, ensemble: LinearEnsemble) -> LinearEnsemble:
+        """Return a linear model with the same members and the same blend."""
+        return self._fit_blended(ensemble.blend, ensemble.has_character_baseline)
 
     def out_of_fold_scores(self, ensemble: LinearEnsemble) -> dict[str, np.ndarray]:
         """Return what `ensemble.scores` would give for `scored_rows`, had it not learned from them."""
-        return ensemble.combined({name: self._cross_validated(name) for name in ensemble.members})
+        return ensemble.combined(self._cross_validated(ensemble.members))
 
     def cross_fit(self, folds: Collection[int] = range(FOLDS)) -> CrossFit:
-        weights = {fold: self._evidence_weights_without(fold) for fold in progress(folds, "Cross-fitting evidence")}
+        by_fold = progress(in_threads(self._evidence_weights_without, folds), "Cross-fitting evidence", len(folds))
+        weights = dict(zip(folds, by_fold, strict=True))
         return CrossFit(weights, {row.whole: row.group for row in self.batch if row.group})
 
     def evidence_mode(self) -> Literal["windows", "words", "head"]:
@@ -169,7 +194,7 @@ class LinearTrainer:
         def fit_and_score_unigrams(is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
             return linear_scores(unigrams[scored], self._solve(member, unigrams, is_training))
 
-        with_bigrams = self._cross_validated(member)
+        with_bigrams = self._cross_validated([member])[member]
         without_bigrams = out_of_fold(self.folds, fit_and_score_unigrams, self.scored_rows)
         targets = self.targets[self.scored_rows]
         indicators = self.task.indicators(targets).toarray()
@@ -186,26 +211,29 @@ class LinearTrainer:
         """The member by which `evidence_mode` judges whether bigrams help."""
         return self.task.ngram_solvers[0]
 
-    def _fit_blend(self) -> Blend:
-        scores = {name: self._cross_validated(name) for name in progress(self.member_names, "Fitting the linear model")}
-        blend = Blend.fit_fairly(scores, self.targets[self.scored_rows], self.task, self.is_fair)
-        # Static vectors cost time to predict with, so at a weight of 0 their member is left out.
-        return replace(
-            blend, weights={name: weight for name, weight in blend.weights.items() if weight or name != STATIC}
-        )
+    def _fit_blended(self, blend: Blend, has_character_baseline: bool) -> LinearEnsemble:
+        members = {name: self.fit_member(name) for name in blend.weights}
+        characters = self.characters if CHARACTERS in map(kind_read_by, members) else None
+        return LinearEnsemble(self.vocabulary, members, blend, self.static, characters, has_character_baseline)
 
-    def _cross_validated(self, member: str) -> np.ndarray:
-        """Return a member's out-of-fold scores of `scored_rows`."""
+    def _cross_validated(self, members: Collection[str]) -> dict[str, np.ndarray]:
+        """Return each member's out-of-fold scores of `scored_rows`."""
+        folds = np.unique(self.folds[self.scored_rows]).tolist()
+        new_members = [member for member in members if member not in self._out_of_fold_scores]
+        jobs = [(member, fold) for member in new_members for fold in folds]
+        results = in_threads(lambda job: self._score_fold(*job), jobs)
+        scores = dict(zip(jobs, progress(results, "Fitting the linear model", len(jobs)), strict=True))
+        for member in new_members:
+            self._out_of_fold_scores[member] = np.concatenate([scores[member, fold] for fold in folds])
+        return {member: self._out_of_fold_scores[member] for member in members}
 
-        def fit_and_score(is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
-            if member != self.task.evidence_solver:
-                return self.fit_and_score(member, is_training, scored)
-            weights = self._evidence_weights_without(int(self.folds[scored[0]]))  # which `cross_fit` needs too
-            return linear_scores(self.features(member)[scored], weights)
-
-        if member not in self._out_of_fold_scores:
-            self._out_of_fold_scores[member] = out_of_fold(self.folds, fit_and_score, self.scored_rows)
-        return self._out_of_fold_scores[member]
+    def _score_fold(self, member: str, fold: int) -> np.ndarray:
+        """Return a member's scores of those of `scored_rows` that are in the fold, from a fit on the other folds."""
+        scored = self.scored_rows[self.folds[self.scored_rows] == fold]
+        if member != self.task.evidence_solver:
+            return self.fit_and_score(member, self.folds != fold, scored)
+        weights = self._evidence_weights_without(fold)  # which `cross_fit` needs too
+        return linear_scores(self.features(member)[scored], weights)
 
     def _evidence_weights_without(self, fold: int) -> np.ndarray:
         if fold not in self._evidence_weights:
@@ -214,7 +242,7 @@ class LinearTrainer:
 
     def _solve(self, member: str, features: Any, is_training: np.ndarray | None) -> np.ndarray:
         dense_solvers = {STATIC: self.task.dense_solver, FROZEN: self.task.dense_solver, SIMILARITY: "by_loss"}
-        solver = SOLVERS[dense_solvers.get(member, member)]
+        solver = SOLVERS[dense_solvers.get(member, member.removeprefix(character_member("")))]
         if is_training is None:
             return solver(features, self.targets, self.task)
         return solver(features[is_training], self.targets_for(is_training)[is_training], self.task)

@@ -29,6 +29,13 @@ class HashedVocabulary:
     keys: np.ndarray
     idf: np.ndarray
 
+    def __post_init__(self) -> None:
+        if self.keys.shape != self.idf.shape:  # which a kernel would not notice
+            raise ValueError("its n-grams and their frequencies differ in number")
+
+    def __getstate__(self) -> dict[str, np.ndarray]:
+        return {"keys": self.keys, "idf": self.idf}  # without the index
+
     @classmethod
     def fit(cls, texts: SplitTexts, max_features: int) -> Self:
         """Keep the n-grams that are common enough. Past `max_features`, keep the commonest."""

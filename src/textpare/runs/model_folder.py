@@ -10,6 +10,7 @@ from typing import Any
 
 from textpare.data.example import TaskName
 from textpare.data.formats.columns import Columns
+from textpare.data.label_types import LabelType
 from textpare.errors import TextpareError, require
 from textpare.runs import hub
 from textpare.runs.run_folder import RunFolder
@@ -42,6 +43,7 @@ class Manifest:
         thresholds: By target accuracy, the `--min_confidence` that reaches it, or None if no threshold does.
         learned_from_validation: Whether some part of the model learned from the validation rows.
         text_rules: The version of the rules by which it reads a text. Formats 1 and 2 have the first.
+        label_type: The type that its classes or tags had in the training rows, unless they were texts.
         precision: An export's number format.
         check: How an export's answers compared with those of its source.
         files: Each file's checksum, by its path in the folder.
@@ -53,6 +55,7 @@ class Manifest:
     thresholds: dict[str, float | None]
     learned_from_validation: bool
     text_rules: int = NEW_RULES.version
+    label_type: LabelType | None = None
     precision: str | None = None
     check: dict[str, float] | None = None
     files: dict[str, str] = field(default_factory=dict)

@@ -1,24 +1,35 @@
 """Adding predictions to a table, a batch at a time."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
+
+from textpare.data.answer_columns import AnswerColumns, as_list
 from textpare.data.example import Example
+from textpare.data.formats.arrow_batches import is_arrow_text
 from textpare.data.formats.columns import Columns
 from textpare.data.formats.table import Table
-from textpare.data.formats.writer import kept_names, open_writer
+from textpare.data.formats.writer import open_column_writer
 from textpare.data.prediction import SERVER_FAULTS
 from textpare.data.reader import row_input
 from textpare.data.streaming import chunks
+from textpare.data.text_rows import TextRows
 from textpare.errors import require
 from textpare.notices import progress
-from textpare.serving.output_spec import Cells, OutputSpec
+from textpare.serving.output_spec import IS_KEPT, OutputSpec
 from textpare.tasks.predictor import Predictor
+from textpare.text.utf8 import Utf8Texts
+from textpare.threads import in_threads
 
 _BAD_INPUT_STATUSES = {"empty_text", "bad_image"}  # such rows say nothing about whether an LLM's server works
+_LINEAR_BATCH_ROWS = 4096  # the linear model is so quick that fewer short rows would be mostly overhead
+_MOST_RECORDS = 1024  # in a batch that is read a row at a time, whose bytes are not counted
 
 
 class Answerer(Protocol):
@@ -27,7 +38,10 @@ class Answerer(Protocol):
     @property
     def batch_size(self) -> int: ...
 
-    def answer_batches(self, batches: Iterable[Sequence[Example]], spec: OutputSpec) -> Iterator[list[Cells]]:
+    @property
+    def labels(self) -> Sequence[str]: ...
+
+    def answer_batches(self, batches: Iterable[Sequence[Example]], spec: OutputSpec) -> Iterator[AnswerColumns]:
         """Yield each batch's answers, in order. A few later batches may be read before a batch is answered."""
 
 
@@ -39,37 +53,79 @@ class Local:
 
     @property
     def batch_size(self) -> int:
-        return self.model.batch_size
+        return _LINEAR_BATCH_ROWS if self.model.is_linear else self.model.batch_size
 
-    def answer_batches(self, batches: Iterable[Sequence[Example]], spec: OutputSpec) -> Iterator[list[Cells]]:
-        for rows in batches:
-            yield spec.answer(self.model, rows)
+    @property
+    def labels(self) -> Sequence[str]:
+        return self.model.labels
+
+    def answer_batches(self, batches: Iterable[Sequence[Example]], spec: OutputSpec) -> Iterator[AnswerColumns]:
+        """The linear model answers while other batches are read and written, which takes about as long."""
+        answer = partial(spec.answer, self.model)
+        return in_threads(answer, batches) if self.model.is_linear else map(answer, batches)
 
 
-def predict_table(answerer: Answerer, table: Table, columns: Columns, output: Path, spec: OutputSpec) -> Counter[str]:
-    """Write each row of `table` to `output` with its answer, and return the number of rows with each status."""
-    output_names = kept_names(table.columns, spec.types)
-    input_types = {output_names[column]: table.types.get(column) for column in table.columns}
-    statuses = Counter[str]()
-    # The answerer may read ahead, so the input rows wait here, a batch to an item, until their answers come.
-    unanswered = deque[list[Any]]()
+@dataclass(frozen=True)
+class RowCounts:
+    """How many rows got each status, and how many of them were written."""
 
-    def read_batches() -> Iterator[list[Example]]:
-        all_rows = (row for _number, row in progress(table, "Predicting", table.length))
-        for rows in chunks(all_rows, answerer.batch_size):
-            unanswered.append(rows)
-            yield [row_input(row, columns, table.name) for row in rows]
+    statuses: Counter[str] = field(default_factory=Counter)
+    written: int = 0
 
-    with open_writer(output, input_types | spec.types) as write:
-        for answers in answerer.answer_batches(read_batches(), spec):
-            statuses.update(answer["status"] for answer in answers)
-            output_rows = []
-            for row, answer in zip(unanswered.popleft(), answers, strict=True):
-                input_cells = {output_names[column]: cell for column, cell in row.items()}
-                output_rows.append(input_cells | answer)
-            write(output_rows)
-        _check_server_answered(statuses)  # while the writer is open, so that a failure leaves no file
-    return statuses
+    def __add__(self, other: "RowCounts") -> "RowCounts":
+        return RowCounts(self.statuses + other.statuses, self.written + other.written)
+
+
+def predict_table(
+    answerer: Answerer, table: Table, columns: Columns, output: Path, spec: OutputSpec, kept_names: Mapping[str, str]
+) -> RowCounts:
+    """Write the rows of `table` to `output` with their answers. `kept_names` has each input column's name there."""
+    input_types = {kept_names[column]: table.types.get(column) for column in table.columns}
+    counts = RowCounts()
+    # The answerer may read ahead, so the input's cells wait here, a batch to an item, until their answers come.
+    unanswered = deque[dict[str, Any]]()
+
+    def read_rows() -> Iterator[Sequence[Example]]:
+        for cells, rows in _read_batches(table, columns, answerer.batch_size):
+            unanswered.append({kept_names[column]: column_cells for column, column_cells in cells.items()})
+            yield rows
+
+    with (
+        open_column_writer(output, input_types | spec.types) as write,
+        progress(None, "Predicting", table.length) as bar,
+    ):
+        for answers in answerer.answer_batches(read_rows(), spec):
+            is_kept = answers[IS_KEPT]
+            cells = unanswered.popleft() | {name: as_list(answers[name]) for name in spec.types}
+            counts += RowCounts(Counter(cells["status"]), int(is_kept.sum()))
+            if is_kept.any():
+                write({name: _filtered(column_cells, is_kept) for name, column_cells in cells.items()})
+            bar.update(len(is_kept))
+        _check_server_answered(counts.statuses)  # while the writer is open, so that a failure leaves no file
+    return counts
+
+
+def _read_batches(table: Table, columns: Columns, size: int) -> Iterator[tuple[dict[str, Any], Sequence[Example]]]:
+    """Yield each batch's cells, as a list or an Arrow array for each column, and its rows as a model takes them."""
+    if table.read_arrow is None:
+        for records in chunks((row for _number, row in table), min(size, _MOST_RECORDS)):
+            cells = {column: [record.get(column) for record in records] for column in table.columns}
+            yield cells, [row_input(record, columns, table.name) for record in records]
+        return
+
+    for arrays in table.arrow_batches(size):
+        texts = arrays.get(columns.text[0]) if len(columns.text) == 1 and not columns.pair else None
+        if texts is not None and is_arrow_text(texts):
+            yield arrays, TextRows(Utf8Texts.of_arrow(texts))
+            continue
+        values_by_row = zip(*(array.to_pylist() for array in arrays.values()), strict=True)
+        yield arrays, [row_input(dict(zip(arrays, row, strict=True)), columns, table.name) for row in values_by_row]
+
+
+def _filtered(cells: Any, is_kept: np.ndarray) -> Any:
+    if is_kept.all():
+        return cells
+    return list(compress(cells, is_kept.tolist())) if isinstance(cells, list) else cells.filter(is_kept)
 
 
 def _check_server_answered(statuses: Counter[str]) -> None:

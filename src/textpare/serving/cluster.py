@@ -1,4 +1,6 @@
-"""Predicting on a Dask cluster. The client reads and writes the rows, and the workers hold the model."""
+"""Predicting on a Dask cluster. The workers hold the model. They read and write the parts that they can see, and the
+client does so for any other rows.
+"""
 
 import asyncio
 import logging
@@ -17,14 +19,18 @@ from typing import Any, cast
 
 from distributed import Client, Future, KilledWorker, Security, WorkerPlugin, get_worker, rpc
 
+from textpare.data.answer_columns import AnswerColumns
 from textpare.data.example import Example
 from textpare.errors import TextpareError, first_line, require
-from textpare.notices import at_level, quiet_libraries, warn
+from textpare.notices import at_level, counted, quiet_libraries, warn
 from textpare.resources import ResourceTracker
 from textpare.runs.model_folder import ModelFolder
+from textpare.serving.batch import Local, RowCounts
 from textpare.serving.loading import open_model
-from textpare.serving.output_spec import Cells, OutputSpec
+from textpare.serving.output_folder import Part
+from textpare.serving.output_spec import OutputSpec
 from textpare.serving.packing import pack, unpack
+from textpare.serving.part_prediction import PartPredictor
 from textpare.storage import remove
 from textpare.tasks.predictor import Predictor
 from textpare.version import __version__
@@ -101,10 +107,34 @@ class Cluster:
         """The model's batch size, so that the rows are batched, and their sums rounded, as on one machine."""
         return int(self._result(self._submit(_batch_size)))
 
-    def answer_batches(self, batches: Iterable[Sequence[Example]], spec: OutputSpec) -> Iterator[list[Cells]]:
+    @property
+    def labels(self) -> Sequence[str]:
+        return self._result(self._submit(_labels))
+
+    def answer_batches(self, batches: Iterable[Sequence[Example]], spec: OutputSpec) -> Iterator[AnswerColumns]:
+        return self._map(spec.answer, batches)
+
+    def predict_parts(self, predictor: PartPredictor, parts: list[Part]) -> Iterator[RowCounts]:
+        """Yield each part's counts. Those that their workers cannot see come last, and pass through this process."""
+        unseen_parts = []
+        for part, counts in zip(parts, self._map(predictor.predict_if_visible, parts), strict=True):
+            if counts is not None and part.output.exists():
+                yield counts
+            else:
+                unseen_parts.append(part)
+        if unseen_parts:
+            warn(
+                f"The workers cannot see {counted(len(unseen_parts), 'part')} or the output folder under the same "
+                "paths, so this process reads and writes those rows."
+            )
+        for part in unseen_parts:
+            yield predictor.predict(self, part)
+
+    def _map(self, function: Callable[..., Any], items: Iterable[Any]) -> Iterator[Any]:
+        """Yield `function(model, item)` for each item, in order, with a few items ahead on each worker."""
         running: deque[Future] = deque()
-        for rows in batches:
-            running.append(self._submit(spec.answer, rows))
+        for item in items:
+            running.append(self._submit(function, item))
             while len(running) > _BATCHES_PER_WORKER * max(1, self._worker_count):
                 yield self._result(running.popleft())
         while running:
@@ -163,7 +193,7 @@ def _cluster_errors() -> Iterator[None]:
     except KilledWorker as error:
         raise TextpareError("Several workers died on the same rows. Give each more memory, and repeat.") from error
     except (CancelledError, OSError) as error:
-        raise TextpareError("The scheduler went away, and nothing was written. Repeat the command.") from error
+        raise TextpareError("The scheduler went away, and no unfinished file is left. Repeat the command.") from error
     except Exception as error:  # what a scheduler or a worker raised comes here as it is
         raise TextpareError(f"The cluster could not run the model ({first_line(error)}). {_SAME_SETUP}") from error
 
@@ -208,10 +238,14 @@ def _call_on_worker(plugin_name: str, pickled_call: bytes) -> bytes:
         usage_before = Counter(plugin.tracker.llm)
         try:
             result = function(plugin.model, *arguments)
-        except TextpareError as error:
+        except (TextpareError, OSError) as error:
             result = TextpareError(f"On a worker: {error}")
         return pickle.dumps((result, plugin.tracker.llm - usage_before))
 
 
 def _batch_size(model: Predictor) -> int:
-    return model.batch_size
+    return Local(model).batch_size
+
+
+def _labels(model: Predictor) -> list[str]:
+    return list(model.labels)

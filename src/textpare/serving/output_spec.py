@@ -1,27 +1,25 @@
 """The options of a `predict` command or of a request to `serve`, and the output columns that they ask for."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any
 
+import numpy as np
+
+from textpare.data.answer_columns import COLUMN_BY_FLAG, PROBABILITY_MATRIX, AnswerColumns, abstained, column_names
 from textpare.data.example import Example
-from textpare.data.prediction import Prediction, abstain
-from textpare.errors import require
+from textpare.data.formats.cells import parse_score
+from textpare.data.label_values import label_key
+from textpare.errors import TextpareError, require, suggestion
+from textpare.notices import first_few
 from textpare.runs.model_folder import SCOPE, Manifest
 from textpare.tasks.kinds import TASKS
 from textpare.tasks.predictor import NO_EXPLANATION, NO_SCOPE, Options, Predictor
 
-Cells = dict[str, Any]  # one answer's values, by output column
+IS_KEPT = "is_kept"  # the column that marks the rows to write
 
-_COLUMN_BY_FLAG = {
-    "show_stage": "stage",
-    "explain": "explanation",
-    "show_text": "pared_text",
-    "probabilities": "probabilities",
-    "trace": "trace",
-}
 _OPTION_FLAGS = [option.name for option in fields(Options)]
-FLAGS = list(dict.fromkeys([*_OPTION_FLAGS, *_COLUMN_BY_FLAG]))
+FLAGS = list(dict.fromkeys([*_OPTION_FLAGS, *COLUMN_BY_FLAG]))
 
 
 @dataclass(frozen=True)
@@ -31,33 +29,57 @@ class OutputSpec:
     Attributes:
         options: How to answer.
         types: The output's columns with their types, as a writer takes them.
+        keep: By label, a probability. If there are any, a row is written only if it reaches one of them.
     """
 
     options: Options
     types: dict[str, type]
+    keep: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, flags: Mapping[str, Any], manifest: Manifest) -> "OutputSpec":
-        """Read the values of `FLAGS`, and refuse what this model cannot do, before it is loaded."""
+        """Read the values of `FLAGS` and of any `keep`, and refuse what this model cannot do, before it is loaded."""
         task = TASKS[manifest.task]
         options = Options(**{name: flags[name] for name in _OPTION_FLAGS})
         options.check(task)
         require(SCOPE in manifest.files or not options.out_of_scope, NO_SCOPE)
         can_explain = manifest.kind != "in_context" and not manifest.columns.pair
         require(can_explain or not options.explain, NO_EXPLANATION)
+        keep = dict(map(_label_and_probability, flags.get("keep", ())))
+        require(task.has_named_labels or not keep, f"--keep is for classes and tags, and this model gives {task.noun}.")
 
-        types = {"prediction": task.answer_type, "confidence": float, "status": str}
-        types |= {column: str for flag, column in _COLUMN_BY_FLAG.items() if flags[flag]}
-        return cls(options, types)
+        types = dict.fromkeys(column_names(flags), str) | {"prediction": task.answer_type, "confidence": float}
+        return cls(options, types, keep)
 
-    def answer(self, model: Predictor, rows: Sequence[Example]) -> list[Cells]:
-        return self.to_cells(model.answer(rows, self.options))
+    def answer(self, model: Predictor, rows: Sequence[Example]) -> AnswerColumns:
+        """Return the output's columns, and `IS_KEPT`."""
+        least_probabilities = self._least_probabilities(model.labels)
+        names = [*self.types, PROBABILITY_MATRIX] if self.keep else list(self.types)
+        columns = abstained(model.answer_columns(rows, self.options, names), self.options.min_confidence)
+        if self.keep:
+            columns[IS_KEPT] = (columns.pop(PROBABILITY_MATRIX) >= least_probabilities).any(axis=1)
+        else:
+            columns[IS_KEPT] = np.ones(len(rows), bool)
+        return columns
 
-    def to_cells(self, predictions: list[Prediction]) -> list[Cells]:
-        """Return the predictions' cells, with the answers withheld that are below `min_confidence`."""
-        return [cells(prediction, self.types) for prediction in abstain(predictions, self.options.min_confidence)]
+    def check_labels(self, labels: Sequence[str]) -> None:
+        self._least_probabilities(labels)
+
+    def _least_probabilities(self, labels: Sequence[str]) -> np.ndarray:
+        """Return `keep` as a number for each of the model's labels."""
+        least_probabilities = np.full(len(labels), np.inf)
+        for name, probability in self.keep.items():
+            matches = [index for index, label in enumerate(labels) if label_key(label) == label_key(name)]
+            if not matches:
+                hint = suggestion(name, labels)
+                raise TextpareError(f"In --keep, {name!r} is not one of the labels ({first_few(labels, 20)}).{hint}")
+            least_probabilities[matches] = probability
+        return least_probabilities
 
 
-def cells(prediction: Prediction, columns: Iterable[str]) -> Cells:
-    """Return a prediction's values for these output columns. The column `pared_text` is its `text`."""
-    return {column: getattr(prediction, "text" if column == "pared_text" else column) for column in columns}
+def _label_and_probability(flag_value: str) -> tuple[str, float]:
+    label, _, number = flag_value.rpartition("=")
+    probability = parse_score(number)
+    if not label or probability is None or not 0 <= probability <= 1:
+        raise TextpareError(f"--keep takes a label and a probability from 0 to 1, as in spam=0.9, not {flag_value!r}.")
+    return label, probability

@@ -11,7 +11,13 @@ def log_softmax(scores: np.ndarray) -> np.ndarray:
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
-    return np.exp(log_softmax(scores))
+    odds = odds_against_best(scores)
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def odds_against_best(scores: np.ndarray) -> np.ndarray:
+    """Return each class's probability divided by the highest in its row."""
+    return np.exp(scores - scores.max(axis=1, keepdims=True))
 
 
 def log_expit(scores: Any) -> np.ndarray:

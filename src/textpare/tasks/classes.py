@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from textpare.data.answer_columns import object_array
 from textpare.data.prediction import Prediction
-from textpare.tasks.activations import log_softmax, softmax
+from textpare.tasks.activations import log_softmax, odds_against_best, softmax
 from textpare.tasks.counts import Counts, calibration_error
 from textpare.tasks.label_bias import estimate_label_bias
 from textpare.tasks.task import CONFUSABLE_LABELS, Measure, Task
@@ -68,13 +69,19 @@ class Classification(Task):
         return len(targets) / (self.width * np.bincount(targets, minlength=self.width))
 
     def answers(self, scores: np.ndarray) -> list[Any]:
-        return [self.labels[index] for index in scores.argmax(axis=1).tolist()]
+        return self.answer_column(scores).tolist()
+
+    def answer_column(self, scores: np.ndarray) -> np.ndarray:
+        return object_array(self.labels)[scores.argmax(axis=1)]
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return softmax(scores.astype(np.float64))
 
     def confidences(self, scores: np.ndarray) -> np.ndarray:
-        return softmax(scores.astype(np.float64)).max(axis=1)
+        return 1 / odds_against_best(scores.astype(np.float64)).sum(axis=1)
 
     def prediction_fields(self, scores: np.ndarray) -> list[dict[str, Any]]:
-        probabilities = softmax(scores.astype(np.float64)).tolist()
+        probabilities = self.probabilities(scores).tolist()
         return [
             {"prediction": answer, "confidence": max(row), "probabilities": dict(zip(self.labels, row, strict=True))}
             for answer, row in zip(self.answers(scores), probabilities, strict=True)

@@ -1,12 +1,16 @@
 """What every trained model offers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from textpare.data.answer_columns import AnswerColumns, abstained, column_names, columns_of, concatenated
 from textpare.data.example import Example
 from textpare.data.formats.columns import Columns
+from textpare.data.label_types import with_typed_labels
 from textpare.data.prediction import Prediction, abstain
 from textpare.data.queries import as_rows
 from textpare.data.streaming import chunks
@@ -75,6 +79,11 @@ class Predictor:
         return 1024
 
     @property
+    def runs_in_threads(self) -> bool:
+        """Whether several threads may call `answer_columns` at once, and gain by it."""
+        return False
+
+    @property
     def is_linear(self) -> bool:
         """Whether it is the linear model alone, which takes no device and no Trainer."""
         return False
@@ -103,6 +112,44 @@ class Predictor:
         for rows in chunks(as_rows(texts, self.columns), self.batch_size):
             predictions += abstain(self.answer(rows, options), min_confidence)
         return predictions
+
+    def predict_columns(
+        self,
+        rows: Any,
+        *,
+        min_confidence: float = 0.0,
+        cascade: bool = True,
+        out_of_scope: bool = False,
+        explain: bool = False,
+        show_stage: bool = False,
+        show_text: bool = False,
+        probabilities: bool = False,
+        trace: bool = False,
+    ) -> dict[str, np.ndarray]:
+        """Answer each row, and return an array for each column that the command `predict` adds under these options.
+
+        It takes the rows that `predict` takes, and is many times as fast. A label has the type that it had in the
+        training rows. A withheld answer is None or, for a score, NaN.
+        """
+        options = Options(min_confidence, cascade, out_of_scope, explain)
+        options.check(type(self.task))
+        flags = {
+            "explain": explain,
+            "show_stage": show_stage,
+            "show_text": show_text,
+            "probabilities": probabilities,
+            "trace": trace,
+        }
+        columns = self.answer_columns(as_rows(rows, self.columns), options, column_names(flags))
+        label_type = self.manifest.label_type if self.manifest else None
+        return with_typed_labels(abstained(columns, min_confidence), self.labels, label_type)
+
+    def answer_columns(self, rows: Sequence[Example], options: Options, names: Collection[str]) -> AnswerColumns:
+        """Answer any number of rows, with these columns. Abstaining by `min_confidence` is left to the caller."""
+        parts = [columns_of([], names, self.labels, self.task.answer_type)]
+        for batch in chunks(rows, self.batch_size):
+            parts.append(columns_of(self.answer(batch, options), names, self.labels, self.task.answer_type))
+        return concatenated(parts)
 
     def answer(self, rows: Sequence[Example], options: Options = DEFAULTS) -> list[Prediction]:
         """Answer one batch of rows. Abstaining by `min_confidence` is left to the caller."""

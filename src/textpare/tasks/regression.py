@@ -100,6 +100,9 @@ class Regression(Task):
     def answers(self, scores: np.ndarray) -> list[Any]:
         return np.clip(self.labels_of(scores), self.low, self.high).tolist()
 
+    def answer_column(self, scores: np.ndarray) -> np.ndarray:
+        return np.array(self.answers(scores))
+
     def confidences(self, scores: np.ndarray) -> np.ndarray:
         return np.full(len(scores), self.near)
 

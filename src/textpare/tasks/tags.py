@@ -99,6 +99,9 @@ class Tagging(Task):
     def answers(self, scores: np.ndarray) -> list[Any]:
         return self._tags_where(self._is_tagged(scores))
 
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return expit(scores).astype(np.float64)
+
     def confidences(self, scores: np.ndarray) -> np.ndarray:
         slope, intercept = self.curve
         return expit(slope * self._list_log_odds(scores) + intercept)

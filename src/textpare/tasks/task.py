@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from textpare.data.answer_columns import object_array
 from textpare.data.example import TaskName
 from textpare.data.prediction import Prediction
 
@@ -141,6 +142,14 @@ class Task:
 
     def answers(self, scores: np.ndarray) -> list[Any]:
         raise NotImplementedError
+
+    def answer_column(self, scores: np.ndarray) -> np.ndarray:
+        """Return the `answers` as an array."""
+        return object_array(self.answers(scores))
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """Return each label's probability, of shape (rows, labels)."""
+        return np.zeros((len(scores), 0))
 
     def confidences(self, scores: np.ndarray) -> np.ndarray:
         """Return the probability that each row's answer `is_right`."""

@@ -117,7 +117,7 @@ class Utf8Texts(Sequence[str]):
 
 
 def slices_by_size(sizes: np.ndarray, most: int) -> list[slice]:
-    """Cut a sequence into even slices, each of whose items' sizes add up to about `most` or less. There is always one."""
+    """Cut a sequence into one or more even slices, in each of which the sizes add up to about `most` or less."""
     totals = np.cumsum(sizes)
     total = int(totals[-1]) if len(totals) else 0
     count = -(-total // most)

@@ -11,13 +11,15 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from textpare.data.answer_columns import PROBABILITY_MATRIX
 from textpare.data.formats.cells import cell_text, is_missing
 from textpare.data.formats.columns import IMAGES, plain
 from textpare.data.formats.frames import frame_table, is_frame, lone_input
 from textpare.data.label_values import label_key
-from textpare.data.prediction import Prediction
+from textpare.data.queries import as_rows
 from textpare.errors import TextpareError
 from textpare.notices import counted
+from textpare.tasks.predictor import DEFAULTS
 from textpare.training.python_api import Config, fit_rows
 
 _LABEL_COLUMN = "textpare_label"  # the column under which `y` is added to the rows of `X`
@@ -53,9 +55,12 @@ class _Estimator(BaseEstimator):
             self.model_ = fit_rows({"train": rows}, self.config, run, overrides)
         return self
 
-    def _predictions(self, X: Any) -> list[Prediction]:
+    def _answer_column(self, X: Any, name: str) -> np.ndarray:
         check_is_fitted(self)
-        return self.model_.predict(_records(X, self.overrides))
+        are_texts = (isinstance(X, list) or getattr(X, "ndim", 0) == 1) and set(map(type, X)) == {str}
+        reads_one_text = self.model_.columns.text == ("text",) and not self.model_.columns.pair
+        inputs = list(X) if are_texts and reads_one_text else _records(X, self.overrides)
+        return self.model_.answer_columns(as_rows(inputs, self.model_.columns), DEFAULTS, [name])[name]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -106,14 +111,14 @@ class Classifier(ClassifierMixin, _Estimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's label or, for tags, 0 and 1 in the shape (rows, tags)."""
-        answers: list[Any] = [prediction.prediction for prediction in self._predictions(X)]
+        answers = self._answer_column(X, "prediction").tolist()
         if self._tagged:
             indicators = []
             for tags in answers:
                 indicators.append([name in tags for name in self._names])
             return np.array(indicators, int).reshape(-1, len(self._names))
-        class_indices = [self._names.index(str(label)) for label in answers]
-        return self.classes_[class_indices]
+        index_by_name = {name: index for index, name in enumerate(self._names)}
+        return self.classes_[[index_by_name[name] for name in answers]]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return probabilities in the shape (rows, classes), with the columns in the order of `classes_`.
@@ -121,17 +126,10 @@ class Classifier(ClassifierMixin, _Estimator):
         For a method that gives only an answer and a confidence, 1 minus the confidence is spread evenly over all the
         classes, and the answer gets the confidence on top.
         """
-        probabilities = [self._probabilities(prediction) for prediction in self._predictions(X)]
-        return np.array(probabilities).reshape(len(probabilities), len(self._names))
-
-    def _probabilities(self, prediction: Prediction) -> list[float]:
-        if prediction.probabilities:
-            return [prediction.probabilities.get(name, 0.0) for name in self._names]
-        confidence = 1 if prediction.confidence is None else prediction.confidence
-        class_count = len(self._names)
-        other_probability = (1 - confidence) / class_count
-        answer_probability = 1 - other_probability * (class_count - 1)
-        return [answer_probability if name == prediction.prediction else other_probability for name in self._names]
+        by_label = self._answer_column(X, PROBABILITY_MATRIX)
+        probabilities = np.zeros((len(by_label), len(self._names)))  # a class that training never saw keeps 0
+        probabilities[:, [self._names.index(label) for label in self.model_.labels]] = by_label
+        return probabilities
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -154,7 +152,7 @@ class Regressor(RegressorMixin, _Estimator):
         return self._fit(X, scores.tolist(), "regression")
 
     def predict(self, X: Any) -> np.ndarray:
-        return np.array([prediction.prediction for prediction in self._predictions(X)], float)
+        return self._answer_column(X, "prediction")
 
 
 def _target_array(y: Any, noun: str) -> np.ndarray:

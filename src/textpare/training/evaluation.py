@@ -11,6 +11,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from textpare.callbacks.memory import MemoryMonitor, log_memory
 from textpare.callbacks.progress import Progress
 from textpare.callbacks.timing import PhaseTimer, log_times
+from textpare.data.answer_columns import cells
 from textpare.data.batch import Batch
 from textpare.data.example import Example
 from textpare.data.formats.writer import open_writer
@@ -23,7 +24,6 @@ from textpare.lightning_modules.inference import Inference
 from textpare.notices import progress
 from textpare.resources import ResourceTracker
 from textpare.runs.run_folder import RunFolder
-from textpare.serving.output_spec import cells
 from textpare.storage import write_json
 from textpare.tasks.acceptance import accepted, outcomes_of
 from textpare.tasks.metrics import score

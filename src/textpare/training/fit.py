@@ -168,7 +168,14 @@ def _save(
     """Write the model, and beside it what later commands need: its outside parts' folders, and the held-out rows."""
     dataset = data.dataset
     thresholds = choose_thresholds(outcomes) if outcomes else {}
-    manifest = Manifest(result.kind, dataset.task, dataset.columns, thresholds, result.learned_from_validation)
+    manifest = Manifest(
+        result.kind,
+        dataset.task,
+        dataset.columns,
+        thresholds,
+        result.learned_from_validation,
+        label_type=dataset.label_type,
+    )
     data_flags = config["data"]["init_args"]
     folders = {name: data_flags[name] for name in _LOCATION_FLAGS if Path(data_flags.get(name) or "").is_absolute()}
 

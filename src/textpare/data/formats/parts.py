@@ -4,16 +4,19 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from textpare.data.formats.arrow_batches import ArrowBatch
 from textpare.data.formats.columns import Hints
 from textpare.data.formats.compression import COMPRESSION_SUFFIX
 from textpare.data.formats.folders import FolderListing
-from textpare.data.formats.parquet import PARQUET_MAGIC, parquet_types, read_parquet
+from textpare.data.formats.header import Record
+from textpare.data.formats.parquet import PARQUET_MAGIC, parquet_types
 from textpare.data.formats.scanning import NoRows
-from textpare.data.formats.table import Table, open_table, read_errors
+from textpare.data.formats.table import Table, open_parquet, open_table, read_errors
 from textpare.errors import require
 from textpare.notices import first_few, warn
 
@@ -87,9 +90,12 @@ def check_parts(folder: Path, listing: FolderListing, parts: list[Path]) -> None
 
 def open_parts(folder: Path, parts: list[Path]) -> Table:
     """Open the parts as one table. A part may have no rows. A partition such as `year=2024/` becomes a text column."""
-    name = f"{parts[0]} and {len(parts) - 1} more"
-    table = Table.scan(name, lambda: enumerate(_read_rows(folder, parts), 1), "row")
-    return replace(table, types=table.types | _unified_types(parts), files=parts)
+    tables: dict[Path, Table] = {}
+    for part in parts:
+        with suppress(NoRows), read_errors(str(part)):
+            tables[part] = open_parquet(part)
+    table = _joined(folder, parts, tables)
+    return table if table.read_arrow else replace(table, types=table.types | _unified_types(parts))
 
 
 def open_text_parts(folder: Path, parts: list[Path], hints: Hints) -> Table:
@@ -98,14 +104,21 @@ def open_text_parts(folder: Path, parts: list[Path], hints: Hints) -> Table:
     for part in parts:
         with suppress(NoRows):
             tables[part] = open_table(part, hints)
-    require(tables, f"The files in {folder} have no rows.")
-    first = next(iter(tables.values()))
     for table in tables.values():
+        first = next(iter(tables.values()))
         if table.has_header:
             advice = f" If the parts have no header, pass {hints.flag}header false." if hints.header else ""
             require(set(table.columns) == set(first.columns), _not_one_table(table.name, first.name) + advice)
         else:  # JSON leaves out the fields that are null
             require(set(table.columns) & set(first.columns), _not_one_table(table.name, first.name))
+    return _joined(folder, parts, tables)
+
+
+def _joined(folder: Path, parts: list[Path], tables: dict[Path, Table]) -> Table:
+    """Return the tables of the parts that have rows as one."""
+    require(tables, f"The files in {folder} have no rows.")
+    name = f"{parts[0]} and {len(parts) - 1} more"
+    first = next(iter(tables.values()))
 
     def rows() -> Iterator[dict[str, Any]]:
         for part, table in tables.items():
@@ -113,22 +126,35 @@ def open_text_parts(folder: Path, parts: list[Path], hints: Hints) -> Table:
             for _, row in table:
                 yield _with_partition(row, partition_cells)
 
-    joined = Table.scan(f"{parts[0]} and {len(parts) - 1} more", lambda: enumerate(rows(), 1), "row")
-    return replace(joined, files=parts, has_header=first.has_header)
+    def read() -> Iterator[Record]:
+        return enumerate(rows(), 1)
+
+    if not all(table.read_arrow and table.types == first.types for table in tables.values()):
+        return replace(Table.scan(name, read, "row"), files=parts, has_header=first.has_header)
+
+    partition_columns = [column for part in tables for column in _partition_cells(part.relative_to(folder))]
+    types = first.types | {column: str for column in partition_columns if column not in first.types}
+    length = sum(table.length for table in tables.values())
+    paths = list(dict.fromkeys(path for table in tables.values() for path in table.paths))
+    read_arrow = partial(_read_batches, folder, tables, list(types))
+    return Table(name, list(types), length, read, types, "row", parts, paths, read_arrow=read_arrow)
+
+
+def _read_batches(folder: Path, tables: dict[Path, Table], columns: list[str]) -> Iterator[ArrowBatch]:
+    import pyarrow as pa
+
+    for part, table in tables.items():
+        assert table.read_arrow
+        partition_cells = _partition_cells(part.relative_to(folder))
+        for batch in table.read_arrow():
+            arrays = dict(zip(batch.column_names, batch.columns, strict=True))
+            for column in set(columns) - set(arrays):
+                arrays[column] = pa.repeat(pa.scalar(partition_cells.get(column), pa.string()), len(batch))
+            yield pa.table({column: arrays[column] for column in columns})
 
 
 def _not_one_table(part: str, first_part: str) -> str:
     return f"{part} has other columns than {first_part}, so they are not parts of one table. Move it, or name one file."
-
-
-def _read_rows(folder: Path, parts: list[Path]) -> Iterator[dict[str, Any]]:
-    for part in parts:
-        partition_cells = _partition_cells(part.relative_to(folder))
-        with read_errors(str(part)):
-            for number, row in read_parquet(part):
-                if number == 0:  # the header
-                    continue
-                yield _with_partition(row, partition_cells)
 
 
 def _with_partition(row: dict[str, Any], partition_cells: dict[str, str | None]) -> dict[str, Any]:

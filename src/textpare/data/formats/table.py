@@ -2,34 +2,40 @@
 
 import codecs
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from textpare.data.formats import limits
+from textpare.data.formats.arrow_batches import ArrowBatch, regrouped
 from textpare.data.formats.columns import NO_HINTS, Hints
 from textpare.data.formats.compression import ZIP_MAGIC, check_unpacked_size, content_suffix, open_bytes
 from textpare.data.formats.delimited import BrokenQuote, delimited_reader
 from textpare.data.formats.folders import MAIL_SUFFIX, list_folder, read_image_files, read_text_files
 from textpare.data.formats.header import Record, count_known_names
 from textpare.data.formats.images import IMAGE_SUFFIXES
+from textpare.data.formats.json_batches import FLAT_TYPES, read_json_batches
 from textpare.data.formats.json_records import read_json_records
 from textpare.data.formats.nested import named_paths
 from textpare.data.formats.opening import check_single_encoding, detect_encoding, open_text
-from textpare.data.formats.parquet import PARQUET_MAGIC, parquet_types, read_parquet
+from textpare.data.formats.parquet import PARQUET_MAGIC, read_parquet, read_parquet_batches, scan_parquet
 from textpare.data.formats.plain_text import is_fasttext, read_fasttext, read_lines
 from textpare.data.formats.scanning import scan_records
 from textpare.data.formats.xlsx import read_xlsx
 from textpare.errors import TextpareError, first_line, require
-from textpare.notices import first_few, inform, silently, warn
+from textpare.notices import first_few, inform, muted, silently, warn
 
 # A binary format is known by its first bytes, its "magic number".
 _MAGIC_BYTES = 8
 _UNSUPPORTED_MAGIC = {b"\xd0\xcf\x11\xe0": "an old or password-protected Office file", b"%PDF-": "a PDF file"}
 _START_CHARACTERS = 4096  # how much of a text file is looked at to tell its format
 _JSON_START_CHARACTERS = 100  # how much of that is looked at for JSON's opening brackets
+_LEAST_ARROW_BYTES = 2**19  # a smaller JSON file is read in less time than importing Arrow takes
+_TYPED_ROWS = 1000  # the first rows of a JSON file, which give Arrow its columns and their types
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,7 @@ class Table:
         files: The files that were opened for the table.
         paths: The dotted paths into each column's first nested cells.
         has_header: Whether the table is a CSV file or a sheet, in which a header row may name the columns.
+        read_arrow: Starts a new stream of the same rows as Arrow's batches, if Arrow can read them.
     """
 
     name: str
@@ -57,6 +64,7 @@ class Table:
     files: Sequence[Path] = ()
     paths: Sequence[str] = ()
     has_header: bool = False
+    read_arrow: Callable[[], Iterator[ArrowBatch]] | None = None
 
     def __iter__(self) -> Iterator[Record]:
         """Yield each row with its number in the file, without repeating the notices of the first pass."""
@@ -69,9 +77,17 @@ class Table:
                 if row_count > self.length:
                     break
                 yield record
-        require(
-            row_count == self.length, f"{self.name} changed while it was read. Repeat the command once it is whole."
-        )
+        self._check_unchanged(row_count)
+
+    def arrow_batches(self, most_rows: int) -> Iterator[dict[str, Any]]:
+        """Yield the rows of a table that has `read_arrow`, some at a time, as an Arrow array for each column."""
+        assert self.read_arrow
+        row_count = 0
+        with read_errors(self.name):
+            for arrays in regrouped(self.read_arrow(), most_rows):
+                row_count += len(arrays[self.columns[0]])
+                yield arrays
+        self._check_unchanged(row_count)
 
     def addressable(self, names: Iterable[str] = ()) -> list[str]:
         """Return its columns and its dotted paths, with those of `names` that enter one of its lists by a number."""
@@ -83,6 +99,11 @@ class Table:
         """Go once through the records that `read` streams, to check them and learn their columns."""
         scan = scan_records(read(), name, unit)
         return cls(name, scan.columns, scan.length, read, scan.types, unit, paths=scan.paths)
+
+    def _check_unchanged(self, row_count: int) -> None:
+        require(
+            row_count == self.length, f"{self.name} changed while it was read. Repeat the command once it is whole."
+        )
 
 
 def renumbered(records: Iterable[Record]) -> Iterator[Record]:
@@ -155,12 +176,18 @@ def _open_file(path: Path, hints: Hints) -> Table:
     if path.suffix.lower() == MAIL_SUFFIX:
         return Table.scan(str(path), partial(read_text_files, path.parent, [path], hints.encoding), "file")
     if first_bytes.startswith(PARQUET_MAGIC) or suffix == ".parquet":
-        table = Table.scan(str(path), partial(read_parquet, path), "row")
-        return replace(table, types=table.types | parquet_types(path))
+        return open_parquet(path)
     if first_bytes.startswith(ZIP_MAGIC) or suffix == ".xlsx":
         table = Table.scan(str(path), partial(read_xlsx, path, hints), "row")
         return replace(table, has_header=True)
     return _open_text_file(path, hints)
+
+
+def open_parquet(path: Path) -> Table:
+    scan = scan_parquet(path)
+    read = partial(read_parquet, path)
+    read_arrow = partial(read_parquet_batches, path)
+    return Table(str(path), scan.columns, scan.length, read, scan.types, "row", paths=scan.paths, read_arrow=read_arrow)
 
 
 def _open_text_file(path: Path, hints: Hints) -> Table:
@@ -199,13 +226,26 @@ def _scan_text_file(path: Path, encoding: str, hints: Hints) -> Table:
         is_one_line_array = start.startswith("[") and "\n" not in start.rstrip()
         if is_one_line_array:  # every row is on line 1, so rows are counted instead
             return Table.scan(name, lambda: renumbered(read()), "row")
-        return Table.scan(name, read)
+        return _scan_json_lines(path, encoding, read)
     if not _begins_like_table(start, hints):
         if is_fasttext(start, suffix):
             return Table.scan(name, partial(read_fasttext, path, encoding))
         if suffix == ".txt":
             return Table.scan(name, partial(read_lines, path, encoding))
     return replace(_scan_delimited_file(path, encoding, hints), has_header=True)
+
+
+def _scan_json_lines(path: Path, encoding: str, read: Callable[[], Iterator[Record]]) -> Table:
+    """Scan a large file with Arrow if every row is like its first ones, and these are flat. Else go row by row."""
+    name = str(path)
+    if encoding == "utf-8-sig" and path.stat().st_size >= _LEAST_ARROW_BYTES and find_spec("pyarrow"):
+        with muted():
+            start = scan_records(islice(read(), _TYPED_ROWS), name, "line")
+        if start.length > 1 and all(start.types.get(column) in FLAT_TYPES for column in start.columns):
+            read_arrow = partial(read_json_batches, path, start.types)
+            with suppress(ValueError):
+                return Table(name, start.columns, sum(map(len, read_arrow())), read, start.types, read_arrow=read_arrow)
+    return Table.scan(name, read)
 
 
 def _scan_delimited_file(path: Path, encoding: str, hints: Hints) -> Table:

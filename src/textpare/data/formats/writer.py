@@ -1,10 +1,10 @@
 """Writing rows, as they come, in the format of the output's extension."""
 
-import base64
 import csv
 import gzip
 import io
 import json
+import re
 import shutil
 import tempfile
 import zipfile
@@ -14,13 +14,19 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+from textpare.data.formats.arrow_batches import arrow_schema
 from textpare.data.formats.escaping import escape_csv, escape_xlsx
+from textpare.data.formats.json_lines import as_arrow_if_plain, json_lines, scalar_text
 from textpare.errors import require
 from textpare.notices import warn
 from textpare.storage import atomic
 
 Rows = Sequence[Mapping[str, Any]]
-WriteRows = Callable[[Rows], None]
+WriteRows = Callable[[Rows], object]
+CellsByColumn = Mapping[str, Any]  # a list or an Arrow array for each
+WriteColumns = Callable[[CellsByColumn], object]
+
+_GZIP_LEVEL = 6  # gzip's own default. Python's takes much longer, to save next to nothing
 
 # Excel's own limits.
 _XLSX_CELL_CHARACTERS = 32_767
@@ -32,7 +38,7 @@ def check_output(path: Path, inputs: Sequence[str | Path], *, overwrite: bool) -
     """Refuse early an output that we cannot write, or whose writing would lose something."""
     require(
         _format_suffix(path) in _WRITERS,
-        f"The output {path} must end in one of {', '.join(_WRITERS)}, or that and .gz.",
+        f"The output {path} must end in one of {', '.join(_WRITERS)}, or that and .gz or .zst.",
     )
     require(not path.is_dir(), f"The output {path} is a folder. Name a file.")
     if path.exists():
@@ -67,26 +73,44 @@ def kept_names(columns: Sequence[str], added: Collection[str]) -> dict[str, str]
 
 
 @contextmanager
-def open_writer(path: Path, types: Mapping[str, Any]) -> Iterator[WriteRows]:
-    """Yield a function that writes a batch of rows. The file gets its name only when it is whole.
+def open_column_writer(path: Path, types: Mapping[str, Any]) -> Iterator[WriteColumns]:
+    """Yield a function that writes a batch of rows, given by column. The file gets its name only when it is whole.
 
     `types` names the columns in order, each with a Python or Arrow type, `tuple` for tags, or None for text.
     """
     with atomic(path) as scratch, scratch.open("wb") as raw_file:
-        is_gzipped = path.suffix.lower() == ".gz"
-        file: Any = gzip.GzipFile(path.name, "wb", fileobj=raw_file) if is_gzipped else raw_file
+        file = _compressing(raw_file, path)
         with file, _WRITERS[_format_suffix(path)](file, types) as write:
-            yield write
+            yield lambda columns: write({name: columns[name] for name in types})
+
+
+@contextmanager
+def open_writer(path: Path, types: Mapping[str, Any]) -> Iterator[WriteRows]:
+    """Do the same as `open_column_writer`, for batches that are given by row."""
+    with open_column_writer(path, types) as write:
+        yield lambda rows: write({name: [row.get(name) for row in rows] for name in types})
+
+
+def _compressing(file: IO[bytes], path: Path) -> Any:
+    """Return a stream into the file, which compresses as the path's extension says."""
+    if path.suffix.lower() == ".gz":
+        return gzip.GzipFile(
+            path.name, "wb", _GZIP_LEVEL, file, mtime=0
+        )  # without a time, a repeat gives the same bytes
+    if path.suffix.lower() == ".zst":
+        import pyarrow
+
+        return pyarrow.CompressedOutputStream(file, "zstd")
+    return file
 
 
 def _format_suffix(path: Path) -> str:
     """Return the extension that names an output's format, in lower case: `.csv` for `Rows.CSV.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return Path(re.sub(r"\.(gz|zst)$", "", path.name.lower())).suffix
 
 
-def _scalar_text(cell: Any) -> str:
-    """Return bytes in base64, and any other value as `str` gives it."""
-    return base64.b64encode(cell).decode() if isinstance(cell, bytes) else str(cell)
+def _rows_of(columns: CellsByColumn) -> Iterator[tuple[Any, ...]]:
+    return zip(*(cells if isinstance(cells, list) else cells.to_pylist() for cells in columns.values()), strict=True)
 
 
 def _as_text(cell: Any) -> str:
@@ -96,94 +120,74 @@ def _as_text(cell: Any) -> str:
     if cell is None:
         return ""
     if isinstance(cell, dict | list | tuple):
-        return json.dumps(cell, ensure_ascii=False, default=_scalar_text)
-    return _scalar_text(cell)
-
-
-def _as_utf8(file: IO[bytes]) -> IO[str]:
-    # A lone surrogate has no UTF-8 form. Its backslash form is, in JSON, the same character again.
-    return io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
+        return json.dumps(cell, ensure_ascii=False, default=scalar_text)
+    return scalar_text(cell)
 
 
 @contextmanager
-def _delimited_writer(file: IO[bytes], types: Mapping[str, Any], delimiter: str) -> Iterator[WriteRows]:
-    with _as_utf8(file) as text_file:
+def _delimited_writer(file: IO[bytes], types: Mapping[str, Any], delimiter: str) -> Iterator[WriteColumns]:
+    # A lone surrogate has no UTF-8 form, and is written with a backslash.
+    with io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="") as text_file:
         writer = csv.writer(text_file, delimiter=delimiter)
 
-        def write(rows: Rows) -> None:
-            for row in rows:
-                writer.writerow([escape_csv(_as_text(row.get(name))) for name in types])
+        def write(columns: CellsByColumn) -> None:
+            for row in _rows_of(columns):
+                writer.writerow([escape_csv(_as_text(cell)) for cell in row])
 
         writer.writerow(map(escape_csv, types))
         yield write
 
 
 @contextmanager
-def _json_writer(file: IO[bytes], types: Mapping[str, Any], array: bool) -> Iterator[WriteRows]:
-    """Write one object a line: as JSON Lines or, with `array`, as the items of one JSON array."""
-    opening = "[\n" if array else ""
-    separator = ",\n" if array else "\n"
-    has_rows = False
-    with _as_utf8(file) as text_file:
-
-        def write(rows: Rows) -> None:
-            nonlocal has_rows
-            for row in rows:
-                cells = {}
-                for name in types:
-                    cell = row.get(name)
-                    cells[name] = cell if cell == cell else None  # NaN is not JSON
-                prefix = separator if has_rows else opening
-                text_file.write(prefix + json.dumps(cells, ensure_ascii=False, default=_scalar_text))
-                has_rows = True
-
-        yield write
-        if array:
-            text_file.write("\n]" if has_rows else "[]")
-        text_file.write("\n")
+def _json_lines_writer(file: IO[bytes], types: Mapping[str, Any]) -> Iterator[WriteColumns]:
+    yield lambda columns: file.write(json_lines(columns, b"\n"))
 
 
 @contextmanager
-def _parquet_writer(file: IO[bytes], types: Mapping[str, Any]) -> Iterator[WriteRows]:
+def _json_array_writer(file: IO[bytes], types: Mapping[str, Any]) -> Iterator[WriteColumns]:
+    """Write one array, with an object on each line."""
+    separator = b",\n"
+    has_rows = False
+
+    def write(columns: CellsByColumn) -> None:
+        nonlocal has_rows
+        lines = json_lines(columns, separator)
+        if len(lines):
+            file.write(separator if has_rows else b"[\n")
+            file.write(lines[: -len(separator)])
+            has_rows = True
+
+    yield write
+    file.write(b"\n]\n" if has_rows else b"[]\n")
+
+
+@contextmanager
+def _parquet_writer(file: IO[bytes], types: Mapping[str, Any]) -> Iterator[WriteColumns]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    arrow_types = {name: _arrow_type(column_type) for name, column_type in types.items()}
-    schema = pa.schema(arrow_types.items())
-
-    def column_array(rows: Rows, name: str) -> Any:
-        cells = [row.get(name) for row in rows]
-        if arrow_types[name] == pa.string():
+    def column_array(cells: Any, column_type: Any) -> Any:
+        if not isinstance(cells, list):
+            return cells
+        if column_type == pa.string():
+            array = as_arrow_if_plain(cells)
+            if array is not None and array.type == column_type:
+                return array
             cells = [None if cell is None else _as_text(cell).encode(errors="backslashreplace") for cell in cells]
-        return pa.array(cells, arrow_types[name])
+        return pa.array(cells, column_type)
 
+    schema = arrow_schema(types)
     with pq.ParquetWriter(file, schema, compression="zstd") as writer:
 
-        def write(rows: Rows) -> None:
-            arrays = [column_array(rows, name) for name in types]
+        def write(columns: CellsByColumn) -> None:
+            arrays = list(map(column_array, columns.values(), schema.types))
             writer.write_table(pa.table(arrays, schema=schema))
 
         yield write
 
 
-def _arrow_type(column_type: Any) -> Any:
-    """Return the Arrow type for one of `open_writer`'s types. A column of any type not listed here is text."""
-    import pyarrow as pa
-
-    if isinstance(column_type, pa.DataType):
-        return column_type
-    by_python_type = {
-        int: pa.int64(),
-        float: pa.float64(),
-        bool: pa.bool_(),
-        bytes: pa.binary(),
-        tuple: pa.list_(pa.string()),
-    }
-    return by_python_type.get(column_type, pa.string())
-
-
 @contextmanager
-def _xlsx_writer(file: IO[bytes], types: Mapping[str, Any]) -> Iterator[WriteRows]:
+def _xlsx_writer(file: IO[bytes], types: Mapping[str, Any]) -> Iterator[WriteColumns]:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.writer.excel import ExcelWriter
@@ -204,12 +208,12 @@ def _xlsx_writer(file: IO[bytes], types: Mapping[str, Any]) -> Iterator[WriteRow
         cell.data_type = "s"  # a string, never a formula
         return cell
 
-    def write(rows: Rows) -> None:
+    def write(columns: CellsByColumn) -> None:
         nonlocal row_number
-        for row in rows:
+        for row in _rows_of(columns):
             row_number += 1
             require(row_number <= _XLSX_DATA_ROWS, "There are too many rows for Excel. Write .csv or .parquet.")
-            sheet.append([sheet_cell(row.get(name)) for name in types])
+            sheet.append([sheet_cell(cell) for cell in row])
 
     sheet.append([sheet_cell(name) for name in types])
     try:
@@ -228,8 +232,8 @@ def _xlsx_writer(file: IO[bytes], types: Mapping[str, Any]) -> Iterator[WriteRow
 _WRITERS: dict[str, Callable[..., Any]] = {
     ".csv": partial(_delimited_writer, delimiter=","),
     ".tsv": partial(_delimited_writer, delimiter="\t"),
-    ".jsonl": partial(_json_writer, array=False),
-    ".json": partial(_json_writer, array=True),
+    ".jsonl": _json_lines_writer,
+    ".json": _json_array_writer,
     ".parquet": _parquet_writer,
     ".xlsx": _xlsx_writer,
 }

@@ -11,6 +11,7 @@ from fastapi.responses import RedirectResponse
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from textpare.data.answer_columns import Cells
 from textpare.errors import TextpareError
 from textpare.listening import bearer_token, brings_token
 from textpare.runs.model_folder import Manifest
@@ -19,7 +20,7 @@ from textpare.serving.http.connections import HAS_FINISHED_SENDING
 from textpare.serving.http.metrics import Metrics
 from textpare.serving.http.schema import Answers, Problem, Query, Refusal, parse_query, parse_rows, query_schema
 from textpare.serving.http.settings import Settings
-from textpare.serving.output_spec import Cells, OutputSpec
+from textpare.serving.output_spec import OutputSpec
 from textpare.tasks.predictor import Predictor
 from textpare.version import __version__
 

@@ -6,17 +6,19 @@ import traceback
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 
+import numpy as np
+
+from textpare.data.answer_columns import Cells, abstained, as_list
 from textpare.data.example import Example
 from textpare.data.formats.images import read_image
-from textpare.data.prediction import Prediction
-from textpare.data.streaming import chunks
 from textpare.errors import TextpareError
 from textpare.notices import logger, muted
 from textpare.serving.http.metrics import Metrics
 from textpare.serving.http.schema import Refusal
-from textpare.serving.output_spec import Cells, OutputSpec
+from textpare.serving.output_spec import OutputSpec
 from textpare.tasks.predictor import Options, Predictor
 
 Outcome = list[Cells] | Refusal
@@ -43,7 +45,7 @@ class _Job:
     outcome: "asyncio.Future[Outcome]" = field(default_factory=asyncio.Future)
     queued_at: float = field(default_factory=time.monotonic)
 
-    @property
+    @cached_property
     def model_options(self) -> Options:
         """The options that the model runs with. Jobs whose options are equal can share a batch.
 
@@ -123,25 +125,24 @@ class Batcher:
     def _run_together(self, jobs: Sequence[_Job]) -> list[Outcome]:
         """Put all the jobs' rows through the model, and hand each job its share of the predictions."""
         rows = [_with_image_read(row) for job in jobs for row in job.rows]
-        predictions: list[Prediction] = []
-        for batch in chunks(rows, self._model.batch_size):  # a single request may be larger than a batch
-            predictions += self._model.answer(batch, jobs[0].model_options)
-
-        remaining = iter(predictions)
-        outcomes = []
-        for job in jobs:
-            job_predictions = list(islice(remaining, len(job.rows)))
-            outcomes.append(self._to_outcome(job_predictions, job.spec))
-        return outcomes
-
-    def _to_outcome(self, predictions: list[Prediction], spec: OutputSpec) -> Outcome:
-        """Apply a request's `min_confidence`, keep the columns that it asked for, and count its rows."""
+        names = {"stage"}.union(*(job.spec.types for job in jobs))
+        answers = self._model.answer_columns(rows, jobs[0].model_options, names)
+        row_counts = [len(job.rows) for job in jobs]
+        min_confidences = np.repeat([job.spec.options.min_confidence for job in jobs], row_counts)
         try:
-            answers = spec.to_cells(predictions)
+            answers = abstained(answers, min_confidences)
         except TextpareError as error:
-            return Refusal(422, f"min_confidence: {error}")
-        self._metrics.count_answers(predictions, answers)
-        return answers
+            if len(jobs) > 1:
+                raise
+            return [Refusal(422, f"min_confidence: {error}")]
+        self._metrics.count_answers(answers)
+
+        remaining = zip(*map(as_list, answers.values()), strict=True)
+        outcomes: list[Outcome] = []
+        for job in jobs:
+            job_rows = [dict(zip(answers, values, strict=True)) for values in islice(remaining, len(job.rows))]
+            outcomes.append([{name: row[name] for name in job.spec.types} for row in job_rows])
+        return outcomes
 
 
 async def _drop_disconnected(jobs: list[_Job]) -> list[_Job]:

@@ -2,14 +2,12 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
 
 import prometheus_client as prometheus
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from textpare.data.prediction import Prediction
+from textpare.data.answer_columns import AnswerColumns
 from textpare.serving.http.settings import METRICS_FOLDER_VARIABLE
-from textpare.serving.output_spec import Cells
 
 _LATENCY_BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)  # seconds
 
@@ -45,10 +43,9 @@ class Metrics:
         if status_code == 200:
             self._latency.observe(seconds)
 
-    def count_answers(self, predictions: Sequence[Prediction], answers: Sequence[Cells]) -> None:
+    def count_answers(self, answers: AnswerColumns) -> None:
         """Count rows by the stage that predicted them, and by the status that the client gets after abstaining."""
-        pairs = zip(predictions, answers, strict=True)
-        counts = Counter((prediction.stage, answer["status"]) for prediction, answer in pairs)
+        counts = Counter(zip(answers["stage"].tolist(), answers["status"].tolist(), strict=True))
         for (stage, status), count in counts.items():
             self._rows.labels(stage, status).inc(count)
 
