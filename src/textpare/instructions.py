@@ -4,6 +4,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 BLOCK_BYTES = 32  # how many bytes `bytes_between` reads. A buffer has as many to spare at its end.
@@ -47,6 +48,33 @@ def trailing_zeros(typing_context: Any, bits: Any) -> Any:
         return builder.cttz(arguments[0], ir.Constant(ir.IntType(1), False))
 
     return types.int64(types.int64), generate
+
+
+@intrinsic
+def either(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """Choose between two integers without a branch, which LLVM would make, and the CPU would often mispredict."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        choice = builder.select(*arguments)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return types.int64(types.boolean, types.int64, types.int64), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start to bring an item of an array into the cache. The index counts through all its dimensions."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature.args[0], arguments), _BYTE.as_pointer())
+        function_type = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        for_reading, into_every_level, as_data = _INT32(0), _INT32(3), _INT32(1)
+        builder.call(function, [address, for_reading, into_every_level, as_data])
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), generate
 
 
 @intrinsic

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from textpare.compiling import Hashes, Int32s, Int64s, Out, inlined, kernel
-from textpare.linear.tf_idf import UNKNOWN, Terms, shares
+from textpare.compiling import Hashes, Int32s, Int64s, Out, kernel
+from textpare.linear.tf_idf import Terms, shares
 from textpare.linear.vocabulary import HashedVocabulary
-from textpare.text.hash_index import index_of
+from textpare.text.hash_index import NO_HASH
 from textpare.text.splitting import SplitTexts
 
 _BIGRAM_BIT = np.uint64(1)
@@ -23,7 +23,7 @@ class Vocabulary(HashedVocabulary):
         """Return two terms for each word: itself, and the bigram that it begins."""
         unigram_columns = self._index.find(texts.hashes & ~_BIGRAM_BIT)
         columns = np.empty(2 * len(texts.words), np.int32)
-        _look_up(texts.words, texts.starts, texts.hashes, unigram_columns, *self._index.arrays, columns)
+        _interleave(texts.words, unigram_columns, self._index.find(_bigram_keys(texts)), columns)
         return Terms(columns, 2 * texts.starts)
 
     def occurrences(self, texts: SplitTexts) -> tuple[np.ndarray, np.ndarray]:
@@ -37,52 +37,32 @@ class Vocabulary(HashedVocabulary):
 
     @staticmethod
     def _ngram_keys(texts: SplitTexts) -> tuple[np.ndarray, np.ndarray]:
-        keys = np.empty(2 * len(texts.words), np.uint64)
-        starts = np.empty_like(texts.starts)
-        _list_keys(texts.words, texts.starts, texts.hashes, keys, starts)
-        return keys[: starts[-1]], starts
+        unigram_keys = (texts.hashes & ~_BIGRAM_BIT)[texts.words]
+        return np.column_stack([unigram_keys, _bigram_keys(texts)]).ravel(), 2 * texts.starts
 
     @staticmethod
     def _is_common_enough(keys: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
         return (frequencies > 1) | (keys & _BIGRAM_BIT == 0)
 
 
-@kernel
-def _look_up(
-    words: Int32s,
-    starts: Int64s,
-    hashes: Hashes,
-    unigram_columns: Int32s,
-    sorted_keys: Hashes,
-    bucket_starts: Int32s,
-    columns: Out[Int32s],
-) -> None:
-    for text in range(len(starts) - 1):
-        end = starts[text + 1]
-        for position in range(starts[text], end):
-            word = words[position]
-            columns[2 * position] = unigram_columns[word]
-            columns[2 * position + 1] = UNKNOWN
-            if position + 1 < end:
-                key = _bigram_key(hashes[word], hashes[words[position + 1]])
-                columns[2 * position + 1] = index_of(sorted_keys, bucket_starts, key)
+def _bigram_keys(texts: SplitTexts) -> np.ndarray:
+    """Return the key of the bigram that each word begins. A text's last word has `NO_HASH`."""
+    keys = np.empty(len(texts.words), np.uint64)
+    _hash_bigrams(texts.words, texts.starts, texts.hashes, keys)
+    return keys
 
 
 @kernel
-def _list_keys(words: Int32s, starts: Int64s, hashes: Hashes, keys: Out[Hashes], key_starts: Out[Int64s]) -> None:
-    size = 0
-    key_starts[0] = 0
-    for text in range(len(starts) - 1):
-        end = starts[text + 1]
-        for position in range(starts[text], end):
-            keys[size] = hashes[words[position]] & ~_BIGRAM_BIT
-            size += 1
-            if position + 1 < end:
-                keys[size] = _bigram_key(hashes[words[position]], hashes[words[position + 1]])
-                size += 1
-        key_starts[text + 1] = size
+def _hash_bigrams(words: Int32s, starts: Int64s, hashes: Hashes, keys: Out[Hashes]) -> None:
+    for position in range(len(words) - 1):
+        keys[position] = (hashes[words[position]] * _HASH_MULTIPLIER + hashes[words[position + 1]]) | _BIGRAM_BIT
+    for end in starts:
+        if end:
+            keys[end - 1] = NO_HASH
 
 
-@inlined
-def _bigram_key(first_hash: np.uint64, second_hash: np.uint64) -> np.uint64:
-    return (first_hash * _HASH_MULTIPLIER + second_hash) | _BIGRAM_BIT
+@kernel
+def _interleave(words: Int32s, unigram_columns: Int32s, bigram_columns: Int32s, columns: Out[Int32s]) -> None:
+    for position in range(len(words)):
+        columns[2 * position] = unigram_columns[words[position]]
+        columns[2 * position + 1] = bigram_columns[position]

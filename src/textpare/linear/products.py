@@ -3,7 +3,10 @@
 import numpy as np
 
 from textpare.compiling import FloatMatrix, Floats, Int8Matrix, Int32s, Int64s, Out, inlined, kernel
+from textpare.instructions import prefetch
 
+_PREFETCHED = 8  # how many stored values ahead their weights are fetched
+_CACHE_LINE = 64  # bytes
 _WIDEST_NARROW = 6  # columns; up to here, a pass over the row for each column is quicker than one for all
 
 
@@ -59,20 +62,48 @@ def _times_int8(
 def _add_weighted_rows(
     values: Floats, columns: Int32s, indptr: Int64s, weights: np.ndarray, product: FloatMatrix
 ) -> None:
+    """Add four rows of the weights at a time, which reads and writes the totals a quarter as often."""
     for row in range(len(product)):
         totals = product[row]
-        for index in range(indptr[row], indptr[row + 1]):
-            value = values[index]
-            added = weights[columns[index]]
+        end = indptr[row + 1]
+        for index in range(indptr[row], end, 4):
+            for ahead in range(index + _PREFETCHED, min(index + _PREFETCHED + 4, len(columns))):
+                for offset in range(0, len(totals), _CACHE_LINE // weights.itemsize):
+                    prefetch(weights, columns[ahead] * len(totals) + offset)
+            value_0, added_0 = _term(values, columns, weights, index, end)
+            value_1, added_1 = _term(values, columns, weights, index + 1, end)
+            value_2, added_2 = _term(values, columns, weights, index + 2, end)
+            value_3, added_3 = _term(values, columns, weights, index + 3, end)
             for output in range(len(totals)):
-                totals[output] += value * np.float32(added[output])
+                first_two = value_0 * np.float32(added_0[output]) + value_1 * np.float32(added_1[output])
+                last_two = value_2 * np.float32(added_2[output]) + value_3 * np.float32(added_3[output])
+                totals[output] += first_two + last_two
+
+
+@inlined
+def _term(values: Floats, columns: Int32s, weights: np.ndarray, index: int, end: int) -> tuple[np.float32, np.ndarray]:
+    """Return a stored value and its row of the weights. Past the end of its own row, the value is 0."""
+    value = values[index] if index < end else np.float32(0)
+    return value, weights[columns[min(index, end - 1)]]
 
 
 @kernel
 def _dot_products(vectors: FloatMatrix, others: FloatMatrix, product: Out[FloatMatrix]) -> None:
-    for row in range(len(vectors)):
+    """Take four vectors at a time, which reads the others a quarter as often. The last may be taken repeatedly."""
+    last = len(vectors) - 1
+    for row_0 in range(0, len(vectors), 4):
+        row_1 = min(row_0 + 1, last)
+        row_2 = min(row_0 + 2, last)
+        row_3 = min(row_0 + 3, last)
         for other in range(len(others)):
-            total = np.float32(0)
+            total_0 = total_1 = total_2 = total_3 = np.float32(0)
             for dimension in range(vectors.shape[1]):
-                total += vectors[row, dimension] * others[other, dimension]
-            product[row, other] = total
+                weight = others[other, dimension]
+                total_0 += vectors[row_0, dimension] * weight
+                total_1 += vectors[row_1, dimension] * weight
+                total_2 += vectors[row_2, dimension] * weight
+                total_3 += vectors[row_3, dimension] * weight
+            product[row_0, other] = total_0
+            product[row_1, other] = total_1
+            product[row_2, other] = total_2
+            product[row_3, other] = total_3

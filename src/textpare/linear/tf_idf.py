@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from textpare.compiling import Floats, Int32s, Int64s, Out, inlined, kernel
+from textpare.instructions import prefetch
 from textpare.linear.sparse_rows import SparseRows
 
 UNKNOWN = -1  # the column of a term that does not count
+_PREFETCHED = 32  # terms ahead
 _TERM_FREQUENCIES = (1 + np.log(np.arange(1, 257))).astype(np.float32)  # of the usual counts, from 1 on
 
 
@@ -67,7 +69,11 @@ def _tf_idf(
     size = 0
     indptr[0] = 0
     for text in range(len(starts) - 1):
-        for term in terms[starts[text] : starts[text + 1]]:
+        for position in range(starts[text], starts[text + 1]):
+            later_term = terms[min(position + _PREFETCHED, len(terms) - 1)]
+            prefetch(counts, later_term)
+            prefetch(idf, later_term)
+            term = terms[position]
             columns[size] = term
             size += (counts[term] == 0) & (term != UNKNOWN)  # keeps it if it is new, with no branch to mispredict
             counts[term] += 1

@@ -12,7 +12,7 @@ import numpy as np
 
 from textpare.linear.sparse_rows import SparseRows
 from textpare.linear.tf_idf import Terms, document_frequencies, smooth_idf, tf_idf
-from textpare.text.hash_index import HashIndex
+from textpare.text.hash_index import NO_HASH, HashIndex
 from textpare.text.splitting import SplitTexts
 from textpare.threads import in_threads
 
@@ -61,7 +61,10 @@ class HashedVocabulary:
 
     @staticmethod
     def _ngram_keys(texts: SplitTexts) -> tuple[np.ndarray, np.ndarray]:
-        """Return the key of every n-gram, text after text, and where each text's begin, with their total last."""
+        """Return the key of every n-gram, text after text, and where each text's begin, with their total last.
+
+        A key may be `NO_HASH`, which counts for nothing.
+        """
         raise NotImplementedError
 
     @staticmethod
@@ -82,8 +85,8 @@ class HashedVocabulary:
 
 
 def _sorted_distinct(keys: np.ndarray) -> np.ndarray:
-    """Return what `np.unique` does, which takes many times as long."""
+    """Return what `np.unique` does, which takes many times as long, without `NO_HASH`."""
     keys = np.sort(keys)
-    is_first = np.ones(len(keys), bool)
-    is_first[1:] = keys[1:] != keys[:-1]
+    is_first = keys != NO_HASH
+    is_first[1:] &= keys[1:] != keys[:-1]
     return keys[is_first]

@@ -3,9 +3,11 @@
 import numpy as np
 
 from textpare.compiling import Hashes, Int32s, Out, inlined, kernel
+from textpare.instructions import either, prefetch
 
 EMPTY_HASH = np.uint64(0x243F6A8885A308D3)  # of a string without characters; the digits of pi
-_LARGEST_HASH = ~np.uint64(0)
+NO_HASH = ~np.uint64(0)  # is never found. As the largest, it also ends every search
+_PREFETCHED = 16  # lookups ahead
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _BLIND_STEPS = 2  # which nearly always reach the hash, and take no branch that the CPU could mispredict
 
@@ -25,7 +27,7 @@ class HashIndex:
         buckets = (hashes >> np.uint64(32)) * np.uint64(bucket_count) >> np.uint64(32)
         bucket_sizes = np.bincount(buckets.astype(np.int64), minlength=bucket_count)
         bucket_starts = (np.cumsum(bucket_sizes) - bucket_sizes).astype(np.int32)
-        self.arrays = (np.append(hashes, _LARGEST_HASH), bucket_starts)
+        self.arrays = (np.append(hashes, NO_HASH), bucket_starts)
 
     def find(self, hashes: np.ndarray) -> np.ndarray:
         """Return the index of each of the hashes in the sorted array, or -1 where it is absent."""
@@ -37,14 +39,13 @@ class HashIndex:
 @inlined
 def index_of(sorted_hashes: Hashes, bucket_starts: Int32s, wanted: np.uint64) -> int:
     """Return the index of a hash, or -1 if it is absent."""
-    bucket = (wanted >> np.uint64(32)) * np.uint64(len(bucket_starts)) >> np.uint64(32)
-    index = np.uint64(bucket_starts[bucket])
+    index = np.uint64(bucket_starts[_bucket(bucket_starts, wanted)])
     for _ in range(_BLIND_STEPS):
         index += np.uint64(sorted_hashes[index] < wanted)
     while sorted_hashes[index] < wanted:
         index += np.uint64(1)
     is_present = (sorted_hashes[index] == wanted) & (np.int64(index) < len(sorted_hashes) - 1)
-    return is_present * (np.int64(index) + 1) - 1
+    return either(is_present, index, -1)
 
 
 @inlined
@@ -53,7 +54,16 @@ def extended_hash(start_hash: np.uint64, character: int) -> np.uint64:
     return (start_hash ^ start_hash >> np.uint64(32) ^ np.uint64(character)) * _MULTIPLIER
 
 
+@inlined
+def _bucket(bucket_starts: Int32s, wanted: np.uint64) -> np.uint64:
+    return (wanted >> np.uint64(32)) * np.uint64(len(bucket_starts)) >> np.uint64(32)
+
+
 @kernel
 def _find(sorted_hashes: Hashes, bucket_starts: Int32s, hashes: Hashes, indices: Out[Int32s]) -> None:
+    last = len(hashes) - 1
     for position in range(len(hashes)):
+        # A lookup mostly waits for memory, twice. So later ones are begun here.
+        prefetch(bucket_starts, _bucket(bucket_starts, hashes[min(position + 2 * _PREFETCHED, last)]))
+        prefetch(sorted_hashes, bucket_starts[_bucket(bucket_starts, hashes[min(position + _PREFETCHED, last)])])
         indices[position] = index_of(sorted_hashes, bucket_starts, hashes[position])
