@@ -1,12 +1,10 @@
 """Timing each of Lightning's loops."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
-from lightning.pytorch.loggers import Logger
 
-from textpare.resources import ResourceTracker
+from textpare.resources import ResourceTracker, log_times
 
 
 class PhaseTimer(Callback):
@@ -48,9 +46,3 @@ class PhaseTimer(Callback):
     def _stop(self, phase: str, trainer: Trainer) -> None:
         self.tracker.stop(phase)
         log_times(self.tracker, trainer.loggers, trainer.global_step)
-
-
-def log_times(tracker: ResourceTracker, loggers: Sequence[Logger], step: int) -> None:
-    """Log each phase's time so far, and the peaks of memory."""
-    for logger in loggers:
-        logger.log_metrics(tracker.metrics(), step=step)

@@ -1,164 +1,17 @@
-"""The flags that name and split a user's labelled rows, which every method shares."""
-
-import copy
-import os
-from collections.abc import Mapping
-from functools import cached_property
-from typing import Literal, Self
+"""Labelled rows as a DataModule."""
 
 from lightning import LightningDataModule
 
-from textpare.data.dataset import Dataset, read_dataset
-from textpare.data.example import TaskName
-from textpare.data.formats.columns import ColumnChoice
-from textpare.data.formats.table import Table
+from textpare.datamodules.labelled_rows import LabelledRows
 from textpare.errors import require
-from textpare.presets import DEFAULT_SHARE
-from textpare.resources import ResourceTracker
 
 
-class LabelledData(LightningDataModule):
-    """Labelled rows, checked and split.
-
-    Args:
-        train: A file, a folder, a Hugging Face dataset id, `sample:bbc` or `sample:bbc_headlines`.
-        validation: The validation rows. Default: drawn from `train`.
-        test: The test rows. Default: drawn from `train`.
-        text_column: The text's column, a path such as `data.text`, or several to join, as `subject,body`. Default:
-            found by name.
-        pair_column: The second text's column, for tasks on pairs.
-        label_column: The column of the label, the tags, the score or the text to be written; or a column for each
-            tag, as `a,b,c`.
-        image_column: The image's column, for tasks on images.
-        group_column: Rows that share its value, such as a customer's or a thread's, stay on one side of every split.
-        encoding: The files' encoding, such as cp1250. Default: detected.
-        header: False if a file's first row is data. Its columns are then named 1, 2 and so on.
-        task: Default: inferred from the labels.
-        validation_share: How much of `train` to hold out when no validation rows are given. Default: 0.1, or 0
-            where the training rows are cross-validated.
-        validation_fold: 1, 2 and so on each hold out other rows of `train` for validation than 0 does.
-        test_share: How much of `train` to hold out when no test rows are given. Default: 0.1, or 0 where the training
-            rows are cross-validated.
-        resplit: Pool the given splits and draw new ones, as the context minimization paper does.
-        max_train_rows: Use a stratified sample of the training rows.
-        max_validation_rows: The same for validation rows.
-        max_test_rows: The same for test rows.
-        split_seed: Default: the run's seed.
-    """
-
-    def __init__(
-        self,
-        *,
-        train: str | None = None,
-        validation: str | None = None,
-        test: str | None = None,
-        text_column: str | list[str] | None = None,
-        pair_column: str | None = None,
-        label_column: str | list[str] | None = None,
-        image_column: str | None = None,
-        group_column: str | None = None,
-        encoding: str | None = None,
-        header: bool = True,
-        task: Literal["classification", "multi_label", "regression", "generation"] | None = None,
-        validation_share: float | None = None,
-        validation_fold: int = 0,
-        test_share: float | None = None,
-        resplit: bool = False,
-        max_train_rows: int | None = None,
-        max_validation_rows: int | None = None,
-        max_test_rows: int | None = None,
-        split_seed: int | None = None,
-    ) -> None:
-        super().__init__()
-        self.sources: dict[str, str | Table | None] = {"train": train, "validation": validation, "test": test}
-        self.choice = ColumnChoice(
-            text_column, pair_column, label_column, image_column, encoding=encoding, header=header, group=group_column
-        )
-        self.task: TaskName | None = task
-        self.shares = {"test": test_share, "validation": validation_share}
-        self.max_rows = {"train": max_train_rows, "validation": max_validation_rows, "test": max_test_rows}
-        self.resplit = resplit
-        self.fold = validation_fold
-        self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0))
-        self.split_seed = self.seed if split_seed is None else split_seed
-        self.tracker = ResourceTracker()
-
-        shares = [DEFAULT_SHARE if share is None else share for share in self.shares.values()]
-        require(
-            min(shares) >= 0 and sum(shares) < 1,
-            "--data.validation_share and --data.test_share must be 0 or more, and add up to less than 1.",
-        )
-        require(validation_fold >= 0, "--data.validation_fold must be 0 or more.")
-        for split, row_count in self.max_rows.items():
-            fewest = 2 if split == "train" else 0
-            require(row_count is None or row_count >= fewest, f"--data.max_{split}_rows is too small.")
-
-    def with_tables(self, tables: Mapping[str, Table]) -> Self:
-        """Return a copy that reads these splits from tables in memory."""
-        data = copy.copy(self)
-        data.sources = {**self.sources, **tables}
-        return data
-
-    @cached_property
-    def dataset(self) -> Dataset:
-        """The rows. Reading them loads no model, so that a problem with the data is reported at once."""
-        with self.tracker.phase("reading"):
-            dataset = self.read()
-        self.check(dataset)
-        return dataset
-
-    @property
-    def cross_validates_up_to(self) -> int:
-        """So many training rows count as few for `wants_cross_validation`, however many each label has."""
-        return 0
-
-    @property
-    def scores_itself(self) -> bool:
-        """Whether the method cross-validates its training rows in any case."""
-        return False
-
-    @property
-    def may_train_network(self) -> bool:
-        """False if it is known before `prepare` that no network will train, and so that no Trainer is needed."""
-        return True
-
-    def wants_cross_validation(self) -> bool | None:
-        """Say whether to cross-validate the training rows and set none aside. None does so if they are few."""
-        return False
-
-    def read(self) -> Dataset:
-        return read_dataset(
-            self.sources,
-            self.choice,
-            task=self.task,
-            shares=self.shares,
-            max_rows=self.max_rows,
-            resplit=self.resplit,
-            seed=self.split_seed,
-            few_labels=self.wants_cross_validation(),
-            cross_validates_up_to=self.cross_validates_up_to,
-            scores_itself=self.scores_itself,
-            fold=self.fold,
-        )
-
-    def check(self, dataset: Dataset) -> None:
-        """Refuse data that the method cannot use."""
+class LabelledData(LabelledRows, LightningDataModule):
+    """Labelled rows, checked and split."""
 
     def check_scorable(self, split: str) -> None:
         """Refuse a split that a checkpoint's network cannot be scored on."""
         require(split != "test", "A score predictor is validated on its tuples. To test its model, use --run DIR.")
-
-    def prepare(self, backbone: str) -> bool:
-        """Do the work that comes before training, once, and return whether there is a network to train."""
-        raise NotImplementedError
-
-    def plan(self, backbone: str) -> str:
-        """Return what `--dry_run` says."""
-        return "The data can be used. This method calls no LLM."
-
-    def inferred(self) -> dict[str, str]:
-        """Return the flags whose defaults depend on the data, with their values for this data."""
-        return {}
 
     def default_epochs(self) -> int:
         """Return how many epochs to train for, where the --trainer flags set no limit."""

@@ -4,10 +4,10 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any
+from typing import Any, Protocol
 
 import psutil
 
@@ -194,3 +194,26 @@ class ResourceTracker:
         while not stop.wait(_SAMPLING_SECONDS):
             with suppress(psutil.Error):
                 self.observe({"rss_mb": process.memory_info().rss / MIB})
+
+
+class MetricsLogger(Protocol):
+    """One of Lightning's loggers, or one like it."""
+
+    def log_metrics(self, metrics: dict[str, float], step: int | None = None) -> None: ...
+
+
+def log_memory(tracker: ResourceTracker, loggers: Sequence[MetricsLogger], step: int) -> None:
+    """Measure the memory in use, and log it with the time and the LLM calls so far."""
+    readings = read_memory()
+    tracker.observe(readings)
+    metrics = {f"memory/{name}": value for name, value in readings.items()}
+    metrics |= {f"llm/{name}": count for name, count in tracker.llm.items()}
+    metrics["time/elapsed_s"] = tracker.elapsed()
+    for logger in loggers:
+        logger.log_metrics(metrics, step=step)
+
+
+def log_times(tracker: ResourceTracker, loggers: Sequence[MetricsLogger], step: int) -> None:
+    """Log each phase's time so far, and the peaks of memory."""
+    for logger in loggers:
+        logger.log_metrics(tracker.metrics(), step=step)

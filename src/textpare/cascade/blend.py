@@ -35,7 +35,7 @@ class Blend:
         """
         from scipy.optimize import minimize
 
-        stacked = np.stack(list(members.values()), axis=-1, dtype=np.float64)  # (rows, width, members)
+        stacked = np.stack(list(members.values()), dtype=np.float64)  # (members, rows, width)
         member_count = len(members)
         offset_count = task.width if task.needs_offsets else 0
 
@@ -46,11 +46,11 @@ class Blend:
         bounds = [(least_weight, np.inf)] * member_count + [(-np.inf, np.inf)] * offset_count
 
         def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-            blended = stacked @ parameters[:member_count]
+            blended = np.einsum("m,mrw->rw", parameters[:member_count], stacked)
             if offset_count:
                 blended = blended + parameters[member_count:]
             losses, score_gradient = task.loss(blended, targets)
-            weight_gradient = np.tensordot(score_gradient, stacked, 2)
+            weight_gradient = np.einsum("rw,mrw->m", score_gradient, stacked)
             offset_gradient = score_gradient.sum(axis=0)[:offset_count]
             deviation = parameters - prior_mean
             loss = losses.sum() + precision @ np.square(deviation) / 2

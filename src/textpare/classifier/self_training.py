@@ -14,7 +14,6 @@ from textpare.linear.static import StaticVectors
 from textpare.linear.teaching import StudentTrainer, cross_validated_loss, teach
 from textpare.linear.trainer import LinearTrainer
 from textpare.linear.vectors import smoothed, unit
-from textpare.networks.embedder import Embedder
 from textpare.notices import counted, inform
 from textpare.resources import ResourceTracker
 
@@ -80,6 +79,8 @@ def try_pile(
 
 def _teacher_vectors(rows: Sequence[Example], backbone: str) -> np.ndarray:
     """Return what the teacher's head reads of each row: how a pair's texts differ, or a text's smoothed embedding."""
+    from textpare.networks.embedder import Embedder  # which imports torch
+
     embeddings = Embedder.as_published(backbone).embed(rows, cached=True)
     if rows[0].text_pair is not None:
         return pair_differences(embeddings)

@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from transformers import AutoConfig
-
 from textpare.context.evidence import Mode
 from textpare.context.recipe import EVIDENCE, Recipe
 from textpare.data.dataset import Dataset
 from textpare.data.label_values import named_label
 from textpare.errors import require
-from textpare.networks.pretrained import from_pretrained, load_tokenizer, position_limit, warn_of_unknown_tokens
+from textpare.networks.pretrained import from_pretrained, load_tokenizer, position_limit
 from textpare.tasks.kinds import task_of
 from textpare.tasks.task import Task
 from textpare.text.budget import Budget
@@ -21,7 +19,7 @@ _FEWEST_PAIR_TOKENS = 4
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The `--data` flags that shape the model. `MinimizedData` describes each."""
+    """The `--data` flags that shape the model. `ClassifierRows` describes each."""
 
     recipe: Recipe
     max_tokens: int | None
@@ -85,13 +83,14 @@ def check_dataset(dataset: Dataset, settings: Settings) -> None:
 
 def token_budget(backbone: str, recipe: Recipe, max_tokens: int | None, dataset: Dataset) -> Budget:
     """Return the budget in the backbone's tokens: `max_tokens`, or else the recipe's default for each text of a row."""
+    from transformers import AutoConfig
+
     tokenizer = load_tokenizer(backbone)
     limit = position_limit(from_pretrained(AutoConfig, backbone))
     texts_a_row = 2 if dataset.columns.pair else 1
     if max_tokens is None:
         max_tokens = min(texts_a_row * recipe.default_tokens(limit), limit or _USUAL_POSITION_LIMIT)
     require(not limit or max_tokens <= limit, f"{backbone} reads at most {limit} tokens: lower --data.max_tokens.")
-    warn_of_unknown_tokens(tokenizer, dataset.texts("train"), backbone)
 
     budget = Budget(tokenizer.backend_tokenizer, max_tokens)
     if dataset.columns.pair:

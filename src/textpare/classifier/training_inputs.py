@@ -22,7 +22,8 @@ from textpare.linear.learning_curve import learning_curve
 from textpare.linear.static import StaticVectors
 from textpare.linear.teaching import TaughtPile
 from textpare.linear.trainer import CrossFit, LinearTrainer
-from textpare.networks.encoder import embedding_table
+from textpare.networks.pretrained import warn_of_unknown_tokens
+from textpare.networks.token_table import load_token_table
 from textpare.notices import inform, warn
 from textpare.resources import ResourceTracker
 from textpare.tasks.kinds import task_of
@@ -132,16 +133,18 @@ class TrainingInputs:
 def prepare(dataset: Dataset, settings: Settings, backbone: str, tracker: ResourceTracker) -> TrainingInputs:
     task = task_of(dataset)
     with tracker.phase("loading"):
-        budget = token_budget(backbone, settings.recipe, settings.max_tokens, dataset)
-        table = embedding_table(backbone) if settings.blend and settings.static_vectors else None
-    minimizer = Minimizer(settings.recipe, budget, settings.share_budget, Annotator(settings.spacy_pipeline))
+        minimizer = _unfitted_minimizer(dataset, settings, backbone) if settings.network else None
+        table = load_token_table(backbone) if settings.blend and settings.static_vectors else None
+        reader = minimizer.budget if minimizer else table
+        if reader:
+            warn_of_unknown_tokens(reader.tokenizer, dataset.texts("train"), backbone, "--model.backbone")
 
     with tracker.phase("teacher"):
         inform("Fitting the linear model.")
         name_rows = _name_rows(dataset, task, settings)
         labelled = Batch.of(dataset.train + name_rows)
         validation = Batch.of(dataset.validation)
-        static = None if table is None else StaticVectors.of_table(table, budget.tokenizer)
+        static = StaticVectors.of_table(table.embeddings, table.tokenizer) if table else None
         characters = _tries_characters(labelled, task, settings)
         trainer = LinearTrainer(labelled, task, static, unscored_rows=len(name_rows), characters=characters)
         linear_model = trainer.fit_ensemble() if settings.blend or settings.selects_evidence else trainer.fit_baseline()
@@ -163,12 +166,12 @@ def prepare(dataset: Dataset, settings: Settings, backbone: str, tracker: Resour
         metrics |= {f"teacher/{name}": weight for name, weight in linear_model.blend.weights.items()}
 
         cross_fit = None
-        if settings.selects_evidence:
+        if minimizer and settings.selects_evidence:
             minimizer, cross_fit = minimizer.with_evidence(trainer, linear_model, settings.evidence_mode)
         cross_validation = CrossValidation.of(trainer, linear_model, len(train)) if settings.blend else None
 
     network = None
-    if settings.network:
+    if minimizer:
         with tracker.phase("extraction"):
             minimizer = minimizer.fitted(train.texts.raw)
         network = NetworkInputs(
@@ -193,6 +196,11 @@ def prepare(dataset: Dataset, settings: Settings, backbone: str, tracker: Resour
         metrics=metrics,
         notes=[*trial.notes, _CHARACTER_BASELINE] if linear_model.has_character_baseline else trial.notes,
     )
+
+
+def _unfitted_minimizer(dataset: Dataset, settings: Settings, backbone: str) -> Minimizer:
+    budget = token_budget(backbone, settings.recipe, settings.max_tokens, dataset)
+    return Minimizer(settings.recipe, budget, settings.share_budget, Annotator(settings.spacy_pipeline))
 
 
 def _tries_characters(labelled: Batch, task: Task, settings: Settings) -> bool:

@@ -1,11 +1,15 @@
 """Train on labelled rows, evaluate, and save a run folder."""
 
-from argparse import RawDescriptionHelpFormatter
+from argparse import Namespace, RawDescriptionHelpFormatter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from textpare.commands.flags import Parser
 from textpare.reporting.summary import summary
 from textpare.runs.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from textpare.training.run_steps import FinishedRun
 
 _OVERRIDES = """\
 Every other flag is a LightningCLI override. The usual ones:
@@ -51,6 +55,17 @@ def run(arguments: list[str]) -> None:
         parser().print_help()
         return
 
+    from textpare.training.linear_fit import LinearFit
+
+    is_plain_fit = not (flags.help or flags.dry_run or flags.ckpt_path)
+    linear_fit = LinearFit.parse(flags.config, overrides, flags.run) if is_plain_fit else None
+    fitted = linear_fit.run() if linear_fit else _run_under_lightning(flags, overrides)
+    if fitted:  # of a distributed run's processes, only the first gets the result
+        folder = fitted.run.path
+        print(summary(fitted.model.metrics, fitted.tracker, folder, folder, fitted.notes))
+
+
+def _run_under_lightning(flags: Namespace, overrides: list[str]) -> "FinishedRun | None":
     from textpare.training.fit import run_fit
     from textpare.training.lightning_cli import TextpareCLI
 
@@ -62,10 +77,8 @@ def run(arguments: list[str]) -> None:
         cli.resolved()  # which checks the settings
         print(cli.datamodule.plan(cli.model.backbone))
     else:
-        fitted = run_fit(cli, flags.run, flags.ckpt_path)
-        if fitted:  # of a distributed run's processes, only the first gets the result
-            folder = fitted.run.path
-            print(summary(fitted.model.metrics, cli.datamodule.tracker, folder, folder, fitted.notes))
+        return run_fit(cli, flags.run, flags.ckpt_path)
+    return None
 
 
 def checkpoint_config(checkpoint: str | None) -> list[str]:

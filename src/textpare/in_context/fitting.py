@@ -120,10 +120,11 @@ def embed_pool(
         else:
             embedder = Embedder.as_published(options.embedder)
             texts = [row.whole for row in examples]
-            warn_of_unknown_tokens(embedder.tokenizer, texts, embedder.name)
+            warn_of_unknown_tokens(embedder.tokenizer.backend_tokenizer, texts, embedder.name, "--data.embedder")
             if isinstance(resolved.llm, LocalLLM):
                 targets = [str(row.label) for row in examples[:_SAMPLED_ROWS]] if resolved.scheme.metric else []
-                warn_of_unknown_tokens(resolved.llm.tokenizer, texts[:_SAMPLED_ROWS] + targets, resolved.llm.name)
+                tokenizer = resolved.llm.tokenizer.backend_tokenizer
+                warn_of_unknown_tokens(tokenizer, texts[:_SAMPLED_ROWS] + targets, resolved.llm.name, "--data.llm")
     with tracker.phase("embedding"):
         vectors = embedder.embed(examples, cached=True)
     return embedder, Rows(examples, vectors, as_shown(examples, embedder.text_rules))

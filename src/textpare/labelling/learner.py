@@ -86,7 +86,8 @@ class Learner:
             return
         rows = [sample[key] for key in keys]
         if not self._sample_keys:
-            warn_of_unknown_tokens(self._embedder.tokenizer, [row.whole for row in rows], self.backbone)
+            tokenizer = self._embedder.tokenizer.backend_tokenizer
+            warn_of_unknown_tokens(tokenizer, [row.whole for row in rows], self.backbone, "--backbone")
         self._space = FeatureSpace(rows, self._embed(rows), self._static)
         self._coverage = nearness(self._space.sample.positions, self._space.sample.positions)
         self._sample_keys = keys

@@ -8,6 +8,7 @@ import numpy as np
 from textpare.cascade.blend import Blend, Scores, blended_loss
 from textpare.linear.features import CHARACTERS, STATIC, character_member, kind_read_by
 from textpare.tasks.task import Task
+from textpare.threads import in_threads
 
 # Character n-grams make predicting several times as slow, so they must lower the loss by this share. On validation
 # rows of nine datasets, they gained at most half a point of macro-F1 below it, and up to nine points above it.
@@ -27,14 +28,16 @@ def choose_members(scores: Scores, targets: np.ndarray, task: Task, is_fair: np.
     word_baseline = task.ngram_solvers[0]
     character_baseline = character_member(word_baseline)
 
-    def own_loss(member: str) -> float:
-        return blended_loss({member: scores[member]}, targets, task, prior_strength=_WEAK_PRIOR)
+    def loss(members: Scores) -> float:
+        return blended_loss(members, targets, task, prior_strength=_WEAK_PRIOR if len(members) == 1 else 1.0)
 
     blended = {name: scores[name] for name in scores if kind_read_by(name) != CHARACTERS}
     has_character_baseline = False
     if character_baseline in scores:
-        has_character_baseline = own_loss(character_baseline) < own_loss(word_baseline)
-        if blended_loss(scores, targets, task) <= (1 - _LEAST_CHARACTER_GAIN) * blended_loss(blended, targets, task):
+        baselines = [{name: scores[name]} for name in (word_baseline, character_baseline)]
+        word_loss, character_loss, loss_without, loss_with = in_threads(loss, [*baselines, blended, scores])
+        has_character_baseline = character_loss < word_loss
+        if loss_with <= (1 - _LEAST_CHARACTER_GAIN) * loss_without:
             blended = dict(scores)
 
     blend = Blend.fit_fairly(blended, targets, task, is_fair)

@@ -1,6 +1,7 @@
 """Loading from the Hugging Face hub or a folder, with errors that say what is missing."""
 
 import hashlib
+import json
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -12,9 +13,11 @@ from typing import Any
 from textpare.errors import TextpareError, first_line, hub_refusal, require
 from textpare.notices import at_level, warn
 from textpare.storage import read_json
-from textpare.text.cleaning import one_line
+from textpare.text.cleaning import looks_english, one_line
 
 DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
+_MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_MULTILINGUAL_LLM = "Qwen/Qwen2.5-0.5B-Instruct"
 T5_TYPES = ("t5", "mt5", "umt5")
 
 _PROGRESS_DELAY = 5  # the seconds of loading after which transformers shows its progress bar
@@ -167,21 +170,26 @@ def position_limit(config: Any, tokenizer: Any = None) -> int | None:
     return limit if limit > 0 else None  # XLNet reports -1
 
 
-def warn_of_unknown_tokens(tokenizer: Any, texts: list[str], name: str) -> None:
-    """Warn when the tokenizer cannot represent much of the text, as Flan's cannot Chinese."""
+def warn_of_unknown_tokens(tokenizer: Any, texts: list[str], name: str, flag: str) -> None:
+    """Warn when a tokenizer of the `tokenizers` library cannot represent much of the text, as Flan's cannot Chinese.
+
+    `flag` is the one that named its model.
+    """
     step = max(1, len(texts) // _SAMPLE_TEXTS)
     sample = [one_line(text[:_SAMPLE_CHARACTERS]) for text in texts[::step]]
-    encoded = tokenizer(sample, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+    model = json.loads(tokenizer.to_str())["model"]
+    unknown_id = tokenizer.token_to_id(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
 
     unknown_characters = 0
-    for ids, offsets in zip(encoded["input_ids"], encoded["offset_mapping"], strict=True):
-        for token, (start, end) in zip(ids, offsets, strict=True):
-            if token == tokenizer.unk_token_id:
+    for encoding in tokenizer.encode_batch(sample, add_special_tokens=False):
+        for token, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
+            if token == unknown_id:
                 unknown_characters += end - start
 
     characters = sum(len(text) for text in sample)
+    advice = f"Pass a multilingual model, as in {flag} {_MULTILINGUAL_LLM if 'llm' in flag else _MULTILINGUAL_ENCODER}."
     if unknown_characters > _MAX_UNKNOWN_SHARE * characters:
-        warn(
-            f"The tokenizer of {name} turns {unknown_characters / characters:.0%} of the text into unknown tokens. "
-            "Choose a multilingual model."
-        )
+        share = unknown_characters / characters
+        warn(f"The tokenizer of {name} turns {share:.0%} of the text into unknown tokens. {advice}")
+    elif name == DEFAULT_BACKBONE and not looks_english(sample):
+        warn(f"The texts do not look English, and {name} knows only English. {advice}")

@@ -86,9 +86,9 @@ def _is_new_or_resumable(run: RunFolder, config: dict[str, Any], source: str) ->
     saved_config = run.own_config()
     if not saved_config or run.finished:
         return False
-    # Every saved setting must have the same value here. A setting that the saved config lacks is not compared.
+    # Every saved setting must have the same value here. A setting that either config lacks is not compared.
     settings = binding(config)
-    return settings | binding(saved_config) == settings
+    return all(settings.get(flag, value) == value for flag, value in binding(saved_config).items())
 
 
 def _try_lock(run: RunFolder, stack: ExitStack) -> bool:

@@ -1,9 +1,12 @@
 """Which of a run's settings can change its result, and which its checkpoint is bound to."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from textpare.presets import DEFAULT_SHARE
 
+DEFAULT_SEED = 42
 SOURCES = ("train", "validation", "test", "unlabelled")
 # The flags that only monitor or limit a run, and cannot change its result.
 INCIDENTAL = {
@@ -16,6 +19,7 @@ INCIDENTAL = {
 }
 # The arguments of the data and the model that may differ when a run resumes. The rows are compared by their hash.
 _FREE_ON_RESUMING = {*SOURCES, "max_test_rows", "max_calls", "concurrency", "timeout", "base_url"}
+_PATH_FLAGS = {*SOURCES, "backbone", "embedder", "llm", "spacy_pipeline"}
 _SHARE_FLAGS = ("data.validation_share", "data.test_share")
 
 
@@ -33,3 +37,15 @@ def binding(config: dict[str, Any]) -> dict[str, Any]:
             settings[flag] = DEFAULT_SHARE
     settings["seed_everything"] = config["seed_everything"]
     return settings
+
+
+def absolute_paths(flags: Mapping[str, Any]) -> dict[str, str]:
+    """Return an absolute path for each of these flags that names a file or a folder on this machine."""
+    paths = {}
+    for name in _PATH_FLAGS & flags.keys():
+        is_on_server = name == "llm" and flags.get("base_url")
+        if flags[name] and not is_on_server:
+            path = Path(flags[name]).expanduser()
+            if path.exists():
+                paths[name] = str(path.resolve())
+    return paths

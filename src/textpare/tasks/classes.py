@@ -9,7 +9,7 @@ import numpy as np
 
 from textpare.data.answer_columns import object_array
 from textpare.data.prediction import Prediction
-from textpare.tasks.activations import log_softmax, odds_against_best, softmax
+from textpare.tasks.activations import odds_against_best, softmax
 from textpare.tasks.counts import Counts, calibration_error
 from textpare.tasks.label_bias import estimate_label_bias
 from textpare.tasks.task import CONFUSABLE_LABELS, Measure, Task
@@ -52,11 +52,12 @@ class Classification(Task):
         return sparse.csc_matrix((np.ones(row_count, np.float32), cells), (row_count, self.width))
 
     def loss(self, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        log_probabilities = log_softmax(scores)
         true_cells = (np.arange(len(targets)), targets.astype(int))
-        gradient = np.exp(log_probabilities)
+        odds = odds_against_best(scores)
+        total_odds = odds.sum(axis=1)
+        gradient = odds / total_odds[:, None]
         gradient[true_cells] -= 1
-        return -log_probabilities[true_cells], gradient
+        return np.log(total_odds) + (scores.max(axis=1) - scores[true_cells]), gradient
 
     def network_loss(
         self, scores: "torch.Tensor", targets: "torch.Tensor", weights: "torch.Tensor | None" = None

@@ -4,32 +4,23 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from lightning import Trainer
-from lightning.pytorch.loggers import Logger
-from lightning.pytorch.plugins.environments import LightningEnvironment
 
-from textpare.callbacks.memory import MemoryMonitor, log_memory
-from textpare.callbacks.progress import Progress
-from textpare.callbacks.timing import PhaseTimer, log_times
-from textpare.data.answer_columns import cells
+from textpare.data.answer_columns import Cells, cells
 from textpare.data.batch import Batch
 from textpare.data.example import Example
 from textpare.data.formats.writer import open_writer
 from textpare.data.prediction import OK, SERVER_FAULTS, Prediction, with_baselines
 from textpare.data.provenance import has_marked_rows
 from textpare.data.streaming import chunks
-from textpare.datamodules.queries import Queries
 from textpare.errors import TextpareError
-from textpare.lightning_modules.inference import Inference
 from textpare.notices import progress
-from textpare.resources import ResourceTracker
+from textpare.resources import MetricsLogger, ResourceTracker, log_memory, log_times
 from textpare.runs.run_folder import RunFolder
 from textpare.storage import write_json
 from textpare.tasks.acceptance import accepted, outcomes_of
 from textpare.tasks.metrics import score
 from textpare.tasks.predictor import Predictor
 from textpare.training.against import AGAINST, Rival
-from textpare.training.trainer import interruptible, quiet_lightning
 
 # The columns of a file of answers.
 _ROW_COLUMNS = ("text", "text_pair", "label")
@@ -45,7 +36,7 @@ def evaluate(
     thresholds: Mapping[str, float | None],
     folder: RunFolder,
     tracker: ResourceTracker,
-    loggers: list[Logger],
+    loggers: Sequence[MetricsLogger],
     rival: Rival | None = None,
 ) -> dict[str, float]:
     """Return the model's metrics on the rows, and leave every row's answers in the folder.
@@ -54,8 +45,12 @@ def evaluate(
     """
     with tracker.phase("test"):
         batch = Batch.of(rows, model.text_rules)
-    answer_all = _answer_in_plain_loop if model.is_linear else _answer_in_test_loop
-    predictions = answer_all(model, batch, tracker, loggers)
+    if model.is_linear:
+        predictions = _answer_in_plain_loop(model, batch, tracker, loggers)
+    else:
+        from textpare.training.trainer_evaluation import answer_in_test_loop
+
+        predictions = answer_in_test_loop(model, batch, tracker, loggers)
     _check_server_answered(predictions)
 
     metrics: dict[str, float] = {}
@@ -87,14 +82,18 @@ def write_answers(path: Path, model: Predictor, rows: Sequence[Example], predict
     explained = dict(zip(errors, model.explained(error_rows, [predictions[index] for index in errors]), strict=True))
 
     row_columns = _ROW_COLUMNS if rows[0].image is None else (*_ROW_COLUMNS, "name")
+
+    def written_row(index: int) -> Cells:
+        row_cells = {name: getattr(rows[index], name) for name in row_columns}
+        return row_cells | cells(explained.get(index, predictions[index]), _ANSWER_COLUMNS)
+
     with open_writer(path, dict.fromkeys(row_columns + _ANSWER_COLUMNS)) as write:
-        for index, (row, prediction) in enumerate(zip(rows, predictions, strict=True)):
-            row_cells = {name: getattr(row, name) for name in row_columns}
-            write([row_cells | cells(explained.get(index, prediction), _ANSWER_COLUMNS)])
+        for indices in chunks(range(len(rows)), model.batch_size):
+            write([written_row(index) for index in indices])
 
 
 def write_results(
-    folder: RunFolder, metrics: dict[str, float], tracker: ResourceTracker, loggers: list[Logger]
+    folder: RunFolder, metrics: dict[str, float], tracker: ResourceTracker, loggers: Sequence[MetricsLogger]
 ) -> None:
     """Log and store the metrics and the use of resources. The metrics come last, since they mark a finished run."""
     for logger in loggers:
@@ -104,7 +103,7 @@ def write_results(
 
 
 def _answer_in_plain_loop(
-    model: Predictor, rows: Batch, tracker: ResourceTracker, loggers: list[Logger]
+    model: Predictor, rows: Batch, tracker: ResourceTracker, loggers: Sequence[MetricsLogger]
 ) -> list[Prediction]:
     """Answer the rows with no Trainer, and log what the test loop's callbacks would."""
     predictions: list[Prediction] = []
@@ -114,25 +113,6 @@ def _answer_in_plain_loop(
             log_memory(tracker, loggers, step=0)
     log_times(tracker, loggers, step=0)
     return predictions
-
-
-@quiet_lightning()
-def _answer_in_test_loop(
-    model: Predictor, rows: Batch, tracker: ResourceTracker, loggers: list[Logger]
-) -> list[Prediction]:
-    trainer = Trainer(
-        accelerator="cpu",  # the model places its own networks
-        devices=1,
-        plugins=[LightningEnvironment()],
-        logger=loggers,
-        callbacks=[PhaseTimer(tracker), MemoryMonitor(tracker), Progress()],
-        enable_progress_bar=False,
-        enable_checkpointing=False,
-    )
-    module = Inference(model)
-    with interruptible():
-        trainer.test(module, datamodule=Queries(rows, model.batch_size), verbose=False)
-    return module.predictions
 
 
 def _check_server_answered(predictions: list[Prediction]) -> None:

@@ -4,7 +4,6 @@ import traceback
 import warnings
 from argparse import ArgumentError
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -18,12 +17,12 @@ from textpare.errors import TextpareError, first_line, require
 from textpare.lightning_modules.classifier import TextClassifier
 from textpare.networks.device import use_accelerator
 from textpare.presets import read_configs
+from textpare.runs.settings import DEFAULT_SEED, absolute_paths
 from textpare.training.flag_help import flag_help
 from textpare.training.methods import CLASSES_BY_PRESET, classes_of, import_named_classes
 from textpare.training.parse_errors import explain
 from textpare.training.trainer import quiet_lightning, refused_settings
 
-_PATH_FLAGS = {"train", "validation", "test", "unlabelled", "backbone", "embedder", "llm", "spacy_pipeline"}
 _TRAINER_DEFAULTS = {"devices": 1, "num_sanity_val_steps": 0, "log_every_n_steps": 10, "enable_model_summary": False}
 
 
@@ -56,7 +55,7 @@ class TextpareCLI(LightningCLI):
                 LabelledData,
                 save_config_callback=None,
                 trainer_defaults=_TRAINER_DEFAULTS,
-                seed_everything_default=42,
+                seed_everything_default=DEFAULT_SEED,
                 parser_kwargs={"prog": f"textpare {verb}", "exit_on_error": False},
                 subclass_mode_model=True,
                 subclass_mode_data=True,
@@ -108,8 +107,8 @@ class TextpareCLI(LightningCLI):
         data_flags.update(self.datamodule.inferred())
         if model_flags.get("freeze") == "auto" and isinstance(self.model, TextClassifier):
             model_flags["freeze"] = self.model.frozen_share(dataset)
-        data_flags.update(_absolute_paths(data_flags))
-        model_flags.update(_absolute_paths(model_flags))
+        data_flags.update(absolute_paths(data_flags))
+        model_flags.update(absolute_paths(model_flags))
         config["trainer"]["max_epochs"] = self.trainer_settings["max_epochs"]
         return config
 
@@ -158,15 +157,3 @@ def _check_data_matches_model(data: LabelledData, module: LightningModule) -> No
                 "preset.",
             )
             return
-
-
-def _absolute_paths(flags: Mapping[str, Any]) -> dict[str, str]:
-    """Return an absolute path for each of these flags that names a file or a folder on this machine."""
-    paths = {}
-    for name in _PATH_FLAGS & flags.keys():
-        is_on_server = name == "llm" and flags.get("base_url")
-        if flags[name] and not is_on_server:
-            path = Path(flags[name]).expanduser()
-            if path.exists():
-                paths[name] = str(path.resolve())
-    return paths

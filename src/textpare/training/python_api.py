@@ -8,13 +8,17 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from textpare.data.formats.frames import frame_table, texts_as_frame
+from textpare.data.formats.table import Table
 from textpare.errors import TextpareError, os_errors, require
 from textpare.notices import inform, progress, quiet_libraries, showing
 from textpare.reporting.summary import score_lines
 from textpare.tasks.predictor import Predictor
+
+if TYPE_CHECKING:
+    from textpare.training.run_steps import FinishedRun
 
 Config = str | Path | Sequence[str | Path]
 
@@ -63,17 +67,36 @@ def fit_rows(
             source_flags[f"data.{split}"] = "frame"  # a name for the run's folder
     flags = [_flag(key, value) for key, value in _checked_overrides({**overrides, **source_flags})]
     configs = [config] if isinstance(config, str | os.PathLike) else config
+    config_names = [os.fspath(name) for name in configs]
 
-    with _ONE_FIT_AT_A_TIME, _restoring_process_state():
-        from textpare.training.fit import run_fit
-        from textpare.training.lightning_cli import TextpareCLI
+    with _ONE_FIT_AT_A_TIME, _restoring_environment(), os_errors():
+        from textpare.training.linear_fit import LinearFit
 
-        cli = TextpareCLI("fit", [os.fspath(name) for name in configs], flags, tables)
+        linear_fit = LinearFit.parse(config_names, flags, run)
+        fitted = linear_fit.run(tables) if linear_fit else _fit_under_lightning(config_names, flags, tables, run)
+    inform("\n".join([*fitted.notes, *score_lines(fitted.model.metrics)]))
+    return fitted.model
+
+
+def _fit_under_lightning(
+    config_names: list[str], flags: list[str], tables: Mapping[str, Table], run: str | Path | None
+) -> "FinishedRun":
+    """Leave the caller's random generators and warning filters as they were.
+
+    The libraries are imported first, since they add warning filters of their own that must stay.
+    """
+    from lightning.pytorch.utilities.seed import isolate_rng
+
+    from textpare.training.fit import run_fit
+    from textpare.training.lightning_cli import TextpareCLI
+
+    with warnings.catch_warnings(), isolate_rng(include_cuda=False):
+        warnings.simplefilter("ignore", FutureWarning)
+        cli = TextpareCLI("fit", config_names, flags, tables)
         _check_one_process(cli.trainer_settings)
         fitted = run_fit(cli, run)
     assert fitted is not None
-    inform("\n".join([*fitted.notes, *score_lines(fitted.model.metrics)]))
-    return fitted.model
+    return fitted
 
 
 def _by_split(sources: dict[str, Any]) -> dict[str, Any]:
@@ -129,22 +152,13 @@ def _check_one_process(settings: Mapping[str, Any]) -> None:
 
 
 @contextmanager
-def _restoring_process_state() -> Iterator[None]:
-    """Leave the caller's environment, random generators and warning filters as they were.
-
-    The libraries are imported first, since they add warning filters of their own that must stay.
-    """
+def _restoring_environment() -> Iterator[None]:
+    """Quiet the libraries within the block, and leave the caller's environment as it was."""
     environment = dict(os.environ)
     try:
         quiet_libraries()
         progress(None, "").close()  # tqdm's import, before a library's own import of it warns
-        from lightning.pytorch.utilities.seed import isolate_rng
-
-        import textpare.training.fit  # noqa: F401
-
-        with warnings.catch_warnings(), os_errors(), isolate_rng(include_cuda=False):
-            warnings.simplefilter("ignore", FutureWarning)
-            yield
+        yield
     finally:
         for name in set(os.environ) - set(environment):
             del os.environ[name]
