@@ -11,14 +11,17 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow.parquet as pq
 
+from benchmarks.other_commit import python_beside
+from benchmarks.peer import PEERS
 from benchmarks.peers import PEERS_PYTHON, REPEATS, kept, middle
-from benchmarks.processes import measure
+from benchmarks.processes import TEXTPARE, measure
 from benchmarks.runs import paired, parse_flags, spread, table_header, table_row
 from benchmarks.speed import BACKBONE
 from textpare.storage import read_json, write_json
@@ -37,6 +40,8 @@ TITLES = {
     "fasttext": "fastText",
     "model2vec": "Model2Vec",
 }
+# With --beside, the same routes of that commit.
+BESIDE = {"beside_int8": "the other commit, int8 export", "beside_fast": "the other commit, `fast`"}
 PRESETS = {"default": "classifier", "fast": "fast"}
 PEER = Path(__file__).with_name("peer.py")
 
@@ -72,11 +77,13 @@ def write_rows(flags: Namespace, name: str) -> Path:
     return folder
 
 
-def python_for(route: str) -> object:
-    return PEERS_PYTHON if route in ("fasttext", "model2vec", "distilled") else sys.executable
+def python_for(flags: Namespace, route: str) -> list[object]:
+    if route.startswith("beside_"):
+        return python_beside(flags)
+    return [PEERS_PYTHON if route in ("fasttext", "model2vec", "distilled") else sys.executable]
 
 
-def fit(folder: Path, route: str) -> float:
+def fit(flags: Namespace, folder: Path, route: str) -> float:
     """Fit a route on a dataset's folder, once. Return the seconds from the file to a saved model, imports included.
 
     For the export they are those of the fit that it is made from. textpare trains in fp32, so that CPUs compare.
@@ -84,27 +91,32 @@ def fit(folder: Path, route: str) -> float:
     model = folder / route
     record = folder / f"{route}.json"
     train = folder / "train.jsonl"
-    if route == "int8":
-        seconds = fit(folder, "default")
-        kept(record, lambda: measure("export", "--run", folder / "default", "--output", model, "--int8"))
+    textpare = partial(measure, program=[*python_for(flags, route), TEXTPARE[1]])
+    kind = route.removeprefix("beside_")
+    if kind == "int8":
+        source = route.replace("int8", "default")
+        seconds = fit(flags, folder, source)
+        kept(record, lambda: textpare("export", "--run", folder / source, "--output", model, "--int8"))
         return seconds
-    if route in PRESETS:
-        flags = [f"--data.train={train}", "--data.test_share=0", "--trainer.precision=32-true"]
-        return kept(record, lambda: measure("fit", "--config", PRESETS[route], "--run", model, *flags))["seconds"]
+    if kind in PRESETS:
+        settings = [f"--data.train={train}", "--data.test_share=0"]
+        if kind == "default":
+            settings.append("--trainer.precision=32-true")
+        return kept(record, lambda: textpare("fit", "--config", PRESETS[kind], "--run", model, *settings))["seconds"]
 
     backbone: object = BACKBONE
     if route == "model2vec":  # it is distilled once, in the first dataset's folder
         first_folder = folder.with_name(DATASETS[0])
-        fit(first_folder, "distilled")
+        fit(flags, first_folder, "distilled")
         backbone = first_folder / "distilled"
-    program = [python_for(route), PEER]
+    program = [*python_for(flags, route), PEER]
     return kept(record, lambda: measure(route, "fit", train, model, backbone, program=program))["seconds"]
 
 
-def timed_pass(folder: Path, route: str) -> dict[str, Any]:
+def timed_pass(flags: Namespace, folder: Path, route: str) -> dict[str, Any]:
     """Return the `answers` and the `seconds` of a loaded model's first pass over the test rows, in a new process."""
-    peer = route if route in ("tfidf", "fasttext", "model2vec") else "saved"
-    command = [python_for(route), PEER, peer, "time", folder / "test.jsonl", folder / route]
+    peer = route if route in PEERS else "saved"
+    command = [*python_for(flags, route), PEER, peer, "time", folder / "test.jsonl", folder / route]
     return dict(json.loads(subprocess.check_output(list(map(str, command))).splitlines()[-1]))
 
 
@@ -112,22 +124,22 @@ def fits(flags: Namespace) -> None:
     """Only fit. --only takes routes."""
     for name in DATASETS:
         for route in flags.only or TITLES:
-            table_row(name, route, f"{fit(write_rows(flags, name), route):.1f}")
+            table_row(name, route, f"{fit(flags, write_rows(flags, name), route):.1f}")
 
 
 def peers(flags: Namespace) -> None:
     """Measure each route's macro-F1, speed and time to fit on each dataset. --only takes routes."""
-    routes = flags.only or list(TITLES)
+    routes = flags.only or [*TITLES, *(BESIDE if flags.beside else ())]
     results: dict[str, dict[str, Any]] = {route: {} for route in routes}
     for name in DATASETS:
         folder = write_rows(flags, name)
         truth = [row["label"] for row in read_test_rows(folder)]
-        fit_seconds = {route: fit(folder, route) for route in routes}
+        fit_seconds = {route: fit(flags, folder, route) for route in routes}
         passes: dict[str, list[dict[str, Any]]] = {route: [] for route in routes}
         for repeat in range(REPEATS):
             for route in routes:
                 if route != "default" or repeat == 0:  # torch is the slowest, and is timed once
-                    passes[route].append(timed_pass(folder, route))
+                    passes[route].append(timed_pass(flags, folder, route))
 
         print(f"\n{name}: {len(truth):,} test rows\n")
         table_header("Route", "Macro-F1", "Minus scikit-learn", "Documents a second", "Fit s")
@@ -138,7 +150,7 @@ def peers(flags: Namespace) -> None:
             if route != "tfidf" and "tfidf" in routes:
                 gain = paired("macro_f1", truth, answers, passes["tfidf"][0]["answers"])
             score = paired("macro_f1", truth, answers)
-            table_row(TITLES[route], score, gain, middle(speeds, 0), f"{fit_seconds[route]:.0f}")
+            table_row((TITLES | BESIDE)[route], score, gain, middle(speeds, 0), f"{fit_seconds[route]:.0f}")
             results[route][name] = {
                 "f1": Classification().metrics(truth, answers)["macro_f1"],
                 "speed": statistics.median(speeds),
@@ -156,7 +168,7 @@ def overview(flags: Namespace) -> None:
     points = {}
     print()
     table_header("Route", "Mean macro-F1", "Minus scikit-learn", "Documents a second", "Fit s")
-    for route in TITLES:
+    for route in TITLES | BESIDE:
         if route not in results:
             continue
         by_dataset = results[route]
@@ -164,8 +176,9 @@ def overview(flags: Namespace) -> None:
         speed = statistics.geometric_mean(result["speed"] for result in by_dataset.values())
         fit_seconds = statistics.geometric_mean(result["fit"] for result in by_dataset.values())
         gain = _mean_gain(by_dataset, results["tfidf"]) if route != "tfidf" and "tfidf" in results else ""
-        table_row(TITLES[route], f"{score:.3f}", gain, f"{speed:,.0f}", f"{fit_seconds:.0f}")
-        points[route] = (speed, score)
+        table_row((TITLES | BESIDE)[route], f"{score:.3f}", gain, f"{speed:,.0f}", f"{fit_seconds:.0f}")
+        if route in TITLES:
+            points[route] = (speed, score)
     plot(points, flags.runs / "cascade" / "quality-and-speed.png")
 
 
@@ -212,7 +225,7 @@ def stages(flags: Namespace) -> None:
     table_header("Dataset", "Sent", "Against sending all", "Kept: confidence, accuracy, error", "Sent: the same")
     for name in DATASETS:
         folder = write_rows(flags, name)
-        fit(folder, "int8")
+        fit(flags, folder, "int8")
         rows = read_test_rows(folder)
         truth = [row["label"] for row in rows]
         model = textpare.load(folder / "int8")
@@ -239,16 +252,16 @@ def commands(flags: Namespace) -> None:
 
     def predict(route: str, rows: str) -> Any:
         files = [f"--input={folder}/{rows}.jsonl", f"--output={folder}/answers.csv", "--overwrite"]
-        return measure("predict", "--run", folder / route, *files)
+        return measure("predict", "--run", folder / route, *files, program=[*python_for(flags, route), TEXTPARE[1]])
 
     table_header("Model", "One row s", "2,000 rows s", "MiB", "20,000 rows s", "MiB")
-    for route in flags.only or ("int8", "fast"):
-        fit(folder, route)
+    for route in flags.only or ("int8", "fast", *(BESIDE if flags.beside else ())):
+        fit(flags, folder, route)
         cells = [middle([predict(route, "one").seconds for _ in range(5)], 2)]
         for rows in ("test", "tenfold"):
             usage = predict(route, rows)
             cells += [f"{usage.seconds:.1f}", f"{usage.peak_mib:,.0f}"]
-        table_row(TITLES[route], *cells)
+        table_row((TITLES | BESIDE)[route], *cells)
 
 
 def labels(flags: Namespace) -> None:
@@ -267,8 +280,27 @@ def labels(flags: Namespace) -> None:
     print(f"The linear model: {linear_seconds:.1f} s of {usage.seconds:.1f}.")
 
 
+def characters(flags: Namespace) -> None:
+    """Compare `fast` with scikit-learn on character n-grams, on Korean comments: from 2,000 rows, and from all."""
+    sample_folder = write_rows(flags, "korean_hate")
+    whole_folder = sample_folder.with_name("korean_hate_all")
+    write_jsonl(whole_folder / "train.jsonl", pq.read_table(flags.data / "korean_hate/train.parquet").to_pylist())
+    write_jsonl(whole_folder / "test.jsonl", read_test_rows(sample_folder))
+    truth = [row["label"] for row in read_test_rows(sample_folder)]
+    table_header(
+        "Training rows", "`fast`", "scikit-learn, characters", "scikit-learn, words", "`fast` minus characters"
+    )
+    for rows, folder in {f"{ROWS:,}": sample_folder, "all": whole_folder}.items():
+        answers = {}
+        for route in ("fast", "characters", "tfidf"):
+            fit(flags, folder, route)
+            answers[route] = timed_pass(flags, folder, route)["answers"]
+        scores = [paired("macro_f1", truth, route_answers) for route_answers in answers.values()]
+        table_row(rows, *scores, paired("macro_f1", truth, answers["fast"], answers["characters"]))
+
+
 if __name__ == "__main__":
-    STUDIES = {study.__name__: study for study in (peers, fits, overview, stages, commands, labels)}
+    STUDIES = {study.__name__: study for study in (peers, fits, overview, stages, commands, labels, characters)}
     FLAGS = parse_flags(__doc__, STUDIES)
     FLAGS.runs = FLAGS.runs.resolve()
     STUDIES[FLAGS.study](FLAGS)

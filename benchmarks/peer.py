@@ -66,6 +66,15 @@ def fit_tfidf(texts: list[str], labels: list[str], folder: Path, _: str) -> None
     (folder / "model.pickle").write_bytes(pickle.dumps(model))
 
 
+def fit_characters(texts: list[str], labels: list[str], folder: Path, _: str) -> None:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.svm import LinearSVC
+
+    vectorizer = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
+    (folder / "model.pickle").write_bytes(pickle.dumps(make_pipeline(vectorizer, LinearSVC()).fit(texts, labels)))
+
+
 def load_tfidf(folder: Path) -> Classify:
     return pickle.loads((folder / "model.pickle").read_bytes()).predict
 
@@ -127,6 +136,8 @@ def load_textpare(folder: Path) -> Classify:
 
     model = textpare.load(folder)
     model.predict(["a text"], cascade=False)
+    if hasattr(model, "predict_columns"):
+        return lambda texts: model.predict_columns(texts)["prediction"]
     return lambda texts: [answer.prediction for answer in model.predict(texts)]
 
 
@@ -159,6 +170,7 @@ PEERS: dict[str, tuple[Any, Any]] = {
     "stock_head": (partial(fit_trainer, 64, False), partial(load_pipeline, 64)),
     "stock_like_ours": (partial(fit_trainer, 64, True), None),
     "tfidf": (fit_tfidf, load_tfidf),
+    "characters": (fit_characters, load_tfidf),
     "fasttext": (fit_fasttext, load_fasttext),
     "model2vec": (fit_model2vec, load_model2vec),
     "distilled": (distill, None),

@@ -1,7 +1,7 @@
 """textpare and its peers side by side on BBC, each from the raw file to the result in a process of its own. Linux only.
 
 A route is one way to get from the file to the answers: a peer, textpare with some flags, or an export.
-`make peers` builds the environment for SetFit and fastText. Run this on a quiet machine.
+`make peers` builds the environments for SetFit and fastText. Run this on a quiet machine.
 """
 
 import json
@@ -31,8 +31,11 @@ VALIDATION_ROWS = 60
 PREDICTED_ROWS = 2000
 REPEATS = int(os.environ.get("REPEATS", 3))
 PEERS_PYTHON = Path(os.environ.get("PEERS_PYTHON", Path(__file__).parent.parent / ".venv-peers/bin/python"))
+SETFIT_PYTHON = Path(os.environ.get("SETFIT_PYTHON", Path(__file__).parent.parent / ".venv-setfit/bin/python"))
+PYTHONS = {"fasttext": PEERS_PYTHON, "setfit": SETFIT_PYTHON, "setfit_head": SETFIT_PYTHON}
 OURS = {
     "textpare": [],
+    "fast": ["--config=fast"],
     "paper_recipe": ["--data.recipe=rake:20", "--data.blend=false"],
     "textpare_head": ["--data.recipe=head", "--data.blend=false"],
 }
@@ -41,6 +44,7 @@ ROUTES = [
     "stock_full",
     "textpare",
     *EXPORTS,
+    "fast",
     "stock_head",
     "paper_recipe",
     "tfidf",
@@ -86,8 +90,7 @@ def run_route(home: Path, route: str, repeat: int, *, predicts: bool = True) -> 
     folder = home / f"{route}-{repeat if fits_again else 0}"
     os.environ["TEXTPARE_CACHE"] = str(folder / "cache")
     if route in PEERS:
-        python = PEERS_PYTHON if route.startswith(("setfit", "fasttext")) else sys.executable
-        program = [python, Path(__file__).with_name("peer.py"), route]
+        program = [PYTHONS.get(route, sys.executable), Path(__file__).with_name("peer.py"), route]
         fit = partial(measure, "fit", home / "train.jsonl", folder, BACKBONE, program=program)
         predict = partial(measure, "predict", home / "predict.jsonl", folder, program=program)
     else:
@@ -112,7 +115,9 @@ def _fit_arguments(home: Path, route: str, repeat: int, folder: Path) -> list[st
     if route in EXPORTS:
         return ["export", f"--run={home}/textpare-{repeat}", f"--output={folder}", *EXPORTS[route]]
     settings = [f"--data.{name}={home / name}.jsonl" for name in ("train", "validation")]
-    settings += ["--data.test_share=0", "--data.refit=false", f"--trainer.max_epochs={EPOCHS}"]
+    settings += ["--data.test_share=0", "--data.refit=false"]
+    if route != "fast":
+        settings.append(f"--trainer.max_epochs={EPOCHS}")
     return ["fit", *settings, *OURS[route], f"--seed_everything={repeat}", f"--run={folder}"]
 
 
@@ -142,7 +147,7 @@ def routes(flags: Namespace) -> None:
     """
     truth = write_splits(flags)
     home = flags.runs / "peers"
-    if not PEERS_PYTHON.exists() and {"setfit", "setfit_head", "fasttext"} & set(flags.only or ROUTES):
+    if not all(PYTHONS[route].exists() for route in PYTHONS.keys() & set(flags.only or ROUTES)):
         raise SystemExit("Run `make peers` first, or name other routes with --only.")
     runs: dict[str, list[RouteRun]] = {route: [] for route in flags.only or ROUTES}
     for repeat in range(REPEATS):

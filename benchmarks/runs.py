@@ -27,6 +27,7 @@ def parse_flags(description: str | None, studies: Iterable[str]) -> argparse.Nam
         "--runs", type=Path, default=Path("runs/benchmarks"), help="a finished run here is not repeated"
     )
     parser.add_argument("--only", nargs="+", default=[], metavar="DATASET")
+    parser.add_argument("--beside", metavar="COMMIT", help="measure this commit of textpare too, where a study can")
     return parser.parse_args()
 
 

@@ -8,6 +8,7 @@ index: its caller sizes the arrays.
 from collections.abc import Callable
 from functools import cached_property
 from inspect import signature
+from pathlib import Path
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_args
 
 import numba
@@ -31,7 +32,6 @@ Doubles = Annotated[np.ndarray, numba.float64, 1]
 Int8Matrix = Annotated[np.ndarray, numba.int8, 2]
 HashMatrix = Annotated[np.ndarray, numba.uint64, 2]
 FloatMatrix = Annotated[np.ndarray, numba.float32, 2]
-DoubleMatrix = Annotated[np.ndarray, numba.float64, 2]
 Out = Annotated[Array, "written"]
 
 _SCALAR_TYPES = {int: numba.int64, float: numba.float64, bool: numba.boolean}
@@ -55,6 +55,11 @@ class Kernel(Generic[Parameters, Result]):
 
     def __call__(self, *arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
         return self.compiled(*arguments, **keywords)
+
+    def write_into(self, folder: Path) -> None:
+        """Write its machine code as a file that `KernelCache` reads."""
+        _ = self.compiled
+        self.cache.write_into(folder)
 
     @cached_property
     def compiled(self) -> Any:

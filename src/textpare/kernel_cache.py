@@ -23,10 +23,12 @@ from numba.core.serialize import dumps
 
 from textpare.cache import cache_folder
 from textpare.errors import TextpareError
+from textpare.notices import inform
 from textpare.storage import atomic, digest
 
 PACKAGE = Path(__file__).parent
 SHIPPED = "kernels"  # the folder, in a bundle's package, of the kernels that come with it
+SUFFIX = ".nbc"
 
 # Code for this CPU runs on most others of its architecture: on x86-64, those since 2013, which have these features.
 _X86_64 = platform.machine().lower() in ("x86_64", "amd64")
@@ -43,35 +45,50 @@ class KernelCache(NullCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         self._module = function.__module__.removeprefix("textpare.")
         self._name = function.__name__
+        self._file_in_use = ("", b"")  # its name and its content
 
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
-        triple, cpu, features = context.codegen().magic_tuple()
-        code = self.read(cpu, features)
-        if code is None and _runs_portable_code():
-            code = _read_first([PACKAGE / SHIPPED / self.file_name(PORTABLE_CPU, "")])
-        if code is None:
-            return None
-        return CompileResult._rebuild(context, *pickle.loads(code[_CHECKSUM_BYTES:]))
+        _triple, cpu, features = context.codegen().magic_tuple()
+        for file in self._files_to_try(cpu, features):
+            code = _read_if_whole(file)
+            if code:
+                self._file_in_use = (file.name, code)
+                return CompileResult._rebuild(context, *pickle.loads(code))
+        _announce_compiling()
+        return None
 
     def save_overload(self, signature: Any, compiled: CompileResult) -> None:
         """Write into the first folder that can be written. Without one, each process compiles for itself."""
-        triple, cpu, features = compiled.codegen.magic_tuple()
-        code = dumps(compiled._reduce())
+        _triple, cpu, features = compiled.codegen.magic_tuple()
+        self._file_in_use = (self._file_name(cpu, features), dumps(compiled._reduce()))
         for folder in _writable_folders():
-            with suppress(OSError), atomic(folder / self.file_name(cpu, features)) as scratch:
-                scratch.write_bytes(hashlib.sha256(code).digest() + code)
-            if self.read(cpu, features):
+            with suppress(OSError):
+                self.write_into(folder)
                 return
 
-    def read(self, cpu: str, features: str) -> bytes | None:
-        """Return the content of the kernel's file for this CPU, if there is a whole one."""
-        name = self.file_name(cpu, features)
-        return _read_first([PACKAGE / SHIPPED / name]) or _read_first(folder / name for folder in _writable_folders())
+    def write_into(self, folder: Path) -> None:
+        """Write the code that was last loaded or compiled."""
+        name, code = self._file_in_use
+        with atomic(folder / name) as scratch:
+            scratch.write_bytes(hashlib.sha256(code).digest() + code)
 
-    def file_name(self, cpu: str, features: str) -> str:
+    def _files_to_try(self, cpu: str, features: str) -> Iterator[Path]:
+        name = self._file_name(cpu, features)
+        yield PACKAGE / SHIPPED / name
+        for folder in _writable_folders():
+            yield folder / name
+        if _runs_portable_code():
+            yield PACKAGE / SHIPPED / self._file_name(PORTABLE_CPU, "")
+
+    def _file_name(self, cpu: str, features: str) -> str:
         versions = [numba.__version__, llvmlite.__version__, sys.implementation.cache_tag]
         key = digest(_source_digest(self._module), versions, llvmlite.binding.get_process_triple(), cpu, features)
-        return f"{self._module}.{self._name}-{key[:16]}.nbc"
+        return f"{self._module}.{self._name}-{key[:16]}{SUFFIX}"
+
+
+@cache
+def _announce_compiling() -> None:
+    inform("Compiling for this CPU. That takes some seconds, and is done only once.")
 
 
 def _writable_folders() -> Iterator[Path]:
@@ -80,13 +97,13 @@ def _writable_folders() -> Iterator[Path]:
         yield cache_folder() / "kernels"
 
 
-def _read_first(files: Any) -> bytes | None:
-    """Return the content of the first file that can be read and matches its checksum."""
-    for file in files:
-        with suppress(OSError):
-            content = file.read_bytes()
-            if hashlib.sha256(content[_CHECKSUM_BYTES:]).digest() == content[:_CHECKSUM_BYTES]:
-                return content
+def _read_if_whole(file: Path) -> bytes | None:
+    """Return the code in a file, if it can be read and matches its checksum."""
+    with suppress(OSError):
+        content = file.read_bytes()
+        code = content[_CHECKSUM_BYTES:]
+        if hashlib.sha256(code).digest() == content[:_CHECKSUM_BYTES]:
+            return code
     return None
 
 

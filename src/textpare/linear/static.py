@@ -1,7 +1,7 @@
 """Static vectors: a text as the weighted mean of its tokens' rows in a backbone's embedding table."""
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +71,7 @@ class StaticVectors:
         fitted = self._with_words_of(texts)
         by_part = in_threads(lambda part: document_frequencies(fitted._terms(part), len(self.table)), texts.parts())
         lengths = np.linalg.norm(self.table.astype(np.float32), axis=1).clip(1)
-        return replace(fitted, weights=(smooth_idf(sum(by_part), len(texts)) / lengths).astype(np.float32))
+        return replace(fitted, weights=(smooth_idf(reduce(np.add, by_part), len(texts)) / lengths).astype(np.float32))
 
     def transform(self, texts: SplitTexts) -> np.ndarray:
         """Return a unit vector for each text."""

@@ -69,7 +69,7 @@ def _descend(
     `alphas` are the dual variables. A row that is far on its right side is set aside, at the end of `rows`, until the
     others have converged.
     """
-    bias = 0.0
+    bias = np.float64(0)
     random_state = np.uint64(0)
     active_count = len(rows)
     shrink_above = np.inf
@@ -111,7 +111,7 @@ def _descend(
         if has_converged:
             active_count = len(rows)
         shrink_above = np.inf if has_converged or highest <= 0 else highest
-    return bias
+    return float(bias)
 
 
 @inlined

@@ -331,6 +331,8 @@ def _varying_flags(runs: Sequence[Run]) -> list[str]:
 def _varies(flag: str, runs: Sequence[Run]) -> bool:
     if flag in LLM_FLAGS:
         runs = [run for run in runs if run.has_llm]
+    if flag.startswith(("model.", "trainer.")) and flag not in ("model.backbone", "model.results"):  # a network's
+        runs = [run for run in runs if run.settings.get("data.network") != "false"]
     return len({run.settings.get(flag) for run in runs}) > 1
 
 

@@ -10,7 +10,9 @@ from pathlib import Path
 from string import Template
 
 from textpare.classifier.model import MinimizedClassifier
+from textpare.kernel_cache import SHIPPED, SUFFIX
 from textpare.runs.run_folder import RunFolder
+from textpare.serving.bundle_kernels import ship_kernels
 from textpare.serving.packing import PIPELINE
 from textpare.storage import atomic, remove, write_json
 
@@ -25,7 +27,7 @@ _CODE = (
     *(f"{name}/**/*.py" for name in ("tasks", "runs", "data", "text")),
 )
 # The packages that every bundle needs.
-_MODEL_PACKAGES = ("numpy", "safetensors", "tokenizers", "regex", "joblib")
+_MODEL_PACKAGES = ("numpy", "numba", "llvmlite", "safetensors", "tokenizers", "regex", "joblib")
 _COMMAND_PACKAGES = ("chardet", "filelock", "openpyxl", "platformdirs", "psutil", "pyyaml", "tqdm")
 _SERVER_PACKAGES = ("fastapi", "prometheus-client", "pydantic", "uvicorn")
 
@@ -38,6 +40,7 @@ def writing_bundle(folder: Path, model: MinimizedClassifier) -> Iterator[Path]:
     """Yield the path at which to write the export. The bundle gets its name only when it is whole."""
     with atomic(folder) as scratch:
         _copy_code(scratch / "textpare")
+        ship_kernels(scratch / "textpare" / SHIPPED)
         if model.network and model.network.minimizer.needs_pipeline:
             shutil.copytree(model.network.minimizer.annotator.folder, scratch / PIPELINE)
             write_json(RunFolder(scratch).locations, {PIPELINE: PIPELINE})
@@ -50,7 +53,7 @@ def writing_bundle(folder: Path, model: MinimizedClassifier) -> Iterator[Path]:
 def is_bundle(folder: Path) -> bool:
     """Say whether the folder is a bundle with none of a user's files in it, which may therefore be replaced."""
     code = [file for file in (folder / "textpare").rglob("*") if file.is_file()]
-    is_only_code = bool(code) and all(file.suffix in (".py", ".pyc") for file in code)
+    is_only_code = bool(code) and all(file.suffix in (".py", ".pyc", SUFFIX) for file in code)
     return is_only_code and {entry.name for entry in folder.iterdir()} <= _ENTRIES
 
 

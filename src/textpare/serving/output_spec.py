@@ -57,7 +57,7 @@ class OutputSpec:
         names = [*self.types, PROBABILITY_MATRIX] if self.keep else list(self.types)
         columns = abstained(model.answer_columns(rows, self.options, names), self.options.min_confidence)
         if self.keep:
-            columns[IS_KEPT] = (columns.pop(PROBABILITY_MATRIX) >= least_probabilities).any(axis=1)
+            columns[IS_KEPT] = np.logical_or.reduce(columns.pop(PROBABILITY_MATRIX) >= least_probabilities, axis=1)
         else:
             columns[IS_KEPT] = np.ones(len(rows), bool)
         return columns

@@ -37,7 +37,7 @@ def json_lines(columns: Mapping[str, Any], separator: bytes) -> bytes:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    pieces = []
+    pieces: list[Any] = []
     for name, cells in columns.items():
         key = (b", " if pieces else b"{") + _dumped(name) + b": "
         pieces += [pa.scalar(key, pa.large_binary()), _json_values(cells).cast(pa.large_binary()).fill_null(b"null")]
