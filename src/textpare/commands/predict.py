@@ -161,7 +161,7 @@ def _predict_parts(
     holds_model = any(file.resolve().is_relative_to(output) for file in folder.files)
     require(not holds_model, f"The output {output} holds the model. Name another folder.")
     parts = plan_parts(source, input_files(source), output, _job(flags, folder, spec, source))
-    predictor, tables = PartPredictor(column_choice(flags), folder.manifest.columns, spec).with_columns_of(parts)
+    predictor = PartPredictor(column_choice(flags), folder.manifest.columns, spec).with_columns_of(parts)
     answerer = open_answerer()
     spec.check_labels(answerer.labels)  # before an earlier output is replaced
 
@@ -171,7 +171,7 @@ def _predict_parts(
             inform(f"{len(finished):,} of the {counted(len(parts), 'part')} are finished already.")
         unfinished = [part for part in parts if part.name not in finished]
         if flags.cluster is None:
-            results = (predictor.predict(answerer, part, tables.get(part.name)) for part in unfinished)
+            results = predictor.predict(answerer, unfinished)
         else:
             results = answerer.predict_parts(predictor, unfinished)
         return sum([*finished.values(), *progress(results, "Parts", len(unfinished))], RowCounts())

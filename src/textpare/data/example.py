@@ -70,5 +70,6 @@ class Example:
 
 def same_text_key(text: str) -> bytes:
     """Return a hash that is equal for texts that differ only in case and spacing."""
-    normalized = " ".join(text.casefold().split())
+    has_single_spaces = text.isprintable() and "  " not in text  # which is much quicker to check than to bring about
+    normalized = text.casefold().strip() if has_single_spaces else " ".join(text.casefold().split())
     return blake2b(normalized.encode(errors="replace"), digest_size=_KEY_BYTES).digest()

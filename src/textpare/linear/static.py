@@ -8,7 +8,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer
 
-from textpare.compiling import Bools, Int32s, Int64s, Out, kernel
+from textpare.compiling import Int32Matrix, Int32s, Int64s, Out, kernel
 from textpare.data.streaming import chunks
 from textpare.linear.tf_idf import Terms, document_frequencies, shares, smooth_idf, tf_idf
 from textpare.linear.vectors import unit
@@ -21,6 +21,10 @@ from textpare.threads import in_threads
 DIMENSIONS = 256
 _STORED_ARRAYS = ("table", "weights", "hashes", "starts", "tokens")
 _LONG_TEXT = 100  # words
+# The fields of an entry's span: where its tokens begin, how many it has, and how many of them count in a long text.
+_SPAN_FIELDS = 3
+_FIRST, _SIZE, _SIZE_IN_LONG_TEXT = range(_SPAN_FIELDS)
+_TO_TOKENIZE = -1  # stands for a size that is not known yet
 
 
 @dataclass(frozen=True)
@@ -82,8 +86,8 @@ class StaticVectors:
         terms = self._terms(text)
         length = np.linalg.norm(self._sums(terms)).clip(1e-9)
         token_parts = shares(terms, self.weights) * (self.table[terms.columns] @ direction) / length
-        _, _, sizes, _ = self._entry_tokens(text)
-        word_of_token = np.repeat(np.arange(len(text.words)), sizes[text.words])
+        _, spans = self._entry_tokens(text)
+        word_of_token = np.repeat(np.arange(len(text.words)), spans[text.words, _SIZE])
         return np.bincount(word_of_token, token_parts, len(text.words))
 
     def save(self, folder: Path) -> None:
@@ -134,31 +138,23 @@ class StaticVectors:
 
     def _terms(self, texts: SplitTexts) -> Terms:
         """Return the tokens of the words that count."""
-        tokens, firsts, sizes, is_known = self._entry_tokens(texts)
-        columns = np.empty(_count_tokens(texts.words, sizes) + 1, np.int32)
+        tokens, spans = self._entry_tokens(texts)
+        columns = np.empty(_count_tokens(texts.words, spans) + 1, np.int32)
         starts = np.empty_like(texts.starts)
-        _list_tokens(texts.words, texts.starts, tokens, firsts, sizes, is_known, columns, starts)
+        _list_tokens(texts.words, texts.starts, tokens, spans, columns, starts)
         return Terms(columns[: starts[-1]], starts)
 
-    def _entry_tokens(self, texts: SplitTexts) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Return an array of tokens, where each entry's begin in it, how many each has, and which entries are known.
-
-        An unknown entry has tokens only if it occurs in a short text.
-        """
-        known_indices = self._index.find(texts.hashes)
-        is_known = known_indices >= 0
-        firsts = self.starts[known_indices]
-        sizes = np.where(is_known, self.starts[known_indices + 1] - firsts, 0)
-
-        is_in_short_text = np.zeros(len(texts.hashes), bool)
-        _mark_words_of_short_texts(texts.words, texts.starts, is_in_short_text)
-        new_entries = np.flatnonzero(is_in_short_text & ~is_known)
+    def _entry_tokens(self, texts: SplitTexts) -> tuple[np.ndarray, np.ndarray]:
+        """Return an array of tokens, and each entry's span in it. An unknown entry has some only in a short text."""
+        spans = np.zeros((len(texts.hashes), _SPAN_FIELDS), np.int32)
+        _find_spans(texts.words, texts.starts, self._index.find(texts.hashes), self.starts, spans)
+        new_entries = np.flatnonzero(spans[:, _SIZE] == _TO_TOKENIZE)
         new_tokens, new_starts, new_sizes = self._tokenizer.tokenize(texts.entries.take(new_entries))
         self._check_tokens(new_tokens)
-        firsts[new_entries] = len(self.tokens) + new_starts
-        sizes[new_entries] = new_sizes
+        spans[new_entries, _FIRST] = len(self.tokens) + new_starts
+        spans[new_entries, _SIZE] = new_sizes
         spare_token = np.zeros(1, np.int32)  # which `_list_tokens` reads for an entry without any
-        return np.concatenate([self.tokens, new_tokens, spare_token]), firsts, sizes, is_known
+        return np.concatenate([self.tokens, new_tokens, spare_token]), spans
 
     @cached_property
     def _index(self) -> HashIndex:
@@ -170,40 +166,43 @@ class StaticVectors:
 
 
 @kernel
-def _mark_words_of_short_texts(words: Int32s, starts: Int64s, is_in_short_text: Out[Bools]) -> None:
+def _find_spans(
+    words: Int32s, starts: Int64s, known_indices: Int32s, known_starts: Int64s, spans: Out[Int32Matrix]
+) -> None:
+    """Give the known entries their spans, and mark the others that are to be tokenized."""
+    for entry, known in enumerate(known_indices):
+        if known >= 0:
+            spans[entry, _FIRST] = known_starts[known]
+            spans[entry, _SIZE] = known_starts[known + 1] - known_starts[known]
+            spans[entry, _SIZE_IN_LONG_TEXT] = spans[entry, _SIZE]
     for text in range(len(starts) - 1):
         if starts[text + 1] - starts[text] < _LONG_TEXT:
-            for word in words[starts[text] : starts[text + 1]]:
-                is_in_short_text[word] = True
+            for entry in words[starts[text] : starts[text + 1]]:
+                if known_indices[entry] < 0:
+                    spans[entry, _SIZE] = _TO_TOKENIZE
 
 
 @kernel
-def _count_tokens(words: Int32s, sizes: Int64s) -> int:
+def _count_tokens(words: Int32s, spans: Int32Matrix) -> int:
     token_count = 0
-    for word in words:
-        token_count += sizes[word]
+    for entry in words:
+        token_count += spans[entry, _SIZE]
     return token_count
 
 
 @kernel
 def _list_tokens(
-    words: Int32s,
-    starts: Int64s,
-    tokens: Int32s,
-    firsts: Int64s,
-    sizes: Int64s,
-    is_known: Bools,
-    listed: Out[Int32s],
-    listed_starts: Out[Int64s],
+    words: Int32s, starts: Int64s, tokens: Int32s, spans: Int32Matrix, listed: Out[Int32s], listed_starts: Out[Int64s]
 ) -> None:
     size = 0
     listed_starts[0] = 0
     for text in range(len(starts) - 1):
-        is_short = starts[text + 1] - starts[text] < _LONG_TEXT
-        for word in words[starts[text] : starts[text + 1]]:
-            token_count = sizes[word] * (is_short | is_known[word])
-            listed[size] = tokens[firsts[word]]  # nearly every word has one token, which so takes no branch
+        size_field = _SIZE if starts[text + 1] - starts[text] < _LONG_TEXT else _SIZE_IN_LONG_TEXT
+        for entry in words[starts[text] : starts[text + 1]]:
+            first = spans[entry, _FIRST]
+            token_count = spans[entry, size_field]
+            listed[size] = tokens[first]  # nearly every word has one token, which so takes no branch
             for offset in range(1, token_count):
-                listed[size + offset] = tokens[firsts[word] + offset]
+                listed[size + offset] = tokens[first + offset]
             size += token_count
         listed_starts[text + 1] = size

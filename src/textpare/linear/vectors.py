@@ -12,7 +12,8 @@ _NEIGHBOURS_SHARE = 0.6  # of a smoothed vector; on four datasets, anything from
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Return each row scaled to length 1. A row of zeros stays as it is."""
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+    lengths = np.sqrt(np.einsum("rd,rd->r", vectors, vectors))  # several times as quick as `np.linalg.norm`
+    return vectors / lengths.clip(1e-9)[:, None]
 
 
 def smoothed(vectors: np.ndarray, pile_vectors: np.ndarray) -> np.ndarray:

@@ -127,8 +127,7 @@ class Cluster:
                 f"The workers cannot see {counted(len(unseen_parts), 'part')} or the output folder under the same "
                 "paths, so this process reads and writes those rows."
             )
-        for part in unseen_parts:
-            yield predictor.predict(self, part)
+        yield from predictor.predict(self, unseen_parts)
 
     def _map(self, function: Callable[..., Any], items: Iterable[Any]) -> Iterator[Any]:
         """Yield `function(model, item)` for each item, in order, with a few items ahead on each worker."""

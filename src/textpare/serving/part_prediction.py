@@ -1,15 +1,14 @@
 """Adding predictions to a corpus, a part at a time."""
 
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from textpare.data.formats.columns import ColumnChoice, Columns
 from textpare.data.formats.folders import list_folder
 from textpare.data.formats.parquet import parquet_types
-from textpare.data.formats.parts import check_parts, find_parts, is_parquet
-from textpare.data.formats.scanning import NoRows
-from textpare.data.formats.table import Table, open_table
+from textpare.data.formats.parts import check_parts, find_parts, is_parquet, open_if_filled
+from textpare.data.formats.table import Table
 from textpare.data.formats.writer import kept_names, open_column_writer
 from textpare.data.prediction import SERVER_FAULTS
 from textpare.data.queries import input_columns
@@ -19,6 +18,7 @@ from textpare.serving.batch import Answerer, Local, RowCounts, predict_table
 from textpare.serving.output_folder import Part
 from textpare.serving.output_spec import OutputSpec
 from textpare.tasks.predictor import Predictor
+from textpare.threads import in_threads
 
 
 def input_files(source: Path) -> list[Path]:
@@ -51,26 +51,29 @@ class PartPredictor:
     trained: Columns
     spec: OutputSpec
 
-    def with_columns_of(self, parts: list[Part]) -> tuple["PartPredictor", dict[str, Table]]:
-        """Find the columns in the first part that has rows, so that every part is read by the same ones.
+    def with_columns_of(self, parts: list[Part]) -> "PartPredictor":
+        """Find the columns in the first part that has rows, so that every part is read by the same ones."""
+        table = next(filter(None, map(self._open, parts)), None)
+        if table is None:
+            raise TextpareError("The input has no rows.")
+        columns = input_columns(table, self.choice, self.trained)
+        inform(f"Reading {counted(len(parts), 'part')}, from {table.name} on: {columns}.")
+        kept_names(table.columns, self.spec.types)  # for its warnings, which would else come with each part
+        choice = replace(self.choice, text=columns.text or None, pair=columns.pair, image=columns.image)
+        return replace(self, choice=choice)
 
-        Also return that part's table, by the part's name, which saves checking it a second time.
-        """
-        for part in parts:
-            with suppress(NoRows):
-                table = self._open(part)
-                columns = input_columns(table, self.choice, self.trained)
-                inform(f"Reading {counted(len(parts), 'part')}, from {table.name} on: {columns}.")
-                kept_names(table.columns, self.spec.types)  # for its warnings, which would else come with each part
-                choice = replace(self.choice, text=columns.text or None, pair=columns.pair, image=columns.image)
-                return replace(self, choice=choice), {part.name: table}
-        raise TextpareError("The input has no rows.")
+    def predict(self, answerer: Answerer, parts: list[Part]) -> Iterator[RowCounts]:
+        """Write each part's output, while the next parts are checked."""
+        for part, table in zip(parts, in_threads(self._open, parts), strict=True):
+            yield self._predict_part(answerer, part, table)
 
-    def predict(self, answerer: Answerer, part: Part, table: Table | None = None) -> RowCounts:
-        """Write the part's output. It counts as finished unless an LLM's server failed on some of its rows."""
-        try:
-            table = table or self._open(part)
-        except NoRows:
+    def predict_if_visible(self, model: Predictor, part: Part) -> RowCounts | None:
+        """Do a worker's task. Return None if the worker cannot see the part's files."""
+        return self._predict_part(Local(model), part, self._open(part)) if part.is_visible else None
+
+    def _predict_part(self, answerer: Answerer, part: Part, table: Table | None) -> RowCounts:
+        """The part counts as finished unless an LLM's server failed on some of its rows."""
+        if table is None:
             counts = self._write_empty(part)
         else:
             columns = input_columns(table, self.choice, self.trained)
@@ -81,12 +84,8 @@ class PartPredictor:
             part.mark_finished(counts)
         return counts
 
-    def predict_if_visible(self, model: Predictor, part: Part) -> RowCounts | None:
-        """Do a worker's task. Return None if the worker cannot see the part's files."""
-        return self.predict(Local(model), part) if part.is_visible else None
-
-    def _open(self, part: Part) -> Table:
-        return open_table(part.source, self.choice.hints(self.trained))
+    def _open(self, part: Part) -> Table | None:
+        return open_if_filled(Path(part.source), self.choice.hints(self.trained))
 
     def _write_empty(self, part: Part) -> RowCounts:
         types = {}

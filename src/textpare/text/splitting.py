@@ -13,10 +13,10 @@ import numpy as np
 
 from textpare.compiling import Int32s, Int64s, Out, kernel
 from textpare.text.plain_texts import plain_texts
+from textpare.text.recent_hashes import hashes_of
 from textpare.text.rules import NEW_RULES, TextRules
 from textpare.text.utf8 import Utf8Texts, slices_by_size
 from textpare.text.word_finding import find_words
-from textpare.text.word_hashes import word_hashes
 from textpare.threads import in_threads
 
 _CHUNK_SIZE = 2**21  # characters or bytes; the table of so much text's entries still fits a core's cache
@@ -128,8 +128,8 @@ def take_texts(texts: Sequence[str], indices: np.ndarray) -> Sequence[str]:
 
 def _split(texts: Sequence[str], rules: TextRules) -> SplitTexts:
     unmarked = plain_texts(texts, rules)
-    entries, touching, words, starts = find_words(unmarked, emoticons=rules.reads_emoticons)
-    return SplitTexts(texts, unmarked, entries, word_hashes(entries), touching, words, starts, rules)
+    entries, touching, words, starts, keys = find_words(unmarked, emoticons=rules.reads_emoticons)
+    return SplitTexts(texts, unmarked, entries, hashes_of(entries, keys), touching, words, starts, rules)
 
 
 def _concatenated(raw: Sequence[str], parts: Sequence[SplitTexts]) -> SplitTexts:

@@ -28,12 +28,13 @@ _CURLY_APOSTROPHE = ord("’")
 
 
 class FoundWords(NamedTuple):
-    """The arrays of `SplitTexts` that have these names."""
+    """The arrays of `SplitTexts` that have these names, and a quick hash of each entry, for this process."""
 
     entries: Utf8Texts
     touching: np.ndarray
     words: np.ndarray
     starts: np.ndarray
+    keys: np.ndarray
 
 
 def find_words(texts: Utf8Texts, *, emoticons: bool) -> FoundWords:
@@ -46,12 +47,13 @@ def find_words(texts: Utf8Texts, *, emoticons: bool) -> FoundWords:
         entry_starts = np.empty(capacity, np.int64)
         entry_ends = np.empty(capacity, np.int64)
         touching = np.empty(capacity, bool)
-        table = (np.full(slot_count, -1, np.int32), np.empty(capacity, np.uint64))
+        keys = np.empty(capacity, np.uint64)
+        table = (np.full(slot_count, -1, np.int32), keys)
         inputs = (texts.buffer, texts.starts, texts.ends, character_traits(), emoticons, _SEED)
         entry_count = _find_words(*inputs, *table, entry_starts, entry_ends, touching, words, starts)
         if entry_count != _TABLE_IS_FULL:
             entries = Utf8Texts(texts.buffer, entry_starts[:entry_count], entry_ends[:entry_count])
-            return FoundWords(entries, touching[:entry_count], words[: starts[-1]], starts)
+            return FoundWords(entries, touching[:entry_count], words[: starts[-1]], starts, keys[:entry_count])
         slot_count *= 4
 
 

@@ -10,15 +10,16 @@ from typing import Any
 from urllib.parse import unquote
 
 from textpare.data.formats.arrow_batches import ArrowBatch
-from textpare.data.formats.columns import Hints
+from textpare.data.formats.columns import NO_HINTS, Hints
 from textpare.data.formats.compression import COMPRESSION_SUFFIX
 from textpare.data.formats.folders import FolderListing
 from textpare.data.formats.header import Record
 from textpare.data.formats.parquet import PARQUET_MAGIC, parquet_types
 from textpare.data.formats.scanning import NoRows
-from textpare.data.formats.table import Table, open_parquet, open_table, read_errors
+from textpare.data.formats.table import Table, open_table, read_errors
 from textpare.errors import require
 from textpare.notices import first_few, warn
+from textpare.threads import in_threads
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"  # a missing value in a partition's folder name
 _TEXT_PART = re.compile(rf"(?:\.(?P<format>csv|tsv|jsonl?|ndjson)|^part-(?:[mr]-)?\d+)(?:{COMPRESSION_SUFFIX})?$")
@@ -90,20 +91,13 @@ def check_parts(folder: Path, listing: FolderListing, parts: list[Path]) -> None
 
 def open_parts(folder: Path, parts: list[Path]) -> Table:
     """Open the parts as one table. A part may have no rows. A partition such as `year=2024/` becomes a text column."""
-    tables: dict[Path, Table] = {}
-    for part in parts:
-        with suppress(NoRows), read_errors(str(part)):
-            tables[part] = open_parquet(part)
-    table = _joined(folder, parts, tables)
+    table = _joined(folder, parts, _tables_with_rows(parts, NO_HINTS))
     return table if table.read_arrow else replace(table, types=table.types | _unified_types(parts))
 
 
 def open_text_parts(folder: Path, parts: list[Path], hints: Hints) -> Table:
     """Open CSV or JSON parts as `open_parts` opens Parquet ones."""
-    tables: dict[Path, Table] = {}
-    for part in parts:
-        with suppress(NoRows):
-            tables[part] = open_table(part, hints)
+    tables = _tables_with_rows(parts, hints)
     for table in tables.values():
         first = next(iter(tables.values()))
         if table.has_header:
@@ -112,6 +106,18 @@ def open_text_parts(folder: Path, parts: list[Path], hints: Hints) -> Table:
         else:  # JSON leaves out the fields that are null
             require(set(table.columns) & set(first.columns), _not_one_table(table.name, first.name))
     return _joined(folder, parts, tables)
+
+
+def open_if_filled(part: Path, hints: Hints) -> Table | None:
+    """Open a part, or return None if it has no rows."""
+    with suppress(NoRows):
+        return open_table(part, hints)
+    return None
+
+
+def _tables_with_rows(parts: list[Path], hints: Hints) -> dict[Path, Table]:
+    tables = in_threads(partial(open_if_filled, hints=hints), parts)
+    return {part: table for part, table in zip(parts, tables, strict=True) if table}
 
 
 def _joined(folder: Path, parts: list[Path], tables: dict[Path, Table]) -> Table:

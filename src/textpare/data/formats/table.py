@@ -176,14 +176,14 @@ def _open_file(path: Path, hints: Hints) -> Table:
     if path.suffix.lower() == MAIL_SUFFIX:
         return Table.scan(str(path), partial(read_text_files, path.parent, [path], hints.encoding), "file")
     if first_bytes.startswith(PARQUET_MAGIC) or suffix == ".parquet":
-        return open_parquet(path)
+        return _open_parquet(path)
     if first_bytes.startswith(ZIP_MAGIC) or suffix == ".xlsx":
         table = Table.scan(str(path), partial(read_xlsx, path, hints), "row")
         return replace(table, has_header=True)
-    return _open_text_file(path, hints)
+    return _scan_with_arrow(path, hints) or _open_text_file(path, hints)
 
 
-def open_parquet(path: Path) -> Table:
+def _open_parquet(path: Path) -> Table:
     scan = scan_parquet(path)
     read = partial(read_parquet, path)
     read_arrow = partial(read_parquet_batches, path)
@@ -226,7 +226,7 @@ def _scan_text_file(path: Path, encoding: str, hints: Hints) -> Table:
         is_one_line_array = start.startswith("[") and "\n" not in start.rstrip()
         if is_one_line_array:  # every row is on line 1, so rows are counted instead
             return Table.scan(name, lambda: renumbered(read()), "row")
-        return _scan_json_lines(path, encoding, read)
+        return Table.scan(name, read)
     if not _begins_like_table(start, hints):
         if is_fasttext(start, suffix):
             return Table.scan(name, partial(read_fasttext, path, encoding))
@@ -235,17 +235,21 @@ def _scan_text_file(path: Path, encoding: str, hints: Hints) -> Table:
     return replace(_scan_delimited_file(path, encoding, hints), has_header=True)
 
 
-def _scan_json_lines(path: Path, encoding: str, read: Callable[[], Iterator[Record]]) -> Table:
-    """Scan a large file with Arrow if every row is like its first ones, and these are flat. Else go row by row."""
-    name = str(path)
-    if encoding == "utf-8-sig" and path.stat().st_size >= _LEAST_ARROW_BYTES and find_spec("pyarrow"):
-        with muted():
-            start = scan_records(islice(read(), _TYPED_ROWS), name, "line")
+def _scan_with_arrow(path: Path, hints: Hints) -> Table | None:
+    """Scan a large file of JSON Lines in UTF-8, if its first rows are flat and all are like those. Else return None."""
+    if hints.encoding or path.stat().st_size < _LEAST_ARROW_BYTES or not find_spec("pyarrow"):
+        return None
+    with open_bytes(path) as file:
+        if file.read(2) != b'{"':
+            return None
+    read = partial(read_json_records, path, "utf-8", hints.names)
+    with suppress(ValueError, TextpareError), muted():  # the reader of single rows says what is wrong, and where
+        start = scan_records(islice(read(), _TYPED_ROWS), str(path), "line")
         if start.length > 1 and all(start.types.get(column) in FLAT_TYPES for column in start.columns):
             read_arrow = partial(read_json_batches, path, start.types)
-            with suppress(ValueError):
-                return Table(name, start.columns, sum(map(len, read_arrow())), read, start.types, read_arrow=read_arrow)
-    return Table.scan(name, read)
+            length = sum(map(len, read_arrow()))
+            return Table(str(path), start.columns, length, read, start.types, read_arrow=read_arrow)
+    return None
 
 
 def _scan_delimited_file(path: Path, encoding: str, hints: Hints) -> Table:
