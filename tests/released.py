@@ -19,6 +19,7 @@ from tests import tiny
 from textpare.commands.main import VERBS, main
 from textpare.presets import presets
 from textpare.runs.model_folder import FORMAT_VERSION
+from textpare.tasks.predictor import Predictor
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SNAPSHOT = FIXTURES / "public.txt"
@@ -31,6 +32,7 @@ KINDS = {
         "--data.few_labels=false",
     ],
     "tags": ["--config=fast", "--data.task=multi_label", "--data.few_labels=false"],
+    "characters": ["--config=fast", "--data.few_labels=false"],
     "pair_scores": [
         "--data.pair_column=other",
         "--data.label_column=stars",
@@ -59,7 +61,7 @@ KINDS = {
     ],
 }
 # The first format that has a stored model of the kind.
-SINCE = {"tags": 2, "pair_scores": 2, "repaired": 2, "icl_scores": 3, "three_stages": 3}
+SINCE = {"tags": 2, "pair_scores": 2, "repaired": 2, "icl_scores": 3, "three_stages": 3, "characters": 3}
 
 
 def public_surface():
@@ -79,9 +81,9 @@ def public_surface():
         for public in getattr(module, "__all__", []):
             lines.append(f"{name}.{public}")
             lines += _parameters(f"{name}.{public}", getattr(module, public))
-    return set(
-        lines + _parameters("textpare.load().predict", import_module("textpare.tasks.predictor").Predictor.predict)
-    )
+    for method in ("predict", "predict_columns"):
+        lines += _parameters(f"textpare.load().{method}", getattr(Predictor, method))
+    return set(lines)
 
 
 def _parameters(name, value):
@@ -89,7 +91,8 @@ def _parameters(name, value):
         return []
     signature_parameters = list(inspect.signature(value).parameters.values())
     if isinstance(value, type) and signature_parameters[-1].kind is inspect.Parameter.VAR_KEYWORD:
-        signature_parameters += inspect.signature(value.__base__).parameters.values()
+        _own, parent, *_ = (ancestor for ancestor in value.__mro__ if "__init__" in vars(ancestor))
+        signature_parameters += inspect.signature(parent).parameters.values()
     return [
         f"{name}({index}: {parameter.name})"
         if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
@@ -100,7 +103,7 @@ def _parameters(name, value):
 
 
 def locations(folder, kind):
-    needs_none = kind in ("classifier", "exported", "tags", "pair_scores")
+    needs_none = kind in ("classifier", "exported", "tags", "pair_scores", "characters")
     return {} if needs_none else {"llm": str(folder / "llm"), "embedder": str(folder / "encoder")}
 
 
@@ -120,14 +123,21 @@ def write_models(folder):
             folder / "rows.csv",
             [row | {"other": "a new goal", "stars": index % 3} for index, row in enumerate(tiny.topic_rows(30))],
         )
+    if not (folder / "unspaced.jsonl").exists():
+        rows = [
+            {"text": row["text"].replace(" ", ""), "label": index % 3}
+            for index, row in enumerate(tiny.topic_rows(60, filler=1))
+        ]
+        tiny.write_jsonl(folder / "unspaced.jsonl", rows)
     for kind, flags in KINDS.items():
         if (folder / kind).exists():
             continue
+        train = folder / ("unspaced.jsonl" if kind == "characters" else "rows.csv")
         named = [f"--data.{name}={path}" for name, path in locations(folder, kind).items()]
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["TEXTPARE_CACHE"] = scratch
             run = Path(scratch, "run")
-            common = [f"--model.backbone={folder / 'encoder'}", f"--data.train={folder / 'rows.csv'}", f"--run={run}"]
+            common = [f"--model.backbone={folder / 'encoder'}", f"--data.train={train}", f"--run={run}"]
             assert main(["fit", *flags, *named, *common, "--trainer.logger=false"]) == 0
             for part in ("model", "splits"):
                 shutil.copytree(run / part, folder / kind / part)

@@ -24,8 +24,8 @@ def installed(bundle, environment):
     return python
 
 
-def textpare_in(bundle, python, *arguments):
-    environment = CLEAN | {"HF_HUB_OFFLINE": "1", "TEXTPARE_CACHE": str(Path("empty").resolve())}
+def textpare_in(bundle, python, *arguments, **variables):
+    environment = CLEAN | variables | {"HF_HUB_OFFLINE": "1", "TEXTPARE_CACHE": str(Path("empty").resolve())}
     command = [python, "-m", "textpare", *map(str, arguments)]
     return subprocess.run(command, cwd=bundle, env=environment, capture_output=True, text=True)
 
@@ -34,7 +34,7 @@ def assert_predicts_alike(cli, bundle, python, topics):
     flags = ["--input", topics, "--cascade=false", "--explain", "--show_text", "--overwrite", "--output"]
     cli("predict", "--run", bundle, *flags, "wanted.csv")
     done = textpare_in(bundle, python, "predict", "--run=model", *flags, Path("found.csv").resolve())
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "Compiling" not in done.stderr, done.stderr
     assert read_csv("found.csv") == read_csv("wanted.csv")
 
 
@@ -46,7 +46,7 @@ def test_a_bundle_runs_on_its_requirements_alone(cli, trained, topics):
     packages = {entry.name for entry in next(Path("environment/lib").glob("*/site-packages")).iterdir()}
     assert not {"torch", "lightning", "transformers", "spacy", "scipy", "textpare"} & packages
     files = (file for folder in ("environment", "bundle") for file in Path(folder).rglob("*") if not file.is_symlink())
-    assert sum(file.stat().st_size for file in files) < 290e6  # which leaves 110 MB for the model
+    assert sum(file.stat().st_size for file in files) < 460e6  # which leaves 40 MB for an int8 model
     assert_predicts_alike(cli, "bundle", python, topics)
     with as_command(
         "--run=model", "--workers=2", program=(python, "-m", "textpare"), cwd="bundle", env=CLEAN
@@ -81,6 +81,9 @@ def test_an_export_becomes_a_bundle_which_replaces_only_a_bundle(cli, exported, 
     assert "--overwrite" in cli(*again, ok=False).error
     cli(*again, "--overwrite")
     assert_predicts_alike(cli, "bundle", sys.executable, topics)
+    predict = ["predict", "--run=model", "--input", topics, "--output", Path("elsewhere.csv").resolve()]
+    on_another_cpu = textpare_in("bundle", sys.executable, *predict, NUMBA_CPU_NAME="generic")
+    assert "90 ok" in on_another_cpu.stdout and "Compiling" not in on_another_cpu.stderr
     Path("bundle/new.csv").write_text("text\nmine\n")
     assert "more than an export" in cli(*again, "--overwrite", ok=False).error
 

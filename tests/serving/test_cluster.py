@@ -17,6 +17,7 @@ from tests.served import LOOPBACK, until
 from tests.tiny import read_csv
 from textpare.runs.model_folder import ModelFolder
 from textpare.serving import cluster as clustering
+from textpare.serving import output_folder
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +56,20 @@ def test_the_output_is_one_machines_though_a_worker_dies(cluster, exported, cli,
             not any(cluster.run(lambda dask_worker: [*Path(dask_worker.local_directory).glob("textpare*")]).values())
         )
     )
+
+
+@pytest.mark.parametrize("is_visible", [True, False])
+def test_workers_write_the_parts_that_they_see(cluster, exported, cli, monkeypatch, is_visible):
+    predict = ["predict", "--run", exported, "--input", write_parts("parts", many_rows(300), 100)]
+    cli(*predict, "--output=one/")
+    if is_visible:
+        monkeypatch.delattr(clustering.Cluster, "answer_batches")  # by which rows would pass through the client
+    else:
+        monkeypatch.setattr(output_folder, "_stamp", lambda file: [0, 0])  # as if the workers had other files
+    result = cli(*predict, "--output=many/", "--cluster", cluster.scheduler.address)
+    assert "300 ok" in result.out and ("cannot see 4 parts" in result.err) != is_visible
+    one, many = ([file.read_bytes() for file in sorted(Path(name).glob("*.parquet"))] for name in ("one", "many"))
+    assert one == many and len(one) == 4
 
 
 def test_an_llms_calls_are_counted_and_a_workers_error_is_one_message(cluster, fit_icl, backbone, cli, topics):

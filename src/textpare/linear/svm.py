@@ -8,8 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from textpare.compiling import Bools, Doubles, Floats, Int32s, Int64s, Out, inlined, kernel
+from textpare.instructions import prefetch
 
-_TOLERANCE = 0.01  # of the projected gradients' range
+# Of the projected gradients' range. That is set by the worst row, so many rows bear LIBLINEAR's looser default.
+_TOLERANCE = 0.01
+_TOLERANCE_OF_MANY_ROWS = 0.1
+_MANY_ROWS = 5_000
+_PREFETCHED = 4  # rows ahead
+_VALUES_A_CACHE_LINE = 16
 _MOST_EPOCHS = 1000
 # Of Knuth's linear congruential generator, which shuffles the rows.
 _MULTIPLIER = np.uint64(6364136223846793005)
@@ -45,7 +51,8 @@ def fit_binary_svm(
         np.asarray(features.indices, np.int32),
         features.indptr.astype(np.int64),
     )
-    problem = (squared_scales.astype(np.float32), is_positive, 1 / (2 * inverse_penalty))
+    tolerance = _TOLERANCE if len(rows) < _MANY_ROWS else _TOLERANCE_OF_MANY_ROWS
+    problem = (squared_scales.astype(np.float32), is_positive, 1 / (2 * inverse_penalty), tolerance)
     alphas, curvatures = np.zeros((2, len(is_positive)))
     weights[-1] = _descend(*matrix, *problem, rows.astype(np.int64), alphas, curvatures, weights)
     return weights
@@ -59,6 +66,7 @@ def _descend(
     squared_scales: Floats,
     is_positive: Bools,
     diagonal: float,
+    tolerance: float,
     rows: Out[Int64s],
     alphas: Out[Doubles],
     curvatures: Out[Doubles],
@@ -79,6 +87,10 @@ def _descend(
         lowest = np.inf
         position = 0
         while position < active_count:
+            later_row = rows[min(position + _PREFETCHED, active_count - 1)]
+            for index in range(indptr[later_row], indptr[later_row + 1], _VALUES_A_CACHE_LINE):
+                prefetch(values, index)
+                prefetch(columns, index)
             row = rows[position]
             row_values = values[indptr[row] : indptr[row + 1]]
             row_columns = columns[indptr[row] : indptr[row + 1]]
@@ -105,7 +117,7 @@ def _descend(
                 column = np.uint32(row_columns[index])
                 weights[column] += step * row_values[index] * squared_scales[column]
 
-        has_converged = max(highest, 0) - min(lowest, 0) <= _TOLERANCE
+        has_converged = max(highest, 0) - min(lowest, 0) <= tolerance
         if has_converged and active_count == len(rows):
             break
         if has_converged:

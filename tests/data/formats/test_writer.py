@@ -61,7 +61,7 @@ def test_predict_keeps_the_inputs_columns_and_types(trained, cli):
 @given(
     st.lists(st.fixed_dictionaries({"text": CELLS, "label": CELLS, "id": st.just("x")}), min_size=1, max_size=6),
     st.sampled_from([".csv", ".tsv", ".jsonl", ".json", ".parquet", ".xlsx"]),
-    st.sampled_from(["", ".gz"]),
+    st.sampled_from(["", ".gz", ".zst"]),
 )
 def test_any_table_that_we_write_reads_back_the_same(rows, suffix, packed):
     with open_writer(Path(f"table{suffix}{packed}"), dict.fromkeys(rows[0])) as write:

@@ -170,12 +170,12 @@ class Gated:
         gate = self
 
         class HeldBack(MinimizedClassifier):
-            def answer(self, rows, options):
+            def answer_columns(self, rows, options, names):
                 gate.batches.append(len(rows))
                 assert gate.open.wait(60)
                 if any("poison" in row.text for row in rows):
                     raise ValueError(rows[0].text)
-                return super().answer(rows, options)
+                return super().answer_columns(rows, options, names)
 
         self.model = HeldBack(**vars(textpare.load(run)))
 
