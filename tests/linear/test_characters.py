@@ -73,7 +73,10 @@ def test_characters_carry_a_stem_to_new_words_and_make_the_baseline(fit):
 def test_characters_are_left_out_if_they_add_nothing_or_are_turned_off(fit):
     chance = random.Random(0)
     orders = {"first": "soup goal", "second": "goal soup"}
-    rows = [{"text": f"{orders[label]} {chance.randrange(10**6)}", "label": label} for label in [*orders] * 60]
+    rows = [
+        {"text": f"{orders[label]} {' '.join(chance.sample(tiny.FILLER, 3))}", "label": label}
+        for label in [*orders] * 60
+    ]
     fit("--config=fast", "--data.train", tiny.write_csv("order.csv", rows), "--data.character_ngrams=true")
     assert textpare.load("run").linear_model.characters is None
     stems = tiny.write_csv("stems.csv", inflected_rows(60))

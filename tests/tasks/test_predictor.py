@@ -11,8 +11,10 @@ import pytest
 import textpare
 from tests import tiny
 from textpare.cascade import model as cascade_model
+from textpare.data.answer_columns import as_list
 
 TEXTS = ["soup", "", "<p> </p>", "The coach. Then a goal!", "a new chip " * 90, "足球 \x00", "half \ud83d bread"]
+SCORE_ROWS = [row | {"label": row["label"] + index / 100} for index, row in enumerate(tiny.score_rows(60))]
 
 
 def fitted(backbone, rows, **overrides):
@@ -21,9 +23,7 @@ def fitted(backbone, rows, **overrides):
 
 
 @pytest.mark.parametrize("run", ["trained", "exported"])
-@pytest.mark.parametrize(
-    "options", [{}, {"cascade": False}, {"min_confidence": 0.8}, {"out_of_scope": True, "explain": True}]
-)
+@pytest.mark.parametrize("options", [{}, {"cascade": False}, {"min_confidence": 0.8}, {"explain": True}])
 def test_the_columns_are_those_of_predict(request, run, options):
     model = textpare.load(request.getfixturevalue(run))
     predictions = model.predict(TEXTS, **options)
@@ -67,9 +67,10 @@ def test_labels_keep_their_type(backbone, values):
     assert isinstance(model.predict(["soup"])[0].prediction, str)
 
 
-@pytest.mark.parametrize("rows", [tiny.TAG_ROWS, tiny.score_rows(60), tiny.pair_rows(60)])
+@pytest.mark.parametrize("rows", [tiny.TAG_ROWS, SCORE_ROWS, tiny.pair_rows(60)])
 def test_tags_scores_and_pairs_have_columns_too(backbone, rows):
     model = fitted(backbone, rows)
-    columns = model.predict_columns(rows[:5], probabilities=True)
-    for name, column in columns.items():
-        assert column.tolist() == [getattr(prediction, name) for prediction in model.predict(rows[:5])]
+    for options in ({}, {"out_of_scope": bool(model.detector)}):
+        predictions = model.predict(rows[:5], **options)
+        for name, column in model.predict_columns(rows[:5], probabilities=True, **options).items():
+            assert as_list(column) == [getattr(prediction, name) for prediction in predictions]
