@@ -112,9 +112,9 @@ def kernels(flags: Namespace) -> None:
     content = np.frombuffer("".join(texts).encode(), np.uint8)
     seconds = Counter[str]()
 
-    def timed_call(kernel: Any, *arguments: Any) -> Any:
+    def timed_call(kernel: Any, *arguments: Any, **keywords: Any) -> Any:
         start = time.perf_counter()
-        result = kernel.compiled(*arguments)
+        result = kernel.compiled(*arguments, **keywords)
         seconds[kernel.function.__name__] += time.perf_counter() - start
         return result
 

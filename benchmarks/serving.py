@@ -57,7 +57,10 @@ def _load(port: int, exchanges: Iterator[Exchange], client_count: int, seconds: 
 
 
 def throughput(flags: Namespace) -> None:
-    """Measure each server's rate and latency. They take turns, so that a slow spell of the machine falls on all."""
+    """Measure each server's rate and latency. They take turns, so that a slow spell of the machine falls on all.
+
+    --only takes the servers' names.
+    """
     model, rows = exported(flags, "bbc")
     tfidf = model.with_name("tfidf")
     if not tfidf.exists():
@@ -74,6 +77,8 @@ def throughput(flags: Namespace) -> None:
         "textpare, one client": (lambda port: [*ours, "--port", port], 1),
         "scikit-learn, one client": (lambda port: [*peer, port, "plain"], 1),
     }
+
+    servers = {name: server for name, server in servers.items() if not flags.only or name in flags.only}
 
     def has_label(label: str, status: int, body: bytes) -> bool:
         return status == 200 and json.loads(body)["predictions"][0]["prediction"] == label

@@ -14,6 +14,7 @@ from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_args
 import numba
 import numpy as np
 
+from textpare.errors import require
 from textpare.kernel_cache import KernelCache
 
 Parameters = ParamSpec("Parameters")
@@ -64,6 +65,7 @@ class Kernel(Generic[Parameters, Result]):
 
     @cached_property
     def compiled(self) -> Any:
+        require(not numba.config.DISABLE_JIT, "textpare runs compiled code, which NUMBA_DISABLE_JIT forbids. Unset it.")
         parameters = signature(self.function).parameters.values()
         dispatcher: Any = numba.njit(self.function, nogil=True, **_OPTIONS)
         dispatcher._cache = self.cache

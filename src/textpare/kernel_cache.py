@@ -82,7 +82,8 @@ class KernelCache(NullCache):
 
     def _file_name(self, cpu: str, features: str) -> str:
         versions = [numba.__version__, llvmlite.__version__, sys.implementation.cache_tag]
-        key = digest(_source_digest(self._module), versions, llvmlite.binding.get_process_triple(), cpu, features)
+        target = [llvmlite.binding.get_process_triple(), cpu, features, numba.config.BOUNDSCHECK]
+        key = digest(_source_digest(self._module), versions, target)
         return f"{self._module}.{self._name}-{key[:16]}{SUFFIX}"
 
 

@@ -1,11 +1,10 @@
 """Running compiled code on every core. Kernels, Arrow and onnxruntime all release the GIL."""
 
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import chain, islice
 from typing import TypeVar
@@ -13,7 +12,7 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_THREAD_NAME = "textpare-core"
+_is_nested = ContextVar("is_nested", default=False)  # in a call of `in_threads`, which keeps the cores busy already
 _ITEMS_AHEAD = 2  # for each thread; enough to keep it busy, and a bound on memory
 
 
@@ -25,12 +24,9 @@ def thread_count() -> int:
     return _core_count()
 
 
-def is_in_thread() -> bool:
-    """Return whether the caller runs under `in_threads`, which keeps the cores busy already."""
-    return threading.current_thread().name.startswith(_THREAD_NAME)
-
-
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], most_threads: int | None = None
+) -> Iterator[Result]:
     """Yield the function's result for each item, in order, with a thread for each core.
 
     The items are drawn in the caller's thread, a few ahead of the results. A nested call starts no more threads.
@@ -38,16 +34,18 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
     remaining = iter(items)
     first_items = list(islice(remaining, 2))
     all_items = chain(first_items, remaining)
-    count = thread_count()
-    if len(first_items) < 2 or count == 1 or is_in_thread():
+    count = min(thread_count(), most_threads or thread_count())
+    if len(first_items) < 2 or count == 1 or _is_nested.get():
         yield from map(function, all_items)
         return
 
-    pool = ThreadPoolExecutor(count, _THREAD_NAME)
+    pool = ThreadPoolExecutor(count)
     running: deque[Future[Result]] = deque()
     try:
         for item in all_items:
-            running.append(pool.submit(copy_context().run, function, item))
+            context = copy_context()
+            context.run(_is_nested.set, True)
+            running.append(pool.submit(context.run, function, item))
             if len(running) > _ITEMS_AHEAD * count:
                 yield running.popleft().result()
         while running:

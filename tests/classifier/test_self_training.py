@@ -10,7 +10,7 @@ from tests import tiny
 from textpare.classifier import self_training
 from textpare.data.batch import Batch
 from textpare.data.example import Example
-from textpare.linear.teaching import StudentTrainer, teach
+from textpare.linear.teaching import StudentTrainer, TaughtPile, teach
 from textpare.linear.trainer import LinearTrainer
 from textpare.tasks.classes import Classification
 
@@ -32,9 +32,23 @@ def batch_of(rows):
 @pytest.fixture
 def fit_fast(backbone):
     overrides = {"model.backbone": backbone, "trainer.logger": False, "data.static_vectors": False}
+    overrides["data.character_ngrams"] = False  # the made-up words' letters tell their class
     return lambda train, more=None, **options: textpare.fit(
         train, config="fast", overrides=overrides | (more or {}), **options
     )
+
+
+def test_a_baseline_on_characters_is_left_alone_too():
+    labelled = batch_of(rows_of_many_words(45, 0))
+    pile = batch_of(rows_of_many_words(200, 2))
+    task = Classification(sorted(set(labelled.labels)))
+    alone = LinearTrainer(labelled, task, characters=True)
+    student = StudentTrainer(labelled, TaughtPile(pile, {}), task, None, characters=True)
+    new_rows = batch_of(rows_of_many_words(100, 1))
+    model = alone.fit_ensemble()
+    assert model.has_character_baseline
+    scores = [ensemble.scores(new_rows)["linear"].ravel() for ensemble in (model, student.fit_like(model))]
+    assert np.corrcoef(scores)[0, 1] > 0.98
 
 
 def test_the_pile_teaches_new_words_and_leaves_the_baseline_alone(fit_fast):

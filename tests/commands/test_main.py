@@ -98,7 +98,9 @@ def test_help_imports_nothing_heavy(verb):
         check=True,
     )
     assert done.stdout.startswith("usage: textpare")
-    assert not re.search(r"\| +(torch|lightning|transformers|spacy|sklearn|scipy|pyarrow)$", done.stderr, re.MULTILINE)
+    assert not re.search(
+        r"\| +(torch|lightning|transformers|spacy|sklearn|scipy|numba|pyarrow)$", done.stderr, re.MULTILINE
+    )
 
 
 def test_a_label_cannot_steer_the_terminal(fit, cli, backbone):

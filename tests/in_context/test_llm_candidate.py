@@ -152,7 +152,7 @@ def test_scores_gain_from_an_llm_too(fit_with_llm, server):
     truth = {f"text number {index}": index * 7 % 5 + 1 for index in range(60)}
     tiny.write_csv("scores.csv", [{"text": text, "label": score} for text, score in truth.items()])
     server.script = lambda asked: str(truth[asked.text])
-    fit_with_llm("--config=fast", "--data.train=scores.csv", "--data.task=regression")
+    fit_with_llm("--config=fast", "--data.train=scores.csv", "--data.task=regression", "--data.character_ngrams=false")
     metrics = read_json("run/metrics.json")
     assert metrics["test/mse"] < 0.01 < 1 < metrics["baseline/no_llm/mse"] and metrics["cascade/llm_share"] == 1
 

@@ -22,7 +22,11 @@ def write_corpus(names):
 
 
 def contents(folder):
-    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in Path(folder).rglob("part*.*[!e]")}
+    return {
+        file.relative_to(folder).as_posix(): file.read_bytes()
+        for file in Path(folder).rglob("part*.*")
+        if "_textpare" not in file.parts
+    }
 
 
 @pytest.fixture
@@ -65,9 +69,9 @@ def test_a_repeat_does_only_what_is_missing_or_changed(predict, monkeypatch):
     assert contents("out") == contents("unbroken")
 
     Path("out/part-0.jsonl.gz").unlink()
-    with open_writer(Path("corpus/part-3.jsonl.gz"), {"text": str}) as write:
-        write([{"text": "soup"}])
-    predict()
+    with open_writer(Path("corpus/part-3.jsonl.gz"), {"id": int}) as write:
+        write([{"id": 7}])
+    assert "1 empty_text" in predict().out
     assert written[5:] == ["part-0", "part-3"] and open_table("out/part-3.jsonl.gz").length == 1
 
 
@@ -79,10 +83,14 @@ def test_nothing_else_is_replaced_without_overwrite(predict, trained):
         assert "--overwrite" in predict(other, ok=False).error
     assert "not one of the labels" in predict("--keep=fod=0.5", "--overwrite", ok=False).error
     assert contents("out") == before
+    Path("corpus/part-1.parquet").rename("corpus/part-2.parquet")
+    Path("out/part-2.parquet").write_text("mine")
+    assert "of its own" in predict(ok=False).error
+    predict("--overwrite")
+    assert sorted(contents("out")) == ["part-0.parquet", "part-2.parquet"]
     predict("--input=corpus/part-0.parquet", "--overwrite")
     assert list(contents("out")) == ["part-0.parquet"]
 
-    tiny.write_csv(Path("mine.csv"), ROWS)
     Path("notes").mkdir()
     Path("notes/mine.txt").write_text("mine")
     assert "has files in it" in predict("--output=notes", ok=False).error

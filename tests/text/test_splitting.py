@@ -60,3 +60,8 @@ def test_words_of_any_length_and_number_keep_their_hashes():
     words += [chr(code) for code in range(0x4E00, 0x9000)]  # more than the first table holds
     split = SplitTexts.of([" ".join(words)])
     assert split.hashes[split.words].tolist() == [plain_hash(word) for word in words]
+
+
+def test_a_touching_word_is_not_taken_for_the_complement_of_its_bytes():
+    split = SplitTexts.of(["$1N1M1L1K", "αβγδ"])
+    assert split.hashes[split.words].tolist() == [plain_hash(word) for word in ("$", "1N1M1L1K", "αβγδ")]

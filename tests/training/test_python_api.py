@@ -107,9 +107,9 @@ def test_the_readmes_lines_run_in_a_jupyter_kernel_and_in_a_bare_script(backbone
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(lines)] * 2)
     nbclient.NotebookClient(notebook, timeout=240, kernel_name="python3").execute()
     shown = "".join(output.get("text", "") for output in notebook.cells[1].outputs)
-    assert "Epoch 1 done" in shown and "prediction='food'" in shown and "Warning" not in shown
+    assert "Epoch 1 done" in shown and re.search(r"soup +food ", shown) and "Warning" not in shown
     Path("script.py").write_text(lines)
-    assert "prediction='food'" in subprocess.check_output([sys.executable, "script.py", "--unknown"], text=True)
+    assert re.search(r"soup +food ", subprocess.check_output([sys.executable, "script.py", "--unknown"], text=True))
 
 
 class OwnActivation(TextClassifier):

@@ -13,12 +13,8 @@ from textpare.data.answer_columns import PROBABILITY_MATRIX, USUAL_COLUMNS, Answ
 from textpare.data.batch import Batch
 from textpare.data.prediction import OK, Prediction
 
-SCORE_COLUMNS = {
-    *USUAL_COLUMNS,
-    "stage",
-    "probabilities",
-    PROBABILITY_MATRIX,
-}  # those that follow from the scores alone
+# The columns that follow from the scores alone.
+SCORE_COLUMNS = {*USUAL_COLUMNS, "stage", "probabilities", PROBABILITY_MATRIX}
 
 
 @dataclass(frozen=True)

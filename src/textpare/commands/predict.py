@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from textpare.commands.flags import LOCATIONS, Parser, column_choice, locations
 from textpare.data.formats.columns import Columns
@@ -24,9 +24,11 @@ from textpare.runs.model_folder import ModelFolder
 from textpare.storage import digest
 
 if TYPE_CHECKING:
-    from textpare.serving.batch import RowCounts
+    from textpare.serving.batch import Local, RowCounts
+    from textpare.serving.cluster import Cluster
     from textpare.serving.output_spec import OutputSpec
 
+_OpenAnswerer = Callable[[], "Local | Cluster"]
 _DRY_RUN_ROWS = 2_000  # from this many rows, a dry run estimates the share that a cascade sends on
 
 
@@ -111,7 +113,7 @@ def _plan(flags: Namespace, folder: ModelFolder, spec: "OutputSpec", tracker: Re
     return model.plan(sample, table.length, spec.options)
 
 
-def _connect(flags: Namespace, folder: ModelFolder, tracker: ResourceTracker, stack: ExitStack) -> Callable[[], Any]:
+def _connect(flags: Namespace, folder: ModelFolder, tracker: ResourceTracker, stack: ExitStack) -> _OpenAnswerer:
     """Return a function that loads the model, here or on a cluster's workers, as an `Answerer`.
 
     So a wrong address is refused before a large file is read, and a wrong file before a model is loaded.
@@ -134,7 +136,7 @@ def _predict_file(
     folder: ModelFolder,
     spec: "OutputSpec",
     tracker: ResourceTracker,
-    open_answerer: Callable[[], Any],
+    open_answerer: _OpenAnswerer,
 ) -> "RowCounts":
     from textpare.serving.batch import predict_table
 
@@ -150,9 +152,9 @@ def _predict_parts(
     folder: ModelFolder,
     spec: "OutputSpec",
     tracker: ResourceTracker,
-    open_answerer: Callable[[], Any],
+    open_answerer: _OpenAnswerer,
 ) -> "RowCounts":
-    from textpare.serving.batch import RowCounts
+    from textpare.serving.batch import Local, RowCounts
     from textpare.serving.output_folder import claimed, plan_parts
     from textpare.serving.part_prediction import PartPredictor, input_files
 
@@ -161,7 +163,7 @@ def _predict_parts(
     holds_model = any(file.resolve().is_relative_to(output) for file in folder.files)
     require(not holds_model, f"The output {output} holds the model. Name another folder.")
     parts = plan_parts(source, input_files(source), output, _job(flags, folder, spec, source))
-    predictor = PartPredictor(column_choice(flags), folder.manifest.columns, spec).with_columns_of(parts)
+    predictor = PartPredictor.of(parts, column_choice(flags), folder.manifest.columns, spec)
     answerer = open_answerer()
     spec.check_labels(answerer.labels)  # before an earlier output is replaced
 
@@ -170,7 +172,7 @@ def _predict_parts(
         if finished:
             inform(f"{len(finished):,} of the {counted(len(parts), 'part')} are finished already.")
         unfinished = [part for part in parts if part.name not in finished]
-        if flags.cluster is None:
+        if isinstance(answerer, Local):
             results = predictor.predict(answerer, unfinished)
         else:
             results = answerer.predict_parts(predictor, unfinished)

@@ -46,15 +46,19 @@ def fit_binary_svm(
         return weights
 
     squared_scales = np.ones(feature_count) if feature_scales is None else np.square(feature_scales)
-    matrix = (
-        np.asarray(features.data, np.float32),
-        np.asarray(features.indices, np.int32),
-        features.indptr.astype(np.int64),
+    weights[-1] = _descend(
+        values=np.asarray(features.data, np.float32),
+        columns=np.asarray(features.indices, np.int32),
+        indptr=features.indptr.astype(np.int64),
+        squared_scales=squared_scales.astype(np.float32),
+        is_positive=is_positive,
+        diagonal=1 / (2 * inverse_penalty),
+        tolerance=_TOLERANCE if len(rows) < _MANY_ROWS else _TOLERANCE_OF_MANY_ROWS,
+        rows=rows.astype(np.int64),
+        alphas=np.zeros(len(is_positive)),
+        curvatures=np.zeros(len(is_positive)),
+        weights=weights,
     )
-    tolerance = _TOLERANCE if len(rows) < _MANY_ROWS else _TOLERANCE_OF_MANY_ROWS
-    problem = (squared_scales.astype(np.float32), is_positive, 1 / (2 * inverse_penalty), tolerance)
-    alphas, curvatures = np.zeros((2, len(is_positive)))
-    weights[-1] = _descend(*matrix, *problem, rows.astype(np.int64), alphas, curvatures, weights)
     return weights
 
 

@@ -41,6 +41,7 @@ _MOST_FEATURES = 1_000_000
 _ENOUGH_SCORES = 400_000
 _FEWEST_SCORED_ROWS = 600
 _MOST_SCORED_ROWS = 4_000
+_MOST_COPIED_VALUES = 100_000_000  # by all the threads of a cross-validation together
 _ABOVE_CHANCE = 3.0  # standard errors
 _NO_FOLD = FOLDS  # of the rows that every fit learns from
 
@@ -221,7 +222,8 @@ class LinearTrainer:
         folds = np.unique(self.folds[self.scored_rows]).tolist()
         new_members = [member for member in members if member not in self._out_of_fold_scores]
         jobs = [(member, fold) for member in new_members for fold in folds]
-        results = in_threads(lambda job: self._score_fold(*job), jobs)
+        largest_matrix = max(features.size for features in self._features.values())  # each job copies most of one
+        results = in_threads(lambda job: self._score_fold(*job), jobs, 1 + _MOST_COPIED_VALUES // (1 + largest_matrix))
         scores = dict(zip(jobs, progress(results, "Fitting the linear model", len(jobs)), strict=True))
         for member in new_members:
             self._out_of_fold_scores[member] = np.concatenate([scores[member, fold] for fold in folds])

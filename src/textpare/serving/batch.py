@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress
@@ -125,7 +126,11 @@ def _read_batches(table: Table, columns: Columns, size: int) -> Iterator[tuple[d
 def _filtered(cells: Any, is_kept: np.ndarray) -> Any:
     if is_kept.all():
         return cells
-    return list(compress(cells, is_kept.tolist())) if isinstance(cells, list) else cells.filter(is_kept)
+    if not isinstance(cells, list):
+        with suppress(NotImplementedError):  # for a few of Arrow's types, such as its string views
+            return cells.filter(is_kept)
+        cells = cells.to_pylist()
+    return list(compress(cells, is_kept.tolist()))
 
 
 def _check_server_answered(statuses: Counter[str]) -> None:

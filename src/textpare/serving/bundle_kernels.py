@@ -12,7 +12,8 @@ from pathlib import Path
 from textpare.compiling import KERNELS
 from textpare.kernel_cache import PORTABLE_CPU
 
-_PREDICTING_MODULES = ("textpare.classifier.model", "textpare.serving.batch")  # which import every kernel that it takes
+# These import every kernel that predicting takes.
+_PREDICTING_MODULES = ("textpare.classifier.model", "textpare.data.formats.json_strings")
 _FOR_ONE_CPU = "--for-one-cpu"
 _PORTABLE_TARGET = {"NUMBA_CPU_NAME": PORTABLE_CPU, "NUMBA_CPU_FEATURES": ""}  # Numba reads these once in a process
 

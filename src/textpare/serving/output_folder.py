@@ -1,4 +1,4 @@
-"""A folder as the output of `predict`: a part for each part of the input, and a record of each that is finished."""
+"""A folder as the output of `predict`: a part for each part of the input, and a record of each that was begun."""
 
 import re
 from collections import Counter
@@ -58,6 +58,9 @@ class Part:
                 return RowCounts(Counter(record["statuses"]), record["written"])
         return None
 
+    def mark_begun(self) -> None:
+        write_json(self._record, {"of": None})
+
     def mark_finished(self, counts: RowCounts) -> None:
         write_json(self._record, {"of": self._identity(), "statuses": counts.statuses, "written": counts.written})
 
@@ -66,7 +69,7 @@ class Part:
 
     @property
     def _record(self) -> Path:
-        return Path(self.folder, _RECORDS, "parts", f"{self.name}.done")
+        return Path(self.folder, _RECORDS, "parts", f"{self.name}.record")
 
 
 def plan_parts(source: Path, files: list[Path], folder: Path, job: str) -> list[Part]:
@@ -88,32 +91,36 @@ def plan_parts(source: Path, files: list[Path], folder: Path, job: str) -> list[
 
 @contextmanager
 def claimed(parts: list[Part], *, overwrite: bool) -> Iterator[None]:
-    """Hold the parts' folder for their job. It must be new, empty or that job's, unless `overwrite` is set."""
+    """Hold the parts' folder for their job. It must be new, empty or that job's; `overwrite` starts afresh in any."""
     folder = Path(parts[0].folder)
-    _check_free(folder, parts[0].job, overwrite)  # before anything is made in it
+    if not overwrite:
+        _check_free(folder, parts)  # before anything is made in it
     (folder / _RECORDS).mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / _RECORDS / "lock").acquire(blocking=False)
     except Timeout:
         raise TextpareError(f"Another `predict` is writing to {folder}. Wait for it, or name another folder.") from None
     with lock:
-        _check_free(folder, parts[0].job, overwrite)
-        if _recorded_job(folder) != parts[0].job:
-            for name in _recorded_names(folder):
-                remove(folder / name)
-            for part in parts:
-                part.output.unlink(missing_ok=True)
+        if overwrite or _recorded_job(folder) != parts[0].job:
+            for name in [*_recorded_names(folder), *(part.name for part in parts)]:
+                (folder / name).unlink(missing_ok=True)
             remove(folder / _RECORDS / "parts")
             write_json(folder / _RECORDS / "job", {"job": parts[0].job})
         _warn_of_other_files(folder, parts)
         yield
 
 
-def _check_free(folder: Path, job: str, overwrite: bool) -> None:
-    if overwrite or _recorded_job(folder) == job or not _data_files(folder):
-        return
-    cause = "has the output of another model, input or options" if _recorded_job(folder) else "has files in it"
-    raise TextpareError(f"The folder {folder} {cause}. Name another, or pass --overwrite.")
+def _check_free(folder: Path, parts: list[Part]) -> None:
+    """Refuse a folder in which writing these parts would replace, or mix with, what is not theirs."""
+    job = _recorded_job(folder)
+    files = set(_data_files(folder))
+    if job == parts[0].job:
+        in_the_way = files.intersection(part.name for part in parts).difference(_recorded_names(folder))
+        cause = f"has files of its own by the names of parts ({first_few(sorted(in_the_way))})"
+    else:
+        in_the_way = files
+        cause = "has the output of another model, input or options" if job else "has files in it"
+    require(not in_the_way, f"The folder {folder} {cause}. Name another, or pass --overwrite.")
 
 
 def _warn_of_other_files(folder: Path, parts: list[Part]) -> None:
@@ -136,7 +143,7 @@ def _recorded_job(folder: Path) -> str | None:
 
 def _recorded_names(folder: Path) -> list[str]:
     records = folder / _RECORDS / "parts"
-    return [record.relative_to(records).as_posix().removesuffix(".done") for record in records.rglob("*.done")]
+    return [record.relative_to(records).as_posix().removesuffix(".record") for record in records.rglob("*.record")]
 
 
 def _stamp(file: Path) -> list[int]:

@@ -1,13 +1,13 @@
 """Adding predictions to a corpus, a part at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from textpare.data.formats.columns import ColumnChoice, Columns
+from textpare.data.formats.columns import ColumnChoice, Columns, Hints
 from textpare.data.formats.folders import list_folder
-from textpare.data.formats.parquet import parquet_types
-from textpare.data.formats.parts import check_parts, find_parts, is_parquet, open_if_filled
+from textpare.data.formats.parts import check_parts, check_same_columns, find_parts, open_if_filled
 from textpare.data.formats.table import Table
 from textpare.data.formats.writer import kept_names, open_column_writer
 from textpare.data.prediction import SERVER_FAULTS
@@ -42,25 +42,28 @@ class PartPredictor:
     """What it takes to turn any input part into its output, here or on a cluster's worker.
 
     Attributes:
-        choice: How to read a part, and which of its columns.
-        trained: The columns that the model learned from.
+        hints: How to open a part.
+        columns: The columns that the model reads. They are found in the first part that has rows.
+        first_types: The type of each column of that part.
         spec: How to answer.
     """
 
-    choice: ColumnChoice
-    trained: Columns
+    hints: Hints
+    columns: Columns
+    first_types: dict[str, Any]
     spec: OutputSpec
 
-    def with_columns_of(self, parts: list[Part]) -> "PartPredictor":
-        """Find the columns in the first part that has rows, so that every part is read by the same ones."""
-        table = next(filter(None, map(self._open, parts)), None)
+    @classmethod
+    def of(cls, parts: list[Part], choice: ColumnChoice, trained: Columns, spec: OutputSpec) -> "PartPredictor":
+        """`trained` are the columns that the model learned from."""
+        hints = choice.hints(trained)
+        table = next(filter(None, (open_if_filled(Path(part.source), hints) for part in parts)), None)
         if table is None:
             raise TextpareError("The input has no rows.")
-        columns = input_columns(table, self.choice, self.trained)
+        columns = input_columns(table, choice, trained)
         inform(f"Reading {counted(len(parts), 'part')}, from {table.name} on: {columns}.")
-        kept_names(table.columns, self.spec.types)  # for its warnings, which would else come with each part
-        choice = replace(self.choice, text=columns.text or None, pair=columns.pair, image=columns.image)
-        return replace(self, choice=choice)
+        kept_names(table.columns, spec.types)  # for its warnings, which would else come with each part
+        return cls(hints, columns, {column: table.types.get(column) for column in table.columns}, spec)
 
     def predict(self, answerer: Answerer, parts: list[Part]) -> Iterator[RowCounts]:
         """Write each part's output, while the next parts are checked."""
@@ -71,28 +74,23 @@ class PartPredictor:
         """Do a worker's task. Return None if the worker cannot see the part's files."""
         return self._predict_part(Local(model), part, self._open(part)) if part.is_visible else None
 
+    def _open(self, part: Part) -> Table | None:
+        table = open_if_filled(Path(part.source), self.hints)
+        if table:
+            check_same_columns(table, list(self.first_types), "the first part", self.hints)
+        return table
+
     def _predict_part(self, answerer: Answerer, part: Part, table: Table | None) -> RowCounts:
         """The part counts as finished unless an LLM's server failed on some of its rows."""
-        if table is None:
-            counts = self._write_empty(part)
+        part.mark_begun()
+        with muted():
+            names = kept_names(table.columns if table else list(self.first_types), self.spec.types)
+        if table:
+            counts = predict_table(answerer, table, self.columns, part.output, self.spec, names)
         else:
-            columns = input_columns(table, self.choice, self.trained)
-            with muted():
-                names = kept_names(table.columns, self.spec.types)
-            counts = predict_table(answerer, table, columns, part.output, self.spec, names)
+            input_types = {names[column]: column_type for column, column_type in self.first_types.items()}
+            with open_column_writer(part.output, input_types | self.spec.types):
+                counts = RowCounts()
         if not any(status.startswith(SERVER_FAULTS) for status in counts.statuses):
             part.mark_finished(counts)
         return counts
-
-    def _open(self, part: Part) -> Table | None:
-        return open_if_filled(Path(part.source), self.choice.hints(self.trained))
-
-    def _write_empty(self, part: Part) -> RowCounts:
-        types = {}
-        if is_parquet(Path(part.source)):  # which has columns even so
-            input_types = parquet_types(Path(part.source))
-            with muted():
-                names = kept_names(list(input_types), self.spec.types)
-            types = {names[column]: column_type for column, column_type in input_types.items()} | self.spec.types
-        with open_column_writer(part.output, types):
-            return RowCounts()

@@ -14,8 +14,9 @@ from textpare.text.words import AMBIGUOUS_EMOTICONS, PLAIN_EMOTICONS
 _BYTES_A_SLOT = 16  # the table of entries starts with a slot for so many bytes of text, which is enough for prose
 _FEWEST_SLOTS = 1024
 _TABLE_IS_FULL = -1
-# Differs in each process, so that no text can be made to crowd the table. The result does not depend on it.
+# These differ in each process, so that no text can be made to crowd the table or to pass for another word.
 _SEED = secrets.randbits(63)
+_TOUCHING_SEED = secrets.randbits(63)
 _MULTIPLIER = np.uint64(0xD6E8FEB86659FD93)
 _BYTE_MASKS = np.array([2 ** (8 * size) - 1 for size in range(9)], np.uint64)  # each keeps the first n of 8 bytes
 
@@ -48,9 +49,22 @@ def find_words(texts: Utf8Texts, *, emoticons: bool) -> FoundWords:
         entry_ends = np.empty(capacity, np.int64)
         touching = np.empty(capacity, bool)
         keys = np.empty(capacity, np.uint64)
-        table = (np.full(slot_count, -1, np.int32), keys)
-        inputs = (texts.buffer, texts.starts, texts.ends, character_traits(), emoticons, _SEED)
-        entry_count = _find_words(*inputs, *table, entry_starts, entry_ends, touching, words, starts)
+        entry_count = _find_words(
+            buffer=texts.buffer,
+            text_starts=texts.starts,
+            text_ends=texts.ends,
+            traits=character_traits(),
+            reads_emoticons=emoticons,
+            seed=_SEED,
+            touching_seed=_TOUCHING_SEED,
+            slots=np.full(slot_count, -1, np.int32),
+            entry_keys=keys,
+            entry_starts=entry_starts,
+            entry_ends=entry_ends,
+            entry_touching=touching,
+            words=words,
+            starts=starts,
+        )
         if entry_count != _TABLE_IS_FULL:
             entries = Utf8Texts(texts.buffer, entry_starts[:entry_count], entry_ends[:entry_count])
             return FoundWords(entries, touching[:entry_count], words[: starts[-1]], starts, keys[:entry_count])
@@ -65,6 +79,7 @@ def _find_words(
     traits: Bytes,
     reads_emoticons: bool,
     seed: int,
+    touching_seed: int,
     slots: Out[Int32s],
     entry_keys: Out[Hashes],
     entry_starts: Out[Int64s],
@@ -98,7 +113,7 @@ def _find_words(
                     continue
 
             is_touching = position == previous_end
-            key = _key(buffer, position, word_end, ~seed if is_touching else seed)
+            key = _key(buffer, position, word_end, touching_seed if is_touching else seed)
             slot = np.int64(key >> np.uint64(32)) & last_slot
             while slots[slot] >= 0 and entry_keys[slots[slot]] != key:
                 slot = (slot + 1) & last_slot

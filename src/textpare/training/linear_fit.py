@@ -48,7 +48,8 @@ class LinearFit:
         configs = read_configs(config_names)
         is_distributed = srun_tasks() > 1 or "LOCAL_RANK" in os.environ or "RANK" in os.environ
         has_checkpoint = named and RunFolder(Path(named).expanduser()).checkpoint.exists()
-        if is_distributed or has_checkpoint or "network" not in f"{configs} {overrides}":
+        may_turn_network_off = "network" in f"{configs} {overrides}"  # a glance, which spares most fits a second parse
+        if is_distributed or has_checkpoint or not may_turn_network_off:
             return None
         try:
             arguments = [f"--config={yaml.safe_dump(_without_classes(config))}" for config in configs]

@@ -82,3 +82,14 @@ def test_a_dictionary_of_huge_cells_is_unpacked_a_few_rows_at_a_time(monkeypatch
 def test_a_parquet_text_that_is_no_utf8_is_refused(cli, exported):
     pq.write_table(pa.table({"text": pa.array([b"soup \xff"]).view(pa.string())}), "in.parquet")
     assert "damaged" in cli("predict", "--run", exported, "--input=in.parquet", "--output=o.csv", ok=False).error
+
+
+def test_categories_that_differ_by_part_and_string_views_pass(cli, exported):
+    Path("parts").mkdir()
+    for part in "ab":
+        users = pa.array([f"{part}{row}" for row in range(100)]).cast(pa.dictionary(pa.int8(), pa.string()))
+        texts = pa.array(["soup bread", "goal team"] * 50, pa.string_view())
+        pq.write_table(pa.table({"text": texts, "user": users}), f"parts/{part}.parquet")
+    for output in ("out.csv", "out.parquet"):
+        cli("predict", "--run", exported, "--input=parts", "--output", output, "--keep=food=0.5")
+        assert [row["user"] for _, row in open_table(output)][49:51] == ["a98", "b0"]

@@ -1,6 +1,7 @@
 """A table as Arrow's batches of columns, in which rows pass from a reader to a writer with no Python step for each."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 ArrowBatch = Any  # a pyarrow.Table or RecordBatch. pyarrow is imported late, since a bundle does without it
@@ -49,17 +50,24 @@ def regrouped(batches: Iterable[ArrowBatch], most_rows: int) -> Iterator[dict[st
             waiting_rows += len(taken)
             waiting_bytes += taken.nbytes
             if waiting_rows == most_rows or waiting_bytes >= BATCH_BYTES:
-                yield _joined(waiting)
+                yield from _joined(waiting)
                 waiting = []
                 waiting_rows = 0
                 waiting_bytes = 0
     if waiting:
-        yield _joined(waiting)
+        yield from _joined(waiting)
 
 
-def _joined(batches: list[ArrowBatch]) -> dict[str, Any]:
+def _joined(batches: list[ArrowBatch]) -> list[dict[str, Any]]:
+    """Return the batches as one or, if their dictionaries together outgrow the type of their indices, as they are."""
     import pyarrow as pa
 
-    table = pa.concat_tables(map(pa.table, batches))
+    tables = list(map(pa.table, batches))
+    with suppress(pa.ArrowInvalid):
+        return [_arrays_of(pa.concat_tables(tables))]
+    return list(map(_arrays_of, tables))
+
+
+def _arrays_of(table: Any) -> dict[str, Any]:
     arrays = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
     return dict(zip(table.column_names, arrays, strict=True))

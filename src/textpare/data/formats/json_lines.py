@@ -7,17 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from textpare.compiling import Bytes, Int64s, Out, kernel
 from textpare.data.formats.arrow_batches import is_arrow_text
-from textpare.instructions import BLOCK_BYTES, bytes_between, copy_block, trailing_zeros
-from textpare.text.utf8 import Utf8Texts
-
-# By byte, up to the backslash, what JSON writes for it, padded with zeros.
-_LONGEST_ESCAPE = 6
-_ESCAPES = np.array(
-    [list(json.dumps(chr(byte))[1:-1].encode().ljust(_LONGEST_ESCAPE, b"\0")) for byte in range(ord("\\") + 1)],
-    np.uint8,
-)
 
 
 def scalar_text(cell: Any) -> str:
@@ -59,10 +49,12 @@ def _json_values(cells: Any) -> Any:
     """Return an Arrow array of each cell as JSON, or null."""
     import pyarrow as pa
 
+    from textpare.data.formats.json_strings import quoted_strings  # which imports Numba
+
     array = as_arrow_if_plain(cells) if isinstance(cells, list) else cells
     if array is not None:
         if is_arrow_text(array):
-            return _quoted(array)
+            return quoted_strings(array)
         if pa.types.is_integer(array.type) or pa.types.is_boolean(array.type):
             return array.cast(pa.string())
         if array.type == pa.float64() and not np.isinf(array.to_numpy(zero_copy_only=False)).any():
@@ -87,42 +79,3 @@ def _json_floats(array: Any) -> Any:
 
     texts = pc.if_else(pc.is_nan(array), None, array).cast("string")
     return pc.replace_substring_regex(texts, r"^(-?\d+)$", r"\1.0")  # or it would be read back as an integer
-
-
-def _quoted(array: Any) -> Any:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    texts = Utf8Texts.of_arrow(array)
-    # The pages of this worst case that stay unused cost nothing.
-    content = np.empty(_LONGEST_ESCAPE * len(texts.buffer) + 2 * len(texts), np.uint8)
-    offsets = np.zeros(len(texts) + 1, np.int64)
-    _quote(texts.buffer, texts.starts, texts.ends, content, offsets)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(content)]
-    quoted = pa.Array.from_buffers(pa.large_binary(), len(texts), buffers)
-    return pc.if_else(array.is_valid(), quoted, None) if array.null_count else quoted
-
-
-@kernel
-def _quote(buffer: Bytes, starts: Int64s, ends: Int64s, quoted: Out[Bytes], offsets: Out[Int64s]) -> None:
-    size = 0
-    for text in range(len(starts)):
-        quoted[size] = ord('"')
-        size += 1
-        position = starts[text]
-        while position < ends[text]:
-            to_escape = bytes_between(buffer, position, 0, ord(" ") - 1)
-            to_escape |= bytes_between(buffer, position, ord('"'), ord('"'))
-            to_escape |= bytes_between(buffer, position, ord("\\"), ord("\\"))
-            plain_count = min(trailing_zeros(to_escape | 1 << BLOCK_BYTES), ends[text] - position)
-            copy_block(buffer, position, quoted, size)  # what is copied past the plain bytes is written over
-            position += plain_count
-            size += plain_count
-            if plain_count < BLOCK_BYTES and position < ends[text]:
-                for byte in _ESCAPES[buffer[position]]:
-                    quoted[size] = byte
-                    size += byte != 0
-                position += 1
-        quoted[size] = ord('"')
-        size += 1
-        offsets[text + 1] = size

@@ -100,12 +100,17 @@ def open_text_parts(folder: Path, parts: list[Path], hints: Hints) -> Table:
     tables = _tables_with_rows(parts, hints)
     for table in tables.values():
         first = next(iter(tables.values()))
-        if table.has_header:
-            advice = f" If the parts have no header, pass {hints.flag}header false." if hints.header else ""
-            require(set(table.columns) == set(first.columns), _not_one_table(table.name, first.name) + advice)
-        else:  # JSON leaves out the fields that are null
-            require(set(table.columns) & set(first.columns), _not_one_table(table.name, first.name))
+        check_same_columns(table, first.columns, first.name, hints)
     return _joined(folder, parts, tables)
+
+
+def check_same_columns(table: Table, first_columns: list[str], first_name: str, hints: Hints) -> None:
+    """Refuse a part whose columns are not those of the first."""
+    if table.has_header:
+        advice = f" If the parts have no header, pass {hints.flag}header false." if hints.header else ""
+        require(set(table.columns) == set(first_columns), _not_one_table(table.name, first_name) + advice)
+    else:  # JSON leaves out the fields that are null
+        require(set(table.columns) & set(first_columns), _not_one_table(table.name, first_name))
 
 
 def open_if_filled(part: Path, hints: Hints) -> Table | None:

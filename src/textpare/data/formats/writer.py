@@ -94,9 +94,7 @@ def open_writer(path: Path, types: Mapping[str, Any]) -> Iterator[WriteRows]:
 def _compressing(file: IO[bytes], path: Path) -> Any:
     """Return a stream into the file, which compresses as the path's extension says."""
     if path.suffix.lower() == ".gz":
-        return gzip.GzipFile(
-            path.name, "wb", _GZIP_LEVEL, file, mtime=0
-        )  # without a time, a repeat gives the same bytes
+        return gzip.GzipFile(path.name, "wb", _GZIP_LEVEL, file, mtime=0)  # so that a repeat gives the same bytes
     if path.suffix.lower() == ".zst":
         import pyarrow
 
