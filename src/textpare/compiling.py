@@ -84,6 +84,11 @@ def inlined(function: Function) -> Function:
     return numba.njit(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 
 
+def zeros(shape: int | tuple[int, ...], dtype: type) -> np.ndarray:
+    """Return working space for a kernel. A new page of `np.zeros` faults twice, if it is read before it is written."""
+    return np.full(shape, 0, dtype)
+
+
 def _numba_type(annotation: Any) -> Any:
     if annotation in _SCALAR_TYPES:
         return _SCALAR_TYPES[annotation]

@@ -5,14 +5,30 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, models, register_model
 
 BLOCK_BYTES = 32  # how many bytes `bytes_between` reads. A buffer has as many to spare at its end.
+
+LANES = 16  # how many floats `add_scaled` takes at once
 
 _BYTE = ir.IntType(8)
 _INT32 = ir.IntType(32)
 _INT64 = ir.IntType(64)
 _BLOCK = ir.VectorType(_BYTE, BLOCK_BYTES)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _LanesType(types.Type):
+    """Numba's type for `LANES` floats that stay in vector registers."""
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes_type: Any) -> None:
+        super().__init__(manager, lanes_type, _FLOATS)
+
+
+_LANES_TYPE = _LanesType("lanes")
 
 
 @intrinsic
@@ -64,7 +80,7 @@ def either(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> 
 
 @intrinsic
 def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
-    """Start to bring an item of an array into the cache. The index counts through all its dimensions."""
+    """Start to bring an item of an array into the cache."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = builder.bitcast(_address(context, builder, signature.args[0], arguments), _BYTE.as_pointer())
@@ -90,19 +106,50 @@ def copy_block(typing_context: Any, source: Any, position: Any, target: Any, tar
     return types.none(source, types.int64, target, types.int64), generate
 
 
+@intrinsic
+def zero_lanes(typing_context: Any) -> Any:
+    return _LANES_TYPE(), lambda *_: ir.Constant(_FLOATS, None)
+
+
+@intrinsic
+def add_scaled(typing_context: Any, lanes: Any, array: Any, index: Any, scale: Any) -> Any:
+    """Return the lanes plus a multiple of the next `LANES` items of an array of float32 or int8."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, array, arguments[1:3])
+        items_type = ir.VectorType(context.get_data_type(array.dtype), LANES)
+        items = builder.load(builder.bitcast(address, items_type.as_pointer()), align=1)
+        if array.dtype == types.int8:
+            items = builder.sitofp(items, _FLOATS)
+        scaled = builder.fmul(items, _repeated(builder, arguments[3], _FLOATS), flags=["contract"])
+        return builder.fadd(arguments[0], scaled, flags=["contract"])
+
+    return _LANES_TYPE(_LANES_TYPE, array, types.int64, types.float32), generate
+
+
+@intrinsic
+def store_lanes(typing_context: Any, lanes: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, array, arguments[1:])
+        builder.store(arguments[0], builder.bitcast(address, _FLOATS.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return types.none(_LANES_TYPE, array, types.int64), generate
+
+
 def _load_block(context: Any, builder: Any, array_type: Any, array_and_index: Any) -> Any:
     address = _address(context, builder, array_type, array_and_index)
     return builder.load(builder.bitcast(address, _BLOCK.as_pointer()), align=1)
 
 
 def _address(context: Any, builder: Any, array_type: Any, array_and_index: Any) -> Any:
-    """Return a pointer to an item of an array."""
+    """Return a pointer to an item of an array. The index counts through all its dimensions."""
     array, index = array_and_index
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
 
 
-def _repeated(builder: Any, byte: Any) -> Any:
-    """Return a vector with the byte in every lane."""
-    first_lane = builder.insert_element(ir.Constant(_BLOCK, None), byte, _INT32(0))
-    all_from_first = ir.Constant(ir.VectorType(_INT32, BLOCK_BYTES), None)
+def _repeated(builder: Any, item: Any, vector_type: Any = _BLOCK) -> Any:
+    """Return a vector with the item in every lane."""
+    first_lane = builder.insert_element(ir.Constant(vector_type, None), item, _INT32(0))
+    all_from_first = ir.Constant(ir.VectorType(_INT32, vector_type.count), None)
     return builder.shuffle_vector(first_lane, first_lane, all_from_first)

@@ -42,8 +42,8 @@ def test_a_baseline_on_characters_is_left_alone_too():
     labelled = batch_of(rows_of_many_words(45, 0))
     pile = batch_of(rows_of_many_words(200, 2))
     task = Classification(sorted(set(labelled.labels)))
-    alone = LinearTrainer(labelled, task, characters=True)
-    student = StudentTrainer(labelled, TaughtPile(pile, {}), task, None, characters=True)
+    alone = LinearTrainer(labelled, task, character_gain=0)
+    student = StudentTrainer(labelled, TaughtPile(pile, {}), task, None, character_gain=0)
     new_rows = batch_of(rows_of_many_words(100, 1))
     model = alone.fit_ensemble()
     assert model.has_character_baseline

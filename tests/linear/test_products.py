@@ -8,7 +8,9 @@ from textpare.linear.products import dot_products
 from textpare.linear.sparse_rows import SparseRows
 
 
-@pytest.mark.parametrize(("width", "dtype"), [(1, np.float32), (6, np.float32), (77, np.float32), (256, np.int8)])
+@pytest.mark.parametrize(
+    ("width", "dtype"), [(1, np.float32), (15, np.int8), (16, np.float32), (77, np.float32), (256, np.int8)]
+)
 def test_a_sparse_rows_product_is_right_whatever_rows_are_beside_it(width, dtype):
     matrix = sparse.random(30, 50, 0.1, "csr", np.float32, 0)
     rows = SparseRows(matrix.data, matrix.indices, matrix.indptr.astype(np.int64), 50)

@@ -32,7 +32,7 @@ NO_LLM = "no_llm"  # the model without its LLM
 _TEXTS_AT_ONCE = 64  # minimizing this many costs little more than minimizing one
 # Work is counted in bytes of text.
 _LEAST_SLICE_WORK = 50_000  # less is not worth a thread
-_MOST_SLICE_WORK = 1_500_000  # about the quickest: in more, words recur more often, but the arrays outgrow the caches
+_MOST_SLICE_WORK = 400_000  # in more, words recur more often, but the arrays outgrow the caches
 _LINEAR_ROW_WORK = 100
 _NETWORK_ROW_WORK = 2_000  # far less than a row costs the network, which shares out the rows of a lone slice itself
 

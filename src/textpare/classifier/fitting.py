@@ -180,10 +180,10 @@ def _refitted_linear_model(inputs: TrainingInputs, validation_rows: np.ndarray) 
     """Fit the linear model again, with the same blend of its members, on the training and the validation rows."""
     batch = inputs.labelled.followed_by(inputs.validation.take(validation_rows))
     model = inputs.linear_model
-    characters = model.characters is not None
+    gain = 0.0 if model.characters else None  # the members are chosen already
     if inputs.pile:
-        return StudentTrainer(batch, inputs.pile, inputs.task, model.static, characters=characters).fit_like(model)
-    return LinearTrainer(batch, inputs.task, model.static, characters=characters).fit_like(model)
+        return StudentTrainer(batch, inputs.pile, inputs.task, model.static, character_gain=gain).fit_like(model)
+    return LinearTrainer(batch, inputs.task, model.static, character_gain=gain).fit_like(model)
 
 
 def _neighbours_with_validation(

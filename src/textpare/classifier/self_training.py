@@ -51,9 +51,9 @@ def try_pile(
         vectors = _teacher_vectors([*trainer.batch, *pile_rows], backbone)
     with tracker.phase("teacher"):
         pile = teach(trainer, linear_model, Batch.of(pile_rows), vectors)
-        characters = linear_model.characters is not None
+        character_gain = trainer.character_gain if linear_model.characters else None
         student = StudentTrainer(
-            trainer.batch, pile, trainer.task, static, name_rows=trainer.unscored_rows, characters=characters
+            trainer.batch, pile, trainer.task, static, name_rows=trainer.unscored_rows, character_gain=character_gain
         )
         taught_model = student.fit_ensemble()
         loss_without = cross_validated_loss(trainer, linear_model)

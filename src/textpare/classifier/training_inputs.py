@@ -16,9 +16,9 @@ from textpare.data.batch import Batch
 from textpare.data.dataset import Dataset
 from textpare.data.example import Example
 from textpare.data.label_values import label_texts
-from textpare.linear.characters import are_worth_trying
 from textpare.linear.ensemble import LinearEnsemble
 from textpare.linear.learning_curve import learning_curve
+from textpare.linear.members import least_character_gain
 from textpare.linear.static import StaticVectors
 from textpare.linear.teaching import TaughtPile
 from textpare.linear.trainer import CrossFit, LinearTrainer
@@ -145,8 +145,8 @@ def prepare(dataset: Dataset, settings: Settings, backbone: str, tracker: Resour
         labelled = Batch.of(dataset.train + name_rows)
         validation = Batch.of(dataset.validation)
         static = StaticVectors.of_table(table.embeddings, table.tokenizer) if table else None
-        characters = _tries_characters(labelled, task, settings)
-        trainer = LinearTrainer(labelled, task, static, unscored_rows=len(name_rows), characters=characters)
+        character_gain = _character_gain(labelled, task, settings)
+        trainer = LinearTrainer(labelled, task, static, unscored_rows=len(name_rows), character_gain=character_gain)
         linear_model = trainer.fit_ensemble() if settings.blend or settings.selects_evidence else trainer.fit_baseline()
         metrics = learning_curve(trainer, linear_model) if settings.blend else {}
 
@@ -203,10 +203,11 @@ def _unfitted_minimizer(dataset: Dataset, settings: Settings, backbone: str) -> 
     return Minimizer(settings.recipe, budget, settings.share_budget, Annotator(settings.spacy_pipeline))
 
 
-def _tries_characters(labelled: Batch, task: Task, settings: Settings) -> bool:
-    if settings.character_ngrams is not None:
-        return settings.character_ngrams
-    return settings.blend and are_worth_trying(labelled.texts, task.width)
+def _character_gain(labelled: Batch, task: Task, settings: Settings) -> float | None:
+    if settings.character_ngrams is False or not settings.blend:
+        return None
+    is_asked_for = bool(settings.character_ngrams)
+    return least_character_gain(labelled.texts, task, is_asked_for=is_asked_for, is_for_speed=not settings.network)
 
 
 def _name_rows(dataset: Dataset, task: Task, settings: Settings) -> list[Example]:

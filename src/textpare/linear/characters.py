@@ -5,7 +5,6 @@ import numpy as np
 from textpare.compiling import Bytes, Hashes, Int64s, Out, kernel
 from textpare.linear.tf_idf import Terms, shares
 from textpare.linear.vocabulary import HashedVocabulary
-from textpare.text.cleaning import looks_english
 from textpare.text.code_points import SPACE, character_traits, decode
 from textpare.text.hash_index import EMPTY_HASH, extended_hash
 from textpare.text.splitting import SplitTexts
@@ -13,10 +12,6 @@ from textpare.text.utf8 import Utf8Texts
 from textpare.text.word_finding import find_words
 
 _LONGEST = 5  # characters
-# The most text on which they are tried. On more English they gained at most 0.6 points, and cost the most time.
-_MOST_ENGLISH_BYTES = 1_000_000
-_MOST_BYTES = 20_000_000
-_USUAL_LABELS = 20  # with more, the limits shrink in proportion, since each label has its own SVM
 
 
 class CharacterVocabulary(HashedVocabulary):
@@ -45,13 +40,6 @@ class CharacterVocabulary(HashedVocabulary):
     @staticmethod
     def _is_common_enough(keys: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
         return frequencies > 1
-
-
-def are_worth_trying(texts: SplitTexts, label_count: int) -> bool:
-    """Return whether a fit should try character n-grams, of which a text has about ten for each of its word n-grams."""
-    byte_count = int(texts.unmarked.sizes.sum())
-    most_bytes = _MOST_ENGLISH_BYTES if looks_english(texts.unmarked) else _MOST_BYTES
-    return byte_count * max(1, label_count / _USUAL_LABELS) <= most_bytes
 
 
 def _keys_of(texts: Utf8Texts) -> tuple[np.ndarray, np.ndarray]:

@@ -3,21 +3,18 @@
 import numpy as np
 
 from textpare.compiling import FloatMatrix, Floats, Int8Matrix, Int32s, Int64s, Out, inlined, kernel
-from textpare.instructions import prefetch
-
-_PREFETCHED = 8  # how many stored values ahead their weights are fetched
-_CACHE_LINE = 64  # bytes
-_WIDEST_NARROW = 6  # columns; up to here, a pass over the row for each column is quicker than one for all
+from textpare.instructions import LANES, add_scaled, store_lanes, zero_lanes
 
 
 def sparse_product(values: np.ndarray, columns: np.ndarray, indptr: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Multiply the arrays of a `SparseRows` by weights of shape (its width, any number)."""
-    product = np.zeros((len(indptr) - 1, weights.shape[1]), np.float32)
-    if weights.dtype == np.int8:
+    product = np.empty((len(indptr) - 1, weights.shape[1]), np.float32)
+    if weights.shape[1] < LANES:
+        _times_narrow(values, columns, indptr, np.ascontiguousarray(weights, np.float32), product)
+    elif weights.dtype == np.int8:
         _times_int8(values, columns, indptr, np.ascontiguousarray(weights), product)
-        return product
-    multiply = _times_narrow if weights.shape[1] <= _WIDEST_NARROW else _times_wide
-    multiply(values, columns, indptr, np.ascontiguousarray(weights, np.float32), product)
+    else:
+        _times_wide(values, columns, indptr, np.ascontiguousarray(weights, np.float32), product)
     return product
 
 
@@ -62,29 +59,21 @@ def _times_int8(
 def _add_weighted_rows(
     values: Floats, columns: Int32s, indptr: Int64s, weights: np.ndarray, product: FloatMatrix
 ) -> None:
-    """Add four rows of the weights at a time, which reads and writes the totals a quarter as often."""
+    """Sum two stretches of columns at a time, in the CPU's registers. At the right edge, stretches overlap."""
+    width = weights.shape[1]
     for row in range(len(product)):
-        totals = product[row]
-        end = indptr[row + 1]
-        for index in range(indptr[row], end, 4):
-            for ahead in range(index + _PREFETCHED, min(index + _PREFETCHED + 4, len(columns))):
-                for offset in range(0, len(totals), _CACHE_LINE // weights.itemsize):
-                    prefetch(weights, columns[ahead] * len(totals) + offset)
-            value_0, added_0 = _term(values, columns, weights, index, end)
-            value_1, added_1 = _term(values, columns, weights, index + 1, end)
-            value_2, added_2 = _term(values, columns, weights, index + 2, end)
-            value_3, added_3 = _term(values, columns, weights, index + 3, end)
-            for output in range(len(totals)):
-                first_two = value_0 * np.float32(added_0[output]) + value_1 * np.float32(added_1[output])
-                last_two = value_2 * np.float32(added_2[output]) + value_3 * np.float32(added_3[output])
-                totals[output] += first_two + last_two
-
-
-@inlined
-def _term(values: Floats, columns: Int32s, weights: np.ndarray, index: int, end: int) -> tuple[np.float32, np.ndarray]:
-    """Return a stored value and its row of the weights. Past the end of its own row, the value is 0."""
-    value = values[index] if index < end else np.float32(0)
-    return value, weights[columns[min(index, end - 1)]]
+        for column in range(0, width, 2 * LANES):
+            left = min(column, width - LANES)
+            right = min(column + LANES, width - LANES)
+            left_totals = zero_lanes()
+            right_totals = zero_lanes()
+            for index in range(indptr[row], indptr[row + 1]):
+                row_start = columns[np.uint64(index)] * width
+                value = values[np.uint64(index)]
+                left_totals = add_scaled(left_totals, weights, row_start + left, value)
+                right_totals = add_scaled(right_totals, weights, row_start + right, value)
+            store_lanes(left_totals, product, row * width + left)
+            store_lanes(right_totals, product, row * width + right)
 
 
 @kernel

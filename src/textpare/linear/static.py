@@ -8,10 +8,10 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer
 
-from textpare.compiling import Int32Matrix, Int32s, Int64s, Out, kernel
+from textpare.compiling import Int32Matrix, Int32s, Int64s, Out, kernel, zeros
 from textpare.data.streaming import chunks
 from textpare.linear.tf_idf import Terms, document_frequencies, shares, smooth_idf, tf_idf
-from textpare.linear.vectors import unit
+from textpare.linear.vectors import lengths_of
 from textpare.text.hash_index import HashIndex
 from textpare.text.ranges import ranges
 from textpare.text.splitting import SplitTexts
@@ -79,7 +79,10 @@ class StaticVectors:
 
     def transform(self, texts: SplitTexts) -> np.ndarray:
         """Return a unit vector for each text."""
-        return np.vstack(list(in_threads(lambda part: unit(self._sums(self._terms(part))), texts.parts())))
+        parts = list(in_threads(lambda part: self._sums(self._terms(part)), texts.parts()))
+        vectors = parts[0] if len(parts) == 1 else np.vstack(parts)
+        vectors /= lengths_of(vectors)
+        return vectors
 
     def word_parts(self, text: SplitTexts, direction: np.ndarray) -> np.ndarray:
         """Return each word's part of the product of one text's vector with `direction`, of shape (words,)."""
@@ -146,7 +149,7 @@ class StaticVectors:
 
     def _entry_tokens(self, texts: SplitTexts) -> tuple[np.ndarray, np.ndarray]:
         """Return an array of tokens, and each entry's span in it. An unknown entry has some only in a short text."""
-        spans = np.zeros((len(texts.hashes), _SPAN_FIELDS), np.int32)
+        spans = zeros((len(texts.hashes), _SPAN_FIELDS), np.int32)
         _find_spans(texts.words, texts.starts, self._index.find(texts.hashes), self.starts, spans)
         new_entries = np.flatnonzero(spans[:, _SIZE] == _TO_TOKENIZE)
         new_tokens, new_starts, new_sizes = self._tokenizer.tokenize(texts.entries.take(new_entries))

@@ -62,10 +62,10 @@ class StudentTrainer(LinearTrainer):
         static: StaticVectors | None,
         *,
         name_rows: int = 0,
-        characters: bool = False,
+        character_gain: float | None = None,
     ) -> None:
         batch = labelled.followed_by(pile.batch)
-        super().__init__(batch, task, static, unscored_rows=name_rows + len(pile.batch), characters=characters)
+        super().__init__(batch, task, static, unscored_rows=name_rows + len(pile.batch), character_gain=character_gain)
         self.pile = pile
         self._pile_start = len(labelled)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from textpare.compiling import Floats, Int32s, Int64s, Out, inlined, kernel
+from textpare.compiling import Floats, Int32s, Int64s, Out, inlined, kernel, zeros
 from textpare.instructions import prefetch
 from textpare.linear.sparse_rows import SparseRows
 
@@ -53,7 +53,7 @@ def document_frequencies(terms: Terms, width: int) -> np.ndarray:
 
 def _zero_counts(idf: np.ndarray) -> np.ndarray:
     """Return working space: a count for each term, and a last one, in which unknown terms are counted to no effect."""
-    return np.zeros(len(idf) + 1, np.int32)
+    return zeros(len(idf) + 1, np.int32)
 
 
 @kernel

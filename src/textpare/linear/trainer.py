@@ -74,7 +74,7 @@ class LinearTrainer:
         unscored_rows: int = 0,
         embeddings: np.ndarray | None = None,
         scores_every_row: bool = False,
-        characters: bool = False,
+        character_gain: float | None = None,
     ) -> None:
         """Work out the features.
 
@@ -85,7 +85,8 @@ class LinearTrainer:
             unscored_rows: How many of the last rows every fit sees and none scores, such as the labels' own names.
             embeddings: An encoder's vectors of the rows, for a member that reads them.
             scores_every_row: Cross-validate all the rows, and not only enough for a blend.
-            characters: Try members that read character n-grams too. Pairs have none.
+            character_gain: The share of the loss that character n-grams must save to join the blend. With None, and for
+                pairs, they are not tried.
         """
         self.batch = batch
         self.task = task
@@ -98,8 +99,9 @@ class LinearTrainer:
         max_features = min(_MOST_FEATURES, max(_FEWEST_FEATURES, _MOST_WEIGHTS // task.width))
         self.vocabulary = Vocabulary.fit(batch.texts, max_features)
         self.static = static.fitted(batch.texts) if static else None
+        self.character_gain = character_gain if batch.texts_a_row == 1 else None
         self.characters = None
-        if characters and batch.texts_a_row == 1:
+        if self.character_gain is not None:
             self.characters = CharacterVocabulary.fit(batch.texts, max_features)
         self._features = features_of(batch, self.vocabulary, self.static, self.characters)
         for kind in self._features.keys() & {NGRAMS, CHARACTERS}:
@@ -166,7 +168,8 @@ class LinearTrainer:
     def fit_ensemble(self) -> LinearEnsemble:
         """Return the linear model, its members chosen and blended by their out-of-fold scores."""
         scores = self._cross_validated(self.member_names)
-        return self._fit_blended(*choose_members(scores, self.targets[self.scored_rows], self.task, self.is_fair))
+        chosen = choose_members(scores, self.targets[self.scored_rows], self.task, self.is_fair, self.character_gain)
+        return self._fit_blended(chosen.blend, chosen.has_character_baseline)
 
     def fit_like(self, ensemble: LinearEnsemble) -> LinearEnsemble:
         """Return a linear model with the same members and the same blend."""

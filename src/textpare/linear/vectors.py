@@ -12,8 +12,13 @@ _NEIGHBOURS_SHARE = 0.6  # of a smoothed vector; on four datasets, anything from
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Return each row scaled to length 1. A row of zeros stays as it is."""
-    lengths = np.sqrt(np.einsum("rd,rd->r", vectors, vectors))  # several times as quick as `np.linalg.norm`
-    return vectors / lengths.clip(1e-9)[:, None]
+    return vectors / lengths_of(vectors)
+
+
+def lengths_of(vectors: np.ndarray) -> np.ndarray:
+    """Return each row's length, or a tiny one for a row of zeros, in the shape (rows, 1)."""
+    squared_lengths = np.einsum("rd,rd->r", vectors, vectors)  # several times as quick as `np.linalg.norm`
+    return np.sqrt(squared_lengths).clip(1e-9)[:, None]
 
 
 def smoothed(vectors: np.ndarray, pile_vectors: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from textpare.compiling import Bools, Hashes, Out, kernel
+from textpare.compiling import Bools, Hashes, Out, kernel, zeros
 from textpare.instructions import prefetch
 from textpare.text.utf8 import Utf8Texts
 from textpare.text.word_hashes import word_hashes
@@ -11,7 +11,7 @@ _SLOT_BITS = 17
 _PREFETCHED = 16  # words ahead
 # A slot is two numbers: a word's hash, and that XOR the word's key. Threads share it without a lock, since a slot that
 # one has half written matches no key.
-_SLOTS = np.zeros(2 << _SLOT_BITS, np.uint64)
+_SLOTS = zeros(2 << _SLOT_BITS, np.uint64)
 _SLOT_SHIFT = np.uint64(64 - _SLOT_BITS)
 
 

@@ -130,9 +130,19 @@ def _find_words(
             word_count += 1
 
             previous_end = word_end
-            position = word_end + (buffer[word_end] == ord(" "))  # the usual gap takes no turn of the loop
+            position = _end_of_usual_gap(buffer, word_end)
     starts[len(text_starts)] = word_count
     return entry_count
+
+
+@inlined
+def _end_of_usual_gap(buffer: Bytes, position: int) -> int:
+    """Pass over spaces and the common signs that begin no word, which so take no turns of the loop."""
+    gap = bytes_between(buffer, position, 0, ord(" "))
+    gap |= bytes_between(buffer, position, ord('"'), ord("#"))
+    gap |= bytes_between(buffer, position, ord("&"), ord(","))
+    gap |= bytes_between(buffer, position, ord("."), ord("/"))
+    return position + trailing_zeros(~gap)
 
 
 @inlined
