@@ -43,6 +43,7 @@ def test_a_bundle_runs_on_its_requirements_alone(cli, trained, topics):
     cli("export", "--run", trained, "--output=made", "--bundle", "--int8")
     shutil.move("made", "bundle")
     python = installed("bundle", "environment")
+    subprocess.run([python, "-m", "pip", "uninstall", "--quiet", "--yes", "pip", "setuptools"], env=CLEAN, check=True)
     packages = {entry.name for entry in next(Path("environment/lib").glob("*/site-packages")).iterdir()}
     assert not {"torch", "lightning", "transformers", "spacy", "scipy", "textpare"} & packages
     files = (file for folder in ("environment", "bundle") for file in Path(folder).rglob("*") if not file.is_symlink())

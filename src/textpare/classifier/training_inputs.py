@@ -17,6 +17,7 @@ from textpare.data.dataset import Dataset
 from textpare.data.example import Example
 from textpare.data.label_values import label_texts
 from textpare.linear.ensemble import LinearEnsemble
+from textpare.linear.features import CHARACTERS
 from textpare.linear.learning_curve import learning_curve
 from textpare.linear.members import least_character_gain
 from textpare.linear.static import StaticVectors
@@ -30,7 +31,6 @@ from textpare.tasks.kinds import task_of
 from textpare.tasks.task import Task
 
 _NAMES_HELP_BELOW = 15  # rows a label; with fewer, a label's name is as good as one more row
-_CHARACTER_BASELINE = "The TF-IDF baseline reads character n-grams, which do better here than words."
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,7 @@ def prepare(dataset: Dataset, settings: Settings, backbone: str, tracker: Resour
         cross_validation=cross_validation,
         network=network,
         metrics=metrics,
-        notes=[*trial.notes, _CHARACTER_BASELINE] if linear_model.has_character_baseline else trial.notes,
+        notes=trial.notes + _character_notes(linear_model),
     )
 
 
@@ -208,6 +208,15 @@ def _character_gain(labelled: Batch, task: Task, settings: Settings) -> float | 
         return None
     is_asked_for = bool(settings.character_ngrams)
     return least_character_gain(labelled.texts, task, is_asked_for=is_asked_for, is_for_speed=not settings.network)
+
+
+def _character_notes(linear_model: LinearEnsemble) -> list[str]:
+    notes = []
+    if CHARACTERS in linear_model.mixed_weights:
+        notes.append("The linear model reads character n-grams too. --data.character_ngrams false makes it faster.")
+    if linear_model.has_character_baseline:
+        notes.append("The TF-IDF baseline reads character n-grams, which do better here than words.")
+    return notes
 
 
 def _name_rows(dataset: Dataset, task: Task, settings: Settings) -> list[Example]:

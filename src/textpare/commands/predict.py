@@ -14,6 +14,7 @@ from textpare.data.formats.columns import Columns
 from textpare.data.formats.sources import open_split
 from textpare.data.formats.table import Table
 from textpare.data.formats.writer import check_output, kept_names
+from textpare.data.label_values import label_key
 from textpare.data.queries import input_columns
 from textpare.data.reader import row_input
 from textpare.errors import require
@@ -170,7 +171,7 @@ def _predict_parts(
     with claimed(parts, overwrite=flags.overwrite), tracker.phase("prediction"):
         finished = {part.name: counts for part in parts if (counts := part.finished_counts())}
         if finished:
-            inform(f"{len(finished):,} of the {counted(len(parts), 'part')} are finished already.")
+            inform(f"{len(finished):,} of the {counted(len(parts), 'part')} are finished already, and count below.")
         unfinished = [part for part in parts if part.name not in finished]
         if isinstance(answerer, Local):
             results = predictor.predict(answerer, unfinished)
@@ -182,5 +183,6 @@ def _predict_parts(
 def _job(flags: Namespace, folder: ModelFolder, spec: "OutputSpec", source: Path) -> str:
     """Return a hash of all that a part's output depends on, but for that part's content."""
     model = [folder.manifest.checked, folder.manifest.text_rules, [getattr(flags, name) for name in LOCATIONS]]
-    options = [asdict(spec.options), list(spec.types), spec.keep, asdict(column_choice(flags))]
+    keep = {label_key(label): probability for label, probability in spec.keep.items()}
+    options = [asdict(spec.options), list(spec.types), keep, asdict(column_choice(flags))]
     return digest(model, options, str(source))

@@ -90,7 +90,7 @@ def _requirements(model: MinimizedClassifier) -> str:
             packages.append("spacy")
         if "rake" in recipe.features:
             packages.append("rake-nltk")
-    lines = ['uvloop; sys_platform != "win32"']
+    lines = []
     for package in packages:
         public_version = metadata.version(package).partition("+")[0]
         lines.append(f"{package}=={public_version}")

@@ -1,7 +1,7 @@
 """Reading one table from many Parquet, CSV or JSON files, its parts, as Spark, Dask, Hive and DuckDB write it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -82,7 +82,8 @@ def check_parts(folder: Path, listing: FolderListing, parts: list[Path]) -> None
     if is_parquet(parts[0]):
         columns = _part_types(parts[0]).keys()
         for part in parts:
-            require(_part_types(part).keys() == columns, _not_one_table(str(part), str(parts[0])))
+            odd_columns = _part_types(part).keys() ^ columns
+            require(not odd_columns, _not_one_table(str(part), str(parts[0]), odd_columns))
     data_files = _without_metadata(folder, listing.others + listing.texts + listing.images)
     skipped = sorted(set(data_files) - set(parts))
     if skipped:
@@ -106,11 +107,13 @@ def open_text_parts(folder: Path, parts: list[Path], hints: Hints) -> Table:
 
 def check_same_columns(table: Table, first_columns: list[str], first_name: str, hints: Hints) -> None:
     """Refuse a part whose columns are not those of the first."""
+    odd_columns = set(table.columns) ^ set(first_columns)
+    message = _not_one_table(table.name, first_name, odd_columns)
     if table.has_header:
         advice = f" If the parts have no header, pass {hints.flag}header false." if hints.header else ""
-        require(set(table.columns) == set(first_columns), _not_one_table(table.name, first_name) + advice)
+        require(not odd_columns, message + advice)
     else:  # JSON leaves out the fields that are null
-        require(set(table.columns) & set(first_columns), _not_one_table(table.name, first_name))
+        require(set(table.columns) & set(first_columns), message)
 
 
 def open_if_filled(part: Path, hints: Hints) -> Table | None:
@@ -164,8 +167,11 @@ def _read_batches(folder: Path, tables: dict[Path, Table], columns: list[str]) -
             yield pa.table({column: arrays[column] for column in columns})
 
 
-def _not_one_table(part: str, first_part: str) -> str:
-    return f"{part} has other columns than {first_part}, so they are not parts of one table. Move it, or name one file."
+def _not_one_table(part: str, first_part: str, odd_columns: Set[str]) -> str:
+    return (
+        f"{part} has other columns than {first_part}, so they are not parts of one table: only one of them has "
+        f"{first_few(map(repr, sorted(odd_columns)))}. Move it, or name one file."
+    )
 
 
 def _with_partition(row: dict[str, Any], partition_cells: dict[str, str | None]) -> dict[str, Any]:
