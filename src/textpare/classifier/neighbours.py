@@ -7,8 +7,11 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from textpare.linear.vectors import COSINE_TO_LOGIT, CosineIndex, unit
+from textpare.linear.products import dot_products
+from textpare.linear.vectors import COSINE_TO_LOGIT, unit
 from textpare.runs.model_folder import NEIGHBOURS
+
+_ROWS_AT_ONCE = 256  # which bounds the memory that their cosines take
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,9 @@ class Neighbours:
         """Return the log of each class's votes, (rows, classes). A class without voters gets the fewest of any."""
         has_voters = np.diff(self.starts) > 0
         parts = []
-        for cosines in self._index.similarities(vectors):
+        for start in range(0, max(1, len(vectors)), _ROWS_AT_ONCE):
+            # BLAS would leave its threads spinning on the cores that the network needs.
+            cosines = dot_products(unit(vectors[start : start + _ROWS_AT_ONCE]), self._float_vectors).astype(np.float64)
             votes_of_present = np.add.reduceat(np.exp(COSINE_TO_LOGIT * cosines), self.starts[:-1][has_voters], axis=1)
             votes = np.repeat(votes_of_present.min(axis=1, keepdims=True), len(has_voters), axis=1)
             votes[:, has_voters] = votes_of_present
@@ -48,5 +53,5 @@ class Neighbours:
         return cls(**load_file(folder / NEIGHBOURS)) if (folder / NEIGHBOURS).is_file() else None
 
     @cached_property
-    def _index(self) -> CosineIndex:
-        return CosineIndex(self.vectors)
+    def _float_vectors(self) -> np.ndarray:
+        return self.vectors.astype(np.float32)

@@ -33,7 +33,8 @@ def input_files(source: Path) -> list[Path]:
     require(
         files,
         f"A folder as --output needs parts as --input, and {source} has none: no Parquet files, and no CSV or JSON "
-        "files at its top, in folders such as year=2024, or named like part-0. Name one subfolder, or a file as --output.",
+        "files at its top, in folders such as year=2024, or named like part-0. Name one subfolder, or a file as "
+        "--output.",
     )
     check_parts(source, listing, files)
     return files
