@@ -3,7 +3,9 @@
 import numpy as np
 
 from textpare.compiling import FloatMatrix, Floats, Int8Matrix, Int32s, Int64s, Out, inlined, kernel
-from textpare.instructions import LANES, add_scaled, store_lanes, zero_lanes
+from textpare.instructions import LANES, add_scaled, prefetch, store_lanes, zero_lanes
+
+_CACHE_LINE_BYTES = 64
 
 
 def sparse_product(values: np.ndarray, columns: np.ndarray, indptr: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -62,6 +64,9 @@ def _add_weighted_rows(
     """Sum two stretches of columns at a time, in the CPU's registers. At the right edge, stretches overlap."""
     width = weights.shape[1]
     for row in range(len(product)):
+        for index in range(indptr[row], indptr[row + 1]):
+            for offset in range(0, width + 1, _CACHE_LINE_BYTES // weights.itemsize):
+                prefetch(weights, columns[index] * width + offset)
         for column in range(0, width, 2 * LANES):
             left = min(column, width - LANES)
             right = min(column + LANES, width - LANES)
