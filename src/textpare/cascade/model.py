@@ -51,10 +51,6 @@ class CascadeModel(Predictor):
     def calls_llm(self) -> bool:
         return not all(scorer.is_self_contained for scorer in self.cascade.scorers)
 
-    @property
-    def runs_in_threads(self) -> bool:
-        return all(scorer.runs_in_threads for scorer in self.cascade.scorers)
-
     def answer_columns(self, rows: Sequence[Example], options: Options, names: Collection[str]) -> AnswerColumns:
         """Where the scores say all that is asked for, no `Prediction` is built, and the cores share the rows."""
         self.check(options)
@@ -67,7 +63,7 @@ class CascadeModel(Predictor):
             batch = Batch.of(rows[row_slice], self.text_rules)
             return cascade.columns(batch, cascade.run(batch, send_all=not options.cascade), names)
 
-        if self.runs_in_threads:
+        if all(scorer.runs_in_threads for scorer in cascade.scorers):
             return concatenated(list(in_threads(answer_slice, self._slices_for_threads(rows))))
         starts = range(0, len(rows), self.batch_size)
         return concatenated([answer_slice(slice(start, start + self.batch_size)) for start in starts])

@@ -79,11 +79,6 @@ class Predictor:
         return 1024
 
     @property
-    def runs_in_threads(self) -> bool:
-        """Whether several threads may call `answer_columns` at once, and gain by it."""
-        return False
-
-    @property
     def is_linear(self) -> bool:
         """Whether it is the linear model alone, which takes no device and no Trainer."""
         return False
