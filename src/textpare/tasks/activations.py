@@ -5,11 +5,6 @@ from typing import Any
 import numpy as np
 
 
-def log_softmax(scores: np.ndarray) -> np.ndarray:
-    shifted = scores - scores.max(axis=1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-
-
 def softmax(scores: np.ndarray) -> np.ndarray:
     odds = odds_against_best(scores)
     return odds / odds.sum(axis=1, keepdims=True)

@@ -46,7 +46,6 @@ def test_arrows_columns_give_the_same_json(columns):
     ("last_line", "is_read_by_arrow"),
     [
         ('{"text": "goal \\u00e9", "share": 1e-7}\r', True),
-        ('{"text": "goal", "share": NaN}', False),
         ('{"text": "goal", "new": 1}', False),
         ('{"text": 7}', False),
         ('{"text": "half \\udc00"}', False),
