@@ -46,7 +46,7 @@ lowest: install
 	.venv-lowest/bin/python -m pytest tests/test_smoke.py
 
 # The peers need other versions of transformers than textpare and than each other. So they get two environments of their
-# own, which borrow torch from .venv.
+# own, which borrow torch from .venv. ASReview gets a third.
 peers: install
 	$(BIN)/python -m pip install --quiet cleanlab
 	for name in peers setfit; do \
@@ -55,6 +55,8 @@ peers: install
 	done
 	.venv-peers/bin/python -m pip install --quiet --no-warn-conflicts "fasttext>=0.9.3" "model2vec[train,distill]>=0.13" "kernels<0.11"
 	.venv-setfit/bin/python -m pip install --quiet --no-warn-conflicts setfit "transformers<5" "sentence-transformers<6" "kernels<0.11"
+	$(PYTHON) -m venv .venv-asreview
+	.venv-asreview/bin/python -m pip install --quiet "asreview>=3"
 
 # Builds the wheel and checks it from outside the checkout. mypy and import-linter need the installed layout.
 wheel: install

@@ -1,10 +1,12 @@
 """The classifier's `--data` flags, and the work on its rows before a network trains. This imports no torch."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from textpare.classifier.earlier_network import EarlierNetwork, why_not_reusable
 from textpare.classifier.settings import Settings, check_dataset
 from textpare.classifier.training_inputs import TrainingInputs, prepare
 from textpare.context.pipeline import DEFAULT_PIPELINE
@@ -12,10 +14,11 @@ from textpare.context.recipe import EVIDENCE, Recipe
 from textpare.data.dataset import FEW_ROWS_IN_ALL, Dataset, warn_of_no_cross_validation
 from textpare.data.pile import SAMPLE_ROWS, read_pile_sample
 from textpare.data.provenance import fair_rows
-from textpare.datamodules.labelled_rows import LabelledRows
+from textpare.datamodules.labelled_rows import LabelledRows, is_training_flag
 from textpare.datamodules.llm_flags import LLMFlags
 from textpare.errors import require
 from textpare.notices import inform
+from textpare.runs.settings import absolute_paths
 from textpare.tasks.kinds import task_of
 
 if TYPE_CHECKING:
@@ -23,6 +26,13 @@ if TYPE_CHECKING:
     from textpare.in_context.options import ResolvedOptions
 
 _CROSS_VALIDATED_WITH_AN_LLM = 1_000  # rows; a tenth of so few could not show whether the LLM helps
+_CASCADE_FLAGS = {"data.cascade_loss", "data.stop_early"}
+_BLEND_FLAGS = _CASCADE_FLAGS | {"data.refit", "data.static_vectors"}
+_NETWORK_FLAGS = _CASCADE_FLAGS | {
+    *("data.recipe", "data.max_tokens", "data.share_budget", "data.evidence_mode", "data.spacy_pipeline"),
+    *("data.batch_size", "data.padding"),
+}
+_LINEAR_MODEL_FLAGS = {"model.backbone", "model.class_weights"}
 
 
 class ClassifierRows(LabelledRows):
@@ -48,6 +58,7 @@ class ClassifierRows(LabelledRows):
         descriptions: What each label means. A description counts as a training row, as a name does with few labels.
         few_labels: Set no rows aside, and cross-validate instead. Default: with up to 12 rows a label, up to
             1,000 rows with `llm`, or up to 2,000 with `unlabelled` or with rows from `suggest` or `label`.
+            With a rare class of a few hundred rows at most, only test rows are set aside.
         batch_size: Rows in a step, for each process.
         padding: `dynamic` batches rows of like length and pads to the longest; `fixed` pads all to `max_tokens`.
         spacy_pipeline: The name or folder of the pipeline that finds parts of speech and entities.
@@ -150,15 +161,19 @@ class ClassifierRows(LabelledRows):
         self.batch_size = batch_size
         self.padding = padding
         self._head_starts_from_probe = True
+        self._model_flags: Mapping[str, Any] = {}
         self._inputs: TrainingInputs | None = None
         self._resolved_llm: ResolvedOptions | None = None
 
-    def for_head(self, *, starts_from_probe: bool) -> Self:
-        """Return a copy for a network whose head does or does not start from a linear probe.
+    def for_model(self, flags: Mapping[str, Any], *, starts_from_probe: bool = True) -> Self:
+        """Return a copy that knows the `--model` flags which bear on the work before the network trains.
 
-        That bears on the default number of epochs, and on whether the training rows can be cross-validated.
+        Whether its head starts from a linear probe bears on the default number of epochs, and on whether the training
+        rows can be cross-validated.
         """
         data = copy.copy(self)
+        data.settings = replace(self.settings, balanced=bool(flags.get("class_weights")))
+        data._model_flags = flags
         data._head_starts_from_probe = starts_from_probe
         return data
 
@@ -177,6 +192,10 @@ class ClassifierRows(LabelledRows):
         if self.settings.has_pile:
             return FEW_ROWS_IN_ALL
         return _CROSS_VALIDATED_WITH_AN_LLM if self.llm_options else 0
+
+    @property
+    def cross_validates_rare_class(self) -> bool:
+        return self.settings.network  # the linear model alone is cross-validated in any case
 
     def wants_cross_validation(self) -> bool | None:
         if not self.settings.blend:
@@ -197,6 +216,14 @@ class ClassifierRows(LabelledRows):
         labelled = [*dataset.train, *dataset.validation, *dataset.test]
         pile = read_pile_sample(source, self.choice, dataset.columns, labelled, self.max_unlabelled_rows)
         return replace(dataset, unlabelled=pile)
+
+    def why_unused(self, flag: str) -> str | None:
+        is_for_network = flag in _NETWORK_FLAGS or (is_training_flag(flag) and flag not in _LINEAR_MODEL_FLAGS)
+        if is_for_network and not self.settings.network:
+            return "this model has no network"
+        if flag in _BLEND_FLAGS and not self.settings.blend:
+            return "--data.blend is false"
+        return None
 
     def check(self, dataset: Dataset) -> None:
         check_dataset(dataset, self.settings)
@@ -220,8 +247,26 @@ class ClassifierRows(LabelledRows):
         if self._inputs is None:
             if self.llm_stage:  # first, so that a wrong name or the cost shows before the network trains
                 inform(self.plan(backbone))
-            self._inputs = prepare(self.dataset, self.settings, backbone, self.tracker)
+            self._inputs = prepare(self.dataset, self.settings, backbone, self.tracker, self._earlier_network())
         return self.settings.network
+
+    def _earlier_network(self) -> EarlierNetwork | None:
+        """Return the network that an update goes on training, or say why it starts from the backbone."""
+        if not self.earlier_run or not self.settings.network:
+            return None
+        validation = self.earlier_run.held_out("validation")
+        old_flags = self.earlier_run.config["model"]["init_args"]
+        flags = {**self._model_flags, **absolute_paths(self._model_flags)}
+        if self.dataset.few_labels or (self.dataset.validation and not validation):
+            obstacle: str | None = "it has learned from the rows that are now held out"
+        elif any(flags.get(name) != old_flags.get(name) for name in ("backbone", "pooling")):
+            obstacle = "--model.backbone or --model.pooling has changed"
+        else:
+            obstacle = why_not_reusable(self.earlier_model, self.settings)
+        if obstacle:
+            inform(f"The network starts from the backbone, and not from that of {self.earlier_run.name}: {obstacle}.")
+            return None
+        return EarlierNetwork.of(self.earlier_model, validation)
 
     @cached_property
     def llm_stage(self) -> "LLMCandidate | None":

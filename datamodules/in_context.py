@@ -10,6 +10,7 @@ from textpare.context.recipe import Recipe
 from textpare.data.dataset import Dataset
 from textpare.data.unlabelled import read_unlabelled
 from textpare.datamodules.labelled import LabelledData
+from textpare.datamodules.labelled_rows import is_training_flag
 from textpare.datamodules.score_tuples import tuple_loader
 from textpare.errors import require
 from textpare.in_context.decomposition.method import Method
@@ -24,6 +25,8 @@ from textpare.notices import inform
 __all__ = ["InContextData"]
 
 _SCORE_PREDICTOR_EPOCHS = 4
+_DRIVEN_FLAGS = {"data.width", "data.depth", "data.max_texts", "data.batch_size", "data.cautious"}
+_AUTO_FLAGS = {"data.selection_calls", "data.ask_below"}
 
 
 class InContextData(LabelledData):
@@ -180,7 +183,19 @@ class InContextData(LabelledData):
     def read(self) -> Dataset:
         if self.labels is None:
             return super().read()
+        require(
+            not self.from_run and not self.choice.time, "--data.from_run and --data.time_column need labelled rows."
+        )
         return read_unlabelled(self.sources, self.choice, self.labels, self.max_rows, self.split_seed)
+
+    def why_unused(self, flag: str) -> str | None:
+        options = self._resolved.options if self._resolved else self.options
+        may_be_driven = options.method.policy == "driven" or (options.auto and self.task == "generation")
+        if not may_be_driven and (is_training_flag(flag) or flag in _DRIVEN_FLAGS):
+            return "only --data.policy driven trains a network"
+        if not options.auto and flag in _AUTO_FLAGS:
+            return "only --data.policy auto tries several ways to ask"
+        return None
 
     def check(self, dataset: Dataset) -> None:
         self._resolved = resolve(self.options, dataset)

@@ -13,6 +13,16 @@ from textpare.data.formats.table import Table
 from textpare.errors import require
 from textpare.presets import DEFAULT_SHARE
 from textpare.resources import ResourceTracker
+from textpare.runs.earlier_run import EarlierRun
+from textpare.serving.loading import open_model
+from textpare.tasks.predictor import Predictor
+
+_FLAGS_WITHOUT_TRAINING = ("trainer.logger", "trainer.accelerator")
+
+
+def is_training_flag(flag: str) -> bool:
+    """Say whether a flag is the module's or the Trainer's, and means nothing unless a network trains."""
+    return flag.startswith(("model.", "trainer.")) and flag not in _FLAGS_WITHOUT_TRAINING
 
 
 class LabelledRows:
@@ -29,6 +39,8 @@ class LabelledRows:
             tag, as `a,b,c`.
         image_column: The image's column, for tasks on images.
         group_column: Rows that share its value, such as a customer's or a thread's, stay on one side of every split.
+        time_column: Test on the rows that are latest by this column, and validate on those before them.
+        from_run: Update this run: add `train` to its rows, and start from its settings and its network.
         encoding: The files' encoding, such as cp1250. Default: detected.
         header: False if a file's first row is data. Its columns are then named 1, 2 and so on.
         task: Default: inferred from the labels.
@@ -55,6 +67,8 @@ class LabelledRows:
         label_column: str | list[str] | None = None,
         image_column: str | None = None,
         group_column: str | None = None,
+        time_column: str | None = None,
+        from_run: str | None = None,
         encoding: str | None = None,
         header: bool = True,
         task: Literal["classification", "multi_label", "regression", "generation"] | None = None,
@@ -70,8 +84,16 @@ class LabelledRows:
         super().__init__()
         self.sources: dict[str, str | Table | None] = {"train": train, "validation": validation, "test": test}
         self.choice = ColumnChoice(
-            text_column, pair_column, label_column, image_column, encoding=encoding, header=header, group=group_column
+            text_column,
+            pair_column,
+            label_column,
+            image_column,
+            encoding=encoding,
+            header=header,
+            group=group_column,
+            time=time_column,
         )
+        self.from_run = from_run
         self.task: TaskName | None = task
         self.shares = {"test": test_share, "validation": validation_share}
         self.max_rows = {"train": max_train_rows, "validation": max_validation_rows, "test": max_test_rows}
@@ -105,10 +127,26 @@ class LabelledRows:
         self.check(dataset)
         return dataset
 
+    @cached_property
+    def earlier_run(self) -> EarlierRun | None:
+        return EarlierRun.open(self.from_run) if self.from_run else None
+
+    @cached_property
+    def earlier_model(self) -> Predictor:
+        """The model of `earlier_run`, where there is one."""
+        assert self.earlier_run is not None
+        with self.tracker.phase("loading"):
+            return open_model(self.earlier_run.model_folder, ResourceTracker(), {})
+
     @property
     def cross_validates_up_to(self) -> int:
         """So many training rows count as few for `wants_cross_validation`, however many each label has."""
         return 0
+
+    @property
+    def cross_validates_rare_class(self) -> bool:
+        """Whether `wants_cross_validation` also counts the rows as few if those of a rare class are."""
+        return False
 
     @property
     def scores_itself(self) -> bool:
@@ -135,9 +173,15 @@ class LabelledRows:
             seed=self.split_seed,
             few_labels=self.wants_cross_validation(),
             cross_validates_up_to=self.cross_validates_up_to,
+            cross_validates_rare_class=self.cross_validates_rare_class,
             scores_itself=self.scores_itself,
             fold=self.fold,
+            earlier=self.earlier_run.rows() if self.earlier_run else None,
         )
+
+    def why_unused(self, flag: str) -> str | None:
+        """Say why this fit cannot use a flag such as `model.warmup`, or return None if it can."""
+        return None
 
     def check(self, dataset: Dataset) -> None:
         """Refuse data that the method cannot use."""

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
+from textpare.classifier.settings import has_too_few_rows_to_fine_tune
 from textpare.classifier.training_inputs import MinimizedRows
 from textpare.data.batch import Batch
 from textpare.datamodules.batching import FILLER, Batches, loader
@@ -30,6 +31,8 @@ class MinimizedData(ClassifierRows, LabelledData):
 
     def default_epochs(self) -> int:
         """A head that starts from the probe needs few steps, unless the encoder has yet to learn about pairs."""
+        if has_too_few_rows_to_fine_tune(self.dataset):
+            return 1
         has_head_start = self.settings.blend and self._head_starts_from_probe and not self.dataset.columns.pair
         schedules = [_SCHEDULE_AFTER_PROBE] if has_head_start else _SCHEDULES_FROM_RANDOM_HEAD
         row_count = len(self.dataset.train)
@@ -37,7 +40,7 @@ class MinimizedData(ClassifierRows, LabelledData):
         return max(1, *epochs)
 
     def train_dataloader(self) -> DataLoader:
-        pile_rows = len(self.inputs.train) - len(self.inputs.labelled)
+        pile_rows = max(0, len(self.inputs.train) - len(self.inputs.labelled))
         return self._loader(self.inputs.train, self.inputs.for_network.train, self.seed, pile_rows)
 
     def val_dataloader(self) -> DataLoader | list[DataLoader]:

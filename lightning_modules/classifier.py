@@ -17,7 +17,8 @@ from textpare.classifier.export import NotExportable, to_onnx
 from textpare.classifier.fitting import fit_classifier
 from textpare.classifier.model import MinimizedClassifier
 from textpare.classifier.onnx_network import OnnxNetwork
-from textpare.classifier.probe import Probe, fit_probe
+from textpare.classifier.probe import Probe, extended_head, fit_probe
+from textpare.classifier.settings import has_too_few_rows_to_fine_tune
 from textpare.classifier.trained_network import TrainedNetwork, TrainingVectors
 from textpare.data.dataset import Dataset
 from textpare.datamodules.minimized import MinimizedData
@@ -36,6 +37,7 @@ _LORA_RATE = 5e-4
 _NARROW_ENCODER_RATE = 2e-4
 _WIDE_ENCODER_RATE = 5e-5
 _WIDEST_NARROW_ENCODER = 512
+_UPDATE_RATE_SHARE = 0.25  # so that the old rows' vectors, which are kept, stay like those of new rows
 _DEFAULT_FROZEN_SHARE = 0.5
 _HEAD_DROPOUT = 0.1
 
@@ -57,9 +59,10 @@ class TextClassifier(LightningModule):
             the prompt and the Dense layers that the backbone's makers state, and else the mean.
         dropout: Keep the encoder's own dropout, and add 0.1 before the head.
         freeze: The share of the lower layers to leave as they are, along with the embeddings. Null trains everything.
-            `auto` is 0.5, or null for the classes of pairs, whose texts the lower layers must learn to match.
+            `auto` is 0.5, or null for the classes of pairs, whose texts the lower layers must learn to match. It is 1
+            for a rare class whose rows are cross-validated.
         lora_rank: Train LoRA updates of this rank in place of the encoder's weights.
-        class_weights: `balanced` weighs each class by the inverse of its frequency.
+        class_weights: `balanced` weighs each class by the inverse of its frequency, in every stage.
         probe: Start the head from a linear model on the encoder as it comes. Default: in a blend.
         calibrate: Scale the network's logits to fit the validation rows. A blend is always calibrated.
     """
@@ -103,28 +106,25 @@ class TextClassifier(LightningModule):
 
     def frozen_share(self, dataset: Dataset) -> float | None:
         """Return the value of `freeze`, with `auto` settled for this dataset."""
-        if self.hparams["freeze"] == "auto":
-            return None if _reads_pairs_together(dataset) else _DEFAULT_FROZEN_SHARE
-        return self.hparams["freeze"]
+        if self.hparams["freeze"] != "auto":
+            return self.hparams["freeze"]
+        if has_too_few_rows_to_fine_tune(dataset):
+            return 1.0
+        return None if _reads_pairs_together(dataset) else _DEFAULT_FROZEN_SHARE
 
     def setup(self, stage: str) -> None:
         if hasattr(self, "network"):
             return
         task = self.data.inputs.task
-        require(
-            task.has_named_labels or not self.hparams["class_weights"],
-            f"--model.class_weights has no meaning for {task.noun}.",
-        )
-        self.network = Network(
-            self._pretrained_encoder(), task.width, _HEAD_DROPOUT if self.hparams["dropout"] else 0.0
-        )
+        earlier = self._earlier_network()
+        encoder = self._trainable(earlier.encoder if earlier else self._pretrained_encoder())
+        self.network = Network(encoder, task.width, _HEAD_DROPOUT if self.hparams["dropout"] else 0.0)
         probes = self.data.settings.blend if self.hparams["probe"] is None else self.hparams["probe"]
-        if probes and stage == "fit":
-            self._start_head_from_probe()
+        if (probes or earlier) and stage == "fit":
+            self._start_head(earlier)
 
-        class_weights = None
-        if self.hparams["class_weights"]:
-            class_weights = torch.tensor(task.balancing_weights(self.data.inputs.train_targets), dtype=torch.float32)
+        weights = self._label_weights()
+        class_weights = None if weights is None else torch.tensor(weights, dtype=torch.float32)
         self.class_weights: torch.Tensor | None
         self.register_buffer("class_weights", class_weights, persistent=False)
 
@@ -149,7 +149,7 @@ class TextClassifier(LightningModule):
     def configure_optimizers(self) -> Any:
         encoder_rate = self.hparams["learning_rate"]
         if encoder_rate is None:
-            encoder_rate = self._default_encoder_rate()
+            encoder_rate = self._default_encoder_rate() * (_UPDATE_RATE_SHARE if self.data.inputs.earlier else 1)
         head_rate = self.hparams["head_learning_rate"] or encoder_rate
         if self._probe:
             head_rate *= self._probe.rate_share
@@ -199,23 +199,52 @@ class TextClassifier(LightningModule):
         network = self._trained_network() if data.settings.network else None
         return fit_classifier(data.inputs, network, data.tracker, data.llm_stage)
 
+    def _earlier_network(self) -> Network | None:
+        """Return the network that an update goes on training."""
+        if self.data.inputs.earlier is None:
+            return None
+        stored = self.data.inputs.earlier.stored
+        with self.data.tracker.phase("loading"):
+            network = Network.from_files(stored.files, stored.width, "cpu")
+        network.encoder.freeze_unused_weights()
+        return network.train()
+
+    def _label_weights(self) -> np.ndarray | None:
+        """An update's rows are weighed to have the labels in the shares that all the training rows have."""
+        inputs = self.data.inputs
+        task = inputs.task
+        if self.hparams["class_weights"]:
+            return task.balancing_weights(inputs.train_targets)
+        if inputs.earlier and task.has_named_labels:
+            all_targets = task.targets(inputs.labelled.labels)
+            return task.balancing_weights(inputs.train_targets) / task.balancing_weights(all_targets)
+        return None
+
     def _pretrained_encoder(self) -> Encoder:
         with self.data.tracker.phase("loading"):
             encoder = Encoder.pretrained(self.backbone, self.hparams["pooling"], dropout=self.hparams["dropout"])
         inputs = self.data.inputs
         if inputs.dataset.columns.pair:
             encoder.read_pairs(inputs.for_network.minimizer.budget.separator, apart=inputs.task.reads_pairs_apart)
-        frozen_share = self.frozen_share(inputs.dataset)
+        return encoder
+
+    def _trainable(self, encoder: Encoder) -> Encoder:
+        frozen_share = self.frozen_share(self.data.dataset)
         if self.hparams["lora_rank"]:
             encoder.add_lora(self.hparams["lora_rank"])
         elif frozen_share is not None:
             encoder.freeze(frozen_share)
         return encoder
 
-    def _start_head_from_probe(self) -> None:
+    def _start_head(self, earlier: Network | None) -> None:
+        """Start it from the earlier network's head, or else from a probe."""
         with self.data.tracker.phase("probe"):
             self.network.to(self.trainer.strategy.root_device)
-            self._probe = fit_probe(self.network.encoder, self.data.inputs)
+            if earlier:
+                head = torch.vstack([earlier.head.weight.T, earlier.head.bias]).detach().numpy()
+                self._probe = extended_head(head, self.network.encoder, self.data.inputs)
+            else:
+                self._probe = fit_probe(self.network.encoder, self.data.inputs)
             weights = torch.tensor(self._probe.weights)
             self.network.head.load_state_dict({"weight": weights[:-1].T, "bias": weights[-1]})
             self.network.train()  # the probe left the encoder in eval mode

@@ -9,11 +9,12 @@ from textpare.version import __version__
 if TYPE_CHECKING:
     from textpare.data.prediction import Prediction
     from textpare.labelling.suggesting import suggest
+    from textpare.monitoring.checking import monitor
     from textpare.serving.loading import load
     from textpare.training.estimators import Classifier, Regressor
     from textpare.training.python_api import fit
 
-__all__ = ["Classifier", "Prediction", "Regressor", "TextpareError", "__version__", "fit", "load", "suggest"]
+__all__ = ["Classifier", "Prediction", "Regressor", "TextpareError", "__version__", "fit", "load", "monitor", "suggest"]
 
 # Imported on first use, so that `--help` is quick and an export needs neither torch nor scikit-learn.
 _MODULE_BY_NAME = {
@@ -22,6 +23,7 @@ _MODULE_BY_NAME = {
     "Regressor": "training.estimators",
     "fit": "training.python_api",
     "load": "serving.loading",
+    "monitor": "monitoring.checking",
     "suggest": "labelling.suggesting",
 }
 

@@ -10,7 +10,6 @@ from textpare.tasks.task import Task
 # Scores by the name of the model that gave them. Each has shape (rows, the task's width).
 Scores = Mapping[str, np.ndarray]
 
-_OFFSET_PRIOR_STRENGTH = 0.01  # weak: it only keeps the offset of a tag that no row has from running away
 _LEAST_LONE_WEIGHT = 0.01  # so that calibrating a lone member never changes its answers
 
 
@@ -37,28 +36,30 @@ class Blend:
 
         stacked = np.stack(list(members.values()), dtype=np.float64)  # (members, rows, width)
         member_count = len(members)
-        offset_count = task.width if task.needs_offsets else 0
+        offset_columns = list(task.offset_columns)
+        offset_count = len(offset_columns)
 
         # The parameters are the weights, followed by the offsets.
         prior_mean = np.append(np.full(member_count, 1 / member_count), np.zeros(offset_count))
-        precision = np.append(np.full(member_count, prior_strength), np.full(offset_count, _OFFSET_PRIOR_STRENGTH))
+        precision = np.append(np.full(member_count, prior_strength), np.full(offset_count, task.offset_prior_strength))
         least_weight = 0.0 if member_count > 1 else _LEAST_LONE_WEIGHT
         bounds = [(least_weight, np.inf)] * member_count + [(-np.inf, np.inf)] * offset_count
 
         def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
             blended = np.einsum("m,mrw->rw", parameters[:member_count], stacked)
-            if offset_count:
-                blended = blended + parameters[member_count:]
+            blended[:, offset_columns] += parameters[member_count:]
             losses, score_gradient = task.loss(blended, targets)
             weight_gradient = np.einsum("rw,mrw->m", score_gradient, stacked)
-            offset_gradient = score_gradient.sum(axis=0)[:offset_count]
+            offset_gradient = score_gradient[:, offset_columns].sum(axis=0)
             deviation = parameters - prior_mean
             loss = losses.sum() + precision @ np.square(deviation) / 2
             return loss, np.append(weight_gradient, offset_gradient) + precision * deviation
 
         fitted = minimize(loss_and_gradient, prior_mean, jac=True, bounds=bounds).x.tolist()
         weights = dict(zip(members, fitted[:member_count], strict=True))
-        return cls(weights, fitted[member_count:]) if offset_count else cls(weights)
+        offsets = np.zeros(task.width)
+        offsets[offset_columns] = fitted[member_count:]
+        return cls(weights, offsets.tolist()) if offset_count else cls(weights)
 
     @classmethod
     def fit_fairly(cls, members: Scores, targets: np.ndarray, task: Task, is_fair: np.ndarray) -> "Blend":

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from textpare.cascade.recall import RecallRule
 from textpare.cascade.scorer import Scorer, ScorerOutput, StageResult
 from textpare.cascade.stage import Stage
+from textpare.cascade.threshold import SENDS_NO_ROW
 from textpare.data.answer_columns import PROBABILITY_MATRIX, USUAL_COLUMNS, AnswerColumns, object_array
 from textpare.data.batch import Batch
 from textpare.data.prediction import OK, Prediction
@@ -22,9 +24,14 @@ class Cascade:
     """Stages in order of cost. A row is answered by the first stage that is sure of it, or else by the last.
 
     Whether a row goes on follows from its own scores alone, so its answer never depends on the rows beside it.
+
+    Attributes:
+        stages: The stages.
+        recall_rules: Each gives some rows a label, whatever the stages answer.
     """
 
     stages: tuple[Stage, ...]
+    recall_rules: tuple[RecallRule, ...] = ()
 
     @property
     def scorers(self) -> list[Scorer]:
@@ -39,6 +46,38 @@ class Cascade:
         """Return the stages before the first that calls on a model outside the model folder, such as an LLM."""
         *earlier, last = takewhile(lambda stage: stage.scorer.is_self_contained, self.stages)
         return Cascade((*earlier, replace(last, threshold=None)))
+
+    def up_to(self, index: int) -> "Cascade":
+        """Return the stages up to this one, with every row sent through them all."""
+        return Cascade(tuple(replace(stage, threshold=None) for stage in self.stages[: index + 1]))
+
+    def adds_to_answers(self, index: int) -> bool:
+        """Say whether a stage has a part in the answers: it is not only a baseline, nor one that no row reaches."""
+        earlier_thresholds = [stage.threshold for stage in self.stages[:index]]
+        if any(threshold and threshold.value == SENDS_NO_ROW for threshold in earlier_thresholds):
+            return False
+        stage, *later = self.stages[index:]
+        return not later or stage.threshold is not None or stage.blend_name in later[0].blend.weights
+
+    def quick(self) -> "Cascade":
+        """Return the fewest stages that give calibrated scores, which is usually the linear model alone."""
+        local = self.without_external_stages()
+        return local.up_to(next(filter(local.adds_to_answers, range(len(local.stages)))))
+
+    def with_recall(self, rules: Sequence[RecallRule]) -> "Cascade":
+        """Return the cascade under these rules. No row is spared a stage that one of them reads."""
+        if not rules:
+            return self
+        last_read = max(rule.stage_index for rule in rules)
+        return Cascade((*self.up_to(last_read).stages[:-1], *self.stages[last_read:]), tuple(rules))
+
+    def claimed_rows(self, rule: RecallRule, results: Sequence[StageResult]) -> np.ndarray:
+        """Return the indices of the rows that a rule gives its label, from the results of `run`."""
+        if rule.stage_index >= len(results):
+            return np.zeros(0, int)
+        result = results[rule.stage_index]
+        probabilities = self.stages[0].decision_rule.probabilities(result.blended)
+        return result.rows[probabilities[:, rule.column] >= rule.least_probability]
 
     def without_baselines(self) -> "Cascade":
         """Return a cascade with the same answers, whose scorers work out only what its blends need."""
@@ -95,19 +134,38 @@ class Cascade:
         rows: list[dict[str, Any]] = [{"text": text, "baselines": {}} for text in texts]
         for stage, result in zip(self.stages, results, strict=False):
             _record(stage, result, [rows[index] for index in result.rows.tolist()])
+        task = self.stages[0].decision_rule
+        for rule in self.recall_rules:
+            name = task.labels[rule.column]
+            for index in self.claimed_rows(rule, results).tolist():
+                row = rows[index]
+                answer = task.including(row["prediction"], row["confidence"], name, row["probabilities"][name])
+                row["prediction"], row["confidence"] = answer
         for index in np.flatnonzero(batch.is_blank).tolist():
             rows[index]["status"] = "empty_text" if batch[index].image is None else "bad_image"
         return [Prediction(**fields) for fields in rows]
 
     def columns(self, batch: Batch, results: Sequence[StageResult], names: Collection[str]) -> AnswerColumns:
         """Return those of `SCORE_COLUMNS` that are named, from the results of `run` with no LLM."""
-        columns = _stage_columns(self.stages[0], results[0], names)
+        needed = {*names, "prediction", "confidence", PROBABILITY_MATRIX} if self.recall_rules else names
+        columns = _stage_columns(self.stages[0], results[0], needed)
         for stage, result in zip(self.stages[1:], results[1:], strict=False):
-            for name, values in _stage_columns(stage, result, names).items():
+            for name, values in _stage_columns(stage, result, needed).items():
                 columns[name][result.rows] = values
+        for rule in self.recall_rules:
+            self._include_label(rule, results, columns)
         if "status" in names:
             columns["status"][batch.is_blank] = "empty_text"
-        return columns
+        return {name: columns[name] for name in names}
+
+    def _include_label(self, rule: RecallRule, results: Sequence[StageResult], columns: AnswerColumns) -> None:
+        task = self.stages[0].decision_rule
+        answers = columns["prediction"]
+        confidences = columns["confidence"]
+        name = task.labels[rule.column]
+        for row in self.claimed_rows(rule, results).tolist():
+            probability = columns[PROBABILITY_MATRIX][row, rule.column]
+            answers[row], confidences[row] = task.including(answers[row], confidences[row], name, probability)
 
 
 def _stage_columns(stage: Stage, result: StageResult, names: Collection[str]) -> AnswerColumns:

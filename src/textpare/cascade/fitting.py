@@ -87,8 +87,9 @@ def fit_blend(spec: StageSpec, scores: Scores, targets: np.ndarray, is_fair: np.
         return Blend.fit_fairly(members, targets, task, is_fair)
     # The correction is fitted as one more member, the same for every row, and then becomes the offsets.
     members[_BIAS] = np.broadcast_to(-bias, (len(targets), task.width))
-    weights = Blend.fit_fairly(members, targets, task, is_fair).weights
-    offsets = -bias * weights.pop(_BIAS)
+    blend = Blend.fit_fairly(members, targets, task, is_fair)
+    weights = dict(blend.weights)
+    offsets = np.array(blend.offsets) - bias * weights.pop(_BIAS)
     return Blend(weights, offsets.tolist())
 
 

@@ -2,23 +2,27 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from textpare.cascade.cascade import SCORE_COLUMNS, Cascade
+from textpare.cascade.recall import RecallEvidence, RecallRule
 from textpare.cascade.scorer import ScorerOutput
 from textpare.cascade.storage import save_cascade
-from textpare.data.answer_columns import AnswerColumns, concatenated
+from textpare.data.answer_columns import IS_UNFAMILIAR, AnswerColumns, concatenated
 from textpare.data.batch import Batch
 from textpare.data.example import Example
+from textpare.data.label_values import label_index
 from textpare.data.prediction import Prediction
 from textpare.data.text_rows import TextRows
-from textpare.errors import require
-from textpare.tasks.predictor import DEFAULTS, NO_EXPLANATION, NO_SCOPE, Options, Predictor
+from textpare.errors import TextpareError
+from textpare.tasks.bounds import RISK, rows_needed
+from textpare.tasks.predictor import DEFAULTS, NO_RECALL, Options, Predictor
 from textpare.tasks.task import Task
 from textpare.text.cleaning import one_line
 from textpare.text.splitting import text_sizes
@@ -42,6 +46,7 @@ class CascadeModel(Predictor):
     """Answers rows through its cascade. The classifier and `icl` each add their own extras to this."""
 
     cascade: Cascade
+    recall_evidence: RecallEvidence | None = None
 
     @property
     def task(self) -> Task:
@@ -54,14 +59,16 @@ class CascadeModel(Predictor):
     def answer_columns(self, rows: Sequence[Example], options: Options, names: Collection[str]) -> AnswerColumns:
         """Where the scores say all that is asked for, no `Prediction` is built, and the cores share the rows."""
         self.check(options)
-        follows_from_scores = SCORE_COLUMNS.issuperset(names) and not options.out_of_scope
+        score_names = [name for name in names if name != IS_UNFAMILIAR]
+        follows_from_scores = SCORE_COLUMNS.issuperset(score_names) and not options.out_of_scope
         if not rows or not follows_from_scores or self.calls_llm or self.columns.image:
             return super().answer_columns(rows, options, names)
-        cascade = self._cascade_without_baselines
+        cascade = self._cascade_without_baselines.with_recall(self.recall_rules(options))
 
         def answer_slice(row_slice: slice) -> AnswerColumns:
             batch = Batch.of(rows[row_slice], self.text_rules)
-            return cascade.columns(batch, cascade.run(batch, send_all=not options.cascade), names)
+            results = cascade.run(batch, send_all=not options.cascade)
+            return cascade.columns(batch, results, score_names) | self.familiarity_columns(batch, names)
 
         if all(scorer.runs_in_threads for scorer in cascade.scorers):
             return concatenated(list(in_threads(answer_slice, self._slices_for_threads(rows))))
@@ -70,12 +77,33 @@ class CascadeModel(Predictor):
 
     def answer(self, rows: Sequence[Example], options: Options = DEFAULTS) -> list[Prediction]:
         self.check(options)
-        return self.run(Batch.of(rows, self.text_rules), send_all=not options.cascade)
+        return self.under(options).run(Batch.of(rows, self.text_rules), send_all=not options.cascade)
 
     def check(self, options: Options) -> None:
-        """Refuse the options that this model cannot serve."""
-        require(not options.out_of_scope, NO_SCOPE)
-        require(not options.explain, NO_EXPLANATION)
+        super().check(replace(options, min_recall={}))
+        self.recall_rules(options)
+
+    def under(self, options: Options) -> Self:
+        """Return the model whose cascade keeps to the options' `min_recall`."""
+        if not options.min_recall:
+            return self
+        return replace(self, cascade=self.cascade.with_recall(self.recall_rules(options)))
+
+    def recall_rules(self, options: Options) -> list[RecallRule]:
+        """Return the rules for the options' `min_recall`, or say why it cannot be promised."""
+        rules = []
+        for name, recall in options.min_recall.items():
+            column = label_index(name, self.labels, "min_recall")
+            if self.recall_evidence is None:
+                raise TextpareError(NO_RECALL)
+            rule = self.recall_evidence.rule(column, recall)
+            if rule is None:
+                raise TextpareError(_too_few_rows(self.labels[column], recall, self.recall_evidence.row_count(column)))
+            rules.append(rule)
+        return rules
+
+    def quick_scores(self, batch: Batch) -> np.ndarray:
+        return self._quick_cascade.run(batch, send_all=True)[-1].blended
 
     def run(self, batch: Batch, *, send_all: bool = False, known: Sequence[ScorerOutput] = ()) -> list[Prediction]:
         """Return the cascade's predictions. The arguments are those of `Cascade.run`."""
@@ -106,7 +134,7 @@ class CascadeModel(Predictor):
             return super().plan(sample, count, options)
         batch = Batch.of(sample, self.text_rules)
         send_all = not options.cascade
-        before_llm = self.cascade.without_external_stages()
+        before_llm = self.under(options).cascade.without_external_stages()
         index = len(before_llm.stages) - 1
         results = before_llm.run(batch, send_all=send_all)
         if len(results) > index:
@@ -123,6 +151,12 @@ class CascadeModel(Predictor):
 
     def write_files(self, folder: Path) -> None:
         save_cascade(self.cascade, folder)
+        if self.recall_evidence:
+            self.recall_evidence.save(folder)
+
+    @cached_property
+    def _quick_cascade(self) -> Cascade:
+        return self.cascade.quick().without_baselines()
 
     @cached_property
     def _cascade_without_baselines(self) -> Cascade:
@@ -136,6 +170,15 @@ class CascadeModel(Predictor):
         threads = min(thread_count(), max(1, total_work // _LEAST_SLICE_WORK))
         slices_a_thread = math.ceil(total_work / _MOST_SLICE_WORK / threads)
         return slices_by_size(work, math.ceil(total_work / threads / slices_a_thread))
+
+
+def _too_few_rows(label: str, recall: float, row_count: int) -> str:
+    message = (
+        f"A recall of {100 * recall:g}% for {label!r} would take {rows_needed(recall):,} held-out rows of it, and the "
+        f"fit had {row_count:,}. Label more"
+    )
+    most_recall = math.floor(100 * RISK ** (1 / row_count)) / 100 if row_count else 0
+    return f"{message}, or ask for at most {most_recall:g}." if most_recall else f"{message}."
 
 
 def share_key(stage_name: str) -> str:

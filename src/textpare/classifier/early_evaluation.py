@@ -29,7 +29,7 @@ def is_network_needless(inputs: TrainingInputs, logits_of: LogitsOf) -> bool:
         return False
     members, targets = _score_sample(inputs, logits_of, _SHARE_TO_STOP_BY)
     blended = Blend.fit(members, targets, inputs.task).scores(members)
-    points_lost = 100 * inputs.task.regrets(members[LINEAR_MODEL], blended).mean()
+    points_lost = 100 * inputs.task.fitted(blended, targets).regrets(members[LINEAR_MODEL], blended).mean()
     return bool(points_lost <= (inputs.settings.cascade_loss or 0) / 2)
 
 

@@ -9,7 +9,7 @@ from textpare.cascade.blend import Blend
 from textpare.cascade.cascade import Cascade
 from textpare.cascade.fitting import StageCandidate, StageSpec, StageTrial, cross_validated_predictions, fit_cascade
 from textpare.cascade.out_of_fold import FOLDS
-from textpare.cascade.outcomes import held_out_outcomes
+from textpare.cascade.outcomes import held_out_outcomes, held_out_quick_scores, recall_evidence
 from textpare.cascade.scorer import ScorerOutput
 from textpare.cascade.threshold import LossBudget
 from textpare.classifier.held_out import HeldOutRows, score_held_out_rows
@@ -95,9 +95,18 @@ def fit_classifier(
         if network.stopped_early:
             metrics["network/stopped_early"] = 1
 
+    table = fitted.held_out.table
+    # Where the rows were cross-validated, a frozen encoder stood in for the network. No bound can rest on that.
+    bounding_table = replace(table, outputs=table.outputs[:1]) if inputs.dataset.few_labels else table
+    model = MinimizedClassifier(
+        cascade=cascade,
+        recall_evidence=recall_evidence(cascade, bounding_table),
+        detector=detector,
+        columns=inputs.dataset.columns,
+    )
     return FitResult(
         kind="classifier",
-        model=MinimizedClassifier(cascade=cascade, detector=detector, columns=inputs.dataset.columns),
+        model=model,
         held_out=fitted.held_out.batch,
         predictions=fitted.predictions,
         held_out_from_training=inputs.dataset.few_labels,
@@ -105,15 +114,29 @@ def fit_classifier(
         metrics=metrics,
         notes=inputs.notes + _cross_validation_note(inputs) + trial.notes,
         outcomes=fitted.outcomes,
+        quick_scores=held_out_quick_scores(cascade, table),
     )
 
 
 def _network_scorer(inputs: TrainingInputs, network: TrainedNetwork) -> NetworkScorer:
     neighbours = None
-    if network.training_vectors and inputs.settings.blend and inputs.task.can_vote:
-        targets = inputs.train_targets[network.training_vectors.rows]
-        neighbours = Neighbours.of(network.training_vectors.vectors, targets, inputs.task.width)
+    lacks_old_voters = inputs.earlier is not None and not inputs.earlier.voters
+    if network.training_vectors and inputs.settings.blend and inputs.task.can_vote and not lacks_old_voters:
+        neighbours = Neighbours.of(*_voters(inputs, network), inputs.task.width)
     return NetworkScorer(inputs.for_network.minimizer, network.backend, neighbours)
+
+
+def _voters(inputs: TrainingInputs, network: TrainedNetwork) -> tuple[np.ndarray, np.ndarray]:
+    """Return the vectors and the targets of the training rows that vote. In an update, the old ones come first."""
+    assert network.training_vectors is not None
+    vectors = []
+    targets = []
+    if inputs.earlier:
+        for old_column, column in inputs.earlier.columns_in(inputs.task.labels).items():
+            vectors.append(inputs.earlier.voters[old_column])
+            targets.append(np.full(len(vectors[-1]), column))
+    new = network.training_vectors.of_first_rows(inputs.new_row_count)
+    return np.vstack([*vectors, new.vectors]), np.concatenate([*targets, inputs.train_targets[new.rows]])
 
 
 def _check_not_diverged(inputs: TrainingInputs, network: TrainedNetwork, held_out_output: ScorerOutput) -> None:
@@ -189,11 +212,11 @@ def _refitted_linear_model(inputs: TrainingInputs, validation_rows: np.ndarray) 
 def _neighbours_with_validation(
     inputs: TrainingInputs, network: TrainedNetwork, held_out: HeldOutRows, validation_rows: np.ndarray
 ) -> Neighbours:
-    assert network.training_vectors is not None
+    vectors, targets = _voters(inputs, network)
     validation_vectors = held_out.table.outputs[-1].vectors[NETWORK_VECTORS][validation_rows]
     validation_targets = inputs.task.targets(inputs.validation.labels)[validation_rows]
-    vectors = np.vstack([network.training_vectors.vectors, validation_vectors])
-    targets = np.append(inputs.train_targets[network.training_vectors.rows], validation_targets)
+    vectors = np.vstack([vectors, validation_vectors])
+    targets = np.append(targets, validation_targets)
     return Neighbours.of(vectors, targets, inputs.task.width)
 
 

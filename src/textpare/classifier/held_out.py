@@ -53,7 +53,7 @@ def _validation_rows(inputs: TrainingInputs, scorer: NetworkScorer | None) -> He
     rows = list(inputs.validation)
     scores = inputs.validation_scores
     if folds := inputs.cross_validation:  # the linear model has been held out on its own folds too
-        rows += [inputs.train[index] for index in folds.rows.tolist()]
+        rows += [inputs.labelled[index] for index in folds.rows.tolist()]
         scores = {name: np.vstack([scores[name], folds.scores[name]]) for name in scores}
     table = OutOfFoldScores(rows, (ScorerOutput(scores),))
 

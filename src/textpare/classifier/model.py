@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from textpare.cascade.model import FULL, NO_LLM, CascadeModel
+from textpare.cascade.recall import RecallEvidence
 from textpare.cascade.scorer import LoadContext, ScorerOutput
 from textpare.cascade.storage import load_cascade
 from textpare.classifier.network_scorer import NetworkScorer
@@ -58,6 +59,7 @@ class MinimizedClassifier(CascadeModel):
     def check(self, options: Options) -> None:
         require(self.detector or not options.out_of_scope, NO_SCOPE)
         require(self._can_explain or not options.explain, NO_EXPLANATION)
+        self.recall_rules(options)
 
     def answer(self, rows: Sequence[Example], options: Options = DEFAULTS) -> list[Prediction]:
         self.check(options)
@@ -65,7 +67,7 @@ class MinimizedClassifier(CascadeModel):
         if options.out_of_scope:
             predictions, is_out_of_scope = self._answer_in_scope(batch, send_all=not options.cascade)
         else:
-            predictions = self.run(batch, send_all=not options.cascade)
+            predictions = self.under(options).run(batch, send_all=not options.cascade)
             is_out_of_scope = np.zeros(len(batch), bool)
         if options.explain:
             predictions = self.explained(batch, predictions)
@@ -156,7 +158,11 @@ class MinimizedClassifier(CascadeModel):
 def load(context: LoadContext) -> MinimizedClassifier:
     folder = context.folder
     description = read_json(folder / CASCADE) if (folder / CASCADE).is_file() else describe_older_classifier(folder)
-    model = MinimizedClassifier(cascade=load_cascade(description, context), detector=OutOfScopeDetector.load(folder))
+    model = MinimizedClassifier(
+        cascade=load_cascade(description, context),
+        recall_evidence=RecallEvidence.load(folder),
+        detector=OutOfScopeDetector.load(folder),
+    )
     sends_every_row = model.cascade.stages[0].threshold is None
     if sends_every_row and model.network and isinstance(model.network.backend, StoredNetwork):
         model.network.backend.built()  # now, so that it counts as loading and a damaged file shows at once

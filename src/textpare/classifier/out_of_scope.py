@@ -14,8 +14,9 @@ from textpare.linear.features import STATIC
 from textpare.linear.static import StaticVectors
 from textpare.linear.vectors import CosineIndex, unit
 from textpare.runs.model_folder import SCOPE
+from textpare.tasks.bounds import RISK, lowest_to_keep
 
-FALSE_ALARM_RATE = 0.05  # the share of in-scope rows that the threshold is set to reject
+FALSE_ALARM_RATE = 0.05  # the most that the threshold may reject of the in-scope rows
 _FEWEST_ROWS = 10
 _CONFIDENCE = "confidence"
 _SIGNAL_WEIGHTS = {_CONFIDENCE: 1.0, NETWORK_VECTORS: 2.0, STATIC: 1.0}
@@ -48,7 +49,7 @@ class OutOfScopeDetector:
         weights = {
             name: _SIGNAL_WEIGHTS[name] / max(_LEAST_SPREAD, float(values.std())) for name, values in signals.items()
         }
-        threshold = float(np.quantile(_weighted_sum(signals, weights), FALSE_ALARM_RATE, method="weibull"))
+        threshold = _threshold(_weighted_sum(signals, weights))
         return cls({kind: unit(vectors).astype(np.float16) for kind, vectors in known.items()}, weights, threshold)
 
     def scores(self, confidences: np.ndarray, vectors: ByKind) -> np.ndarray:
@@ -82,6 +83,21 @@ class OutOfScopeDetector:
 def static_row_vectors(static: StaticVectors, batch: Batch) -> np.ndarray:
     """Return a static vector for each row. A pair's is the sum of its texts'."""
     return static.transform(batch.texts).reshape(len(batch), batch.texts_a_row, -1).sum(axis=1)
+
+
+def _threshold(scores: np.ndarray) -> float:
+    """Return a lower bound on the score that all but `FALSE_ALARM_RATE` of new in-scope rows reach.
+
+    Where the rows are too few for their ranks to give one, it is the bound for normal scores, or the lowest score.
+    """
+    from scipy.special import nctdtrit, ndtri
+
+    by_rank = lowest_to_keep(scores, 1 - FALSE_ALARM_RATE)
+    if by_rank is not None:
+        return by_rank
+    root_of_count = np.sqrt(len(scores))
+    deviations = nctdtrit(len(scores) - 1, ndtri(1 - FALSE_ALARM_RATE) * root_of_count, 1 - RISK) / root_of_count
+    return float(min(scores.min(), scores.mean() - deviations * scores.std(ddof=1)))
 
 
 def _weighted_sum(signals: ByKind, weights: Mapping[str, float]) -> np.ndarray:

@@ -11,7 +11,7 @@ from textpare.classifier.trained_network import TrainedNetwork
 from textpare.classifier.training_inputs import TrainingInputs
 from textpare.data.example import Example
 from textpare.data.prediction import Prediction
-from textpare.data.splits import subsample
+from textpare.data.splits import subsample_indices
 from textpare.linear.features import STATIC
 from textpare.linear.vectors import CosineIndex, unit
 
@@ -30,7 +30,7 @@ def fit_detector(
     nearest_cosines = {}
 
     if static := inputs.linear_model.static:
-        sample = inputs.labelled.take(_sample_indices(inputs.labelled))
+        sample = inputs.labelled.take(subsample_indices(inputs.labelled, _MOST_ROWS))
         known[STATIC] = static_row_vectors(static, sample)
         is_same_group = _is_same_group(queries, sample) if are_training_rows else None
         nearest_cosines[STATIC] = _nearest_cosines(static_row_vectors(static, queries), known[STATIC], is_same_group)
@@ -40,7 +40,10 @@ def fit_detector(
     if network and network.training_vectors:
         kept = network.training_vectors.of_first_rows(len(inputs.labelled)).last(_MOST_ROWS)
     if network and kept and len(kept.rows) and query_vectors is not None:
-        known[NETWORK_VECTORS] = compared_with = kept.vectors
+        compared_with = kept.vectors
+        if inputs.earlier and inputs.earlier.known_vectors is not None:
+            compared_with = np.vstack([inputs.earlier.known_vectors, kept.vectors])[-_MOST_ROWS:]
+        known[NETWORK_VECTORS] = compared_with
         is_same_group = None
         if network.frozen_vectors is not None:  # the queries' vectors are the frozen encoder's, so these must be too
             compared_with = network.frozen_vectors[kept.rows]
@@ -49,12 +52,6 @@ def fit_detector(
 
     confidences = np.array([prediction.confidence for prediction in predictions[: len(queries)]])
     return OutOfScopeDetector.fit(known, confidences, nearest_cosines)
-
-
-def _sample_indices(rows: Sequence[Example]) -> list[int]:
-    """Return the indices of a stratified sample. Rows are told apart by identity, since copies are equal."""
-    index_of = {id(row): index for index, row in enumerate(rows)}
-    return [index_of[id(row)] for row in subsample(list(rows), _MOST_ROWS, seed=0)]
 
 
 def _is_same_group(queries: Sequence[Example], known: Sequence[Example]) -> np.ndarray:

@@ -35,6 +35,7 @@ class Settings:
     stop_early: bool
     descriptions: dict[Any, str] | None
     has_pile: bool = False
+    balanced: bool = False  # from --model.class_weights
 
     def __post_init__(self) -> None:
         require(
@@ -60,6 +61,12 @@ class Settings:
         return {named_label(key, task.labels, "descriptions"): text for key, text in descriptions.items()}
 
 
+def has_too_few_rows_to_fine_tune(dataset: Dataset) -> bool:
+    """Say whether a rare class is cross-validated. A fine-tuned encoder would learn its rows by heart, unnoticed."""
+    is_cross_validated = dataset.few_labels and not dataset.columns.pair
+    return is_cross_validated and task_of(dataset).for_imbalance(dataset.labels_in("train")).is_mostly_rare
+
+
 def check_dataset(dataset: Dataset, settings: Settings) -> None:
     """Refuse data that a classifier cannot learn from, before any model is loaded."""
     require(dataset.columns.image is None, "The rows are images, and this preset reads texts. Use --config icl.")
@@ -70,6 +77,7 @@ def check_dataset(dataset: Dataset, settings: Settings) -> None:
         f"{dataset.columns.label!r} is the wrong column, --data.label_column; or, if they are classes, --data.task "
         "classification.",
     )
+    require(task.has_named_labels or not settings.balanced, f"--model.class_weights has no meaning for {task.noun}.")
     require(
         not settings.descriptions or (task.has_named_labels and not dataset.columns.pair),
         "--data.descriptions is for the classes or tags of single texts. For pairs, --config icl reads it.",

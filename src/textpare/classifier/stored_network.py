@@ -38,8 +38,7 @@ class StoredNetwork:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the files, and no tensors, so that it opens on a machine without this one's GPU."""
-        files = self._files_or_backend if isinstance(self._files_or_backend, dict) else saved_files(self.save)
-        return StoredNetwork, (files, self.width, self.model_folder)
+        return StoredNetwork, (self.files, self.width, self.model_folder)
 
     def built(self) -> NetworkBackend:
         with self._building:
@@ -47,6 +46,10 @@ class StoredNetwork:
                 with readable(self.model_folder):
                     self._files_or_backend = self._build(self._files_or_backend)
             return self._files_or_backend
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        return self._files_or_backend if isinstance(self._files_or_backend, dict) else saved_files(self.save)
 
     def logits(self, rows: Iterable[Sequence[int]]) -> np.ndarray:
         return self.built().logits(rows)

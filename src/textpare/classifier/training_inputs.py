@@ -8,6 +8,7 @@ import numpy as np
 from textpare.cascade.blend import take_rows
 from textpare.cascade.model import as_one_text
 from textpare.cascade.out_of_fold import FOLDS
+from textpare.classifier.earlier_network import EarlierNetwork, rows_to_train_on
 from textpare.classifier.self_training import PileTrial, try_pile
 from textpare.classifier.settings import Settings, token_budget
 from textpare.context.annotation import Annotator
@@ -95,7 +96,10 @@ class TrainingInputs:
     Attributes:
         labelled: The training rows, followed by any rows that are only a label's name or description.
         pile: The unlabelled rows with their made-up labels, if the linear model learned from them.
-        train: What the network trains on: `labelled`, and the pile too if the labels are few.
+        train: What the network trains on: `labelled`, and the pile too if the labels are few. In an update it is
+            the new rows, followed by a sample of the old.
+        earlier: In an update, the network to go on training.
+        new_row_count: How many of the rows of `train` that network has not learned from.
         validation: The validation rows.
         linear_model: Without a blend or evidence it is only the TF-IDF baseline.
         validation_scores: Its scores of the validation rows.
@@ -111,6 +115,8 @@ class TrainingInputs:
     labelled: Batch
     pile: TaughtPile | None
     train: Batch
+    earlier: EarlierNetwork | None
+    new_row_count: int
     validation: Batch
     linear_model: LinearEnsemble
     validation_scores: dict[str, np.ndarray]
@@ -130,8 +136,12 @@ class TrainingInputs:
         return self.network
 
 
-def prepare(dataset: Dataset, settings: Settings, backbone: str, tracker: ResourceTracker) -> TrainingInputs:
+def prepare(
+    dataset: Dataset, settings: Settings, backbone: str, tracker: ResourceTracker, earlier: EarlierNetwork | None = None
+) -> TrainingInputs:
     task = task_of(dataset)
+    if settings.blend:
+        task = task.for_imbalance(dataset.labels_in("train"), balanced=settings.balanced)
     with tracker.phase("loading"):
         minimizer = _unfitted_minimizer(dataset, settings, backbone) if settings.network else None
         table = load_token_table(backbone) if settings.blend and settings.static_vectors else None
@@ -148,7 +158,7 @@ def prepare(dataset: Dataset, settings: Settings, backbone: str, tracker: Resour
         character_gain = _character_gain(labelled, task, settings)
         trainer = LinearTrainer(labelled, task, static, unscored_rows=len(name_rows), character_gain=character_gain)
         linear_model = trainer.fit_ensemble() if settings.blend or settings.selects_evidence else trainer.fit_baseline()
-        metrics = learning_curve(trainer, linear_model) if settings.blend else {}
+        metrics = learning_curve(trainer, linear_model) if settings.blend and not dataset.new_keys else {}
 
     trial = PileTrial()
     if settings.has_pile:
@@ -167,13 +177,18 @@ def prepare(dataset: Dataset, settings: Settings, backbone: str, tracker: Resour
 
         cross_fit = None
         if minimizer and settings.selects_evidence:
-            minimizer, cross_fit = minimizer.with_evidence(trainer, linear_model, settings.evidence_mode)
+            mode = settings.evidence_mode or (earlier.evidence_mode if earlier else None)
+            minimizer, cross_fit = minimizer.with_evidence(trainer, linear_model, mode)
         cross_validation = CrossValidation.of(trainer, linear_model, len(train)) if settings.blend else None
 
     network = None
+    new_row_count = len(train)
     if minimizer:
         with tracker.phase("extraction"):
             minimizer = minimizer.fitted(train.texts.raw)
+        if earlier:
+            indices, new_row_count = rows_to_train_on(train, dataset.new_keys, task.width)
+            train = train.take(indices)
         network = NetworkInputs(
             minimizer,
             train=MinimizedRows.of(train, minimizer, tracker, cross_fit),
@@ -188,6 +203,8 @@ def prepare(dataset: Dataset, settings: Settings, backbone: str, tracker: Resour
         labelled=labelled,
         pile=pile,
         train=train,
+        earlier=earlier,
+        new_row_count=new_row_count,
         validation=validation,
         linear_model=linear_model,
         validation_scores=validation_scores,

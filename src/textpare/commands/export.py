@@ -58,14 +58,14 @@ def run(arguments: list[str]) -> None:
     manifest = folder.manifest
     if source_model.calls_llm:
         model = source_model.without_llm()
-        manifest = replace(manifest, thresholds={})
+        manifest = replace(manifest, thresholds={}, scores=None)
     findings: list[str] = []
     if manifest.kind != "exported":
         model, manifest, findings = _convert(model, manifest, folder.run, int8=flags.int8)
 
     with writing_bundle(output.resolve(), model) if flags.bundle else nullcontext(output.resolve()) as model_path:
         with writing_model(model_path, manifest) as scratch:
-            model.write_files(scratch)
+            model.write(scratch)
         add_card(model_path, _card(source_model, folder.card, Manifest.read(model_path), findings))
 
     kind = "bundle" if flags.bundle else "export"

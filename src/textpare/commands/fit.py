@@ -17,6 +17,8 @@ Every other flag is a LightningCLI override. The usual ones:
   --data.validation F     default: drawn from the training rows
   --data.test F           default: drawn from the training rows
   --data.unlabelled F     a pile of texts without labels, to learn from too
+  --data.from_run DIR     update that run's model with the rows of --data.train
+  --data.time_column X    test on the latest rows
   --data.text_column X    also --data.label_column and --data.pair_column
   --data.recipe R         such as evidence, first+rake:10 or head
   --model.backbone ID     any Hugging Face encoder
@@ -75,6 +77,7 @@ def _run_under_lightning(flags: Namespace, overrides: list[str]) -> "FinishedRun
         print(f"{general_help}This config's flags, with their values in it:\n\n{cli.help()}")
     elif flags.dry_run:
         cli.resolved()  # which checks the settings
+        cli.warn_of_unused_flags()
         print(cli.datamodule.plan(cli.model.backbone))
     else:
         return run_fit(cli, flags.run, flags.ckpt_path)

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any, NoReturn
 
+from textpare.data.formats.cells import parse_score
 from textpare.data.formats.columns import ColumnChoice
 from textpare.errors import TextpareError, require
 
@@ -24,6 +25,15 @@ _ANSWER_SWITCHES = {
 }
 
 
+class _AddShare(argparse.Action):
+    def __call__(self, parser: Any, namespace: argparse.Namespace, value: Any, flag: str | None = None) -> None:
+        label, _, number = value.rpartition("=")
+        share = parse_score(number)
+        if not label or share is None or not 0 <= share <= 1:
+            raise TextpareError(f"{flag} takes a label and a number from 0 to 1, as in spam=0.9, not {value!r}.")
+        setattr(namespace, self.dest, getattr(namespace, self.dest) | {label: share})
+
+
 class Parser(argparse.ArgumentParser):
     """A verb's parser. It raises a TextpareError for a wrong flag, and has a method for each group of shared flags."""
 
@@ -42,6 +52,10 @@ class Parser(argparse.ArgumentParser):
         """Add a flag that is true by default and takes true or false as its value, as `fit`'s flags do."""
         self.add_data_flag(name, description, type=_boolean, default=True, metavar="true|false")
 
+    def add_shares(self, name: str, description: str) -> None:
+        """Add a flag that takes LABEL=P, and can be repeated. Its value is a dict."""
+        self.add_argument(f"--{name}", action=_AddShare, default={}, metavar="LABEL=P", help=description)
+
     def add_model(self) -> None:
         self.add_argument(
             "--run", required=True, metavar="DIR", help="a run folder, its model/ folder, an export, or hf://owner/name"
@@ -52,6 +66,7 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(
             "--min_confidence", type=float, default=0.0, metavar="P", help="abstain below this confidence"
         )
+        self.add_shares("min_recall", "answer this label often enough to find this share of its rows")
         self.add_switch("cascade", "false sends every row to the network or the LLM, and not only the unsure ones")
         for name, description in _ANSWER_SWITCHES.items():
             self.add_argument(f"--{name}", action="store_true", help=description)
@@ -87,6 +102,7 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(
             "--random_share", type=float, metavar="P", help="of the rows, to draw at random for scoring; default: 0.2"
         )
+        self.add_argument("--find", metavar="LABEL", help="screen the pile for this label, the likeliest rows first")
         self.add_data_flag("text_column", "the text's column, a path such as data.text, or several to join: a,b")
         self.add_data_flag("pair_column", "the second text's column")
         self.add_data_flag("label_column", "the label's column in --labelled")
@@ -126,7 +142,8 @@ def locations(flags: argparse.Namespace) -> dict[str, Any]:
 
 def column_choice(flags: argparse.Namespace) -> ColumnChoice:
     """Return the columns that the flags name, and how to read the file. A verb need not have every column's flag."""
-    columns = {role: getattr(flags, f"{role}_column", None) for role in ("text", "pair", "label", "image", "group")}
+    roles = ("text", "pair", "label", "image", "group", "time")
+    columns = {role: getattr(flags, f"{role}_column", None) for role in roles}
     return ColumnChoice(**columns, flag="--", encoding=flags.encoding, header=flags.header)
 
 

@@ -9,7 +9,8 @@ import yaml
 
 from textpare.commands.flags import Parser, column_choice
 from textpare.commands.suggest import open_pile
-from textpare.errors import TextpareError, first_line, require
+from textpare.data.label_values import label_key
+from textpare.errors import TextpareError, first_line, require, suggestion
 from textpare.listening import check_port, free_address
 from textpare.notices import counted, inform
 from textpare.reporting.summary import program
@@ -17,9 +18,11 @@ from textpare.reporting.summary import program
 if TYPE_CHECKING:
     from textpare.labelling.label_file import LabelFile
     from textpare.labelling.llm_labeller import LLMLabeller
+    from textpare.labelling.screening import Screener
 
 _DEFAULT_HOST = "127.0.0.1"
 _DEFAULT_PORT = 8001  # beside `serve`'s
+_OTHER_LABEL = "other"
 # The flags that become `LLMSettings`, each with its type and its help.
 _LLM_SETTINGS: dict[str, tuple[Callable[[str], Any], str]] = {
     "base_url": (str, "an OpenAI-compatible server; its key is read from OPENAI_API_KEY"),
@@ -60,6 +63,7 @@ def run(arguments: list[str]) -> None:
     from textpare.labelling.earlier_labels import read_earlier_labels
     from textpare.labelling.label_file import LabelFile
     from textpare.labelling.label_names import checked_name
+    from textpare.labelling.screening import Screener
 
     descriptions = _parse_yaml(flags.descriptions, "descriptions", dict, "'{a: what a is, b: what b is}'")
     names = [checked_name(name) for name in _label_names(flags.labels) or descriptions or ()]
@@ -70,13 +74,23 @@ def run(arguments: list[str]) -> None:
         f"The output {flags.output} would become a part of the pile. Put it outside {flags.input}.",
     )
     earlier = read_earlier_labels(labelled, column_choice(flags), pile, flags.task)
+    if flags.find is not None:
+        names = _with_sought_label(
+            checked_name(flags.find), names, has_others=bool(earlier.labelled) or output.exists()
+        )
 
     if flags.dry_run:
         file = LabelFile(output, pile, earlier.task, names, earlier)
         print(_llm_labeller(flags, file, descriptions).plan())
         return
     with LabelFile.opened(output, pile, earlier.task, names, earlier) as file:
-        lines = _label_with_llm(flags, file, descriptions) if flags.llm else _label_in_page(flags, file)
+        screener = None if flags.find is None else Screener.of(pile, flags.find, file.task, flags.backbone)
+        if flags.llm:
+            lines = _label_with_llm(flags, file, descriptions, screener)
+        else:
+            lines = _label_in_page(flags, file, screener)
+        if screener:
+            lines.append(screener.progress(file.progress().labelled).describe())
     if file.answers:
         lines = [f"{flags.output} has {counted(len(file.answers), 'labelled row')}.", *lines]
         lines.append(f"Next: {_fit_command(flags, file)}")
@@ -103,6 +117,14 @@ def _label_names(text: str | None) -> list[str]:
     return _parse_yaml(text, "labels", list, "'[a, b]'") or []
 
 
+def _with_sought_label(sought: str, names: list[str], *, has_others: bool) -> list[str]:
+    """Return the labels with that of --find, and with one for the other rows unless there is some."""
+    names = names or [sought]
+    is_named = label_key(sought) in map(label_key, names)
+    require(is_named, f"--find {sought!r} is not one of --labels.{suggestion(sought, names)}")
+    return names if len(names) > 1 or has_others else [*names, _OTHER_LABEL]
+
+
 def _parse_yaml(text: str | None, flag: str, kind: type, example: str) -> Any:
     """Read a flat list or mapping. Every value stays the text that was typed, even `no` or `01`."""
     if text is None:
@@ -118,7 +140,7 @@ def _parse_yaml(text: str | None, flag: str, kind: type, example: str) -> Any:
     return value
 
 
-def _label_in_page(flags: Namespace, file: "LabelFile") -> list[str]:
+def _label_in_page(flags: Namespace, file: "LabelFile", screener: "Screener | None") -> list[str]:
     from textpare.labelling.advice import score_sentence
     from textpare.labelling.server import serve_page
     from textpare.labelling.session import Session
@@ -127,8 +149,8 @@ def _label_in_page(flags: Namespace, file: "LabelFile") -> list[str]:
         print(f"Label at {url} and press Ctrl-C here when you are done. Each answer is saved at once.", flush=True)
 
     address = free_address(flags.host or _DEFAULT_HOST, _DEFAULT_PORT if flags.port is None else flags.port)
-    session = Session(file)
-    serve_page(session, address, flags.backbone, _fit_command(flags, file), announce)
+    session = Session(file, screener.progress(file.progress().labelled) if screener else None)
+    serve_page(session, address, flags.backbone, _fit_command(flags, file), announce, screener)
     return [score_sentence(session.plan.curve)] if session.plan.curve else []
 
 
@@ -141,14 +163,16 @@ def _llm_labeller(flags: Namespace, file: "LabelFile", descriptions: dict[str, s
     return LLMLabeller.of(file, settings, flags.max_calls, flags.instruction, descriptions)
 
 
-def _label_with_llm(flags: Namespace, file: "LabelFile", descriptions: dict[str, str] | None) -> list[str]:
+def _label_with_llm(
+    flags: Namespace, file: "LabelFile", descriptions: dict[str, str] | None, screener: "Screener | None"
+) -> list[str]:
     from textpare.labelling.advice import score_sentence
     from textpare.labelling.learner import Learner
     from textpare.labelling.turns import is_disputed
 
     labeller = _llm_labeller(flags, file, descriptions)
     inform(labeller.plan())
-    curve = labeller.run(Learner(flags.backbone))
+    curve = labeller.run(screener or Learner(flags.backbone))
     usage = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in labeller.usage.items())
     lines = [f"{labeller.labelled_count:,} are model-labelled. A higher --max_calls adds more.", f"LLM: {usage}"]
     if curve:

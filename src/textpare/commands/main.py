@@ -24,6 +24,7 @@ _ALL_VERBS = {
     "validate": "score a run or a checkpoint on its validation rows",
     "test": "score a run on its test rows, or on another labelled file",
     "predict": "add predictions to a file of raw texts",
+    "monitor": "say whether new rows differ from those of the fit, and count their labels",
     "audit": "find wrong labels in a file",
     "minimize": "shorten a file's texts to the words that matter, and report the size saved",
     "export": "write a classifier as ONNX, or as a bundle that runs by itself",

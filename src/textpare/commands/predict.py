@@ -42,12 +42,9 @@ def parser() -> Parser:
     )
     parser.add_columns(labelled=False)
     parser.add_answering()
-    parser.add_argument(
-        "--keep",
-        action="append",
-        default=[],
-        metavar="LABEL=P",
-        help="write only the rows that have this label with at least this probability; repeat it for any of several",
+    parser.add_shares(
+        "keep",
+        "write only the rows that have this label with at least this probability; repeat it for any of several",
     )
     parser.add_argument("--dry_run", action="store_true", help="estimate the LLM calls and tokens, and stop")
     parser.add_argument("--cluster", metavar="ADDRESS", help="spread the rows over this Dask scheduler's workers")
@@ -167,6 +164,8 @@ def _predict_parts(
     predictor = PartPredictor.of(parts, column_choice(flags), folder.manifest.columns, spec)
     answerer = open_answerer()
     spec.check_labels(answerer.labels)  # before an earlier output is replaced
+    if isinstance(answerer, Local):
+        answerer.model.check(spec.options)
 
     with claimed(parts, overwrite=flags.overwrite), tracker.phase("prediction"):
         finished = {part.name: counts for part in parts if (counts := part.finished_counts())}

@@ -73,7 +73,9 @@ def _score_saved_model(flags: Namespace, split: str) -> None:
         rows = labelled.for_task(model.task.name, model.labels)
 
     rows_name = Path(flags.input or split).name
-    results, metrics = score_model(model, folder, rows, rows_name, split, tracker, other_model)
+    results, metrics = score_model(
+        model, folder, rows, rows_name, split, tracker, other_model, are_new_rows=bool(labelled)
+    )
     shown_run = run if folder.shared else Path(run).expanduser()  # a hub address is no path
     print(summary(metrics, tracker, shown_run, results.path))
 

@@ -30,13 +30,18 @@ def run(arguments: list[str]) -> None:
 
     output = Path(flags.output).expanduser()
     pile, labelled = open_pile(flags, output, overwrite=flags.overwrite)
-    offers, task = choose_rows(pile, labelled, column_choice(flags), flags.task, flags.rows, flags.backbone)
+    choice = column_choice(flags)
+    offers, task, screening = choose_rows(pile, labelled, choice, flags.task, flags.rows, flags.backbone, flags.find)
     write_suggestions(output, pile, offers, task)
     counts = ", ".join(
         f"{count:,} {name}" for name, count in Counter(offer.chosen_by for offer in offers).most_common()
     )
     print(f"Wrote {counted(len(offers), 'row')} to {output}: {counts}.")
-    print("Fill in its column `label`. Then add it to --labelled for the next rows, or train on it with `fit`.")
+    if screening:
+        print(screening.describe())
+        print("To go on, fill in its column `label` for every row, and name it last in --labelled.")
+    else:
+        print("Fill in its column `label`. Then add it to --labelled for the next rows, or train on it with `fit`.")
 
 
 def open_pile(flags: Namespace, output: Path, *, overwrite: bool) -> tuple["Pile", list[Table]]:
@@ -46,7 +51,7 @@ def open_pile(flags: Namespace, output: Path, *, overwrite: bool) -> tuple["Pile
 
     choice = column_choice(flags)
     table = open_split(flags.input, "train", choice.hints())
-    pile = Pile.read(table, choice, flags.random_share)
+    pile = Pile.read(table, choice, flags.random_share, for_screening=flags.find is not None)
     labelled = [open_labelled(source, choice, pile) for source in flags.labelled]
     check_output(output, [file for source in (table, *labelled) for file in source.files], overwrite=overwrite)
     return pile, labelled

@@ -21,6 +21,7 @@ COLUMN_BY_FLAG = {
     "trace": "trace",
 }
 PROBABILITY_MATRIX = "probability_matrix"  # of shape (rows, labels); it is never written
+IS_UNFAMILIAR = "is_unfamiliar"  # for a server's metrics; nor is this
 
 
 def column_names(flags: Mapping[str, Any]) -> list[str]:

@@ -1,21 +1,24 @@
 """Reading a task's labelled rows, checking them, and splitting them into training, validation and test rows."""
 
 import random
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
 from textpare.data.copies import report_copies, with_groups
+from textpare.data.earlier_rows import Draw, EarlierRows, ReadRows, merge_rows
 from textpare.data.example import Example, TaskName
 from textpare.data.fair_splits import shares_of_drawable, split_off_training_only
 from textpare.data.formats.columns import ColumnChoice, Columns
 from textpare.data.formats.table import Table
-from textpare.data.given_splits import group_cells, read_splits
+from textpare.data.given_splits import SPLITS, group_cells, read_splits, times_by_key
 from textpare.data.label_sets import TASKS_WITH_NAMED_LABELS, label_names_of, report_labels, settle_task
 from textpare.data.label_types import LabelType
 from textpare.data.provenance import CHOSEN_BY, fair_rows, has_marked_rows, mark_column
-from textpare.data.splits import draw, next_fold, subsample
+from textpare.data.reader import Labelled
+from textpare.data.splits import draw, draw_latest, next_fold, subsample
 from textpare.errors import TextpareError, require
 from textpare.notices import inform, warn
 from textpare.presets import DEFAULT_SHARE
@@ -25,6 +28,9 @@ from textpare.storage import digest
 _FEW_ROWS_A_LABEL = 12
 FEW_ROWS_IN_ALL = 2_000
 _FEW_TEST_ROWS = 100
+# Nor can they be where all but the commonest class have this few rows and this small a share of them.
+_FEW_RARE_ROWS = 300
+_SMALL_RARE_SHARE = 1 / 6
 _FEWEST_GROUPS = 5  # one for each fold of a cross-validation
 
 Splits = dict[str, list[Example]]
@@ -40,6 +46,7 @@ class Dataset:
         few_labels: Whether the training rows are to be cross-validated. There are then no validation rows.
         unlabelled: Texts that came without labels: a pile beside the labelled rows, or beside the labels' names.
         label_type: The type of the classes or tags in the training rows' table, unless they were texts.
+        new_keys: In an update, the keys of the texts that are new or have a new label.
     """
 
     task: TaskName
@@ -52,6 +59,7 @@ class Dataset:
     few_labels: bool = False
     unlabelled: Sequence[Example] = ()
     label_type: LabelType | None = None
+    new_keys: frozenset[bytes] = frozenset()
 
     def texts(self, split: str) -> list[str]:
         return [row.text for row in getattr(self, split)]
@@ -63,7 +71,7 @@ class Dataset:
     def fingerprint(self) -> str:
         """A hash that changes when a training or a validation row does, or a row of the pile beside them."""
         pile = [self.unlabelled] if self.train and self.unlabelled else []
-        return _hash_of([self.train, self.validation, *pile])
+        return hash_of_rows([self.train, self.validation, *pile])
 
 
 def read_dataset(
@@ -77,8 +85,10 @@ def read_dataset(
     seed: int,
     few_labels: bool | None = False,
     cross_validates_up_to: int = 0,
+    cross_validates_rare_class: bool = False,
     scores_itself: bool = False,
     fold: int = 0,
+    earlier: EarlierRows | None = None,
 ) -> Dataset:
     """Read the splits that `sources` gives, draw the missing ones, and report what a user should know of them.
 
@@ -93,15 +103,32 @@ def read_dataset(
         seed: Of the draws and the samples.
         few_labels: Cross-validate the training rows in place of drawing validation rows. None does so if they are few.
         cross_validates_up_to: This many training rows count as few, however many each label has.
+        cross_validates_rare_class: Draw no validation rows where too few of them would be of a rare class.
         scores_itself: The method cross-validates on its own, so a few random rows need not give up test rows.
         fold: Which of several draws of validation rows to use. No two of them share a row.
+        earlier: The rows of a run that these are added to.
     """
+    if earlier:
+        require(task in (None, earlier.task), f"The task of {earlier.name} is {earlier.task}, and an update keeps it.")
+        require(not resplit, "--data.resplit would mix the test rows of --data.from_run into training.")
+        task = earlier.task
     given = read_splits(sources, choice, task)
     task, label_names = settle_task(list(given.values()), task, choice.flag)
     splits = {name: rows.for_task(task, label_names) for name, rows in given.items()}
-    source = _hash_of(list(splits.values()))
-    groups = [cell for name, rows in given.items() for cell in group_cells(rows, choice, name)]
-    splits = with_groups(splits, groups)
+    source = hash_of_rows(list(splits.values()))
+    parts = [ReadRows(name, rows, group_cells(rows, choice, name)) for name, rows in given.items()]
+    stratified = task != "generation"
+    draw_rows = _way_to_draw(given, choice, seed, stratified=stratified, resplit=resplit)
+    new_keys: frozenset[bytes] = frozenset()
+    if earlier:
+        require(task == earlier.task, f"The new rows have tags, and those of {earlier.name} have not.")
+        new_shares = {name: share for name, share in shares.items() if name not in given}
+        splits, new_keys = merge_rows(earlier, parts, label_names, new_shares, draw_rows)
+        source = hash_of_rows(list(splits.values()))
+    else:
+        splits = with_groups(splits, [cell for part in parts for cell in part.groups])
+    if choice.time and few_labels is None:  # cross-validation would mix the times
+        few_labels = False
     if resplit:
         splits = {"train": [row for rows in splits.values() for row in rows]}
     _check_several_labels(splits["train"], given["train"].table)
@@ -115,11 +142,15 @@ def read_dataset(
     has_few_fair_rows = bool(training_only_rows) and len(drawable_rows) <= FEW_ROWS_IN_ALL
     default_share = 0.0 if cross_validates or (scores_itself and has_few_fair_rows) else DEFAULT_SHARE
     drawn_shares = {name: default_share if share is None else share for name, share in requested_shares.items()}
+    may_spare_validation = few_labels is None and not cross_validates and requested_shares.get("validation", 0) is None
+    if cross_validates_rare_class and may_spare_validation and task == "classification" and _has_few_rare_rows(splits):
+        inform("Validation rows would have too few of the rare class, so the training rows are cross-validated.")
+        cross_validates = True
+        drawn_shares["validation"] = 0.0
 
-    stratified = task != "generation"
     if training_only_rows:
         drawn_shares = shares_of_drawable(drawn_shares, len(drawable_rows) / len(splits["train"]))
-    splits |= draw(drawable_rows, drawn_shares, seed, stratified=stratified)
+    splits |= draw_rows(drawable_rows, drawn_shares)
     _check_groups(splits | {"train": splits["train"] + training_only_rows}, drawn_shares, choice.group)
     splits = next_fold(splits, fold, seed, stratified=stratified)
     if training_only_rows:
@@ -141,6 +172,7 @@ def read_dataset(
         source=source,
         few_labels=cross_validates,
         label_type=given["train"].label_type if task in TASKS_WITH_NAMED_LABELS else None,
+        new_keys=new_keys,
     )
 
 
@@ -148,8 +180,24 @@ def warn_of_no_cross_validation(obstacle: str) -> None:
     warn(f"--data.few_labels true has no effect, since {obstacle}. The usual splits are used.")
 
 
-def _hash_of(splits: Sequence[Sequence[Example]]) -> str:
+def hash_of_rows(splits: Sequence[Sequence[Example]]) -> str:
     return digest([[(row.key.hex(), row.label) for row in rows] for rows in splits])
+
+
+def _way_to_draw(
+    given: Mapping[str, Labelled], choice: ColumnChoice, seed: int, *, stratified: bool, resplit: bool
+) -> Draw:
+    """Return the function that draws held-out rows: the latest ones if there is a time column, or else at random."""
+    if not choice.time:
+        return lambda rows, shares: draw(rows, shares, seed, stratified=stratified)
+    if len(given) == len(SPLITS) and not resplit:
+        warn("--data.time_column has no effect, since the validation and the test rows are given.")
+    times: dict[bytes, float] = {}
+    for rows in given.values() if resplit else [given["train"]]:
+        times |= times_by_key(rows, choice)
+    require(len(set(times.values())) > 1, f"All the rows have the same time in {choice.time!r}, so none is the latest.")
+    inform(f"Held-out rows are drawn by {choice.time!r}: the latest for the test, and those before for validation.")
+    return lambda rows, shares: draw_latest(rows, shares, times, seed)
 
 
 def _check_several_labels(rows: Sequence[Example], table: Table) -> None:
@@ -181,6 +229,12 @@ def _cross_validates(
         return False
     inform("With so few rows, the training rows are cross-validated. --data.few_labels false draws the usual splits.")
     return True
+
+
+def _has_few_rare_rows(splits: Splits) -> bool:
+    labels = [row.label for row in splits["train"]]
+    _, commonest_count = Counter(labels).most_common(1)[0]
+    return len(labels) - commonest_count < min(_FEW_RARE_ROWS, _SMALL_RARE_SHARE * len(labels))
 
 
 def _check_groups(splits: Splits, drawn_shares: Mapping[str, float], group_column: str | None) -> None:

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from textpare.data.example import TaskName
 from textpare.data.formats.columns import ColumnChoice, Unlabelled, plain
 from textpare.data.formats.sources import open_source, open_split
 from textpare.data.formats.table import Table
 from textpare.data.reader import Labelled
+from textpare.data.times import read_times
 from textpare.errors import require
-from textpare.notices import warn
+from textpare.notices import counted, warn
 
 SPLITS = ("train", "validation", "test")
 _HELD_OUT_SPLITS = ("validation", "test")
@@ -60,6 +63,15 @@ def group_cells(rows: Labelled, choice: ColumnChoice, split: str) -> list[str]:
     if split != "train" and not has_group_column:
         choice = replace(choice, group=None)
     return rows.groups(choice)
+
+
+def times_by_key(rows: Labelled, choice: ColumnChoice) -> dict[bytes, float]:
+    """Return the earliest time of each text, by its key."""
+    times = read_times(rows.table, choice)[rows.places]
+    if missing_count := np.isnan(times).sum():
+        warn(f"The {counted(missing_count, 'row')} without a time will be used for training.")
+    latest_first = [index for index in np.argsort(-times).tolist() if not np.isnan(times[index])]
+    return {rows.examples[index].key: times[index] for index in latest_first}
 
 
 def _open_tables(sources: Mapping[str, str | Table | None], choice: ColumnChoice) -> dict[str, Table]:

@@ -72,6 +72,16 @@ def _are_texts_to_generate(labels: Sequence[str], distinct_count: int, column: s
     return are_phrases and plain(column) not in _CLASS_COLUMN_NAMES
 
 
+def label_index(name: Any, labels: Sequence[str], flag: str) -> int:
+    """Return the index of the model's label that a user has named in a flag, in any spelling."""
+    typed = cell_text(name)
+    keys = [label_key(label) for label in labels]
+    if label_key(typed) not in keys:
+        hint = suggestion(typed, labels)
+        raise TextpareError(f"In {flag}, {typed!r} is not one of the labels ({first_few(labels, 20)}).{hint}")
+    return keys.index(label_key(typed))
+
+
 def named_label(value: Any, labels: Sequence[str], flag: str) -> str:
     """Return the one label that a value in `--data.<flag>` stands for.
 

@@ -71,14 +71,16 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Outcomes:
-    """How a model's answers for held-out rows turned out. Each array has shape (rows,).
+    """How a model's answers for held-out rows turned out. Each field has an entry for each row.
 
     Attributes:
+        labels: Each row's label.
         confidences: Each answer's confidence.
         is_right: Whether it was right.
         weights: How many rows it stands for, where some stages were tried on fewer rows than others.
     """
 
+    labels: Sequence[Any]
     confidences: np.ndarray
     is_right: np.ndarray
     weights: np.ndarray

@@ -111,9 +111,8 @@ def write_used_columns(table: Table, choice: ColumnChoice, path: Path, *, labell
     # The others, from the output of `predict`, Prodigy and `label`, decide which label a row has and how it counts.
     wanted = [*columns.names, "prediction", "status", "answer"]
     wanted += filter(None, [mark_column(table, CHOSEN_BY), mark_column(table, LABELLED_BY)])
-    if choice.group:
-        group_columns = [name for name in available if plain(name) == plain(choice.group)]
-        wanted += group_columns[:1]
+    for named in filter(None, (choice.group, choice.time)):
+        wanted += [name for name in available if plain(name) == plain(named)][:1]
     used = [name for name in available if name in wanted]
 
     def stored_cell(row: Mapping[str, Any], name: str) -> Any:
@@ -227,7 +226,7 @@ class Labelled:
 
     def groups(self, choice: ColumnChoice) -> list[str]:
         """Return each example's value in the group column, case and spacing aside. An empty value means no group."""
-        column = choice.find_group(self.table.addressable(choice.names), self.table.name)
+        column = choice.find_named("group", self.table.addressable(choice.names), self.table.name)
         if not column:
             return [""] * len(self.places)
         values = [label_key(cell_text(cell_at(row, column))) for _, row in self.table]

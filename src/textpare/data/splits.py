@@ -1,5 +1,6 @@
 """Drawing seeded, stratified splits that keep duplicates, and the rows of a group, together."""
 
+import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -46,6 +47,34 @@ def draw(
     return splits
 
 
+def draw_latest(
+    examples: Sequence[Example], shares: Mapping[str, float], times: Mapping[bytes, float], seed: int
+) -> dict[str, list[Example]]:
+    """Split the examples as `draw` does, but with the latest for `test`, and those before them for `validation`.
+
+    `times` are by the examples' keys. A group goes by its earliest row, and one without a time goes to training.
+    """
+    groups: dict[bytes, Group] = defaultdict(list)
+    for example in examples:
+        groups[example.group_key].append(example)
+
+    def time_of(group: Group) -> float:
+        return min((times[example.key] for example in group if example.key in times), default=-math.inf)
+
+    by_time = list(groups.values())
+    random.Random(seed).shuffle(by_time)  # since a file may be sorted by its labels, and its times may be equal
+    by_time.sort(key=time_of)
+    splits: dict[str, list[Example]] = {name: [] for name in ["train", *shares]}
+    for name in sorted(shares.keys() & {"test", "validation"}):
+        wanted_rows = round(shares[name] * len(examples))
+        while len(splits[name]) < wanted_rows and len(by_time) > 1 and time_of(by_time[-1]) > -math.inf:
+            splits[name] += by_time.pop()
+    splits["train"] = [example for group in by_time for example in group]
+    for rows in splits.values():
+        random.Random(seed).shuffle(rows)
+    return splits
+
+
 def next_fold(
     splits: Mapping[str, list[Example]], fold: int, seed: int, *, stratified: bool
 ) -> dict[str, list[Example]]:
@@ -82,6 +111,12 @@ def subsample(examples: list[Example], rows: int | None, seed: int, *, stratifie
     chosen = [example for _, example in positioned[:rows]]
     random.Random(seed).shuffle(chosen)
     return chosen
+
+
+def subsample_indices(examples: Sequence[Example], rows: int) -> list[int]:
+    """Return the indices of a `subsample`. Rows are told apart by identity, since copies are equal."""
+    index_of = {id(example): index for index, example in enumerate(examples)}
+    return [index_of[id(example)] for example in subsample(list(examples), rows, seed=0)]
 
 
 def _hold_out(stratum: Stratum, rows_owed: float) -> tuple[list[Example], float]:

@@ -81,6 +81,8 @@ def make_draft(resolved: ResolvedOptions, dataset: Dataset, tracker: ResourceTra
         resolved = replace(resolved, scheme=replace(resolved.scheme, reply_tokens=reply_tokens))
 
     task = resolved.scheme.task()
+    if options.tries_methods:
+        task = task.for_imbalance([row.label for row in examples])
     trainer = None
     linear_model = None
     first_stages = None

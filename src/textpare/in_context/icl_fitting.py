@@ -7,6 +7,7 @@ import numpy as np
 
 from textpare.cascade.cascade import Cascade
 from textpare.cascade.fitting import cross_validated_predictions, fit_cascade
+from textpare.cascade.outcomes import held_out_quick_scores, recall_evidence
 from textpare.cascade.scorer import ScorerOutput
 from textpare.data.batch import Batch
 from textpare.data.prediction import Prediction, with_baselines
@@ -68,15 +69,18 @@ def fit_icl(
         predictions = with_baselines(predictions, {"flat": [walk.best_guess() for walk in walks[flat_baseline]]})
 
     metrics, table_lines = report_trials(selection, examples, task)
+    cascade = fit_cascade(specs, table, task)
+    evidence = recall_evidence(cascade, table)
     return FitResult(
         kind=MODEL_KIND,
-        model=ICLCascade(cascade=fit_cascade(specs, table, task), prompter=prompter),
+        model=ICLCascade(cascade=cascade, recall_evidence=evidence, prompter=prompter),
         held_out=held_out,
         predictions=predictions,
         held_out_from_training=True,
         learned_from_validation=True,
         metrics=metrics,
         notes=["Methods on held-out training rows:", *table_lines, ""],
+        quick_scores=held_out_quick_scores(cascade, table),
     )
 
 

@@ -1,5 +1,6 @@
 """Loading a model folder of the kind `in_context`."""
 
+from textpare.cascade.recall import RecallEvidence
 from textpare.cascade.scorer import LoadContext
 from textpare.cascade.storage import load_cascade
 from textpare.in_context.icl_cascade import ICLCascade
@@ -23,5 +24,7 @@ def load(context: LoadContext) -> LLMOnlyModel | ICLCascade:
     cascade = load_cascade(description, context)
     last_scorer = cascade.scorers[-1]
     if isinstance(last_scorer, LLMScorer):
-        return ICLCascade(cascade=cascade, prompter=last_scorer.prompter)
-    return ICLCascade(cascade=cascade, prompter=load_prompter_after(cascade.scorers, context, predicts=False))
+        prompter = last_scorer.prompter
+    else:
+        prompter = load_prompter_after(cascade.scorers, context, predicts=False)
+    return ICLCascade(cascade=cascade, recall_evidence=RecallEvidence.load(folder), prompter=prompter)

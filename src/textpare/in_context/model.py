@@ -7,14 +7,14 @@ from pathlib import Path
 from textpare.cascade.model import as_one_text
 from textpare.data.example import Example
 from textpare.data.prediction import Prediction, with_baselines
-from textpare.errors import require
 from textpare.in_context.decomposition.method import Method
 from textpare.in_context.llm_scorer import LLM_STAGE
 from textpare.in_context.prompter import Prompter
 from textpare.in_context.prompter_files import save_prompter
 from textpare.in_context.retrieval.retriever import Rows
 from textpare.linear.scorer import LINEAR_STAGE
-from textpare.tasks.predictor import DEFAULTS, NO_EXPLANATION, NO_SCOPE, Options, Predictor
+from textpare.tasks.metrics import CONSTANT
+from textpare.tasks.predictor import DEFAULTS, Options, Predictor
 from textpare.tasks.task import Task
 
 MODEL_KIND = "in_context"  # in the manifest of this model, and of `icl`'s
@@ -35,7 +35,7 @@ class LLMOnlyModel(Predictor):
         return self.prompter.batch_size
 
     def answer(self, rows: Sequence[Example], options: Options = DEFAULTS) -> list[Prediction]:
-        _check(options)
+        self.check(options)
         return self._answer(self.prompter.rows(rows), self.prompter.method)
 
     def compare(self, rows: Sequence[Example]) -> list[Prediction]:
@@ -46,7 +46,7 @@ class LLMOnlyModel(Predictor):
             return predictions
 
         constant = self.task.best_constant([row.label for row in prompter.pool.examples])
-        baselines = {"constant": [constant] * len(rows)}
+        baselines = {CONSTANT: [constant] * len(rows)}
         if prompter.method.policy != "flat":
             with prompter.tracker.phase("baseline"):
                 flat_predictions = self._answer(prepared, replace(prompter.method, policy="flat"))
@@ -54,7 +54,7 @@ class LLMOnlyModel(Predictor):
         return with_baselines(predictions, baselines)
 
     def plan(self, sample: Sequence[Example], count: int, options: Options = DEFAULTS) -> str:
-        _check(options)
+        self.check(options)
         return self.prompter.plan(sample, count)
 
     def warm_up(self) -> None:
@@ -79,8 +79,3 @@ class LLMOnlyModel(Predictor):
             else:
                 predictions.append(Prediction(asker.typical[0], 0.0, blank_status, text=text, stage=LINEAR_STAGE))
         return predictions
-
-
-def _check(options: Options) -> None:
-    require(not options.out_of_scope, NO_SCOPE)
-    require(not options.explain, NO_EXPLANATION)

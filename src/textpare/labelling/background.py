@@ -14,6 +14,7 @@ from tqdm import tqdm
 from textpare.errors import TextpareError, first_line, os_errors
 from textpare.labelling.batches import Planner
 from textpare.labelling.plan import Lesson, Plan
+from textpare.labelling.screening import Screener
 from textpare.labelling.session import Session
 from textpare.notices import quiet_libraries, showing, warn
 
@@ -77,10 +78,10 @@ def _reason(error: Exception) -> str:
 
 
 class LearnerProcess:
-    """A `Learner` in a process of its own. In a thread, it would hold up the page's requests."""
+    """A `Learner`, or else this `Screener`, in a process of its own. In a thread it would hold up the requests."""
 
-    def __init__(self, backbone: str | None) -> None:
-        self._backbone = backbone
+    def __init__(self, backbone: str | None, screener: Screener | None = None) -> None:
+        self._arguments = (backbone, screener)
         self._start()
 
     def plan(self, lesson: Lesson) -> Plan:
@@ -103,12 +104,12 @@ class LearnerProcess:
     def _start(self) -> None:
         context = multiprocessing.get_context("spawn")
         self._connection, far_end = context.Pipe()
-        self._process = context.Process(target=_answer_lessons, args=(far_end, self._backbone), daemon=True)
+        self._process = context.Process(target=_answer_lessons, args=(far_end, *self._arguments), daemon=True)
         self._process.start()
         far_end.close()
 
 
-def _answer_lessons(connection: Connection, backbone: str | None) -> None:
+def _answer_lessons(connection: Connection, backbone: str | None, screener: Screener | None) -> None:
     """Reply to each lesson with a plan, or with what went wrong, until the other end is gone."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches this process too, and its parent ends it
     quiet_libraries()
@@ -117,7 +118,7 @@ def _answer_lessons(connection: Connection, backbone: str | None) -> None:
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process would leave behind
     from textpare.labelling.learner import Learner
 
-    learner = Learner(backbone, _ROWS_A_ROUND)
+    learner = screener or Learner(backbone, _ROWS_A_ROUND)
     with showing(logging.WARNING), suppress(EOFError, ConnectionError):
         while True:
             lesson = connection.recv()

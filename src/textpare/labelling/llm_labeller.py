@@ -28,6 +28,7 @@ from textpare.labelling.journal import Change
 from textpare.labelling.label_file import LabelFile
 from textpare.labelling.learner import Learner
 from textpare.labelling.plan import Curve, Offer
+from textpare.labelling.screening import Screener
 from textpare.notices import progress, warn
 from textpare.text.rules import NEW_RULES
 
@@ -83,7 +84,7 @@ class LLMLabeller:
         row_cost = estimate_walks(self._queries(sample), Method("flat"), self.asker)
         return describe_plan({"Labelling": row_cost * self.rows_left})
 
-    def run(self, learner: Learner) -> Curve | None:
+    def run(self, learner: Learner | Screener) -> Curve | None:
         """Label the rows, and return the curve of the model that has learned from them."""
         failed: dict[str, Example] = {}  # the rows that got no answer. Another run tries them again.
         with progress(None, "Labelling", self.rows_left) as bar:
@@ -127,7 +128,7 @@ class LLMLabeller:
         self.file.save()
         return [key for key in rows if key not in answers]
 
-    def _record_disagreements(self, learner: Learner) -> Curve | None:
+    def _record_disagreements(self, learner: Learner | Screener) -> Curve | None:
         """Give each chosen row of the LLM's the `suggestion` of the model of all the other rows."""
         so_far = replace(self.file.progress(), descriptions=self.asker.wording.descriptions)
         plan = learner.plan(so_far.lesson(self.file.pile, 0))

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import inv
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from textpare.cascade.blend import Blend
 from textpare.data.prediction import Prediction
@@ -20,12 +19,12 @@ from textpare.linear.ensemble import LinearEnsemble
 from textpare.linear.explanation import explanations
 from textpare.linear.features import NGRAMS, STATIC
 from textpare.tasks.task import Task
+from textpare.text.stop_words import is_telling
 
 _PENALTIES = (0.2, 1.0, 5.0)  # the noisier the labels, the higher the best one
 _LOGITS_AN_INDICATOR = 6.0  # ridge's outputs lie from 0 to 1, and the calibration's prior expects logits
 _MEMBER = "ridge"
 _RUNNERS_UP = 9
-_UNTELLING_WORDS = ENGLISH_STOP_WORDS - {"no", "not", "never", "nothing", "cannot"}
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ class KernelModel:
         for prediction, row_words in zip(predictions, words, strict=True):
             probabilities = prediction.probabilities
             ranking = sorted(probabilities, key=probabilities.__getitem__, reverse=True)[: 1 + _RUNNERS_UP]
-            shown_words = {side: list(filter(_is_telling, side_words)) for side, side_words in row_words.items()}
+            shown_words = {side: list(filter(is_telling, side_words)) for side, side_words in row_words.items()}
             guesses.append(Guess(rounded(prediction.prediction), ranking, shown_words))
         return guesses
 
@@ -101,11 +100,6 @@ class KernelModel:
 def rounded(answer: Any) -> Any:
     """Return an answer as a person would give it: a score has three digits."""
     return float(f"{answer:.3g}") if isinstance(answer, float) else answer
-
-
-def _is_telling(word: str) -> bool:
-    """Return whether a person could take the word for a reason. Signs and most stop words only puzzle."""
-    return len(word.encode()) > 1 and word.lower() not in _UNTELLING_WORDS
 
 
 def _solve(kernel: np.ndarray, indicators: np.ndarray, penalty: float) -> tuple[np.ndarray, np.ndarray]:

@@ -69,8 +69,11 @@ class Pile:
     random_share: float
 
     @classmethod
-    def read(cls, table: Table, choice: ColumnChoice, random_share: float | None) -> "Pile":
-        share = DEFAULT_RANDOM_SHARE if random_share is None else random_share
+    def read(
+        cls, table: Table, choice: ColumnChoice, random_share: float | None, *, for_screening: bool = False
+    ) -> "Pile":
+        default_share = 0.0 if for_screening else DEFAULT_RANDOM_SHARE
+        share = default_share if random_share is None else random_share
         require(0 <= share <= 1, "--random_share must be from 0 to 1.")
         require(
             table.length <= _MOST_ROWS,

@@ -10,6 +10,7 @@ from textpare.data.near_copies import input_group_keys
 from textpare.data.pile import SAMPLE_ROWS
 from textpare.data.provenance import RANDOM
 from textpare.labelling.pile import Key, Pile
+from textpare.labelling.stopping import Screening
 
 _SAMPLE_STEP = 1_000  # the sample grows by this many rows each time that so many are done
 _RANDOM_STEP = 200  # the same for the random rows that are checked for near-copies ahead of their turn
@@ -129,6 +130,7 @@ class Plan:
         verdicts: On the labelled rows.
         curve: None until there are enough random rows.
         is_final: False if the learner has read only a part of the sample so far, and should be asked again.
+        screening: Under `--find`, how far that has come.
     """
 
     groups: dict[Key, bytes]
@@ -136,3 +138,4 @@ class Plan:
     verdicts: dict[Key, Verdict] = field(default_factory=dict)
     curve: Curve | None = None
     is_final: bool = True
+    screening: Screening | None = None

@@ -12,6 +12,7 @@ import uvicorn
 
 from textpare.labelling.app import make_app
 from textpare.labelling.background import LearnerProcess, working
+from textpare.labelling.screening import Screener
 from textpare.labelling.session import Session
 from textpare.listening import bearer_token, listen, url_of
 
@@ -26,7 +27,12 @@ UVICORN: dict[str, Any] = {
 
 
 def serve_page(
-    session: Session, address: tuple[str, int], backbone: str | None, fit_command: str, announce: Callable[[str], None]
+    session: Session,
+    address: tuple[str, int],
+    backbone: str | None,
+    fit_command: str,
+    announce: Callable[[str], None],
+    screener: Screener | None = None,
 ) -> None:
     """`announce` is called with the page's URL once it can be opened."""
     ip, port = address
@@ -39,7 +45,7 @@ def serve_page(
 
     with (
         listen(ip, port) as listener,
-        closing(LearnerProcess(backbone)) as learner,
+        closing(LearnerProcess(backbone, screener)) as learner,
         working(session, learner.plan),
         suppress(KeyboardInterrupt),  # which is how the labelling is meant to end
     ):

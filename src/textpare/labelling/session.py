@@ -13,6 +13,7 @@ from textpare.labelling.journal import Change
 from textpare.labelling.label_file import LabelFile
 from textpare.labelling.pile import Key
 from textpare.labelling.plan import Guess, Offer, Plan, copy_groups, next_random_rows
+from textpare.labelling.stopping import Screening
 from textpare.labelling.turns import next_offer
 from textpare.storage import digest
 
@@ -50,11 +51,11 @@ class Session:
         has_changed: Set by each change, for the learner.
     """
 
-    def __init__(self, file: LabelFile) -> None:
+    def __init__(self, file: LabelFile, screening: Screening | None = None) -> None:
         self.file = file
         progress = file.progress()
         done = progress.labelled | progress.skipped
-        self.plan = Plan(copy_groups(done | next_random_rows(file.pile, done)), is_final=False)
+        self.plan = Plan(copy_groups(done | next_random_rows(file.pile, done)), is_final=False, screening=screening)
         self.learner_problem = ""
         self.saving_problem = ""
         self.has_changed = threading.Event()

@@ -8,18 +8,22 @@ from pathlib import Path
 from typing import Any, Literal
 
 from textpare.data.example import TaskName
+from textpare.data.formats.cells import cell_text
 from textpare.data.formats.columns import ColumnChoice
 from textpare.data.formats.frames import frame_table, rows_like, texts_as_frame
 from textpare.data.formats.sources import open_split
 from textpare.data.formats.table import Table
 from textpare.data.formats.writer import open_writer
+from textpare.data.label_values import label_key
 from textpare.data.provenance import CHOSEN_BY, LABEL, SUGGESTION
-from textpare.errors import os_errors, require
+from textpare.errors import os_errors, require, suggestion
 from textpare.labelling.batches import Progress, next_batch
 from textpare.labelling.earlier_labels import open_labelled, read_earlier_labels
 from textpare.labelling.pile import Pile
 from textpare.labelling.plan import Lesson, Offer, Plan
-from textpare.notices import counted, quiet_libraries, showing, warn
+from textpare.labelling.screening import Screener
+from textpare.labelling.stopping import Screening
+from textpare.notices import counted, inform, quiet_libraries, showing, warn
 from textpare.tasks.kinds import TASKS
 
 _MOST_CHOSEN_ROWS = 2_500  # half of the sample that they are chosen from
@@ -30,6 +34,7 @@ def suggest(
     labelled: Any = None,
     rows: int = 50,
     *,
+    find: Any = None,
     random_share: float | None = None,
     text_column: str | Sequence[str] | None = None,
     pair_column: str | None = None,
@@ -46,6 +51,7 @@ def suggest(
             of texts, or a file's path.
         labelled: The rows that are labelled so far, in any of those forms, or a list of several frames or paths.
         rows: How many to return.
+        find: A label to screen the pile for. The likeliest rows come first, and a notice says when to stop.
         random_share: The share of them to draw at random, on which `fit` will score the model. Default: 0.2.
         text_column: The text's column, or several to join. Default: found by name.
         pair_column: The second text's column, for pairs.
@@ -60,10 +66,14 @@ def suggest(
         pile = texts_as_frame(pile)
         is_path = isinstance(pile, str | os.PathLike)
         table = open_split(os.fspath(pile), "train", choice.hints()) if is_path else frame_table(pile, "`pile`")
-        read_pile = Pile.read(table, choice, random_share)
+        read_pile = Pile.read(table, choice, random_share, for_screening=find is not None)
         labelled_tables = [_labelled_table(source, choice, read_pile) for source in _sources(labelled)]
         backbone_name = os.fspath(backbone) if backbone else None
-        offers, _ = choose_rows(read_pile, labelled_tables, choice, task, rows, backbone_name)
+        label = None if find is None else cell_text(find)
+        offers, _, screening = choose_rows(read_pile, labelled_tables, choice, task, rows, backbone_name, label)
+    if screening:
+        with showing(logging.INFO):
+            inform(screening.describe())
     if is_path:
         return _output_rows(read_pile, offers)
     indices = [read_pile.rows[offer.key].index for offer in offers]
@@ -73,9 +83,15 @@ def suggest(
 
 
 def choose_rows(
-    pile: Pile, labelled: Sequence[Table], choice: ColumnChoice, task: TaskName | None, count: int, backbone: str | None
-) -> tuple[list[Offer], TaskName]:
-    """Return the next rows to label, and the task that the labels so far are of."""
+    pile: Pile,
+    labelled: Sequence[Table],
+    choice: ColumnChoice,
+    task: TaskName | None,
+    count: int,
+    backbone: str | None,
+    find: str | None = None,
+) -> tuple[list[Offer], TaskName, Screening | None]:
+    """Return the next rows to label, the task that the labels so far are of, and how far any screening has come."""
     require(isinstance(count, Integral) and count > 0, "--rows must be 1 or more.")
     require(
         (1 - pile.random_share) * min(count, len(pile.rows)) <= _MOST_CHOSEN_ROWS,
@@ -84,7 +100,17 @@ def choose_rows(
     earlier = read_earlier_labels(labelled, choice, pile, task)
     progress = Progress(earlier.task or "classification", earlier.label_names, earlier.labelled, earlier.offered)
 
+    screener = None if find is None else Screener.of(pile, find, progress.task, backbone)
+    if find and earlier.label_names and label_key(find) not in map(label_key, earlier.label_names):
+        warn(f"No row has the label {find!r} yet.{suggestion(find, earlier.label_names)}")
+    screening = None
+
     def plan(lesson: Lesson) -> Plan:
+        nonlocal screening
+        if screener:
+            screened = screener.plan(lesson)
+            screening = screened.screening
+            return screened
         from textpare.labelling.learner import Learner  # which brings torch, and random rows need none
 
         return Learner(backbone).plan(lesson)
@@ -93,7 +119,7 @@ def choose_rows(
     require(offers, "No row is left: each is labelled or was offered already, or is a copy of such a row.")
     if len(offers) < count:
         warn(f"Found only {counted(len(offers), 'row')}: the rest are done, or are copies.")
-    return offers, progress.task
+    return offers, progress.task, screening
 
 
 def write_suggestions(path: Path, pile: Pile, offers: Sequence[Offer], task: TaskName) -> None:

@@ -53,7 +53,6 @@ def status(session: Session) -> Json:
     counts = label_counts(file)
     answers = file.answers.values()
     curve = session.plan.curve
-    is_starting = bool(answers) and not session.plan.verdicts and not session.plan.is_final
     return {
         "task": file.task,
         "output": file.path.name,
@@ -65,7 +64,7 @@ def status(session: Session) -> Json:
         "disputed": sum(is_disputed(answer) and key not in file.skipped for key, answer in file.answers.items()),
         "skipped": len(file.skipped - file.answers.keys()),
         "curve": asdict(curve) | {"title": METRIC_TITLES[curve.metric]} if curve else None,
-        "advice": advice(curve, counts, file.pile.random_share) if curve or not is_starting else "",
+        "advice": _advice(session, counts),
         "is_reading": not session.plan.is_final and not session.learner_problem,
         "problems": [problem for problem in (session.saving_problem, session.learner_problem) if problem],
     }
@@ -121,6 +120,14 @@ def earlier_answers(session: Session, *, doubted_first: bool, label: str | None,
             }
         )
     return {"total": len(keys), "rows": rows}
+
+
+def _advice(session: Session, counts: dict[str, int]) -> str:
+    plan = session.plan
+    if plan.screening:
+        return plan.screening.describe()
+    is_starting = bool(session.file.answers) and not plan.verdicts and not plan.is_final
+    return advice(plan.curve, counts, session.file.pile.random_share) if plan.curve or not is_starting else ""
 
 
 def _usual_scores(file: LabelFile) -> list[float] | None:

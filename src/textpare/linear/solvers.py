@@ -17,6 +17,7 @@ Solver = Callable[[Any, np.ndarray, Task], np.ndarray]
 
 SOLVERS: dict[str, Solver] = {
     "svm": sparse_solvers.fit_svm,
+    "balanced_svm": sparse_solvers.fit_balanced_svm,
     "nbsvm": sparse_solvers.fit_nbsvm,
     "bayes": sparse_solvers.fit_bayes,
     "ridge": sparse_solvers.fit_ridge,

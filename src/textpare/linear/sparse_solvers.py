@@ -22,7 +22,13 @@ _LABELS_AT_ONCE = 32  # whose centroids are held in memory together
 
 def fit_svm(features: sparse.csr_matrix, targets: np.ndarray, task: Task) -> np.ndarray:
     """Fit what scikit-learn's LinearSVC does with its default penalty: what a sensible person tries first."""
-    return _one_against_rest(features, task.indicators(targets), inverse_penalty=1.0)
+    return _one_against_rest(features, targets, task, inverse_penalty=1.0)
+
+
+def fit_balanced_svm(features: sparse.csr_matrix, targets: np.ndarray, task: Task) -> np.ndarray:
+    """Fit a strongly penalized SVM in which all classes weigh the same."""
+    balanced = task.for_imbalance(task.labels_of(targets), balanced=True)
+    return _one_against_rest(features, targets, balanced, inverse_penalty=0.1)
 
 
 def fit_nbsvm(features: sparse.csr_matrix, targets: np.ndarray, task: Task) -> np.ndarray:
@@ -37,7 +43,7 @@ def fit_nbsvm(features: sparse.csr_matrix, targets: np.ndarray, task: Task) -> n
         negative = total_counts - positive + 2
         return np.abs(np.log(positive / positive.sum() * negative.sum() / negative))
 
-    return _one_against_rest(features, indicators, inverse_penalty=0.5, feature_scales=log_count_ratios)
+    return _one_against_rest(features, targets, task, inverse_penalty=0.5, feature_scales=log_count_ratios)
 
 
 def fit_bayes(features: sparse.csr_matrix, targets: np.ndarray, task: Task) -> np.ndarray:
@@ -45,6 +51,8 @@ def fit_bayes(features: sparse.csr_matrix, targets: np.ndarray, task: Task) -> n
     totals = (features.T @ task.indicators(targets)).toarray(order="C") + np.float32(_BAYES_SMOOTHING)
     log_likelihoods = np.log(totals / totals.sum(axis=0))
     centred = log_likelihoods - log_likelihoods.mean(axis=1, keepdims=True)
+    # An n-gram that only held-out rows have would speak for the smallest class. In a new row it is unknown.
+    centred[np.bincount(features.indices, minlength=features.shape[1]) == 0] = 0
     return np.vstack([centred, np.zeros(task.width, np.float32)])
 
 
@@ -60,17 +68,20 @@ def fit_ridge(features: sparse.csr_matrix, targets: np.ndarray, task: Task, pena
 
 def _one_against_rest(
     features: sparse.csr_matrix,
-    indicators: sparse.csc_matrix,
+    targets: np.ndarray,
+    task: Task,
     *,
     inverse_penalty: float,
     feature_scales: Callable[[int], np.ndarray] | None = None,
 ) -> np.ndarray:
     """Fit an SVM for each label. `feature_scales` gives a factor for each feature, by label."""
+    indicators = task.indicators(targets)
 
     def fit_label(problem: tuple[int, np.ndarray]) -> np.ndarray:
         label, rows = problem
         scales = feature_scales(label) if feature_scales else None
-        return fit_binary_svm(features, rows, _has_label(indicators, label), inverse_penalty, scales)
+        row_weights = task.row_weights(targets, label)
+        return fit_binary_svm(features, rows, _has_label(indicators, label), inverse_penalty, scales, row_weights)
 
     is_binary = indicators.shape[1] == 2 and (indicators.sum(axis=1) == 1).all()
     if is_binary:  # one class's weights are the other's negated

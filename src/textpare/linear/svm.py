@@ -28,6 +28,7 @@ def fit_binary_svm(
     is_positive: np.ndarray,
     inverse_penalty: float,
     feature_scales: np.ndarray | None = None,
+    row_weights: np.ndarray | None = None,
 ) -> np.ndarray:
     """Return the weights, with the bias last.
 
@@ -37,6 +38,7 @@ def fit_binary_svm(
         is_positive: Marks, among all rows, those that have the label.
         inverse_penalty: C.
         feature_scales: A factor for each feature. The weights are for the features without it.
+        row_weights: A factor of C for each of all the rows.
     """
     feature_count = features.shape[1]
     weights = np.zeros(feature_count + 1, np.float32)
@@ -46,13 +48,15 @@ def fit_binary_svm(
         return weights
 
     squared_scales = np.ones(feature_count) if feature_scales is None else np.square(feature_scales)
+    if row_weights is None:
+        row_weights = np.ones(len(is_positive))
     weights[-1] = _descend(
         values=np.asarray(features.data, np.float32),
         columns=np.asarray(features.indices, np.int32),
         indptr=features.indptr.astype(np.int64),
         squared_scales=squared_scales.astype(np.float32),
         is_positive=is_positive,
-        diagonal=1 / (2 * inverse_penalty),
+        diagonals=1 / (2 * inverse_penalty * row_weights.astype(np.float64)),
         tolerance=_TOLERANCE if len(rows) < _MANY_ROWS else _TOLERANCE_OF_MANY_ROWS,
         rows=rows.astype(np.int64),
         alphas=np.zeros(len(is_positive)),
@@ -69,7 +73,7 @@ def _descend(
     indptr: Int64s,
     squared_scales: Floats,
     is_positive: Bools,
-    diagonal: float,
+    diagonals: Doubles,
     tolerance: float,
     rows: Out[Int64s],
     alphas: Out[Doubles],
@@ -99,7 +103,7 @@ def _descend(
             row_values = values[indptr[row] : indptr[row + 1]]
             row_columns = columns[indptr[row] : indptr[row + 1]]
             sign = 1 if is_positive[row] else -1
-            gradient = sign * (_dot(row_values, row_columns, weights) + bias) - 1 + diagonal * alphas[row]
+            gradient = sign * (_dot(row_values, row_columns, weights) + bias) - 1 + diagonals[row] * alphas[row]
             if alphas[row] == 0 and gradient > shrink_above:
                 active_count -= 1
                 rows[position], rows[active_count] = rows[active_count], row
@@ -112,7 +116,7 @@ def _descend(
             if projected == 0:
                 continue
             if curvatures[row] == 0:
-                curvatures[row] = _squared_length(row_values, row_columns, squared_scales) + 1 + diagonal
+                curvatures[row] = _squared_length(row_values, row_columns, squared_scales) + 1 + diagonals[row]
             alpha = max(alphas[row] - gradient / curvatures[row], 0)
             step = np.float32(sign * (alpha - alphas[row]))
             alphas[row] = alpha

@@ -41,6 +41,7 @@ _MOST_FEATURES = 1_000_000
 _ENOUGH_SCORES = 400_000
 _FEWEST_SCORED_ROWS = 600
 _MOST_SCORED_ROWS = 4_000
+_MOST_SCORED_ROWS_FOR_A_RARE_CLASS = 20_000  # whose cut-off and recall rest on its own few rows
 _MOST_COPIED_VALUES = 100_000_000  # by all the threads of a cross-validation together
 _ABOVE_CHANCE = 3.0  # standard errors
 _NO_FOLD = FOLDS  # of the rows that every fit learns from
@@ -131,7 +132,8 @@ class LinearTrainer:
         by_fold = np.argsort(self.folds, kind="stable")[: self._real_rows]
         if self.scores_every_row:
             return by_fold
-        enough = max(_FEWEST_SCORED_ROWS, min(_MOST_SCORED_ROWS, _ENOUGH_SCORES // self.task.width))
+        most_rows = _MOST_SCORED_ROWS_FOR_A_RARE_CLASS if self.task.has_rare_class else _MOST_SCORED_ROWS
+        enough = max(_FEWEST_SCORED_ROWS, min(most_rows, _ENOUGH_SCORES // self.task.width))
         last_fold = self.folds[by_fold[:enough][-1]]
         return by_fold[self.folds[by_fold] <= last_fold][: 2 * enough]
 

@@ -116,7 +116,7 @@ class Encoder(nn.Module):
             )
         else:
             encoder = cls(model, pooling)
-        encoder._freeze_unused_weights()
+        encoder.freeze_unused_weights()
         return encoder.train()  # from_pretrained returns eval mode, and Lightning would keep it
 
     @classmethod
@@ -177,7 +177,7 @@ class Encoder(nn.Module):
                 module[: int(share * depth)].requires_grad_(False)
                 return
 
-    def _freeze_unused_weights(self) -> None:
+    def freeze_unused_weights(self) -> None:
         """Freeze the weights that get no gradient, on which DDP would fail."""
         if self.pooling != "cls" and self._pooler is not None:
             self._pooler.requires_grad_(False)

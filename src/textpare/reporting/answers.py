@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from textpare.reporting.tables import Table
 from textpare.text.rules import clean
+from textpare.text.stop_words import is_telling
 from textpare.text.words import WORD
 
 Row = Mapping[str, Any]
@@ -22,6 +23,7 @@ Step = Mapping[str, Any]
 _MAX_MATRIX_LABELS = 30  # further labels share one row and one column of the confusion matrix
 _OTHER_LABELS = "(the rest)"
 _CALIBRATION_BINS = 10
+_FEWEST_BIN_ROWS = 20  # the accuracy of fewer is mostly noise
 _SAMPLE_ROWS = 4
 _MAX_OCCURRENCES = 200  # of a word that are tried as the start of a kept phrase, which bounds the time on a long text
 # A long stretch of dropped text is shown by its two ends. Each has the minimum, and a share of the text's allowance.
@@ -62,15 +64,23 @@ class CalibrationBin(NamedTuple):
 
 
 def calibration(rows: Rows) -> list[CalibrationBin]:
-    """Sort the rows into equally wide bins by their confidence, and return the bins that are not empty."""
+    """Sort the rows into equally wide bins by their confidence, and pool each thin bin with the next."""
     rows_by_bin = defaultdict(list)
     for row in rows:
         if row["confidence"] is not None:
             bin_index = min(_CALIBRATION_BINS - 1, int(_CALIBRATION_BINS * row["confidence"]))
             rows_by_bin[bin_index].append(row)
 
-    bins = []
+    pools: list[list[Row]] = []
     for _, bin_rows in sorted(rows_by_bin.items()):
+        if not pools or len(pools[-1]) >= _FEWEST_BIN_ROWS:
+            pools.append([])
+        pools[-1] += bin_rows
+    if len(pools) > 1 and len(pools[-1]) < _FEWEST_BIN_ROWS:
+        pools[-2:] = [pools[-2] + pools[-1]]
+
+    bins = []
+    for bin_rows in pools:
         mean_confidence = sum(row["confidence"] for row in bin_rows) / len(bin_rows)
         accuracy = sum(row["prediction"] == row["label"] for row in bin_rows) / len(bin_rows)
         bins.append(CalibrationBin(mean_confidence, accuracy, len(bin_rows)))
@@ -91,12 +101,17 @@ class Piece(NamedTuple):
     kept: bool
 
 
-def marked(text: str, minimized: str) -> list[Piece]:
-    """Cut a text into the pieces that its minimized form kept and those that it dropped, shortening the latter."""
+def marked(text: str, minimized: str, *, as_evidence: bool = False) -> list[Piece]:
+    """Cut a text into the pieces that its minimized form kept and those that it dropped, shortening the latter.
+
+    `as_evidence` leaves stop words and signs unmarked.
+    """
     text = clean(text)
     spans = [match.span() for match in WORD.finditer(text)]
     words = [text[start:end].lower() for start, end in spans]
     kept_indices = _kept_word_indices(words, WORD.findall(minimized.lower()))
+    if as_evidence:
+        kept_indices = {index for index in kept_indices if is_telling(words[index])}
 
     pieces: list[Piece] = []
     previous_end = 0

@@ -1,15 +1,18 @@
-"""Draw the report page's charts. Each public function returns one as SVG, or None where there is nothing to draw."""
+"""Draw the pages' charts. Each public function returns one as SVG, or None where there is nothing to draw."""
 
 import io
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import date
 from statistics import median
 from typing import Any
 
 import matplotlib
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from textpare.notices import abbreviated
 from textpare.reporting.answers import Rows, calibration
 from textpare.reporting.comparison import COSTS, Group, baseline_title, pareto_front
 
@@ -17,6 +20,7 @@ _BLUE = "#1f6fb2"
 _GREY = "#9aa3ab"
 _RED = "#d55e00"
 _PALETTE = [_GREY, "#e69f00", "#009e73", "#cc79a7", _BLUE, "#56b4e9", _RED, "#333333"]
+_LINE_COLOURS = [_BLUE, *(colour for colour in _PALETTE[1:] if colour != _BLUE), _GREY]
 _STYLE: Any = {
     "svg.fonttype": "none",  # text stays text, in the browser's fonts
     "svg.hashsalt": "textpare",  # the same chart gives the same file
@@ -181,6 +185,18 @@ def calibration_curve(rows: Rows) -> str | None:
     return _svg_element(output)
 
 
+def precision_recall(curves: Mapping[str, Mapping[int, float]]) -> str | None:
+    """Plot each label's precision, which `curves` has by the level of recall in per cent."""
+    if not curves:
+        return None
+    with _chart(*_SMALL_CHART) as (axes, output):
+        axes.set_prop_cycle(color=_LINE_COLOURS)
+        lines = [axes.plot([level / 100 for level in curve], curve.values(), ".-")[0] for curve in curves.values()]
+        axes.legend(lines, map(abbreviated, curves), frameon=False, fontsize=8)
+        axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.03), ylim=(0, 1.03))
+    return _svg_element(output)
+
+
 def predicted_against_true(rows: Rows) -> str:
     """Draw a regression's predicted scores against the true ones, with the diagonal."""
     rows = rows[:_MAX_SCATTER_POINTS]
@@ -200,4 +216,34 @@ def line(x: Any, y: Any, xlabel: str, ylabel: str, *, marked_x: float | None = N
         if marked_x is not None:
             axes.axvline(marked_x, color=_RED, linestyle="--", linewidth=1)
         axes.set(xlabel=xlabel, ylabel=ylabel, xlim=(0, None))
+    return _svg_element(output)
+
+
+def confidence_histograms(in_fit: Sequence[float] | None, now: Sequence[float]) -> str:
+    """Draw the share of the rows in each equally wide bin of confidence."""
+    edges = [index / len(now) for index in range(len(now) + 1)]
+    with _chart(*_SMALL_CHART) as (axes, output):
+        if in_fit:
+            axes.stairs(in_fit, edges, fill=True, color=_GREY, alpha=0.5, label="in the fit")
+        axes.stairs(now, edges, color=_BLUE, linewidth=2, label="now")
+        axes.set(xlabel="confidence", ylabel="share of the rows")
+        axes.legend(frameon=False)
+    return _svg_element(output)
+
+
+def over_time(
+    days: Sequence[date], series: Mapping[str, Sequence[float]], marked_days: Sequence[date], level: float | None
+) -> str:
+    """Draw a line for each series, a dashed one at `level` if that is given, and a mark under each of some days."""
+    with _chart(_PAGE_WIDTH, 2.4) as (axes, output):
+        axes.set_prop_cycle(color=_LINE_COLOURS)
+        lines = [axes.plot(days, values, ".-")[0] for values in series.values()]
+        if level is not None:
+            axes.axhline(level, color=_GREY, linestyle="--", linewidth=1)
+        axes.plot(
+            marked_days, [0] * len(marked_days), "^", color=_RED, transform=axes.get_xaxis_transform(), clip_on=False
+        )
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+        if len(series) > 1:
+            axes.figure.legend(lines, map(abbreviated, series), frameon=False, loc="outside right upper", fontsize=8)
     return _svg_element(output)

@@ -12,8 +12,8 @@ from textpare.tasks.task import Task
 
 _SHOWN_CONFUSIONS = 8
 _EXAMPLES_PER_CONFUSION = 2
-_PRECISION_POINTS = 100
-_PRECISION_START_DIVISOR = 20  # the precision curve starts at a twentieth of the rows
+_ACCURACY_POINTS = 100
+_ACCURACY_START_DIVISOR = 20  # the accuracy curve starts at a twentieth of the rows
 _CASCADE_POINTS = 21  # one for every 5% of the rows
 # A doubling of the labels "adds little" if it surely gains less than one point of F1. An MSE has the units of the
 # labels, so its limit is a share of the MSE itself: 2% of that is about 1% of the typical error, its root.
@@ -60,14 +60,14 @@ def label_text(label: Any) -> str:
     return f"{label:.3g}" if isinstance(label, float) else str(label)
 
 
-def precision_by_share(task: Task, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """Accept the most confident rows first, and return the shares accepted and the precision at each: (points,)."""
+def accuracy_by_share(task: Task, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """Accept the most confident rows first, and return the shares accepted and the accuracy at each: (points,)."""
     rows = sorted(rows, key=lambda row: -row["confidence"])
     accepted_counts = np.arange(1, len(rows) + 1)
-    precisions = np.cumsum(_is_right(task, rows)) / accepted_counts
-    first_index = len(rows) // _PRECISION_START_DIVISOR
-    indices = np.unique(np.linspace(first_index, len(rows) - 1, _PRECISION_POINTS).astype(int))
-    return accepted_counts[indices] / len(rows), precisions[indices]
+    accuracies = np.cumsum(_is_right(task, rows)) / accepted_counts
+    first_index = len(rows) // _ACCURACY_START_DIVISOR
+    indices = np.unique(np.linspace(first_index, len(rows) - 1, _ACCURACY_POINTS).astype(int))
+    return accepted_counts[indices] / len(rows), accuracies[indices]
 
 
 def quality_by_share(task: Task, rows: Rows) -> tuple[list[float], list[float]] | None:

@@ -1,14 +1,15 @@
 """Fill in page.html: the report as one HTML page that needs no other file, script or network."""
 
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from jinja2 import Environment, StrictUndefined
-
+from textpare.context.recipe import EVIDENCE
 from textpare.reporting import answers, charts, errors
 from textpare.reporting.answers import Row
 from textpare.reporting.comparison import Comparison, Evaluation, Group
-from textpare.reporting.runs import TITLES, Run, by_label
+from textpare.reporting.labels import by_label, precision_curves
+from textpare.reporting.runs import TITLES, Run
+from textpare.reporting.templates import render_template
 from textpare.tasks.classes import Classification
 from textpare.tasks.regression import Regression
 from textpare.tasks.tags import Tagging
@@ -17,6 +18,7 @@ from textpare.text.rules import clean
 
 _DETAILED_GROUPS = 6  # how many of an evaluation's best groups have their rows analyzed
 _QUOTED_ERRORS = 10
+_LISTED_LABELS = 100
 # Where a minimized text keeps this share of the whole, the words of the row's explanation are marked instead.
 _NEARLY_WHOLE = 0.9
 # The parts of a run's details that not every run has.
@@ -26,7 +28,8 @@ _OPTIONAL_PARTS = (
     "error_count",
     "commonest_confusions",
     "confusion_matrix",
-    "by_tag",
+    "by_label",
+    "constant",
     "charts",
     "label_tree",
     "steps",
@@ -47,12 +50,10 @@ class _QuotedRow(NamedTuple):
 
 
 def render(comparison: Comparison, *, show_texts: bool) -> str:
-    """Return the page. Jinja escapes every value but the charts, whose text matplotlib escapes."""
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
     sections = [_section(evaluation, groups, show_texts) for evaluation, groups in comparison.by_evaluation().items()]
     runs = [run for group in comparison.groups for run in group.runs]
-    page = template.render(
+    return render_template(
+        "page.html",
         run_count=len(runs),
         table=comparison.table(),
         by_backbone=comparison.by_backbone(),
@@ -60,7 +61,6 @@ def render(comparison: Comparison, *, show_texts: bool) -> str:
         has_cache_hits=any(run.resources.get("llm", {}).get("cache_hits") for run in runs),
         sections=sections,
     )
-    return page.encode(errors="replace").decode()  # a lone surrogate in a text has no UTF-8 form
 
 
 def _section(evaluation: Evaluation, groups: list[Group], show_texts: bool) -> dict[str, Any]:
@@ -103,9 +103,9 @@ def _run_details(group: Group, show_texts: bool) -> dict[str, Any]:
         details["errors"] = [_quoted(row, run) for row in wrong_rows[:_QUOTED_ERRORS]]
     if task.has_named_labels:
         details["commonest_confusions"] = errors.commonest_confusions(wrong_rows)
-        if task.is_multi_label:
-            details["by_tag"] = by_label(run.metrics, run.split, "tag")
-        else:
+        details["by_label"] = by_label(run.metrics, "tag" if task.is_multi_label else "class", _LISTED_LABELS)
+        details["constant"] = _constant_sentence(run)
+        if not task.is_multi_label:
             details["confusion_matrix"] = answers.confusions(rows)
     if any(row["trace"] for row in rows):
         details["label_tree"] = answers.label_tree(rows)
@@ -113,17 +113,28 @@ def _run_details(group: Group, show_texts: bool) -> dict[str, Any]:
     return details
 
 
+def _constant_sentence(run: Run) -> str:
+    scores = [
+        f"{title} {run.metrics[f'baseline/constant/{name}']:.3f} (the model: {run.metrics[f'{run.split}/{name}']:.3f})"
+        for name, title in TITLES.items()
+        if f"baseline/constant/{name}" in run.metrics
+    ]
+    return f"The best constant answer gets {', and '.join(scores)}." if scores else ""
+
+
 def _quoted(row: Row, run: Run) -> _QuotedRow:
     """Prepare a row for quoting, with the words marked that minimizing kept or that explain the answer."""
     whole_text = " | ".join(filter(None, (row["text"], row["text_pair"])))
     marked_words = row["pared_text"] if "data.recipe" in run.settings else ""
+    is_evidence = EVIDENCE in run.settings.get("data.recipe", "")
     if row.get("explanation") and len(marked_words) >= _NEARLY_WHOLE * len(clean(whole_text)):
         marked_words = " ".join(row["explanation"]["for"])
+        is_evidence = True
     return _QuotedRow(
         label=errors.label_text(row["label"]),
         prediction=errors.label_text(row["prediction"]),
         confidence=row["confidence"],
-        pieces=answers.marked(whole_text, marked_words),
+        pieces=answers.marked(whole_text, marked_words, as_evidence=is_evidence),
     )
 
 
@@ -139,8 +150,9 @@ def _run_charts(run: Run, task: Task) -> list[_Chart]:
     if not task.has_named_labels:
         candidates.append(_Chart("Predicted against true", "", charts.predicted_against_true(run.rows)))
     else:
+        candidates.append(_recall_chart(run))
         if all(row["confidence"] is not None for row in run.rows):
-            candidates += [_calibration_chart(run), _precision_chart(run, task)]
+            candidates += [_calibration_chart(run), _accuracy_chart(run, task)]
         candidates.append(_cascade_chart(run, task))
     candidates.append(_learning_curve_chart(run, task))
     return [chart for chart in candidates if chart and chart.svg]
@@ -152,10 +164,15 @@ def _calibration_chart(run: Run) -> _Chart:
     return _Chart("Calibration", note, charts.calibration_curve(run.rows))
 
 
-def _precision_chart(run: Run, task: Task) -> _Chart:
-    shares, precisions = errors.precision_by_share(task, run.rows)
-    svg = charts.line(shares, precisions, "share of rows accepted", "precision")
-    return _Chart("Precision against the share accepted", "The most confident rows are accepted first.", svg)
+def _recall_chart(run: Run) -> _Chart:
+    note = "The best precision with which the model's probabilities find each share of a rare label's rows."
+    return _Chart("Precision against recall", note, charts.precision_recall(precision_curves(run.metrics)))
+
+
+def _accuracy_chart(run: Run, task: Task) -> _Chart:
+    shares, accuracies = errors.accuracy_by_share(task, run.rows)
+    svg = charts.line(shares, accuracies, "share of rows accepted", "accuracy on the accepted rows")
+    return _Chart("Accuracy against the share accepted", "The most confident rows are accepted first.", svg)
 
 
 def _cascade_chart(run: Run, task: Task) -> _Chart | None:

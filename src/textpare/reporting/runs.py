@@ -11,7 +11,6 @@ from typing import Any
 import yaml
 
 from textpare.errors import TextpareError, first_line, require
-from textpare.reporting.tables import Table
 from textpare.runs.run_folder import RunFolder
 from textpare.runs.settings import INCIDENTAL
 from textpare.storage import read_json
@@ -65,24 +64,11 @@ def is_of_classifier(metrics: Mapping[str, float]) -> bool:
     return "linear" in baselines and "embedding" not in baselines
 
 
-def by_label(metrics: Mapping[str, float], split: str, title: str, most: int | None = None) -> Table:
-    """Tabulate each label's precision, recall and F1, the commonest labels first.
-
-    `title` heads the labels' column, and `most` limits how many labels are listed.
-    """
-    prefix = f"{split}/class/"
-    rows: list[list[Any]] = []
-    for key, row_count in metrics.items():
-        if key.startswith(prefix) and key.endswith("/rows"):
-            label = key.removeprefix(prefix).removesuffix("/rows")
-            scores = [metrics[f"{prefix}{label}/{name}"] for name in ("precision", "recall", "f1")]
-            rows.append([label, int(row_count), *scores])
-    rows.sort(key=lambda row: -row[1])
-
-    shown = rows[:most]
-    if most and len(rows) > most:
-        shown.append([f"and {len(rows) - most:,} more, in metrics.json", None, None, None, None])
-    return Table([title, "rows", "precision", "recall", "F1"], shown)
+def headline(metrics: Mapping[str, float]) -> dict[str, float]:
+    """Return a fit's own scores with their intervals, and their number of `rows`, without the split's name."""
+    split = scored_split(metrics)
+    names = ["rows", *(name + end for name in TITLES for end in ("", "_low", "_high"))]
+    return {name: metrics[f"{split}/{name}"] for name in names if f"{split}/{name}" in metrics}
 
 
 def find_runs(folders: Sequence[Path]) -> list[Path]:

@@ -1,13 +1,16 @@
 """Write the closing summary of a fit or a test: the scores, what they show, and the time and memory taken."""
 
+import math
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from textpare.reporting.intervals import format_metric
-from textpare.reporting.runs import TITLES, by_label, is_of_classifier, rows_title, scored_split
+from textpare.reporting.labels import by_label, rare_label_lines
+from textpare.reporting.runs import TITLES, is_of_classifier, rows_title, scored_split
 from textpare.reporting.tables import Table
+from textpare.reporting.thresholds import acceptance_lines
 from textpare.resources import ResourceTracker
 from textpare.tasks.kinds import metric_sign
 
@@ -33,6 +36,7 @@ _STAGE_TITLES = {"network": "network", "llm": "LLM"}
 _PHASE_TITLES = {"teacher": "linear model"}  # where a phase's name in resources.json would not be understood
 
 _SHOWN_TAGS = 30
+_SHOWN_CLASSES = 10
 _SHOWN_LABEL_CHANGES = 12
 _NEARLY_ALWAYS = 0.9  # a policy that gives one answer to this share of the rows is warned of
 _NEGLIGIBLE_GAIN = 0.01  # one point of F1 or accuracy, or a hundredth of an MSE
@@ -71,6 +75,7 @@ def score_lines(metrics: Metrics) -> list[str]:
             lines += _score_table(metrics, [name])
     else:
         lines += _score_table(metrics, metric_names)
+    lines += _comparison_with_fit(metrics, metric_names)
     lines += _unfair_row_warnings(metrics)
     lines += _costly_stage_verdict(metrics, main_metric)
     lines += _cascade_shares(metrics, main_metric)
@@ -82,8 +87,11 @@ def score_lines(metrics: Metrics) -> list[str]:
             f"{flagged_rows:,.0f} rows have a status other than ok; they are counted, with their fallback answers."
         )
     if "micro_f1" in metric_names:
-        lines += ["", by_label(metrics, split, "tag", _SHOWN_TAGS).as_text(), ""]
-    return lines + _comparison_with_other_model(metrics, main_metric) + _acceptance_lines(metrics)
+        lines += ["", by_label(metrics, "tag", _SHOWN_TAGS).as_text(), ""]
+    elif "macro_f1" in metric_names:
+        lines += ["", by_label(metrics, "class", _SHOWN_CLASSES).as_text(), ""]
+    lines += rare_label_lines(metrics)
+    return lines + _comparison_with_other_model(metrics, main_metric) + acceptance_lines(metrics)
 
 
 def resource_lines(tracker: ResourceTracker) -> list[str]:
@@ -130,6 +138,32 @@ def _score_table(metrics: Metrics, metric_names: Sequence[str]) -> list[str]:
     for name in baselines:
         difference = format_metric(metrics, f"difference/{name}/{main_metric}", "+.4f")
         lines.append(method_line(_BASELINE_TITLES[name], f"baseline/{name}", difference))
+    return lines
+
+
+def _comparison_with_fit(metrics: Metrics, metric_names: Sequence[str]) -> list[str]:
+    """Set the scores of new rows beside the fit's, and warn of those that are worse by more than noise."""
+    split = scored_split(metrics)
+    names = [name for name in metric_names[:2] if f"fit/{name}_low" in metrics]
+    if not names:
+        return []
+
+    def margin(key: str) -> float:
+        return (metrics[f"{key}_high"] - metrics[f"{key}_low"]) / 2
+
+    fit_scores = ", ".join(f"{TITLES[name]} {format_metric(metrics, f'fit/{name}', '.4f')}" for name in names)
+    lines = [f"In its fit, on {metrics['fit/rows']:,.0f} rows: {fit_scores}."]
+    losses = []
+    for name in names:
+        before = metrics[f"fit/{name}"]
+        now = metrics[f"{split}/{name}"]
+        if metric_sign(name) * (before - now) > math.hypot(margin(f"fit/{name}"), margin(f"{split}/{name}")):
+            losses.append(f"{TITLES[name]} has gone from {before:.3f} to {now:.3f}")
+    if losses:
+        lines.append(
+            f"Warning: the score has fallen since the fit, by more than noise: {', and '.join(losses)}. "
+            "`fit --data.from_run` updates the model with new rows."
+        )
     return lines
 
 
@@ -211,9 +245,9 @@ def _cascade_shares(metrics: Metrics, metric: str) -> list[str]:
 
 def _policy_faults(metrics: Metrics, main_metric: str) -> list[str]:
     """Warn of a decomposition policy that loses to a simpler way of answering, or nearly always answers the same."""
-    if f"baseline/constant/{main_metric}" not in metrics:
-        return []
     split = scored_split(metrics)
+    if f"{split}/one_answer_share" not in metrics:
+        return []
     metric = "accuracy" if f"{split}/accuracy" in metrics else main_metric
     faults = []
     for baseline in ("flat", "constant"):
@@ -261,29 +295,3 @@ def _comparison_with_other_model(metrics: Metrics, metric: str) -> list[str]:
     if len(keys) > len(rows):
         rows.append([f"and {len(keys) - len(rows):,} smaller, in metrics.json", ""])
     return [sentence, "", Table(["label", "F1, this model minus the other"], rows).as_text(), ""]
-
-
-def _acceptance_lines(metrics: Metrics) -> list[str]:
-    """Say, for each wanted precision, which `--min_confidence` reaches it and how many rows that accepts."""
-    keys = [key for key in metrics if key.startswith("accept/") and key.endswith("/rows")]
-    precisions = sorted(key.split("/")[1] for key in keys)
-    return [f"Aiming at {precision}% precision, {_acceptance(metrics, precision)}." for precision in precisions]
-
-
-def _acceptance(metrics: Metrics, precision: str) -> str:
-    prefix = f"accept/{precision}"
-    accepted_rows = metrics[f"{prefix}/rows"]
-    if accepted_rows:
-        rows_noun = "rows" if scored_split(metrics) == "test" else "held-out rows"
-        return (
-            f"--min_confidence {metrics[f'{prefix}/threshold']:g} accepts {accepted_rows:,.0f} {rows_noun} "
-            f"({metrics[f'{prefix}/share']:.0%}), of which {metrics[f'{prefix}/precision']:.1%} are right"
-        )
-    if f"{prefix}/rows_needed" in metrics:
-        return (
-            f"no threshold is offered: among {metrics[f'{prefix}/held_out_rows']:,.0f} held-out rows, the model's "
-            f"surest answers are too few to prove it. About {metrics[f'{prefix}/rows_needed']:,.0f} rows might do"
-        )
-    if f"{prefix}/threshold" in metrics:
-        return f"--min_confidence {metrics[f'{prefix}/threshold']:g} accepts none of these rows"
-    return "no threshold is offered: none was shown to reach it on the held-out rows"

@@ -1,8 +1,10 @@
-"""The result of a method's training, from which `training/fit.py` saves and evaluates the run."""
+"""The result of a method's training, from which `training/run_steps.py` saves and evaluates the run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
+
+import numpy as np
 
 from textpare.data.example import Example
 from textpare.data.prediction import Outcomes, Prediction
@@ -24,6 +26,7 @@ class FitResult(Generic[Model]):
         notes: The method's own lines for the summary.
         outcomes: Held-out results from which to set the `--min_confidence` thresholds, if the method has more or
             less biased ones than `predictions`.
+        quick_scores: What the model's `quick_scores` gave for a sample of held-out rows.
     """
 
     kind: str
@@ -35,3 +38,4 @@ class FitResult(Generic[Model]):
     metrics: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     outcomes: Outcomes | None = None
+    quick_scores: np.ndarray | None = None

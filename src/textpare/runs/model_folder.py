@@ -27,6 +27,8 @@ CASCADE = "cascade.json"
 IN_CONTEXT = "in_context.json"  # how an LLM is asked: every model that names one has this file
 SCOPE = "scope.safetensors"  # the out-of-scope detector
 NEIGHBOURS = "neighbours.safetensors"
+RECALL = "recall.safetensors"  # the held-out probabilities behind --min_recall
+REFERENCE = "reference.safetensors"  # what new rows are compared with
 
 # The parts that several kinds of model have, each in a folder of its own.
 MINIMIZER = "minimizer"
@@ -46,6 +48,7 @@ class Manifest:
         label_type: The type that its classes or tags had in the training rows, unless they were texts.
         precision: An export's number format.
         check: How an export's answers compared with those of its source.
+        scores: The main scores of its fit, with their intervals and their number of rows.
         files: Each file's checksum, by its path in the folder.
     """
 
@@ -58,6 +61,7 @@ class Manifest:
     label_type: LabelType | None = None
     precision: str | None = None
     check: dict[str, float] | None = None
+    scores: dict[str, float] | None = None
     files: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -164,11 +168,13 @@ def writing_model(folder: Path, manifest: Manifest) -> Iterator[Path]:
         remove(folder)
 
 
-def add_card(folder: Path, card: str) -> None:
-    """Add the model card to a saved model. It comes after the other files, since it states the scores."""
+def add_card(folder: Path, card: str, scores: dict[str, float] | None = None) -> None:
+    """Add the model card to a saved model, and any scores to its manifest. They are known only after its files."""
     write_text(folder / CARD, card)
     manifest = read_json(folder / MANIFEST)
     manifest["files"][CARD] = file_sha256(folder / CARD)
+    if scores:
+        manifest["scores"] = scores
     write_json(folder / MANIFEST, manifest)
 
 

@@ -31,6 +31,7 @@ class RunFolder:
     Attributes:
         locations: Where the fit found the models that were given to it as folders. `model` holds no absolute path.
         inputs: The rows that came from memory, and not from a file.
+        trained: A hash of each training row.
         held_out: The model's answers for the validation rows.
         evaluated: The names of an evaluation's model and rows.
     """
@@ -50,6 +51,7 @@ class RunFolder:
     inputs = _Entry("inputs")
     splits = _Entry("splits")
     source = _Entry("splits/source.json")
+    trained = _Entry("splits/trained.json")
     held_out = _Entry("splits/held_out.jsonl")
     logs = _Entry("logs")
     evals = _Entry("evals")

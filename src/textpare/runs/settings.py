@@ -19,7 +19,7 @@ INCIDENTAL = {
 }
 # The arguments of the data and the model that may differ when a run resumes. The rows are compared by their hash.
 _FREE_ON_RESUMING = {*SOURCES, "max_test_rows", "max_calls", "concurrency", "timeout", "base_url"}
-_PATH_FLAGS = {*SOURCES, "backbone", "embedder", "llm", "spacy_pipeline"}
+_PATH_FLAGS = {*SOURCES, "from_run", "backbone", "embedder", "llm", "spacy_pipeline"}
 _SHARE_FLAGS = ("data.validation_share", "data.test_share")
 
 

@@ -13,24 +13,19 @@ import numpy as np
 
 from textpare.data.answer_columns import AnswerColumns, as_list
 from textpare.data.example import Example
-from textpare.data.formats.arrow_batches import is_arrow_text
 from textpare.data.formats.columns import Columns
 from textpare.data.formats.table import Table
 from textpare.data.formats.writer import open_column_writer
 from textpare.data.prediction import SERVER_FAULTS
-from textpare.data.reader import row_input
-from textpare.data.streaming import chunks
-from textpare.data.text_rows import TextRows
+from textpare.data.table_batches import read_batches
 from textpare.errors import require
 from textpare.notices import progress
 from textpare.serving.output_spec import IS_KEPT, OutputSpec
 from textpare.tasks.predictor import Predictor
-from textpare.text.utf8 import Utf8Texts
 from textpare.threads import in_threads
 
 _BAD_INPUT_STATUSES = {"empty_text", "bad_image"}  # such rows say nothing about whether an LLM's server works
 _LINEAR_BATCH_ROWS = 4096  # the linear model is so quick that fewer short rows would be mostly overhead
-_MOST_RECORDS = 1024  # in a batch that is read a row at a time, whose bytes are not counted
 
 
 class Answerer(Protocol):
@@ -87,7 +82,7 @@ def predict_table(
     unanswered = deque[dict[str, Any]]()
 
     def read_rows() -> Iterator[Sequence[Example]]:
-        for cells, rows in _read_batches(table, columns, answerer.batch_size):
+        for cells, rows in read_batches(table, columns, answerer.batch_size):
             unanswered.append({kept_names[column]: column_cells for column, column_cells in cells.items()})
             yield rows
 
@@ -104,23 +99,6 @@ def predict_table(
             bar.update(len(is_kept))
         _check_server_answered(counts.statuses)  # while the writer is open, so that a failure leaves no file
     return counts
-
-
-def _read_batches(table: Table, columns: Columns, size: int) -> Iterator[tuple[dict[str, Any], Sequence[Example]]]:
-    """Yield each batch's cells, as a list or an Arrow array for each column, and its rows as a model takes them."""
-    if table.read_arrow is None:
-        for records in chunks((row for _number, row in table), min(size, _MOST_RECORDS)):
-            cells = {column: [record.get(column) for record in records] for column in table.columns}
-            yield cells, [row_input(record, columns, table.name) for record in records]
-        return
-
-    for arrays in table.arrow_batches(size):
-        texts = arrays.get(columns.text[0]) if len(columns.text) == 1 and not columns.pair else None
-        if texts is not None and is_arrow_text(texts):
-            yield arrays, TextRows(Utf8Texts.of_arrow(texts))
-            continue
-        values_by_row = zip(*(array.to_pylist() for array in arrays.values()), strict=True)
-        yield arrays, [row_input(dict(zip(arrays, row, strict=True)), columns, table.name) for row in values_by_row]
 
 
 def _filtered(cells: Any, is_kept: np.ndarray) -> Any:

@@ -22,6 +22,7 @@ _CODE = (
     "*.py",
     *(f"commands/{name}.py" for name in ("__init__", "main", "flags", "streams", "predict", "serve")),
     *(f"reporting/{name}.py" for name in ("__init__", "summary", "runs", "tables", "intervals")),
+    *(f"reporting/{name}.py" for name in ("labels", "thresholds")),
     *(f"networks/{name}.py" for name in ("__init__", "device")),
     *(f"{name}/**/*.py" for name in ("serving", "classifier", "context", "linear", "cascade")),
     *(f"{name}/**/*.py" for name in ("tasks", "runs", "data", "text")),

@@ -10,6 +10,7 @@ from textpare.errors import require
 from textpare.networks.device import ACCELERATORS, use_accelerator
 from textpare.resources import ResourceTracker
 from textpare.runs.model_folder import IN_CONTEXT, ModelFolder, damaged, readable
+from textpare.runs.reference import Reference
 from textpare.runs.run_folder import RunFolder
 from textpare.storage import read_json
 from textpare.tasks.predictor import Predictor
@@ -74,6 +75,7 @@ def open_model(folder: ModelFolder, tracker: ResourceTracker, locations: dict[st
         if folder.shared and "base_url" not in given:
             _refuse_named_server(folder)
         model = load_model(LoadContext(path, tracker, remembered | given, scorer_class, folder.text_rules))
+        reference = Reference.load(path)
     return replace(
         model,
         columns=folder.manifest.columns,
@@ -81,6 +83,7 @@ def open_model(folder: ModelFolder, tracker: ResourceTracker, locations: dict[st
         text_rules=folder.text_rules,
         manifest=folder.manifest,
         card=folder.card,
+        reference=reference,
     )
 
 

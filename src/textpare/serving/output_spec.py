@@ -8,13 +8,11 @@ import numpy as np
 
 from textpare.data.answer_columns import COLUMN_BY_FLAG, PROBABILITY_MATRIX, AnswerColumns, abstained, column_names
 from textpare.data.example import Example
-from textpare.data.formats.cells import parse_score
-from textpare.data.label_values import label_key
-from textpare.errors import TextpareError, require, suggestion
-from textpare.notices import first_few
-from textpare.runs.model_folder import SCOPE, Manifest
+from textpare.data.label_values import label_index
+from textpare.errors import require
+from textpare.runs.model_folder import RECALL, SCOPE, Manifest
 from textpare.tasks.kinds import TASKS
-from textpare.tasks.predictor import NO_EXPLANATION, NO_SCOPE, Options, Predictor
+from textpare.tasks.predictor import NO_EXPLANATION, NO_RECALL, NO_SCOPE, Options, Predictor
 
 IS_KEPT = "is_kept"  # the column that marks the rows to write
 
@@ -43,9 +41,10 @@ class OutputSpec:
         options = Options(**{name: flags[name] for name in _OPTION_FLAGS})
         options.check(task)
         require(SCOPE in manifest.files or not options.out_of_scope, NO_SCOPE)
+        require(RECALL in manifest.files or not options.min_recall, NO_RECALL)
         can_explain = manifest.kind != "in_context" and not manifest.columns.pair
         require(can_explain or not options.explain, NO_EXPLANATION)
-        keep = dict(map(_label_and_probability, flags.get("keep", ())))
+        keep = flags.get("keep", {})
         require(task.has_named_labels or not keep, f"--keep is for classes and tags, and this model gives {task.noun}.")
 
         types = dict.fromkeys(column_names(flags), str) | {"prediction": task.answer_type, "confidence": float}
@@ -69,17 +68,5 @@ class OutputSpec:
         """Return `keep` as a number for each of the model's labels."""
         least_probabilities = np.full(len(labels), np.inf)
         for name, probability in self.keep.items():
-            matches = [index for index, label in enumerate(labels) if label_key(label) == label_key(name)]
-            if not matches:
-                hint = suggestion(name, labels)
-                raise TextpareError(f"In --keep, {name!r} is not one of the labels ({first_few(labels, 20)}).{hint}")
-            least_probabilities[matches] = probability
+            least_probabilities[label_index(name, labels, "--keep")] = probability
         return least_probabilities
-
-
-def _label_and_probability(flag_value: str) -> tuple[str, float]:
-    label, _, number = flag_value.rpartition("=")
-    probability = parse_score(number)
-    if not label or probability is None or not 0 <= probability <= 1:
-        raise TextpareError(f"--keep takes a label and a probability from 0 to 1, as in spam=0.9, not {flag_value!r}.")
-    return label, probability

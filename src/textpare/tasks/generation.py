@@ -19,6 +19,7 @@ class Generation(Task):
     name = "generation"
     noun = "texts to be written"
     main_metric = "rouge1"
+    has_constant_answer = False
     has_confidence = False
     confidence_varies = False
 

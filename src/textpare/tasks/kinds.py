@@ -19,6 +19,6 @@ def task_of(dataset: "Dataset") -> Task:
 
 
 def metric_sign(metric: str) -> int:
-    """Return 1 if more of a task's main metric is better, and -1 if less is."""
-    is_an_error = any(task.main_metric == metric and not task.more_is_better for task in TASKS.values())
+    """Return 1 if more of a metric is better, and -1 if less is."""
+    is_an_error = metric in (Regression.main_metric, Regression.few_rows_metric)
     return -1 if is_an_error else 1

@@ -7,10 +7,13 @@ import numpy as np
 
 from textpare.data.example import Example
 from textpare.data.prediction import OK, Prediction
+from textpare.tasks.counts import label_matrix
+from textpare.tasks.rarity import ranking_metrics
 from textpare.tasks.task import SHIPPED, Measure, Task
 from textpare.text.ranges import ranges
 
 RESAMPLES = 1000
+CONSTANT = "constant"  # the baseline that gives every row the same answer
 
 
 def score(examples: Sequence[Example], predictions: Sequence[Prediction], split: str, task: Task) -> dict[str, float]:
@@ -28,6 +31,7 @@ def score(examples: Sequence[Example], predictions: Sequence[Prediction], split:
         "rows": len(examples),
         "flagged_rows": sum(prediction.status != OK for prediction in predictions),
         **task.details(labels, predictions),
+        **_ranking_figures(labels, predictions, task),
     }
     model_labelled_count = sum(example.is_model_labelled for example in examples)
     if model_labelled_count:
@@ -35,9 +39,11 @@ def score(examples: Sequence[Example], predictions: Sequence[Prediction], split:
     chosen_count = sum(example.is_chosen for example in examples)
     if chosen_count:
         figures["chosen_rows"] = chosen_count
-    if "constant" in answers:
+    if CONSTANT in answers:  # which an LLM's policy brings with it
         typical = task.typical_answer(answers[SHIPPED])
         figures["one_answer_share"] = float(task.is_right([typical] * len(labels), answers[SHIPPED]).mean())
+    elif task.has_constant_answer:
+        answers[CONSTANT] = [task.best_constant(labels)] * len(labels)
     metrics = {f"{split}/{name}": value for name, value in figures.items()}
 
     groups = [example.group_key for example in examples]
@@ -61,6 +67,15 @@ def name_on(examples: Sequence[Example], metric: str) -> str:
     """Return what a metric is called on these rows. Against an LLM's labels, accuracy is only agreement."""
     is_agreement = metric == "accuracy" and any(example.is_model_labelled for example in examples)
     return "agreement" if is_agreement else metric
+
+
+def _ranking_figures(labels: Sequence[Any], predictions: Sequence[Prediction], task: Task) -> dict[str, float]:
+    if not task.has_named_labels or not all(prediction.probabilities for prediction in predictions):
+        return {}
+    names = list(task.labels)
+    probabilities = [[prediction.probabilities.get(name, 0.0) for name in names] for prediction in predictions]
+    has_label = label_matrix(names, labels).T.astype(bool).toarray()
+    return ranking_metrics(names, np.array(probabilities), has_label, task.rare_labels(labels))
 
 
 def _answers_by_method(predictions: Sequence[Prediction]) -> dict[str, list[Any]]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from textpare.data.answer_columns import AnswerColumns, abstained, column_names, columns_of, concatenated
+from textpare.data.answer_columns import IS_UNFAMILIAR, AnswerColumns, abstained, column_names, columns_of, concatenated
+from textpare.data.batch import Batch
 from textpare.data.example import Example
 from textpare.data.formats.columns import Columns
 from textpare.data.label_types import with_typed_labels
@@ -16,12 +18,17 @@ from textpare.data.queries import as_rows
 from textpare.data.streaming import chunks
 from textpare.errors import TextpareError, os_errors, require
 from textpare.runs.model_folder import Manifest, add_card, writing_model
+from textpare.runs.reference import Reference
 from textpare.tasks.task import Task
 from textpare.text.rules import NEW_RULES, TextRules
 
 NO_SCOPE = (
     "This model cannot tell rows that are out of scope. That takes a new fit with --config classifier or fast, with "
     "static vectors or a network, and at least 10 held-out rows."
+)
+NO_RECALL = (
+    "This model cannot promise a recall. That takes a new fit with --config classifier, fast or icl, with held-out "
+    "rows that no model chose or labelled."
 )
 NO_EXPLANATION = (
     "An explanation is of the linear model, on single texts, as --config classifier and fast have it. For this "
@@ -37,10 +44,25 @@ class Options:
     cascade: bool = True
     out_of_scope: bool = False
     explain: bool = False
+    min_recall: Mapping[Any, float] = field(default_factory=dict)
 
     def check(self, task: type[Task]) -> None:
         require(0 <= self.min_confidence <= 1, f"min_confidence is {self.min_confidence}: it must be from 0 to 1.")
         require(task.has_confidence or not self.min_confidence, "A written text has no confidence to abstain by.")
+        require(isinstance(self.min_recall, Mapping), "min_recall takes a share for a label, as in {'spam': 0.9}.")
+        if self.min_recall:
+            self._check_min_recall(task)
+
+    def _check_min_recall(self, task: type[Task]) -> None:
+        require(task.has_named_labels, f"min_recall is for classes and tags, and this model gives {task.noun}.")
+        require(task.is_multi_label or len(self.min_recall) == 1, "A row has one class, so min_recall takes only one.")
+        for recall in self.min_recall.values():
+            is_share = isinstance(recall, Real) and 0 < float(recall) < 1
+            require(is_share, f"min_recall is {recall!r}: it must be above 0 and below 1, as in 0.9.")
+        require(
+            not self.min_confidence and not self.out_of_scope,
+            "min_recall does not go with min_confidence or out_of_scope, which would withhold rows that it must find.",
+        )
 
 
 DEFAULTS = Options()
@@ -57,6 +79,7 @@ class Predictor:
         text_rules: How it reads a raw text.
         manifest: That of the model folder that it came from.
         card: That folder's model card.
+        reference: What it keeps of the rows of its fit.
     """
 
     columns: Columns = Columns(("text",))
@@ -64,6 +87,7 @@ class Predictor:
     text_rules: TextRules = NEW_RULES
     manifest: Manifest | None = None
     card: str | None = None
+    reference: Reference | None = None
 
     @property
     def task(self) -> Task:
@@ -91,6 +115,7 @@ class Predictor:
         cascade: bool = True,
         out_of_scope: bool = False,
         explain: bool = False,
+        min_recall: Mapping[Any, float] | None = None,
     ) -> list[Prediction]:
         """Answer each row, in order.
 
@@ -100,8 +125,9 @@ class Predictor:
             cascade: False sends every row to the network and the LLM, and not only the unsure ones.
             out_of_scope: Give a row that is unlike all the training rows no answer, and the status `out_of_scope`.
             explain: Give each answer its `explanation`.
+            min_recall: As in `{"spam": 0.9}`: answer that label often enough to find this share of its rows.
         """
-        options = Options(min_confidence, cascade, out_of_scope, explain)
+        options = Options(min_confidence, cascade, out_of_scope, explain, min_recall or {})
         options.check(type(self.task))
         predictions = []
         for rows in chunks(as_rows(texts, self.columns), self.batch_size):
@@ -116,6 +142,7 @@ class Predictor:
         cascade: bool = True,
         out_of_scope: bool = False,
         explain: bool = False,
+        min_recall: Mapping[Any, float] | None = None,
         show_stage: bool = False,
         show_text: bool = False,
         probabilities: bool = False,
@@ -126,7 +153,7 @@ class Predictor:
         It takes the rows that `predict` takes, and is many times as fast. A label has the type that it had in the
         training rows. A withheld answer is None or, for a score, NaN.
         """
-        options = Options(min_confidence, cascade, out_of_scope, explain)
+        options = Options(min_confidence, cascade, out_of_scope, explain, min_recall or {})
         options.check(type(self.task))
         flags = {
             "explain": explain,
@@ -141,10 +168,27 @@ class Predictor:
 
     def answer_columns(self, rows: Sequence[Example], options: Options, names: Collection[str]) -> AnswerColumns:
         """Answer any number of rows, with these columns. Abstaining by `min_confidence` is left to the caller."""
-        parts = [columns_of([], names, self.labels, self.task.answer_type)]
+        fields = [name for name in names if name != IS_UNFAMILIAR]
+        parts = [columns_of([], fields, self.labels, self.task.answer_type)]
         for batch in chunks(rows, self.batch_size):
-            parts.append(columns_of(self.answer(batch, options), names, self.labels, self.task.answer_type))
-        return concatenated(parts)
+            parts.append(columns_of(self.answer(batch, options), fields, self.labels, self.task.answer_type))
+        return concatenated(parts) | self.familiarity_columns(rows, names)
+
+    def familiarity_columns(self, rows: Sequence[Example], names: Collection[str]) -> AnswerColumns:
+        """Return the column `IS_UNFAMILIAR`, if it is among `names` and the model has a reference."""
+        if IS_UNFAMILIAR not in names or self.reference is None:
+            return {}
+        return {IS_UNFAMILIAR: self.reference.words.is_unfamiliar(Batch.of(rows, self.text_rules))}
+
+    def check(self, options: Options) -> None:
+        """Refuse the options that this model cannot serve."""
+        require(not options.out_of_scope, NO_SCOPE)
+        require(not options.explain, NO_EXPLANATION)
+        require(not options.min_recall, NO_RECALL)
+
+    def quick_scores(self, batch: Batch) -> np.ndarray | None:
+        """Return scores that cost little, for `monitor`: the linear model's. A model that only asks an LLM has none."""
+        return None
 
     def answer(self, rows: Sequence[Example], options: Options = DEFAULTS) -> list[Prediction]:
         """Answer one batch of rows. Abstaining by `min_confidence` is left to the caller."""
@@ -178,10 +222,16 @@ class Predictor:
             is_free = not path.exists() or (path.is_dir() and not any(path.iterdir()))
             require(is_free and path != Path.cwd(), f"{folder} is already there. Name a new folder.")
             with writing_model(path, self.manifest) as scratch:
-                self.write_files(scratch)
+                self.write(scratch)
             if self.card:
                 add_card(path, self.card)
 
+    def write(self, folder: Path) -> None:
+        """Write all of a model folder but the manifest and the card, into an empty folder."""
+        self.write_files(folder)
+        if self.reference:
+            self.reference.save(folder)
+
     def write_files(self, folder: Path) -> None:
-        """Write its own files, which are all of a model folder but the manifest and the card, into an empty folder."""
+        """Write the files that are particular to its kind."""
         raise NotImplementedError

@@ -45,7 +45,6 @@ class Regression(Task):
     dense_solver = "by_loss"
     embedding_solver = "ridge_cv"
     few_rows_embedding_solver = "ridge_cv"
-    needs_offsets = True
     reads_pairs_apart = True
 
     low: float = -math.inf
@@ -102,6 +101,9 @@ class Regression(Task):
 
     def answer_column(self, scores: np.ndarray) -> np.ndarray:
         return np.array(self.answers(scores))
+
+    def expected_values(self, scores: np.ndarray) -> np.ndarray:
+        return self.answer_column(scores)[:, None]
 
     def confidences(self, scores: np.ndarray) -> np.ndarray:
         return np.full(len(scores), self.near)

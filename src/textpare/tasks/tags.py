@@ -9,6 +9,7 @@ import numpy as np
 from textpare.data.prediction import Prediction
 from textpare.tasks.activations import expit, log_expit
 from textpare.tasks.counts import Counts, calibration_error, label_matrix, row_counter
+from textpare.tasks.rarity import rare_names
 from textpare.tasks.task import CONFUSABLE_LABELS, Measure, Task
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class Tagging(Task):
         rates: Each tag's share of the training rows.
         thresholds: One for each tag, or one for all.
         curve: The slope and intercept that calibrate the confidence, which is that the whole list of tags is right.
+        weights: What each tag's rows weigh in training, if not 1.
     """
 
     name = "multi_label"
@@ -41,17 +43,20 @@ class Tagging(Task):
     rule_can_overfit = True
     ngram_solvers = ("svm", "nbsvm")
     dense_solver = "by_loss"
-    needs_offsets = True
     can_ask_llm = False  # a prompt asks for one answer
 
     rates: Sequence[float] = ()
     thresholds: Sequence[float] = (0.0,)
     curve: Sequence[float] = (1.0, 0.0)
+    weights: Sequence[float] = ()
 
     @classmethod
     def of(cls, names: Sequence[str], labels: Sequence[Any]) -> Self:
         rates = cls(names).targets(labels).mean(axis=0)
         return cls(names, rates.tolist())
+
+    def for_imbalance(self, labels: Sequence[Any], *, balanced: bool = False) -> Self:
+        return replace(self, weights=self.balancing_weights(self.targets(labels)).tolist()) if balanced else self
 
     def fitted(self, scores: np.ndarray, targets: np.ndarray) -> Self:
         if not targets.any():
@@ -66,6 +71,12 @@ class Tagging(Task):
 
     def label_for(self, name: str) -> Any:
         return (name,)
+
+    def names_in(self, label: Any) -> Sequence[str]:
+        return label or ()
+
+    def rare_labels(self, labels: Sequence[Any]) -> list[str]:
+        return rare_names((tag for tags in labels for tag in tags), len(labels))
 
     def targets(self, labels: Sequence[Any]) -> np.ndarray:
         index_of = {tag: index for index, tag in enumerate(self.labels)}
@@ -96,6 +107,9 @@ class Tagging(Task):
     def balancing_weights(self, targets: np.ndarray) -> np.ndarray:
         return targets.sum() / (self.width * targets.sum(axis=0).clip(1))
 
+    def row_weights(self, targets: np.ndarray, column: int) -> np.ndarray | None:
+        return np.where(targets[:, column] > 0, self.weights[column], 1.0) if self.weights else None
+
     def answers(self, scores: np.ndarray) -> list[Any]:
         return self._tags_where(self._is_tagged(scores))
 
@@ -105,6 +119,12 @@ class Tagging(Task):
     def confidences(self, scores: np.ndarray) -> np.ndarray:
         slope, intercept = self.curve
         return expit(slope * self._list_log_odds(scores) + intercept)
+
+    def including(self, answer: Any, confidence: float, name: str, probability: float) -> tuple[Any, float]:
+        if name in answer:
+            return answer, confidence
+        odds = probability / max(1e-12, 1 - probability)
+        return sorted([*answer, name]), min(probability, confidence * odds)
 
     def prediction_fields(self, scores: np.ndarray) -> list[dict[str, Any]]:
         rows = zip(self.answers(scores), self.confidences(scores).tolist(), expit(scores).tolist(), strict=True)
@@ -143,6 +163,10 @@ class Tagging(Task):
     def mislabelling_log_odds(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
         against_each_tag = np.where(targets > 0, -scores, scores)
         return against_each_tag.max(axis=1) - np.log(min(CONFUSABLE_LABELS, self.width))
+
+    def best_constant(self, labels: Sequence[Any]) -> Any:
+        """Return every tag, since a tag that is never given has an F1 of 0."""
+        return _occurring_tags(labels, ())
 
     def measures(self, labels: Sequence[Any], answers: Sequence[Any]) -> dict[str, Measure]:
         tags = _occurring_tags(labels, answers)

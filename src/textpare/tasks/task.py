@@ -47,6 +47,7 @@ class Task:
     llm_metric: ClassVar[str] = "accuracy"  # the one by which the LLM's ways of answering are listed
     few_rows_metric: ClassVar[str] = "accuracy"  # one that a few dozen rows can estimate, as they cannot macro-F1
     more_is_better: ClassVar[bool] = True
+    has_constant_answer: ClassVar[bool] = True  # whether `best_constant` means anything
     output_noun: ClassVar[str] = "probability"  # what messages call one of the `numeric_outputs`
 
     # Confidences.
@@ -55,14 +56,13 @@ class Task:
     rule_can_overfit: ClassVar[bool] = False  # whether `fitted` tunes enough numbers to learn a few rows by heart
 
     # The linear solvers that suit it, by their names in `linear.solvers`.
-    ngram_solvers: ClassVar[tuple[str, ...]] = ("svm", "nbsvm", "bayes")  # the first is the TF-IDF baseline
     evidence_solver: ClassVar[str] = "nbsvm"  # whose weights choose the words that `evidence` keeps
     dense_solver: ClassVar[str] = "discriminant"  # for static vectors
     embedding_solver: ClassVar[str] = "logistic"  # for the frozen encoder of `icl`
     few_rows_embedding_solver: ClassVar[str] = "centroids"
 
     # Blends and networks.
-    needs_offsets: ClassVar[bool] = False  # whether a blend of scores needs an intercept for each column
+    offset_prior_strength: ClassVar[float] = 0.01  # weak: it only keeps a tag that no row has from running away
     can_vote: ClassVar[bool] = False  # whether the labels of a row's nearest neighbours can be counted as votes
     can_ask_llm: ClassVar[bool] = True
     reads_pairs_apart: ClassVar[bool] = False  # whether an encoder embeds a pair's texts one by one
@@ -78,6 +78,10 @@ class Task:
         """Return the task with its targets standardized by these training labels, if they have a scale."""
         return self
 
+    def for_imbalance(self, labels: Sequence[Any], *, balanced: bool = False) -> Self:
+        """Return the task that minds the rare ones of these training labels. `balanced` weighs them up in training."""
+        return self
+
     def fitted(self, scores: np.ndarray, targets: np.ndarray) -> Self:
         """Return the decision rule for a model that gave these scores on held-out rows."""
         return self
@@ -91,7 +95,39 @@ class Task:
         """The number of scores that a model gives a row. It is 0 where the answer is a written text."""
         return len(self.labels)
 
+    @property
+    def ngram_solvers(self) -> tuple[str, ...]:
+        """The solvers of the linear model's members that read n-grams. The first is the TF-IDF baseline."""
+        return ("svm", "nbsvm", "bayes")
+
+    @property
+    def offset_columns(self) -> Sequence[int]:
+        """The columns of the scores for which a blend needs an intercept."""
+        return range(self.width)
+
+    @property
+    def has_rare_class(self) -> bool:
+        return False
+
+    @property
+    def is_mostly_rare(self) -> bool:
+        """Whether half of the classes or more are rare, as where one is to be found among the rest."""
+        return False
+
+    @property
+    def cut_off_by_label(self) -> dict[str, float]:
+        """The classes that are answered without being the likeliest, each with its cut-off."""
+        return {}
+
     # From labels to targets, and back.
+
+    def names_in(self, label: Any) -> Sequence[str]:
+        """Return the class or the tags in a label or an answer."""
+        return ()
+
+    def rare_labels(self, labels: Sequence[Any]) -> list[str]:
+        """Return the classes or tags that are rare among these labels, the commonest of them first."""
+        return []
 
     def label_for(self, name: str) -> Any:
         """Return the label of a row that has just this class or tag."""
@@ -129,6 +165,10 @@ class Task:
         """Return a weight for each label, under which a rare one counts as much as a common one."""
         raise NotImplementedError
 
+    def row_weights(self, targets: np.ndarray, column: int) -> np.ndarray | None:
+        """Return each row's weight in the fit of one column of a linear model, or None if all weigh the same."""
+        return None
+
     def head_rate_share(self, *, pairs: bool) -> float:
         """Return the share of its learning rate that a network's head keeps, once it starts from a linear probe."""
         return 0.1 if pairs else 1.0  # a pair's vector is three times as long as a text's
@@ -154,6 +194,14 @@ class Task:
     def confidences(self, scores: np.ndarray) -> np.ndarray:
         """Return the probability that each row's answer `is_right`."""
         raise NotImplementedError
+
+    def including(self, answer: Any, confidence: float, name: str, probability: float) -> tuple[Any, float]:
+        """Return an answer and its confidence once it has this class or tag, whose probability is given."""
+        raise NotImplementedError
+
+    def expected_values(self, scores: np.ndarray) -> np.ndarray:
+        """Return what each row is expected to add to each label's share or to the mean score: (rows, `width`)."""
+        return self.probabilities(scores)
 
     def prediction_fields(self, scores: np.ndarray) -> list[dict[str, Any]]:
         """Return, for each row, the fields of its `Prediction` that follow from its scores."""

@@ -34,15 +34,18 @@ class Rival:
     answers: list[object]
 
     @classmethod
-    def of(cls, other: Predictor, rows: Sequence[Example], labels: Sequence[str]) -> "Rival":
-        """Have the `other` model answer the rows. `labels` are the evaluated model's."""
+    def of(
+        cls, other: Predictor, rows: Sequence[Example], labels: Sequence[str], known: Mapping[bytes, Any] | None = None
+    ) -> "Rival":
+        """Have the `other` model answer the rows, unless `known` has that by their keys. `labels` are the model's."""
         label_by_key = {label_key(label): label for label in labels}
         spellings = {label: label_by_key.get(label_key(label), label) for label in other.labels}
-        answers = []
-        for batch in chunks(progress(rows, "The other model"), other.batch_size):
-            for prediction in other.answer(batch):
-                answers.append(_respell(prediction.prediction, spellings))
-        return cls(answers)
+        known = known or {}
+        unanswered = [row for row in rows if row.key not in known]
+        batches = chunks(progress(unanswered, "The other model"), other.batch_size)
+        fresh_answers = (prediction.prediction for batch in batches for prediction in other.answer(batch))
+        answers = [known[row.key] if row.key in known else next(fresh_answers) for row in rows]
+        return cls([_respell(answer, spellings) for answer in answers])
 
     def compared(
         self, task: Task, rows: Sequence[Example], predictions: Sequence[Prediction], results: RunFolder

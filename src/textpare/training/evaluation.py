@@ -21,6 +21,7 @@ from textpare.tasks.acceptance import accepted, outcomes_of
 from textpare.tasks.metrics import score
 from textpare.tasks.predictor import Predictor
 from textpare.training.against import AGAINST, Rival
+from textpare.training.rare_classes import rare_class_metrics
 
 # The columns of a file of answers.
 _ROW_COLUMNS = ("text", "text_pair", "label")
@@ -53,7 +54,7 @@ def evaluate(
         predictions = answer_in_test_loop(model, batch, tracker, loggers)
     _check_server_answered(predictions)
 
-    metrics: dict[str, float] = {}
+    metrics = rare_class_metrics(model, batch, predictions)
     if rival:
         predictions = with_baselines(predictions, {AGAINST: rival.answers})
         metrics |= rival.compared(model.task, rows, predictions, folder)

@@ -42,6 +42,7 @@ def run_fit(cli: TextpareCLI, named: str | Path | None, checkpoint: str | None =
     """
     data = cli.datamodule
     config = cli.resolved()
+    cli.warn_of_unused_flags()
     check_tasks(cli.trainer_settings)
     identity = checkpoints.identity(config, data.dataset)
     if not is_first_process():

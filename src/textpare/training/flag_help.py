@@ -3,6 +3,7 @@
 import inspect
 import json
 import textwrap
+from collections.abc import Callable
 from typing import Any
 
 from jsonargparse import ArgumentParser
@@ -11,23 +12,27 @@ from lightning import Trainer
 _LINE_WIDTH = 100
 
 
-def flag_help(config: dict[str, Any], owners: dict[str, type]) -> str:
+def flag_help(config: dict[str, Any], owners: dict[str, type], why_unused: Callable[[str], str | None]) -> str:
     """Return the `data` and `model` flags with their values and descriptions, and then the `trainer` flags' names.
 
     Args:
         config: The preset's values.
         owners: The class whose arguments are the flags, for each of `data` and `model`.
+        why_unused: Gives a reason for each flag that the preset cannot use, which is left out.
     """
     lines = []
     for prefix, owner in owners.items():
         lines.append(f"{prefix} ({owner.__name__}):")
         for name, description in _argument_descriptions(prefix, owner).items():
+            if why_unused(f"{prefix}.{name}"):
+                continue
             value = config[prefix]["init_args"].get(name)
             value_text = value if isinstance(value, str) else json.dumps(value, default=str)
             lines.append(f"  --{prefix}.{name} {value_text}")
             lines += _wrap(description, indent=6)
         lines.append("")
-    trainer_flags = [f"--trainer.{name}" for name in inspect.signature(Trainer).parameters]
+    trainer_names = inspect.signature(Trainer).parameters
+    trainer_flags = [f"--trainer.{name}" for name in trainer_names if not why_unused(f"trainer.{name}")]
     lines.append("trainer (see Lightning's documentation):")
     lines += _wrap(" ".join(trainer_flags), indent=2)
     return "\n".join(lines)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import yaml
-from lightning import LightningModule
+from lightning import LightningModule, Trainer
 from lightning.pytorch.cli import LightningCLI
 
 from textpare.data.formats.table import Table
@@ -17,11 +17,13 @@ from textpare.errors import TextpareError, first_line, require
 from textpare.lightning_modules.classifier import TextClassifier
 from textpare.networks.device import use_accelerator
 from textpare.presets import read_configs
+from textpare.runs.earlier_run import configs_of_fit
 from textpare.runs.settings import DEFAULT_SEED, absolute_paths
 from textpare.training.flag_help import flag_help
 from textpare.training.methods import CLASSES_BY_PRESET, classes_of, import_named_classes
 from textpare.training.parse_errors import explain
 from textpare.training.trainer import quiet_lightning, refused_settings
+from textpare.training.unused_flags import changed_flags, warn_of_unused_flags
 
 _TRAINER_DEFAULTS = {"devices": 1, "num_sanity_val_steps": 0, "log_every_n_steps": 10, "enable_model_summary": False}
 
@@ -46,7 +48,8 @@ class TextpareCLI(LightningCLI):
         self._tables = tables
         # A flag is applied in its turn, so one before --config would be lost: configs go first.
         # They go as text, since jsonargparse would read a file in the locale's encoding.
-        arguments = [f"--config={yaml.safe_dump(config)}" for config in _configs_over_default(configs)] + overrides
+        arguments = [f"--config={yaml.safe_dump(config)}" for config in _configs_over_default(configs, overrides)]
+        arguments += overrides
         import_named_classes(arguments)
         try:
             warnings.filterwarnings("ignore", "LightningCLI's args parameter")
@@ -91,7 +94,7 @@ class TextpareCLI(LightningCLI):
         if self._tables:
             data = data.with_tables(self._tables)
         if isinstance(data, MinimizedData):
-            data = data.for_head(starts_from_probe=module.head_starts_from_probe)
+            data = data.for_model(module.hparams, starts_from_probe=module.head_starts_from_probe)
         self.datamodule = data
         self.model = module
 
@@ -105,11 +108,13 @@ class TextpareCLI(LightningCLI):
         data_flags = config["data"]["init_args"]
         model_flags = config["model"]["init_args"]
         data_flags.update(self.datamodule.inferred())
-        if model_flags.get("freeze") == "auto" and isinstance(self.model, TextClassifier):
+        trains_network = not self.datamodule.why_unused("trainer.max_epochs")
+        if trains_network and model_flags.get("freeze") == "auto" and isinstance(self.model, TextClassifier):
             model_flags["freeze"] = self.model.frozen_share(dataset)
         data_flags.update(absolute_paths(data_flags))
         model_flags.update(absolute_paths(model_flags))
-        config["trainer"]["max_epochs"] = self.trainer_settings["max_epochs"]
+        if trains_network:
+            config["trainer"]["max_epochs"] = self.trainer_settings["max_epochs"]
         return config
 
     @property
@@ -126,7 +131,22 @@ class TextpareCLI(LightningCLI):
             self.config_init["trainer"]["max_epochs"] = epochs
 
     def help(self) -> str:
-        return flag_help(self._dumped(), {"data": type(self.datamodule), "model": type(self.model)})
+        return flag_help(self._dumped(), self._owners, self.datamodule.why_unused)
+
+    def warn_of_unused_flags(self) -> None:
+        config = self._dumped()
+        trainer_flags = {
+            name: value for name, value in config["trainer"].items() if value != _TRAINER_DEFAULTS.get(name)
+        }
+        changed = changed_flags("trainer", Trainer, trainer_flags)
+        for prefix, owner in self._owners.items():
+            changed += changed_flags(prefix, owner, config[prefix]["init_args"])
+        warn_of_unused_flags(self.datamodule, changed)
+
+    @property
+    def _owners(self) -> dict[str, type]:
+        """The classes whose arguments are the flags."""
+        return {"data": type(self.datamodule), "model": type(self.model)}
 
     @property
     def _has_no_limit(self) -> bool:
@@ -137,9 +157,9 @@ class TextpareCLI(LightningCLI):
         return yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
 
 
-def _configs_over_default(names: list[str]) -> list[dict[str, Any]]:
+def _configs_over_default(names: list[str], overrides: list[str]) -> list[dict[str, Any]]:
     """Read the configs, after the preset `classifier` unless the first one names another method's data class."""
-    configs = read_configs(names)
+    configs = configs_of_fit(names, overrides)
     data = configs[0].get("data") if configs else None
     data_class = data.get("class_path") if isinstance(data, dict) else None
     if data_class and not str(data_class).endswith("MinimizedData"):

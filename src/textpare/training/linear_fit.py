@@ -9,20 +9,21 @@ from argparse import ArgumentError
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 
 from textpare.data.formats.table import Table
 from textpare.networks.pretrained import DEFAULT_BACKBONE
 from textpare.notices import inform, srun_tasks
-from textpare.presets import read_configs
+from textpare.runs.earlier_run import configs_of_fit
 from textpare.runs.run_folder import RunFolder
 from textpare.runs.run_lock import claim_run
 from textpare.runs.settings import DEFAULT_SEED, absolute_paths
 from textpare.training.loggers import open_loggers
 from textpare.training.methods import CLASSES_BY_PRESET
 from textpare.training.run_steps import FinishedRun, finish_run, write_inputs
+from textpare.training.unused_flags import changed_flags, warn_of_unused_flags
 
 _DATA_CLASS, _MODEL_CLASS = (path.replace(":", ".") for path in CLASSES_BY_PRESET["classifier"])
 _CLASS_PATHS = {"model": _MODEL_CLASS, "data": _DATA_CLASS}
@@ -45,7 +46,7 @@ class LinearFit:
     @classmethod
     def parse(cls, config_names: list[str], overrides: list[str], named: str | Path | None) -> "LinearFit | None":
         """Return None unless these settings are such a fit."""
-        configs = read_configs(config_names)
+        configs = configs_of_fit(config_names, overrides)
         is_distributed = srun_tasks() > 1 or "LOCAL_RANK" in os.environ or "RANK" in os.environ
         has_checkpoint = named and RunFolder(Path(named).expanduser()).checkpoint.exists()
         may_turn_network_off = "network" in f"{configs} {overrides}"  # a glance, which spares most fits a second parse
@@ -68,6 +69,8 @@ class LinearFit:
 
         os.environ["PL_GLOBAL_SEED"] = str(self.settings["seed_everything"])  # where the data looks for it
         data = ClassifierRows(**self.settings["data"]).with_tables(tables or {})
+        data = data.for_model(self.settings["model"])
+        warn_of_unused_flags(data, changed_flags("data", ClassifierRows, self.settings["data"]))
         config = self._config()
         with claim_run(self.named, config, data.dataset.source) as run:
             config = write_inputs(config, data, run)
@@ -98,6 +101,7 @@ def _parser() -> Any:
     for name in _TRAINER_SWITCHES:
         parser.add_argument(f"--trainer.{name}", type=bool | None, default=None)
     parser.add_argument("--model.backbone", type=str, default=DEFAULT_BACKBONE)
+    parser.add_argument("--model.class_weights", type=Literal["balanced"] | None, default=None)
     parser.add_class_arguments(ClassifierRows, "data")
     return parser
 

@@ -5,23 +5,31 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from textpare.data.batch import Batch
+from textpare.data.dataset import Dataset
 from textpare.data.example_files import write_examples
 from textpare.data.formats.columns import ColumnChoice
 from textpare.data.formats.table import Table
+from textpare.data.known_words import KnownWords
 from textpare.data.pile import pile_columns
 from textpare.data.prediction import Outcomes
 from textpare.data.provenance import has_marked_rows
 from textpare.data.reader import write_used_columns
 from textpare.datamodules.labelled_rows import LabelledRows
 from textpare.reporting.card import model_card
+from textpare.reporting.runs import headline
 from textpare.resources import MetricsLogger, ResourceTracker
+from textpare.runs.earlier_run import write_trained_rows
 from textpare.runs.fit_result import FitResult
 from textpare.runs.model_folder import Manifest, add_card, writing_model
+from textpare.runs.reference import Reference
 from textpare.runs.run_folder import RunFolder
 from textpare.storage import write_json
 from textpare.tasks.acceptance import accepted, choose_thresholds, outcomes_of, shortfalls
 from textpare.tasks.predictor import Predictor
 from textpare.training.evaluation import evaluate, metrics_of, write_answers, write_results
+from textpare.training.rare_classes import rare_class_metrics
+from textpare.training.updates import earlier_answers, update_notes
 
 _NOTHING_MEASURED = "No score could be measured, for lack of labelled rows to test on. `test --input` takes some."
 _LOCATION_FLAGS = ("llm", "embedder", "spacy_pipeline")  # each may name a folder that the saved model needs
@@ -44,7 +52,8 @@ def write_inputs(config: dict[str, Any], data: LabelledRows, run: RunFolder) -> 
     data_flags = config["data"]["init_args"] | {split: str(path.resolve()) for split, path in paths.items()}
     config = config | {"data": config["data"] | {"init_args": data_flags}}
     run.write_config(config)
-    write_json(run.source, {"hash": data.dataset.source})
+    earlier_sources = {"earlier": data.earlier_run.source_flags} if data.earlier_run else {}
+    write_json(run.source, {"hash": data.dataset.source} | earlier_sources)
     for split, table in tables.items():
         choice = data.choice
         is_labelled = split == "test" or bool(data.dataset.train)  # with only --data.labels, no training row has one
@@ -59,16 +68,27 @@ def write_inputs(config: dict[str, Any], data: LabelledRows, run: RunFolder) -> 
 def finish_run(
     result: FitResult[Any], data: LabelledRows, config: dict[str, Any], run: RunFolder, loggers: Sequence[MetricsLogger]
 ) -> FinishedRun:
-    result = replace(result, model=replace(result.model, columns=data.dataset.columns))
+    with data.tracker.phase("saving"):
+        reference = _reference(result, data.dataset)
+    result = replace(result, model=replace(result.model, columns=data.dataset.columns, reference=reference))
     outcomes = _outcomes(result)
     manifest = _save(result, outcomes, data, config, run)
     metrics = _measure(result, outcomes, data, manifest, run, loggers)
     card = model_card(Manifest.read(run.model), result.model.labels, metrics)
-    add_card(run.model, card)
+    manifest = replace(manifest, scores=headline(metrics) or None)
+    add_card(run.model, card, manifest.scores)
     write_results(run, metrics, data.tracker, loggers)
 
     notes = result.notes if result.held_out or data.dataset.test else [*result.notes, _NOTHING_MEASURED]
+    notes = [*notes, *update_notes(data, result)]
     return FinishedRun(run, replace(result.model, metrics=metrics, manifest=manifest, card=card), notes, data.tracker)
+
+
+def _reference(result: FitResult[Predictor], dataset: Dataset) -> Reference | None:
+    rows = [*dataset.train, *dataset.validation] or dataset.unlabelled
+    if not rows or dataset.columns.image:
+        return None
+    return Reference(KnownWords.fit(rows), result.quick_scores)
 
 
 def _outcomes(result: FitResult[Predictor]) -> Outcomes | None:
@@ -76,7 +96,7 @@ def _outcomes(result: FitResult[Predictor]) -> Outcomes | None:
     task = result.model.task
     if not task.has_named_labels or not result.predictions:
         return None
-    if has_marked_rows(result.held_out):  # no precision can be promised from those
+    if has_marked_rows(result.held_out):  # no accuracy can be promised from those
         return None
     if any(prediction.confidence is None for prediction in result.predictions):
         return None
@@ -102,11 +122,12 @@ def _save(
 
     with data.tracker.phase("saving"):
         with writing_model(run.model, manifest) as folder:
-            result.model.write_files(folder)
+            result.model.write(folder)
         if folders:
             write_json(run.locations, folders)
         write_examples(run.split("validation"), dataset.validation)
         write_examples(run.split("test"), dataset.test)
+        write_trained_rows(run, dataset.train)
         if result.held_out:
             write_answers(run.held_out, result.model, result.held_out, result.predictions)
     return manifest
@@ -134,7 +155,11 @@ def _measure(
 
     test_rows = data.dataset.test
     if test_rows:
-        return metrics | evaluate(result.model, test_rows, "test", manifest.thresholds, run, data.tracker, loggers)
+        rival = earlier_answers(data, test_rows, result.model)
+        thresholds = manifest.thresholds
+        return metrics | evaluate(result.model, test_rows, "test", thresholds, run, data.tracker, loggers, rival)
     if outcomes:
         metrics |= accepted(outcomes, manifest.thresholds)
+    if result.held_out:
+        metrics |= rare_class_metrics(result.model, Batch.of(result.held_out))
     return metrics | held_out_metrics

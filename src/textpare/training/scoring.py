@@ -8,6 +8,7 @@ from textpare.callbacks.timing import PhaseTimer
 from textpare.data.example import Example
 from textpare.data.near_copies import grouped
 from textpare.notices import first_few, is_first_process, warn
+from textpare.reporting.runs import headline
 from textpare.resources import ResourceTracker
 from textpare.runs.model_folder import ModelFolder
 from textpare.runs.run_folder import RunFolder
@@ -31,6 +32,8 @@ def score_model(
     split: str,
     tracker: ResourceTracker,
     other: Predictor | None,
+    *,
+    are_new_rows: bool = False,
 ) -> tuple[RunFolder, dict[str, float]]:
     """Score a saved model on labelled rows, and return the evaluation's new folder and its metrics.
 
@@ -42,6 +45,7 @@ def score_model(
         split: `test` or `validation`.
         tracker: Measures the evaluation.
         other: Another model, to compare with on the same rows.
+        are_new_rows: Whether they are not the run's own, so that their scores are set beside the fit's.
     """
     rows = grouped(rows)
     _warn_of_unseen_labels(model, rows)
@@ -51,6 +55,9 @@ def score_model(
     with open_loggers(results, f"{model_name}-{results.name}") as loggers:
         prefix = "test" if split == "test" else "val"
         metrics = evaluate(model, rows, prefix, folder.manifest.thresholds, results, tracker, loggers, rival)
+        if are_new_rows:
+            fit_scores = folder.manifest.scores or headline(model.metrics)
+            metrics |= {f"fit/{name}": value for name, value in fit_scores.items()}
         write_json(results.evaluated, {"model": model_name, "rows": source})
         write_results(results, metrics, tracker, loggers)
     return results, metrics

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 from textpare.errors import TextpareError, require, suggestion
 from textpare.notices import first_few
@@ -148,6 +148,7 @@ class ColumnChoice:
         encoding: The text encoding, or None to detect it.
         header: Whether a CSV file or a sheet has a header.
         group: The column of the group keys.
+        time: The column of the rows' times.
     """
 
     text: ColumnNames = None
@@ -158,11 +159,12 @@ class ColumnChoice:
     encoding: str | None = None
     header: bool = True
     group: str | None = None
+    time: str | None = None
 
     @property
     def names(self) -> set[str]:
         """Every name that marks a row as the header: the known ones and the user's, normalized with `plain`."""
-        given = [self.pair, self.image, self.group]
+        given = [self.pair, self.image, self.group, self.time]
         for named in (self.text, self.label):
             if isinstance(named, str):
                 given += [named, *named.split(",")]  # a comma may separate names, or be part of one
@@ -238,9 +240,10 @@ class ColumnChoice:
             text=tuple(filter(None, text_columns)), pair=None if image else pair, label=label, image=image, tags=tags
         )
 
-    def find_group(self, columns: Sequence[str], where: str) -> str | None:
-        """Return the column of the group keys, if the user named one."""
-        return self._find_column("group", self.group, columns, where) if self.group else None
+    def find_named(self, role: Literal["group", "time"], columns: Sequence[str], where: str) -> str | None:
+        """Return the column of the group keys or of the times, if the user named one."""
+        name = getattr(self, role)
+        return self._find_column(role, name, columns, where) if name else None
 
     def _find_labels(self, columns: Sequence[str], where: str) -> list[str | None]:
         """Return the label columns that the user named, or else the one with a usual name, or else `[None]`."""

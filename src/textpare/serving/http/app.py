@@ -86,11 +86,13 @@ class _Routes:
     """The request handlers. The names and docstrings of the public ones are published in the OpenAPI description."""
 
     def __init__(self, model: Predictor, manifest: Manifest, settings: Settings) -> None:
+        self._model = model
         self._manifest = manifest
         self._settings = settings
         self._token = bearer_token()
-        self._metrics = Metrics()
+        self._metrics = Metrics(model)
         self._default_spec = OutputSpec.of(settings.defaults, manifest)
+        model.check(self._default_spec.options)
         self._arriving_bytes = 0  # received so far, of all the bodies that are not yet whole
         max_waiting_rows = max(_WAITING_FULL_REQUESTS * settings.max_texts, settings.max_waiting)
         self._batcher = Batcher(model, settings.max_waiting, max_waiting_rows, self._metrics)
@@ -117,7 +119,7 @@ class _Routes:
         return {"status": "ok"}
 
     async def metrics(self, request: Request) -> Response:
-        """Requests, their latency, and rows by stage and status, for Prometheus."""
+        """Requests, their latency, and the rows' stages, statuses, labels and confidences, for Prometheus."""
         self._check_token(request)
         return Response(self._metrics.text(), media_type=self._metrics.media_type)
 
@@ -170,13 +172,17 @@ class _Routes:
         return await self._batcher.answer(rows, spec, may_have_left)
 
     def _output_spec(self, query: Query) -> OutputSpec:
-        """Apply the query's options to the defaults, one at a time, so that a refusal can name the one at fault."""
+        """Apply the query's options to the defaults, one at a time, so that a refusal can name the one at fault.
+
+        Those that it turns off come first, since they may not go with those that it turns on.
+        """
         flags = dict(self._settings.defaults)
         spec = self._default_spec
-        for name in sorted(query.model_fields_set - {"texts"}):
+        for name in sorted(query.model_fields_set - {"texts"}, key=lambda name: (bool(getattr(query, name)), name)):
             flags[name] = getattr(query, name)
             try:
                 spec = OutputSpec.of(flags, self._manifest)
+                self._model.check(spec.options)
             except TextpareError as error:
                 raise Refusal(422, f"{name}: {error}") from error
         return spec

@@ -34,6 +34,7 @@ class Query(BaseModel):
 
     texts: list[Any]
     min_confidence: float = Field(0.0, ge=0, le=1, description="Abstain below this confidence.")
+    min_recall: dict[str, float] = Field({}, description="By label, the share of its rows to find.")
     cascade: bool = Field(True, description="false sends every row to the network or the LLM.")
     out_of_scope: bool = Field(False, description="Leave a row unanswered if it is unlike all training rows.")
     explain: bool = Field(False, description="Add `explanation`.")

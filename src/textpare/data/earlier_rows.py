@@ -1,0 +1,220 @@
+"""The rows of an earlier run, read again and merged with new ones for an update."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from textpare.data.copies import with_groups
+from textpare.data.example import Example, TaskName
+from textpare.data.fair_splits import split_off_training_only
+from textpare.data.formats.columns import ColumnChoice
+from textpare.data.given_splits import group_cells, read_splits
+from textpare.data.label_values import label_key
+from textpare.data.reader import Labelled
+from textpare.errors import TextpareError, require
+from textpare.notices import counted, inform, muted, warn
+from textpare.presets import DEFAULT_SHARE
+from textpare.storage import digest
+
+Splits = dict[str, list[Example]]
+Draw = Callable[[list[Example], dict[str, float]], Splits]  # takes rows, and the share of each held-out split
+
+_SPLITS_BY_PRIORITY = ("test", "validation", "train")  # a text that two of them had stays in the first
+_ROWS_TO_BEGIN_TESTING = 500  # new ones, from which test rows are drawn although the run had none
+
+
+class Source(NamedTuple):
+    """Where some of a run's rows came from: each split's path, and how to read it."""
+
+    paths: Mapping[str, str | None]
+    choice: ColumnChoice
+
+
+class ReadRows(NamedTuple):
+    """One split of a source, with each row's value in the group column."""
+
+    split: str
+    labelled: Labelled
+    groups: list[str]
+
+
+@dataclass(frozen=True)
+class EarlierRows:
+    """What a run has on record of its rows.
+
+    Attributes:
+        name: What messages call the run.
+        task: Its task.
+        sources: Where they came from. A run that is itself an update has several.
+        labels_by_split: For each of its splits, the `label_mark` of each text, by its key. A run of format 2 or
+            earlier has no record of its training rows.
+        are_unchanged: Says whether some rows, split after split, are all that the run read.
+    """
+
+    name: str
+    task: TaskName
+    sources: Sequence[Source]
+    labels_by_split: Mapping[str, Mapping[bytes, str]]
+    are_unchanged: Callable[[list[list[Example]]], bool]
+
+    def read_again(self) -> tuple[list[ReadRows], list[str]]:
+        """Return what the sources hold now, and why any of them cannot be read."""
+        read = []
+        problems = []
+        for source in self.sources:
+            try:
+                with muted():
+                    splits = read_splits(source.paths, source.choice, self.task)
+                read += [ReadRows(name, rows, group_cells(rows, source.choice, name)) for name, rows in splits.items()]
+            except TextpareError as error:
+                problems.append(str(error))
+        return read, problems
+
+
+class _Copy(NamedTuple):
+    example: Example
+    group: str
+    given_split: str
+
+
+class Merged(NamedTuple):
+    """An update's splits, and the keys of the texts that are new or have a new label."""
+
+    splits: Splits
+    new_keys: frozenset[bytes]
+
+
+def label_mark(label: object) -> str:
+    """Return a short hash that is equal for the spellings of a label."""
+    names = label if isinstance(label, tuple) else [label]
+    return digest(sorted(label_key(str(name)) for name in names))[:8]
+
+
+def merge_rows(
+    earlier: EarlierRows,
+    new: Sequence[ReadRows],
+    label_names: Sequence[str],
+    shares: Mapping[str, float | None],
+    draw: Draw,
+) -> Merged:
+    """Return the earlier rows in their old splits, with the new ones added. A text in both takes the new label.
+
+    A new row follows its copies and its group. Of the others, `shares` are held out where the run held out any.
+    """
+    old, problems = earlier.read_again()
+    _check_same_inputs(old, new, earlier.name)
+    old_names = [name for rows in old for name in rows.labelled.labels] if label_names else []
+    names = [*label_names, *(name for name, _ in reversed(Counter(old_names).most_common()))]
+    old_examples = [rows.labelled.for_task(earlier.task, names) for rows in old]
+    recorded = _recorded_labels(earlier, old, old_examples, problems)
+    split_by_key = {key: split for split in reversed(_SPLITS_BY_PRIORITY) for key in recorded[split]}
+
+    copies_by_key: dict[bytes, list[_Copy]] = {}
+    for part, examples in zip(old, old_examples, strict=True):
+        _take_in(copies_by_key, part, examples, only=split_by_key.keys())
+    for part in new:
+        _take_in(copies_by_key, part, part.labelled.for_task(earlier.task, names))
+    _check_none_missing(earlier.name, split_by_key.keys() - copies_by_key.keys(), len(split_by_key), problems)
+
+    # A row goes into its old split, or else into the held-out split that it was given as, or else among the new ones.
+    rows_by_split: Splits = {name: [] for name in (*_SPLITS_BY_PRIORITY, "new")}
+    groups_by_split: dict[str, list[str]] = {name: [] for name in rows_by_split}
+    for key, copies in copies_by_key.items():
+        for copy in copies:
+            split = split_by_key.get(key, "new" if copy.given_split == "train" else copy.given_split)
+            rows_by_split[split].append(copy.example)
+            groups_by_split[split].append(copy.group)
+
+    splits = with_groups(rows_by_split, [group for groups in groups_by_split.values() for group in groups])
+    new_keys = _new_keys(splits, recorded, earlier.name)
+    _place_new_rows(splits, _shares_of_new(splits, shares), draw)
+    if not splits["validation"]:  # so that the fit decides afresh whether to cross-validate
+        del splits["validation"]
+    return Merged(splits, new_keys)
+
+
+def _take_in(
+    copies_by_key: dict[bytes, list[_Copy]], part: ReadRows, examples: list[Example], only: Set[bytes] | None = None
+) -> None:
+    """Add a source's rows, or `only` those with some keys. They replace a text's earlier copies if no label agrees."""
+    later_copies = defaultdict(list)
+    for example, group in zip(examples, part.groups, strict=True):
+        later_copies[example.key].append(_Copy(example, group, part.split))
+    for key, copies in later_copies.items():
+        earlier_labels = {copy.example.label for copy in copies_by_key.get(key, ())}
+        if (only is None or key in only) and earlier_labels.isdisjoint(copy.example.label for copy in copies):
+            copies_by_key[key] = copies
+
+
+def _check_same_inputs(old: Sequence[ReadRows], new: Sequence[ReadRows], name: str) -> None:
+    kinds = {(rows.labelled.columns.pair is None, rows.labelled.columns.image is None) for rows in (*old, *new)}
+    require(len(kinds) == 1, f"The new rows and those of {name} must all be texts, or all pairs, or all images.")
+
+
+def _recorded_labels(
+    earlier: EarlierRows, old: Sequence[ReadRows], old_examples: list[list[Example]], problems: list[str]
+) -> dict[str, Mapping[bytes, str]]:
+    """Return `labels_by_split`. Without a record of the training rows, the files must be just as they were."""
+    recorded = dict(earlier.labels_by_split)
+    if "train" in recorded:
+        return recorded
+    require(not problems, f"The rows of {earlier.name} are gone. {' '.join(problems)}")
+    require(
+        earlier.are_unchanged(old_examples),
+        f"The rows of {earlier.name} have changed since its fit. Restore {old[0].labelled.table.name}, or fit afresh.",
+    )
+    return recorded | {"train": {row.key: label_mark(row.label) for row in old_examples[0]}}
+
+
+def _check_none_missing(name: str, missing_keys: Set[bytes], row_count: int, problems: list[str]) -> None:
+    if missing_keys:
+        advice = " ".join(problems) or "Its files have changed since its fit."
+        raise TextpareError(
+            f"{len(missing_keys):,} of the {row_count:,} texts of {name} are gone. {advice} Restore them, add them to "
+            "--data.train, or fit afresh without --data.from_run."
+        )
+
+
+def _new_keys(splits: Splits, recorded: Mapping[str, Mapping[bytes, str]], name: str) -> frozenset[bytes]:
+    """Return the keys of the texts that the run lacked or labelled otherwise, and say how many there are."""
+    old_marks = {key: mark for marks in recorded.values() for key, mark in marks.items()}
+    marks_by_key: dict[bytes, set[str]] = {}
+    for rows in splits.values():
+        for row in rows:
+            marks_by_key.setdefault(row.key, set()).add(label_mark(row.label))
+    added = marks_by_key.keys() - old_marks.keys()
+    relabelled = {key for key, mark in old_marks.items() if mark not in marks_by_key[key]}
+    require(added or relabelled, f"--data.train has no row that {name} lacks, and no changed label.")
+    inform(f"Updating {name}: {counted(len(added), 'new text')}, beside its {len(old_marks):,}.")
+    if relabelled:
+        warn(f"The labels of {len(relabelled):,} of its texts have changed since its fit. The present ones are used.")
+    return frozenset(added | relabelled)
+
+
+def _shares_of_new(splits: Splits, shares: Mapping[str, float | None]) -> dict[str, float]:
+    """Return the share of the new rows that goes to each held-out split."""
+    new_shares = {}
+    for name, share in shares.items():
+        is_used = bool(splits[name]) or (name == "test" and len(splits["new"]) >= _ROWS_TO_BEGIN_TESTING)
+        if is_used:
+            new_shares[name] = DEFAULT_SHARE if share is None else share
+        elif name == "test":
+            new_shares[name] = share or 0.0
+    return new_shares
+
+
+def _place_new_rows(splits: Splits, shares: dict[str, float], draw: Draw) -> None:
+    """Move the rows of the split "new" into the others."""
+    split_by_group = {row.group_key: name for name in reversed(_SPLITS_BY_PRIORITY) for row in splits[name]}
+    unplaced = []
+    for row in splits.pop("new"):
+        if row.group_key in split_by_group:
+            splits[split_by_group[row.group_key]].append(row)
+        else:
+            unplaced.append(row)
+    with muted():
+        drawable, training_only = split_off_training_only(unplaced)
+    for name, rows in draw(drawable, shares).items():
+        splits[name] += rows
+    splits["train"] += training_only

@@ -1,0 +1,94 @@
+"""Reading a column of times, as people write them."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+
+import numpy as np
+
+from textpare.data.formats.cells import cell_text, is_missing, parse_score
+from textpare.data.formats.columns import ColumnChoice
+from textpare.data.formats.nested import cell_at
+from textpare.data.formats.table import Table
+from textpare.errors import TextpareError, require
+from textpare.notices import abbreviated
+
+_YEAR_LAST = re.compile(r"(\d\d?)([./-])(\d\d?)\2\d\d")  # such as 31/12/2024, whose day may come first or second
+_MONTHS = 12
+_NO_YEAR = datetime(1, 1, 1)  # fills in what a text leaves out
+# Seconds since 1970, from 1973 on. A larger number counts thousandths of one, or less.
+_LEAST_TIMESTAMP = 1e8
+_MOST_TIMESTAMP = 1e11
+
+
+def read_times(table: Table, choice: ColumnChoice, *, needs_dates: bool = False) -> np.ndarray:
+    """Return each row's time in seconds since 1970, or NaN where it has none. A time without a zone is in UTC.
+
+    Unless it `needs_dates`, a number that is no date, such as a serial number, stands for itself.
+    """
+    column = choice.find_named("time", table.addressable(choice.names), table.name)
+    numbers = []
+    texts = []
+    for number, row in table:
+        cell = cell_at(row, column or "")
+        numbers.append(number)
+        texts.append(cell.isoformat() if isinstance(cell, date) and not is_missing(cell) else cell_text(cell).strip())
+    require(any(texts), f"The column {column!r} of {table.name} has no times.")
+
+    day_first = _is_day_first(texts, f"{column!r} of {table.name}")
+    seconds_by_text = {"": np.nan}
+    for number, text in zip(numbers, texts, strict=True):
+        if text not in seconds_by_text:
+            try:
+                seconds_by_text[text] = _seconds(text, day_first=day_first, needs_dates=needs_dates)
+            except (ValueError, OverflowError) as error:
+                raise TextpareError(
+                    f"{table.name}, {table.unit} {number}: {abbreviated(repr(text))} in {column!r} is not a date. "
+                    "Write it like 2024-12-31, or leave it empty."
+                ) from error
+    return np.array([seconds_by_text[text] for text in texts])
+
+
+def _is_day_first(texts: Sequence[str], where: str) -> bool:
+    """Tell 31/12/2024 from 12/31/2024, by the whole column. With full stops, the day comes first."""
+    matches = [match for match in map(_YEAR_LAST.match, texts) if match and int(match[1]) != int(match[3])]
+    is_day_first = any(int(match[1]) > _MONTHS or match[2] == "." for match in matches)
+    is_month_first = any(int(match[3]) > _MONTHS for match in matches)
+    if matches and is_day_first == is_month_first:
+        raise TextpareError(
+            f"In {where}, dates such as {matches[0].string!r} could have the day or the month first. Write them like "
+            "2024-12-31."
+        )
+    return is_day_first
+
+
+def _seconds(text: str, *, day_first: bool, needs_dates: bool) -> float:
+    number = parse_score(text)
+    is_compact_date = re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?", text)
+    if number is None or is_compact_date:
+        moment = _moment(text, day_first=day_first)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    if needs_dates and number < _LEAST_TIMESTAMP:
+        raise ValueError("it is only a number")
+    while number >= _MOST_TIMESTAMP:
+        number /= 1000
+    return number
+
+
+def _moment(text: str, *, day_first: bool) -> datetime:
+    """Python reads the ISO form a hundred times as fast as dateutil does."""
+    from dateutil import parser
+
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        is_day_first = day_first and bool(_YEAR_LAST.match(text))
+        moment = parser.parse(text, default=_NO_YEAR, dayfirst=is_day_first, tzinfos=_offset_or_utc)
+    if moment.year == _NO_YEAR.year:
+        raise ValueError("it has no year")
+    return moment
+
+
+def _offset_or_utc(_zone_name: str | None, offset: int | None) -> int:
+    """A zone's name alone, such as CST, means different things in different places."""
+    return offset or 0

@@ -1,0 +1,85 @@
+"""When a screening can stop: the hypergeometric test of Callaghan and Müller-Hansen (2020).
+
+It takes the latest rows for a random draw from all that were unread before them. They were the likeliest, so that errs
+on the side of reading on. If many of the label's rows were still unread, the draw would have found more than it did.
+"""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from textpare.notices import counted
+
+RECALL = 0.95
+_RISK = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Screening:
+    """How far a screening has come.
+
+    Attributes:
+        label: What is being looked for.
+        is_found: Marks, among the pile's rows that have been read, in that order, those that have the label.
+        unread_count: The number of the pile's other rows.
+        expected_left: How many of those the model expects to have the label, once it can tell.
+    """
+
+    label: str
+    is_found: np.ndarray
+    unread_count: int
+    expected_left: float | None = None
+
+    @property
+    def found_count(self) -> int:
+        return int(self.is_found.sum())
+
+    @cached_property
+    def most_left(self) -> int:
+        """An upper bound, at 95% confidence, on how many unread rows have the label."""
+        return bisect_left(range(1, self.unread_count + 1), True, key=self._rules_out)
+
+    @property
+    def looks_sorted(self) -> bool:
+        """Whether the rows seem to have been sorted by their labels, since all that were found come first."""
+        return 1 < self.found_count < len(self.is_found) and bool(self.is_found[: self.found_count].all())
+
+    @property
+    def can_stop(self) -> bool:
+        if not self.unread_count:
+            return True
+        if not self.found_count or self.looks_sorted:
+            return False
+        return self.found_count >= RECALL * (self.found_count + self.most_left)
+
+    def describe(self) -> str:
+        """Say what has been found, what may be left, and whether to stop."""
+        row_count = len(self.is_found) + self.unread_count
+        read = f"{len(self.is_found):,} of the pile's {counted(row_count, 'row')}"
+        so_far = f"You have read {read}, and found {self.label!r} in {self.found_count:,}."
+        if not self.unread_count:
+            return f"{so_far} Every row has been read."
+        if not self.found_count:
+            return f"{so_far} A first example helps most: label one that you know of, or can search for."
+        if self.looks_sorted:
+            return f"{so_far} They all come first, so it cannot be told yet when to stop. Keep the rows in their order."
+
+        most_left = self.most_left
+        left = f"At 95% confidence, at most {most_left:,} are left"
+        if self.expected_left is not None:
+            left += f"; the model expects about {min(most_left, round(self.expected_left)):,}"
+        if self.can_stop:
+            return f"{so_far} {left}. You can stop: at least {RECALL:.0%} of them are found."
+        return f"{so_far} {left}. Read on: a recall of {RECALL:.0%} is not yet shown."
+
+    def _rules_out(self, left_count: int) -> bool:
+        """Test whether some stretch of the latest rows has too few finds for so many to be left."""
+        from scipy.stats import hypergeom
+
+        # For each number of finds, the longest stretch that has no more.
+        stretches = np.append(np.flatnonzero(self.is_found[::-1]), len(self.is_found))
+        finds = np.arange(len(stretches))
+        probabilities = hypergeom.cdf(finds, self.unread_count + stretches, left_count + finds, stretches)
+        return bool((probabilities < _RISK).any())
