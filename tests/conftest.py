@@ -87,15 +87,24 @@ def fit(cli, backbone, topics):
     return lambda *flags, ok=True: cli("fit", *tiny.fit_flags(backbone, topics), "--run=run", *flags, ok=ok)
 
 
+def fit_shared_run(folder, backbone, name, rows, *flags):
+    train = tiny.write_csv(folder / name, rows)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TEXTPARE_CACHE", str(folder / "cache"))
+        assert main(["fit", *tiny.fit_flags(backbone, train), f"--run={folder / 'run'}", *flags]) == 0
+    return folder / "run"
+
+
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory, backbone):
     """A finished classifier run, not to be changed."""
-    folder = tmp_path_factory.mktemp("trained")
-    rows = tiny.write_csv(folder / "topics.csv", tiny.topic_rows(90))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TEXTPARE_CACHE", str(folder / "cache"))
-        assert main(["fit", *tiny.fit_flags(backbone, rows), f"--run={folder / 'run'}"]) == 0
-    return folder / "run"
+    return fit_shared_run(tmp_path_factory.mktemp("trained"), backbone, "topics.csv", tiny.topic_rows(90))
+
+
+@pytest.fixture(scope="session")
+def rare_run(tmp_path_factory, backbone):
+    """A finished run of `fast` with a rare class, not to be changed."""
+    return fit_shared_run(tmp_path_factory.mktemp("rare"), backbone, "mail.csv", tiny.rare_rows(1500), "--config=fast")
 
 
 @pytest.fixture(scope="session")

@@ -80,6 +80,7 @@ def test_the_readmes_commands_run():
         Path(name).symlink_to(ROOT / name)
     tiny.write_csv("tickets.csv", tiny.topic_rows(60))
     tiny.write_csv("labels.csv", tiny.topic_rows(30))
+    tiny.write_csv("more.csv", tiny.topic_rows(30, seed=2))
     tiny.write_csv("pile.csv", [{"text": row["text"]} for row in tiny.topic_rows(90, seed=1)])
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",

@@ -289,6 +289,19 @@ def noise_rows(count, words):
     ]
 
 
+def rare_rows(count, rare_share=0.1, seed=0):
+    """Rows of `spam` among `ham`. Spam leans towards words of food, so that no model gets every row right."""
+    chance = random.Random(seed)
+    other_words = [word for topic in ("sport", "tech", "travel") for word in TOPICS[topic]]
+    rows = []
+    for number in range(count):
+        is_rare = number % round(1 / rare_share) == 0
+        food_share = 0.45 if is_rare else 0.15
+        words = [chance.choice(TOPICS["food"] if chance.random() < food_share else other_words) for _ in range(8)]
+        rows.append({"text": " ".join(words + chance.choices(FILLER, k=4)), "label": "spam" if is_rare else "ham"})
+    return rows
+
+
 FOUR_TOPICS = tuple(TOPICS)
 TOPIC_ORDER_FLAG = "--data.order=[food, sport, tech, travel]"
 TAG_ROWS = tag_rows(120)

@@ -18,7 +18,7 @@ def test_the_summary_of_a_fit(fit):
         "TF-IDF baseline",
         "network alone",
         "These 9 rows cannot tell whether the network helps",
-        "95% precision",
+        "95% accuracy on the accepted rows",
         "Time:",
         "Peak memory:",
         "Run folder: run",

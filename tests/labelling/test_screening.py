@@ -1,0 +1,89 @@
+"""`--find`, in `suggest`, `label` and Python."""
+
+import pytest
+
+import textpare
+from tests import tiny
+from tests.labelling.piles import Tab, opened, pile_of, serving
+from tests.served import until
+from textpare.labelling.background import working
+from textpare.labelling.screening import Screener
+from textpare.labelling.session import Session
+
+ROWS = tiny.topic_rows(380, labels=("other", "other", "other"), filler=4, seed=2)
+ROWS = [row for row in ROWS if tiny.topic_of(row["text"]) != "food"] + tiny.topic_rows(25, labels=["food"], filler=4)
+PILE = [{"text": row["text"]} for row in ROWS]
+LABELS = {row["text"]: row["label"] for row in ROWS}
+
+
+def with_labels(rows):
+    return [row | {"label": LABELS[row["text"]]} for row in rows]
+
+
+@pytest.fixture
+def suggest(cli, backbone):
+    tiny.write_csv("pile.csv", PILE)
+    return lambda *flags, ok=True: cli("suggest", "--input=pile.csv", f"--backbone={backbone}", *flags, ok=ok)
+
+
+def test_batches_find_the_label_early_and_end_with_a_stop_long_before_the_pile_does(suggest):
+    labelled = []
+    found_counts = []
+    for number in range(1, 11):
+        result = suggest("--find=food", f"--output={number}.csv", "--rows=25", *labelled)
+        if "You can stop" in result.out:
+            break
+        rows = with_labels(tiny.read_csv(f"{number}.csv"))
+        labelled += ["--labelled", tiny.write_csv(f"{number}.csv", rows)]
+        found_counts.append(sum(row["label"] == "food" for row in rows))
+    assert sum(found_counts[:3]) == 25
+    assert "found 'food' in 25" in result.out and "You can stop" in result.out and "expects about 0" in result.out
+    assert {row["chosen_by"] for row in rows} == {"likely"}
+
+
+def test_in_python_a_known_row_from_outside_the_pile_starts_it(backbone, caplog):
+    known = [{"text": "bread and cheese, soup, salad and butter", "label": "food"}]
+    rows = textpare.suggest(PILE, known, rows=10, find="food", backbone=backbone)
+    assert [LABELS[row["text"]] for row in rows] == ["food"] * 10
+    assert f"You have read 0 of the pile's {len(LABELS)} rows" in caplog.text
+
+
+def test_the_page_offers_the_likeliest_rows_and_says_how_far_it_has_come(backbone):
+    pile = pile_of(PILE, random_share=0)
+    screener = Screener.of(pile, "food", "classification", str(backbone))
+    with opened(pile, names=["food", "other"]) as file:
+        session = Session(file, screener.progress({}))
+        with working(session, screener.plan), serving(session) as served:
+            tab = Tab(served)
+            labels = []
+            for count in range(1, 41):
+                card = tab.card()
+                labels.append(LABELS[card["texts"][0]])
+                tab.answer(card, labels[-1])
+                until(lambda count=count: len(session.plan.screening.is_found) == count)
+            advice = tab.ok("current")["status"]["advice"]
+    assert labels.count("food") >= 15
+    assert f"found 'food' in {labels.count('food')}" in advice
+
+
+def test_an_llm_screens_too(cli, backbone, server):
+    tiny.write_csv("pile.csv", PILE)
+    flags = ["--input=pile.csv", "--output=labels.csv", "--labels=[food, sport, tech]", f"--backbone={backbone}"]
+    result = cli("label", *flags, "--find=food", "--llm=scripted", f"--base_url={server.url}", "--max_calls=75")
+    assert sum(row["label"] == "food" for row in tiny.read_csv("labels.csv")) == 25
+    assert "found 'food' in 25" in result.out
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [("--random_share=0.2", "leave out --random_share"), ("--task=regression", "--find is for classes and tags")],
+)
+def test_what_has_no_meaning_is_refused(suggest, flag, message):
+    assert message in suggest("--find=food", "--output=1.csv", flag, ok=False).error
+
+
+def test_a_mistyped_label_is_pointed_out(suggest, cli):
+    tiny.write_csv("known.csv", with_labels(PILE[-30:]))
+    assert "No row has the label 'fod' yet." in suggest("--find=fod", "--labelled=known.csv", "--output=1.csv").err
+    flags = ["--input=pile.csv", "--output=labels.csv", "--labels=[food, other]", "--find=fod"]
+    assert "not one of --labels" in cli("label", *flags, ok=False).error

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+from textpare.labelling.stopping import Screening
+
+
+@pytest.mark.parametrize("separation", [0, 1.5, 3])
+def test_the_stop_has_found_95_per_cent_however_good_the_ranking_is(separation):
+    generator = np.random.default_rng(0)
+    recalls = []
+    shares_read = []
+    for _ in range(20):
+        has_label = np.arange(1000) < 60
+        is_found = has_label[np.argsort(-generator.normal(separation * has_label))]
+        steps = range(100, 1001, 50)
+        read = next(read for read in steps if Screening("x", is_found[:read], 1000 - read).can_stop)
+        recalls.append(is_found[:read].sum() / 60)
+        shares_read.append(read / 1000)
+    assert np.mean(np.array(recalls) >= 0.95) >= 0.9
+    assert (np.mean(shares_read) < 0.75) == (separation == 3)
+
+
+def test_the_bound_is_the_hypergeometric_one():
+    # Of 20 rows, 10 had no find. Two left would all be missed with 10/20 * 9/19, three 11%, and four 4.3%.
+    screening = Screening("x", np.array([True] + [False] * 10), unread_count=10)
+    assert screening.most_left == 3
+    assert "at most 3 are left" in screening.describe() and "Read on" in screening.describe()
+
+
+def test_rows_that_were_sorted_by_their_label_allow_no_stop():
+    screening = Screening("x", np.arange(900) < 60, unread_count=100)
+    assert not screening.can_stop and "Keep the rows in their order" in screening.describe()

@@ -1,0 +1,115 @@
+"""`fit --data.from_run`."""
+
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+import yaml
+from safetensors.numpy import load_file
+
+import textpare
+from tests import released, tiny
+
+NEW_ROWS = tiny.topic_rows(80, tiny.FOUR_TOPICS, seed=1)
+
+
+def texts_in(run, split):
+    return set(pq.read_table(f"{run}/splits/{split}.parquet")["text"].to_pylist())
+
+
+def trained_count(run):
+    return len(tiny.read_json(f"{run}/splits/trained.json"))
+
+
+@pytest.fixture
+def update(cli):
+    def run(rows, *flags, of="run", into="updated", ok=True):
+        train = tiny.write_csv(f"{into}.csv", rows)
+        return cli("fit", f"--data.from_run={of}", f"--data.train={train}", f"--run={into}", *flags, ok=ok)
+
+    return run
+
+
+def test_an_update_keeps_the_settings_the_splits_and_the_network_and_adds_a_class(fit, update):
+    fit("--data.max_tokens=20", "--model.learning_rate=0.01")
+    result = update(NEW_ROWS, "--model.learning_rate=1e-9")
+    assert yaml.safe_load(Path("updated/config.yaml").read_text())["data"]["init_args"]["max_tokens"] == 20
+    assert texts_in("run", "test") < texts_in("updated", "test")
+    assert texts_in("run", "validation") < texts_in("updated", "validation")
+    assert trained_count("updated") == 72 + 64
+
+    before, after = (
+        load_file(next(Path(run, "model/network").rglob("model.safetensors"))) for run in ("run", "updated")
+    )
+    assert all(after[name] == pytest.approx(before[name], abs=1e-5) for name in before if "layer" in name)
+    assert textpare.load("updated").predict(["a flight to the beach hotel"])[0].prediction == "travel"
+    assert "This run updates run, and adds 'travel'." in result.out
+    assert tiny.read_json("updated/metrics.json")["difference/against/macro_f1"] > 0
+
+
+def test_the_old_test_rows_stay_out_of_training_when_the_new_file_has_them_too(fit, update, topics):
+    fit("--config=fast")
+    update(tiny.read_csv(topics) + NEW_ROWS)
+    topics.unlink()
+    update(tiny.topic_rows(40, seed=2), of="updated", into="again")
+    assert texts_in("run", "test") < texts_in("updated", "test") < texts_in("again", "test")
+    assert (trained_count("updated"), trained_count("again")) == (72 + 64, 72 + 64 + 32)
+    assert not Path("again/model/network").exists()
+
+
+def test_rows_can_be_appended_to_the_same_file_and_labels_mended(fit, cli, topics):
+    fit("--config=fast")
+    rows = tiny.read_csv(topics)
+    tiny.write_csv(topics, [rows[0] | {"label": "tech"}, *rows[1:], *NEW_ROWS])
+    result = cli("fit", "--data.from_run=run", f"--data.train={topics}", "--run=updated")
+    assert "80 new texts" in result.err and "The labels of 1 of its texts have changed" in result.err
+
+
+def test_old_rows_that_are_gone_or_changed_are_refused(fit, update, topics):
+    fit("--config=fast")
+    rows = tiny.read_csv(topics)
+    assert "has no row that run lacks" in update(rows, ok=False).error
+    tiny.write_csv(topics, rows[5:])
+    assert "5 of the 90 texts of run are gone. Its files have changed" in update(NEW_ROWS, ok=False).error
+    topics.unlink()
+    assert "topics.csv" in update(NEW_ROWS, ok=False).error
+    assert "no run folder" in update(NEW_ROWS, of="nowhere", ok=False).error
+    assert not Path("updated").exists()
+
+
+def test_a_cross_validated_run_starts_from_the_backbone_and_is_compared_on_the_new_rows(fit, update):
+    fit("--data.train", tiny.write_csv("few.csv", tiny.topic_rows(15)))
+    result = update(tiny.topic_rows(12, seed=1))
+    assert "The network starts from the backbone" in result.err
+    assert "On the 12 new rows that were held out" in result.out
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags"),
+    [(tiny.tag_rows(160), []), (tiny.score_rows(160), ["--data.task=regression"]), (tiny.pair_rows(160), [])],
+    ids=["tags", "scores", "pairs"],
+)
+def test_other_tasks_are_updated_from_python(backbone, rows, flags):
+    overrides = dict(
+        flag[2:].split("=") for flag in [*tiny.fit_flags(backbone, ""), *flags] if "data.train" not in flag
+    )
+    before = textpare.fit(rows[:120], run="run", overrides=overrides)
+    after = textpare.fit(rows[120:], run="updated", overrides={"data.from_run": "run"})
+    assert after.task.name == before.task.name
+    assert after.metrics["test/rows"] > before.metrics["test/rows"]
+    assert f"difference/against/{after.task.main_metric}" in after.metrics
+
+
+def test_an_icl_run_is_updated(fit_icl, update):
+    fit_icl("--data.selection_calls=30", config="icl")
+    update(NEW_ROWS)
+    assert "travel" in textpare.load("updated").labels
+
+
+def test_a_run_of_format_2_is_updated_if_its_file_is_unchanged(update, monkeypatch, tmp_path):
+    monkeypatch.chdir(shutil.copytree(released.FIXTURES / "format_2", tmp_path / "stored"))
+    result = update(NEW_ROWS, of="classifier")
+    assert "Updating classifier: 80 new texts, beside its 30." in result.err
+    tiny.write_csv("rows.csv", tiny.read_csv("rows.csv")[1:])
+    assert "have changed since its fit" in update(NEW_ROWS, of="classifier", into="again", ok=False).error
