@@ -33,6 +33,7 @@ KINDS = {
     ],
     "tags": ["--config=fast", "--data.task=multi_label", "--data.few_labels=false"],
     "characters": ["--config=fast", "--data.few_labels=false"],
+    "rare": ["--config=fast", "--model.class_weights=balanced"],
     "pair_scores": [
         "--data.pair_column=other",
         "--data.label_column=stars",
@@ -61,7 +62,7 @@ KINDS = {
     ],
 }
 # The first format that has a stored model of the kind.
-SINCE = {"tags": 2, "pair_scores": 2, "repaired": 2, "icl_scores": 3, "three_stages": 3, "characters": 3}
+SINCE = {"tags": 2, "pair_scores": 2, "repaired": 2, "icl_scores": 3, "three_stages": 3, "characters": 3, "rare": 3}
 
 
 def public_surface():
@@ -103,7 +104,7 @@ def _parameters(name, value):
 
 
 def locations(folder, kind):
-    needs_none = kind in ("classifier", "exported", "tags", "pair_scores", "characters")
+    needs_none = kind in ("classifier", "exported", "tags", "pair_scores", "characters", "rare")
     return {} if needs_none else {"llm": str(folder / "llm"), "embedder": str(folder / "encoder")}
 
 
@@ -129,10 +130,12 @@ def write_models(folder):
             for index, row in enumerate(tiny.topic_rows(60, filler=1))
         ]
         tiny.write_jsonl(folder / "unspaced.jsonl", rows)
+    if not (folder / "rare.csv").exists():
+        tiny.write_csv(folder / "rare.csv", tiny.rare_rows(300))
     for kind, flags in KINDS.items():
         if (folder / kind).exists():
             continue
-        train = folder / ("unspaced.jsonl" if kind == "characters" else "rows.csv")
+        train = folder / {"characters": "unspaced.jsonl", "rare": "rare.csv"}.get(kind, "rows.csv")
         named = [f"--data.{name}={path}" for name, path in locations(folder, kind).items()]
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["TEXTPARE_CACHE"] = scratch

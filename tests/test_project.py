@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -61,7 +62,8 @@ def test_the_docs_link_to_what_exists():
             assert not anchor or anchor in anchors_of(target), f"{page.name} links to {name}#{anchor}"
 
 
-def test_the_readmes_fit_commands_parse(cli):
+def test_the_readmes_fit_commands_parse(cli, rare_run):
+    shutil.copytree(rare_run, "runs/tickets")
     commands = re.findall(r"^python cli.py (fit [^#\n]*)", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
     assert sum("--config paper/" in command for command in commands) == 3
     for command in commands:

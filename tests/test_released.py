@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+import textpare
 from tests import released, tiny
 from textpare.runs.model_folder import FORMAT_VERSION
 from textpare.training.lightning_cli import TextpareCLI
@@ -44,3 +45,13 @@ def test_a_stored_run_is_tested_again_and_its_config_parses(cli, monkeypatch, tm
         cli("test", "--run", kind, "--input", tiny.write_csv("own.csv", rows), *flags)
         assert tiny.read_json(folder / kind / "evals/test-2/metrics.json")["test/rouge1_f1"] == pytest.approx(1)
     assert TextpareCLI("fit", [f"{kind}/config.yaml"], []).model.backbone == "encoder"
+
+
+@pytest.mark.parametrize("version", range(released.SINCE["rare"], FORMAT_VERSION + 1))
+def test_a_stored_model_keeps_its_recall_and_its_record_of_its_rows(version):
+    model = textpare.load(released.FIXTURES / f"format_{version}" / "rare")
+    rows = tiny.rare_rows(1000, seed=1)
+    answers = model.predict_columns(rows[::10], min_recall={"spam": 0.8})["prediction"]
+    assert (answers == "spam").mean() >= 0.8
+    assert textpare.monitor(model, rows)["unfamiliar_share"] == 0
+    assert textpare.monitor(model, ["an earthquake"] * 30)["unfamiliar_share"] == 1

@@ -101,6 +101,8 @@ def test_the_network_loads_only_when_a_row_needs_it_and_fast_has_none(cascade, f
     summary = fit("--config=fast", "--run=fast").out
     assert "TF-IDF baseline" in summary and "network" not in summary
     assert {file.name for file in Path("fast/model").iterdir()} == {
+        "recall.safetensors",
+        "reference.safetensors",
         "README.md",
         "cascade.json",
         "manifest.json",

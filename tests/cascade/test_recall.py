@@ -45,7 +45,7 @@ def test_every_way_of_asking_gives_the_same_answers(rare_run, cli):
 
 def test_the_cascade_spares_no_row_the_stage_that_the_promise_rests_on(fit, cli):
     rows = tiny.write_csv("mail.csv", tiny.rare_rows(1000, rare_share=0.5))
-    fit(f"--data.train={rows}", "--data.validation_share=0.4", "--data.cascade_loss=3", "--data.stop_early=false")
+    fit(f"--data.train={rows}", "--data.validation_share=0.4", "--data.cascade_loss=0.01", "--data.stop_early=false")
     cli("export", "--run=run", "--output=export")
     for model in map(textpare.load, ("run", "export")):
         assert "linear" in model.predict_columns(TEXTS[:100], show_stage=True)["stage"]

@@ -28,7 +28,7 @@ def test_a_loaded_cascade_gives_the_same_answers(tmp_path):
 
 
 def test_fitted_decision_rules_and_offsets_are_kept(tmp_path):
-    rule = Tagging(["a", "b"], rates=[0.1, 0.4], thresholds=[-1.0, 0.5], curve=[0.9, 0.2])
+    rule = Tagging(["a", "b"], rates=[0.1, 0.4], thresholds=[-1.0, 0.5], curve=[0.9, 0.2], weights=[2.0, 0.5])
     stage = replace(
         three_stages().stages[0],
         blend=Blend({"small": 0.5}, [0.25, -0.25]),

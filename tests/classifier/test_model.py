@@ -81,10 +81,8 @@ def test_a_row_of_no_class_is_flagged_and_few_others_are(preset, fit, cli):
         cli("predict", "--run", folder, "--input=new.csv", "--output=out.csv", "--overwrite", "--out_of_scope")
         *rows, empty = read_csv("out.csv")
         assert {(row["status"], row["prediction"]) for row in rows[:5]} == {("out_of_scope", "")}
-        assert (
-            0.01 < np.mean([row["status"] == "out_of_scope" for row in rows[5:]]) < 0.12
-            and empty["status"] == "empty_text"
-        )
+        assert 0 < np.mean([row["status"] == "out_of_scope" for row in rows[5:]]) <= 0.05
+        assert empty["status"] == "empty_text"
 
 
 @pytest.mark.parametrize("preset", ["classifier", "fast"])

@@ -8,9 +8,10 @@ from textpare.classifier.out_of_scope import OutOfScopeDetector
 def test_nine_in_ten_thresholds_flag_at_most_a_twentieth_of_fresh_rows(rows):
     generator = np.random.default_rng(0)
     fresh = generator.beta(8, 5, 20_000)
+    known = {"static": np.ones((1, 2))}
     flagged_shares = []
     for _ in range(100):
-        detector = OutOfScopeDetector.fit({}, generator.beta(8, 5, rows), {})
-        flagged_shares.append(np.mean(detector.scores(fresh, {}) < detector.threshold))
+        detector = OutOfScopeDetector.fit(known, generator.beta(8, 5, rows), {})
+        flagged_shares.append(np.mean(detector.weights["confidence"] * fresh < detector.threshold))
     assert np.mean(np.array(flagged_shares) <= 0.05) >= 0.9
     assert np.mean(flagged_shares) > (0.02 if rows >= 300 else 0)

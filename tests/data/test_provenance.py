@@ -63,11 +63,11 @@ def test_splits_that_are_asked_for_come_from_the_random_rows(fit, cli):
     assert "A model chose 120 of these rows" in cli("test", "--run=run", f"--input={path}").out
 
 
-def test_without_random_rows_the_summary_says_so_and_promises_no_precision(fit, cli):
+def test_without_random_rows_the_summary_says_so_and_offers_no_threshold(fit, cli):
     rows = [row | {"chosen_by": "diverse"} for row in tiny.topic_rows(90)]
     result = fit("--config=fast", f"--data.train={tiny.write_csv('rows.csv', rows)}", "--data.test_share=0.2")
     assert "Too few are random" in result.err and "On 18 model-chosen test rows" in result.out
-    assert "precision" not in result.out
+    assert "--min_confidence" not in result.out and "threshold" not in result.out
     assert "model-chosen" in cli("test", "--run=run").out  # the stored split keeps its marks
 
 

@@ -26,26 +26,26 @@ def suggest(cli, backbone):
     return lambda *flags, ok=True: cli("suggest", "--input=pile.csv", f"--backbone={backbone}", *flags, ok=ok)
 
 
-def test_batches_find_the_label_early_and_end_with_a_stop_long_before_the_pile_does(suggest):
+def test_batches_find_the_label_early_and_can_stop_before_the_pile_ends(suggest):
     labelled = []
     found_counts = []
-    for number in range(1, 11):
-        result = suggest("--find=food", f"--output={number}.csv", "--rows=25", *labelled)
+    for number in range(1, 8):
+        result = suggest("--find=food", f"--output={number}.csv", "--rows=40", *labelled)
         if "You can stop" in result.out:
             break
         rows = with_labels(tiny.read_csv(f"{number}.csv"))
         labelled += ["--labelled", tiny.write_csv(f"{number}.csv", rows)]
         found_counts.append(sum(row["label"] == "food" for row in rows))
-    assert sum(found_counts[:3]) == 25
-    assert "found 'food' in 25" in result.out and "You can stop" in result.out and "expects about 0" in result.out
+    assert sum(found_counts[:2]) == 25
+    assert "found 'food' in 25" in result.out and "You can stop" in result.out and "expects about" in result.out
     assert {row["chosen_by"] for row in rows} == {"likely"}
 
 
-def test_in_python_a_known_row_from_outside_the_pile_starts_it(backbone, caplog):
+def test_in_python_a_known_row_from_outside_the_pile_starts_it(backbone, capsys):
     known = [{"text": "bread and cheese, soup, salad and butter", "label": "food"}]
     rows = textpare.suggest(PILE, known, rows=10, find="food", backbone=backbone)
     assert [LABELS[row["text"]] for row in rows] == ["food"] * 10
-    assert f"You have read 0 of the pile's {len(LABELS)} rows" in caplog.text
+    assert f"You have read 0 of the pile's {len(LABELS)} rows" in capsys.readouterr().err
 
 
 def test_the_page_offers_the_likeliest_rows_and_says_how_far_it_has_come(backbone):

@@ -22,7 +22,8 @@ def test_confusions_and_calibration_by_hand():
     outcomes = [("a", "a", 1.0), ("a", "b", 0.9), ("b", "b", 0.55), ("b", "b", None)]
     rows = [dict(zip(("label", "prediction", "confidence"), outcome, strict=True)) for outcome in outcomes]
     assert answers.confusions(rows) == (["a", "b"], [[1, 1], [0, 2]])
-    assert answers.calibration(rows) == [(0.55, 1, 1), (0.95, 0.5, 2)]
+    assert answers.calibration(rows * 20) == [pytest.approx((0.55, 1, 20)), pytest.approx((0.95, 0.5, 40))]
+    assert answers.calibration(rows * 10) == [pytest.approx((2.45 / 3, 2 / 3, 30))]  # the thin bin is pooled
     labels, counts = answers.confusions([{"label": str(n), "prediction": str(n or 99)} for n in range(100)])
     assert (len(labels), sum(map(sum, counts)), counts[labels.index("0")][labels.index("99")]) == (31, 100, 1)
 
@@ -36,3 +37,8 @@ def test_kept_words_are_marked_where_their_run_stands():
         ("river bank is", True),
         (" wet, they say.", False),
     ]
+
+
+def test_stop_words_are_not_marked_as_evidence():
+    pieces = answers.marked("It is not the bank.", "is not the bank", as_evidence=True)
+    assert [piece.text for piece in pieces if piece.kept] == ["not", "bank"]

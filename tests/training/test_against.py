@@ -30,7 +30,7 @@ def test_two_models_on_the_same_rows_and_a_report_of_an_export(cli, fit, trained
     assert sum(row["right"] == "prediction" for row in differing) == metrics["against/only_this_right"] >= 18
     assert "may have learned" in cli("test", "--run=run", "--against", trained).err
     cli("report", "runs", "--output=page.html")
-    assert "Precision against the share accepted" in Path("page.html").read_text()
+    assert "Accuracy against the share accepted" in Path("page.html").read_text()
     fit(
         "--config=fast",
         "--run=scores",

@@ -31,7 +31,7 @@ def test_configs_stack_and_flags_win_wherever_they_stand(cli, capsys):
 
 
 @pytest.mark.parametrize(
-    ("preset", "own_flag"), [("classifier", "--data.recipe evidence"), ("sicl_free", "--data.policy free")]
+    ("preset", "own_flag"), [("classifier", "--data.recipe evidence"), ("sicl_driven", "--data.policy driven")]
 )
 def test_a_presets_help_has_its_own_flags_first_as_users_type_them(preset, own_flag, cli):
     text = cli("fit", "--config", preset, "--help").out
@@ -41,6 +41,7 @@ def test_a_presets_help_has_its_own_flags_first_as_users_type_them(preset, own_f
         names = re.findall(rf"^{listed}\((\w+)\)$", released.SNAPSHOT.read_text(), re.MULTILINE)
         assert len(names) > 5
         for name in names:
-            assert re.search(rf"\n  --{part}\.{name} .*\n      \S", text), name
-    assert text.index(own_flag) < text.index("--model.backbone") < text.index("--trainer.max_epochs")
+            is_listed = bool(re.search(rf"\n  --{part}\.{name} .*\n      \S", text))
+            assert is_listed != bool(parsed.datamodule.why_unused(f"{part}.{name}")), name
+    assert text.index(own_flag) < text.index("\nmodel (") < text.index("--trainer.logger")
     assert ".init_args." not in text and len(text.splitlines()) < 220

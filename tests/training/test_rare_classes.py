@@ -28,7 +28,7 @@ def test_the_summary_and_the_report_show_the_rare_class_first_and_the_constant_a
     metrics = tiny.read_json("run/evals/test-1/metrics.json")
     assert metrics["baseline/constant/accuracy"] == pytest.approx(0.9)
     assert 0.2 < metrics["test/class/spam/average_precision"] < metrics["test/class/ham/average_precision"]
-    assert summary.index("\n  spam ") < summary.index("\n  ham ")
+    assert summary.index("\nspam ") < summary.index("\nham ")
     for words in (
         "constant",
         "average precision",

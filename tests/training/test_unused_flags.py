@@ -1,5 +1,8 @@
+import logging
+
 import pytest
 
+from textpare.notices import showing
 from textpare.presets import presets
 from textpare.training.lightning_cli import TextpareCLI
 
@@ -21,6 +24,7 @@ def test_it_is_not_in_the_presets_help():
 
 
 @pytest.mark.parametrize("name", [name for name in presets() if not name.startswith(("grids/", "sweep"))])
-def test_no_preset_sets_a_flag_that_it_cannot_use(name, caplog):
-    TextpareCLI("fit", [name], []).warn_of_unused_flags()
-    assert "no effect" not in caplog.text
+def test_no_preset_sets_a_flag_that_it_cannot_use(name, capsys):
+    with showing(logging.WARNING):
+        TextpareCLI("fit", [name], []).warn_of_unused_flags()
+    assert "no effect" not in capsys.readouterr().err

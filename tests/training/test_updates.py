@@ -39,9 +39,7 @@ def test_an_update_keeps_the_settings_the_splits_and_the_network_and_adds_a_clas
     assert texts_in("run", "validation") < texts_in("updated", "validation")
     assert trained_count("updated") == 72 + 64
 
-    before, after = (
-        load_file(next(Path(run, "model/network").rglob("model.safetensors"))) for run in ("run", "updated")
-    )
+    before, after = (load_file(f"{run}/model/network/weights.safetensors") for run in ("run", "updated"))
     assert all(after[name] == pytest.approx(before[name], abs=1e-5) for name in before if "layer" in name)
     assert textpare.load("updated").predict(["a flight to the beach hotel"])[0].prediction == "travel"
     assert "This run updates run, and adds 'travel'." in result.out

@@ -115,6 +115,7 @@ def fit_classifier(
         notes=inputs.notes + _cross_validation_note(inputs) + trial.notes,
         outcomes=fitted.outcomes,
         quick_scores=held_out_quick_scores(cascade, table),
+        learned_rows=inputs.labelled.take(range(len(inputs.dataset.train))).followed_by(inputs.validation),
     )
 
 

@@ -27,6 +27,7 @@ class FitResult(Generic[Model]):
         outcomes: Held-out results from which to set the `--min_confidence` thresholds, if the method has more or
             less biased ones than `predictions`.
         quick_scores: What the model's `quick_scores` gave for a sample of held-out rows.
+        learned_rows: The training and validation rows as a `Batch`, if the method has split their words already.
     """
 
     kind: str
@@ -39,3 +40,4 @@ class FitResult(Generic[Model]):
     notes: list[str] = field(default_factory=list)
     outcomes: Outcomes | None = None
     quick_scores: np.ndarray | None = None
+    learned_rows: Sequence[Example] = ()

@@ -85,7 +85,7 @@ def finish_run(
 
 
 def _reference(result: FitResult[Predictor], dataset: Dataset) -> Reference | None:
-    rows = [*dataset.train, *dataset.validation] or dataset.unlabelled
+    rows = result.learned_rows or [*dataset.train, *dataset.validation] or dataset.unlabelled
     if not rows or dataset.columns.image:
         return None
     return Reference(KnownWords.fit(rows), result.quick_scores)
