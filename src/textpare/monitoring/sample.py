@@ -100,7 +100,7 @@ def _weights(sample: Sequence[Example], new_rows: Iterable[Example], *, is_by_te
     missing_keys = {row.key for row in sample}
     last_lot = max(map(lot_of, missing_keys))
     passed_counts = Counter[bytes]()
-    passed_rows = {}
+    passed_rows: dict[bytes, Example] = {}
     for row in new_rows:
         key = row.key
         missing_keys.discard(key)

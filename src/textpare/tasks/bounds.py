@@ -23,5 +23,5 @@ def lowest_to_keep(scores: np.ndarray, share: float) -> float | None:
     lost_counts = np.arange(row_count)
     log_ratios = np.log((row_count - lost_counts) / (lost_counts + 1) * (1 - share) / share)
     log_probabilities = row_count * math.log(share) + np.append(0, np.cumsum(log_ratios))  # of each number of rows lost
-    may_be_lost = np.count_nonzero(np.cumsum(np.exp(log_probabilities)) <= RISK) - 1
+    may_be_lost = int(np.count_nonzero(np.cumsum(np.exp(log_probabilities)) <= RISK)) - 1
     return float(np.sort(scores)[max(0, may_be_lost)])

@@ -23,7 +23,7 @@ def warn_of_unused_flags(data: LabelledRows, changed: list[str]) -> None:
 
 def changed_flags(prefix: str, owner: type, values: Mapping[str, Any]) -> list[str]:
     """Return the flags whose `values` differ from the defaults of the class that takes them, or of its parents."""
-    defaults = {}
+    defaults: dict[str, Any] = {}
     for ancestor in reversed(owner.__mro__):
         if "__init__" in vars(ancestor):
             parameters = inspect.signature(vars(ancestor)["__init__"]).parameters
