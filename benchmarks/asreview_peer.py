@@ -4,13 +4,16 @@ It reads `texts`, `labels` and the indices of the `known` rows as JSON, and prin
 """
 
 import json
+import os
 import sys
-
-import pandas as pd
-from asreview import ActiveLearningCycle, Simulate
-from asreview.models.models import get_ai_config
+import tempfile
 
 if __name__ == "__main__":
+    os.chdir(tempfile.gettempdir())  # importing ASReview leaves a cache in the working folder
+    import pandas as pd
+    from asreview import ActiveLearningCycle, Simulate
+    from asreview.models.models import get_ai_config
+
     task = json.load(sys.stdin)
     cycle = ActiveLearningCycle.from_meta(get_ai_config()["value"])
     cycle.n_query = task["batch_rows"]

@@ -155,7 +155,7 @@ def _recall_rows(name: str, preset: str, fits: list[tuple[Run, str, Rows]]) -> l
 
 def screenings(flags: Namespace) -> None:
     """Screen each review from one known row of each class, ten rows at a time, beside ASReview's default."""
-    titles = ["Read for 95%", "ASReview", "Read at the stop", "Stops with 95%", "Left then: expected, really"]
+    titles = ["Read for 95%", "ASReview", "Read at the stop", "Stops with 95%", "Left at 80%: expected, really"]
     table_header("Dataset", "Rows", *titles)
     differences = []
     for name in flags.only or REVIEWS:
@@ -175,13 +175,17 @@ def _screening_figures(screener: Screener, rows: Rows, seed: int) -> list[float]
     is_included = np.array([row["label"] == INCLUDE for row in rows])
     generator = np.random.default_rng(seed)
     order = [int(generator.choice(np.flatnonzero(is_included == wanted))) for wanted in (True, False)]
-    task = {"texts": [row["text"] for row in rows], "labels": is_included.astype(int).tolist(), "known": list(order)}
+    known = list(order)
+    task = {"texts": [row["text"] for row in rows], "labels": is_included.astype(int).tolist(), "known": known}
     printed = subprocess.check_output(ASREVIEW, input=json.dumps(task | {"batch_rows": BATCH_ROWS}), text=True)
 
     stop = None
     estimate = None
     while stop is None or is_included[order].sum() < RECALL * is_included.sum():
-        labelled = {str(index): Example(rows[index]["text"], rows[index]["label"]) for index in order}
+        labelled = {
+            str(index): Example(rows[index]["text"], rows[index]["label"], is_chosen=index not in known)
+            for index in order
+        }
         nothing: dict[str, Example] = {}
         parts = {"skipped": nothing, "sample": nothing, "next_random": nothing}
         plan = screener.plan(

@@ -257,7 +257,7 @@ class ClassifierRows(LabelledRows):
         validation = self.earlier_run.held_out("validation")
         old_flags = self.earlier_run.config["model"]["init_args"]
         flags = {**self._model_flags, **absolute_paths(self._model_flags)}
-        if self.dataset.few_labels or (self.dataset.validation and not validation):
+        if self.dataset.few_labels or self.fold or (self.dataset.validation and not validation):
             obstacle: str | None = "it has learned from the rows that are now held out"
         elif any(flags.get(name) != old_flags.get(name) for name in ("backbone", "pooling")):
             obstacle = "--model.backbone or --model.pooling has changed"

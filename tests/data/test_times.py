@@ -41,6 +41,10 @@ def test_the_whole_column_tells_the_day_from_the_month():
             times_of(*cells)
 
 
+def test_a_databases_placeholder_is_no_time():
+    assert np.isnan(times_of("0001-01-01", "9999-12-31T23:59:59", "2024-03-25")).tolist() == [True, True, False]
+
+
 @pytest.mark.parametrize("cell", ["soon", "12:30", "March", "17"])
 def test_what_is_no_date_is_refused_with_its_row(cell):
     with pytest.raises(TextpareError, match=f"row 2: '{cell}' in 'when' is not a date"):

@@ -6,6 +6,8 @@ import textpare
 from tests import tiny
 from tests.labelling.piles import Tab, opened, pile_of, serving
 from tests.served import until
+from textpare.data.formats.columns import ColumnChoice
+from textpare.data.formats.sources import open_split
 from textpare.labelling.background import working
 from textpare.labelling.screening import Screener
 from textpare.labelling.session import Session
@@ -37,7 +39,7 @@ def test_batches_find_the_label_early_and_can_stop_before_the_pile_ends(suggest)
         labelled += ["--labelled", tiny.write_csv(f"{number}.csv", rows)]
         found_counts.append(sum(row["label"] == "food" for row in rows))
     assert sum(found_counts[:2]) == 25
-    assert "found 'food' in 25" in result.out and "You can stop" in result.out and "expects about" in result.out
+    assert "found 'food' in 25" in result.out and "You can stop" in result.out and "suggests about" in result.out
     assert {row["chosen_by"] for row in rows} == {"likely"}
 
 
@@ -87,3 +89,10 @@ def test_a_mistyped_label_is_pointed_out(suggest, cli):
     assert "No row has the label 'fod' yet." in suggest("--find=fod", "--labelled=known.csv", "--output=1.csv").err
     flags = ["--input=pile.csv", "--output=labels.csv", "--labels=[food, other]", "--find=fod"]
     assert "not one of --labels" in cli("label", *flags, ok=False).error
+
+
+def test_a_folder_of_batches_is_read_in_the_order_of_their_numbers(tmp_path):
+    for number in (1, 2, 10):
+        tiny.write_csv(tmp_path / f"{number}.csv", [{"text": f"row {number}", "label": "a", "chosen_by": "likely"}])
+    table = open_split(str(tmp_path), "train", ColumnChoice().hints())
+    assert [cells["text"] for _, cells in table] == ["row 1", "row 2", "row 10"]

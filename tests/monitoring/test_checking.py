@@ -64,6 +64,16 @@ def test_a_row_from_suggest_stands_for_its_copies(model):
     assert result["share/spam"] == pytest.approx(0.5)
 
 
+def test_a_text_that_was_sent_many_times_is_drawn_and_counted(model):
+    rows = tiny.rare_rows(1000, seed=1)
+    pile = rows + [next(row for row in rows if row["label"] == "spam")] * 1000
+    labels = {row["text"]: row["label"] for row in rows}
+    drawn = textpare.suggest([row["text"] for row in pile], rows=50, random_share=1)
+    result = textpare.monitor(model, pile, [row | {"label": labels[row["text"]]} for row in drawn])
+    assert pile[-1]["text"] in [row["text"] for row in drawn]
+    assert 0.4 < result["share/spam_low"] < 0.55 < result["share/spam_high"] < 0.7
+
+
 def test_rows_that_a_model_chose_estimate_nothing(model):
     rows = tiny.rare_rows(100, seed=1)
     with pytest.raises(textpare.TextpareError, match="random rows that a person has labelled"):

@@ -27,7 +27,13 @@ def test_a_shares_interval_holds_and_is_no_wider_than_the_labels_alone(share, mo
     held, width = intervals(estimate_share, truths, predicted)
     _, plain_width = intervals(estimate_share, truths, np.zeros(ROWS))
     assert held >= 0.92
-    assert width <= plain_width * (1.01 if model == "useless" else 0.85)
+    assert width <= plain_width * (1.01 if model == "useless" else 0.95)
+
+
+def test_it_holds_where_the_sample_often_has_none_of_a_good_models_mistakes():
+    truths = (np.arange(ROWS) % 100 < 30).astype(float)
+    predicted = (np.arange(ROWS) % 100 < 27).astype(float)
+    assert intervals(estimate_share, truths, predicted)[0] >= 0.95
 
 
 def test_a_means_interval_holds_and_is_narrower():

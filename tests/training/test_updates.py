@@ -76,6 +76,39 @@ def test_old_rows_that_are_gone_or_changed_are_refused(fit, update, topics):
     assert not Path("updated").exists()
 
 
+def test_what_was_settled_by_the_number_of_rows_is_settled_afresh(cli, update, backbone):
+    few = tiny.write_csv("few.csv", tiny.rare_rows(200))
+    cli("fit", f"--data.train={few}", f"--model.backbone={backbone}", "--trainer.logger=false", "--run=run")
+    update(tiny.rare_rows(200, rare_share=0.5, seed=1))
+    before, after = (yaml.safe_load(Path(run, "config.yaml").read_text()) for run in ("run", "updated"))
+    assert before["model"]["init_args"]["freeze"] == 1 > after["model"]["init_args"]["freeze"]
+
+
+def test_a_preset_that_would_change_nothing_is_refused(fit, update):
+    fit("--config=fast")
+    assert "pass --data.network true" in update(NEW_ROWS, "--config=classifier", ok=False).error
+
+
+def test_a_text_that_had_two_labels_takes_the_one_that_is_given_now(fit, update):
+    rows = tiny.topic_rows(90)
+    fit("--config=fast", "--data.train", tiny.write_csv("twice.csv", [*rows, rows[0] | {"label": rows[1]["label"]}]))
+    assert "The labels of 1 of its texts have changed" in update(rows[:1]).err
+
+
+def test_given_test_rows_that_were_trained_on_stay_in_training(fit, update, topics):
+    fit("--config=fast")
+    result = update(NEW_ROWS, f"--data.test={topics}")
+    assert "--data.test has 81 rows from other splits of run" in result.err
+    assert texts_in("updated", "test") == texts_in("run", "test")
+
+
+def test_the_new_rows_may_all_be_of_one_day(fit, update):
+    dated = [row | {"day": f"2024-03-{index % 28 + 1:02}"} for index, row in enumerate(tiny.topic_rows(90))]
+    fit("--config=fast", "--data.train", tiny.write_csv("dated.csv", dated), "--data.time_column=day")
+    update([row | {"day": "2024-04-01"} for row in NEW_ROWS])
+    assert len(texts_in("updated", "test")) == 9 + 8
+
+
 def test_a_cross_validated_run_starts_from_the_backbone_and_is_compared_on_the_new_rows(fit, update):
     fit("--data.train", tiny.write_csv("few.csv", tiny.topic_rows(15)))
     result = update(tiny.topic_rows(12, seed=1))

@@ -52,7 +52,8 @@ def score_held_out_rows(
 def _validation_rows(inputs: TrainingInputs, scorer: NetworkScorer | None) -> HeldOutRows:
     rows = list(inputs.validation)
     scores = inputs.validation_scores
-    if folds := inputs.cross_validation:  # the linear model has been held out on its own folds too
+    folds = inputs.cross_validation
+    if folds and not inputs.dataset.is_split_by_time:  # the linear model has been held out on its own folds too
         rows += [inputs.labelled[index] for index in folds.rows.tolist()]
         scores = {name: np.vstack([scores[name], folds.scores[name]]) for name in scores}
     table = OutOfFoldScores(rows, (ScorerOutput(scores),))

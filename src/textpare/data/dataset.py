@@ -47,6 +47,7 @@ class Dataset:
         unlabelled: Texts that came without labels: a pile beside the labelled rows, or beside the labels' names.
         label_type: The type of the classes or tags in the training rows' table, unless they were texts.
         new_keys: In an update, the keys of the texts that are new or have a new label.
+        is_split_by_time: Whether the held-out rows are later than the training rows, and so not to be pooled with them.
     """
 
     task: TaskName
@@ -60,6 +61,7 @@ class Dataset:
     unlabelled: Sequence[Example] = ()
     label_type: LabelType | None = None
     new_keys: frozenset[bytes] = frozenset()
+    is_split_by_time: bool = False
 
     def texts(self, split: str) -> list[str]:
         return [row.text for row in getattr(self, split)]
@@ -118,7 +120,7 @@ def read_dataset(
     source = hash_of_rows(list(splits.values()))
     parts = [ReadRows(name, rows, group_cells(rows, choice, name)) for name, rows in given.items()]
     stratified = task != "generation"
-    draw_rows = _way_to_draw(given, choice, seed, stratified=stratified, resplit=resplit)
+    draw_rows = _way_to_draw(given, choice, seed, stratified=stratified, resplit=resplit, is_update=bool(earlier))
     new_keys: frozenset[bytes] = frozenset()
     if earlier:
         require(task == earlier.task, f"The new rows have tags, and those of {earlier.name} have not.")
@@ -173,6 +175,7 @@ def read_dataset(
         few_labels=cross_validates,
         label_type=given["train"].label_type if task in TASKS_WITH_NAMED_LABELS else None,
         new_keys=new_keys,
+        is_split_by_time=bool(choice.time),
     )
 
 
@@ -185,7 +188,7 @@ def hash_of_rows(splits: Sequence[Sequence[Example]]) -> str:
 
 
 def _way_to_draw(
-    given: Mapping[str, Labelled], choice: ColumnChoice, seed: int, *, stratified: bool, resplit: bool
+    given: Mapping[str, Labelled], choice: ColumnChoice, seed: int, *, stratified: bool, resplit: bool, is_update: bool
 ) -> Draw:
     """Return the function that draws held-out rows: the latest ones if there is a time column, or else at random."""
     if not choice.time:
@@ -195,8 +198,12 @@ def _way_to_draw(
     times: dict[bytes, float] = {}
     for rows in given.values() if resplit else [given["train"]]:
         times |= times_by_key(rows, choice)
-    require(len(set(times.values())) > 1, f"All the rows have the same time in {choice.time!r}, so none is the latest.")
-    inform(f"Held-out rows are drawn by {choice.time!r}: the latest for the test, and those before for validation.")
+    require(
+        is_update or len(set(times.values())) > 1,
+        f"All the rows have the same time in {choice.time!r}, so none is the latest.",
+    )
+    drawn = "The new held-out rows" if is_update else "Held-out rows"
+    inform(f"{drawn} are drawn by {choice.time!r}: the latest for the test, and those before for validation.")
     return lambda rows, shares: draw_latest(rows, shares, times, seed)
 
 

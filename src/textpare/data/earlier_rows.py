@@ -1,7 +1,7 @@
 """The rows of an earlier run, read again and merged with new ones for an update."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -47,7 +47,7 @@ class EarlierRows:
         name: What messages call the run.
         task: Its task.
         sources: Where they came from. A run that is itself an update has several.
-        labels_by_split: For each of its splits, the `label_mark` of each text, by its key. A run of format 2 or
+        labels_by_split: For each of its splits, the `label_marks` of its texts. A run of format 2 or
             earlier has no record of its training rows.
         are_unchanged: Says whether some rows, split after split, are all that the run read.
     """
@@ -85,10 +85,15 @@ class Merged(NamedTuple):
     new_keys: frozenset[bytes]
 
 
-def label_mark(label: object) -> str:
-    """Return a short hash that is equal for the spellings of a label."""
-    names = label if isinstance(label, tuple) else [label]
-    return digest(sorted(label_key(str(name)) for name in names))[:8]
+def label_marks(rows: Iterable[Example]) -> dict[bytes, str]:
+    """Return, by each text's key, a short hash of its copies' labels that is equal for their spellings."""
+    names_by_key: dict[bytes, frozenset[object]] = defaultdict(frozenset)
+    for row in rows:
+        names_by_key[row.key] |= set(row.label) if isinstance(row.label, tuple) else {row.label}
+    marks = {
+        names: digest(sorted({label_key(str(name)) for name in names}))[:8] for names in set(names_by_key.values())
+    }
+    return {key: marks[names] for key, names in names_by_key.items()}
 
 
 def merge_rows(
@@ -114,7 +119,12 @@ def merge_rows(
     for part, examples in zip(old, old_examples, strict=True):
         _take_in(copies_by_key, part, examples, only=split_by_key.keys())
     for part in new:
-        _take_in(copies_by_key, part, part.labelled.for_task(earlier.task, names))
+        examples = part.labelled.for_task(earlier.task, names)
+        _take_in(copies_by_key, part, examples)
+        staying_count = sum(split_by_key.get(row.key, part.split) != part.split for row in examples)
+        if staying_count and part.split != "train":
+            staying = counted(staying_count, "row")
+            warn(f"--data.{part.split} has {staying} from other splits of {earlier.name}. A row keeps its split.")
     _check_none_missing(earlier.name, split_by_key.keys() - copies_by_key.keys(), len(split_by_key), problems)
 
     # A row goes into its old split, or else into the held-out split that it was given as, or else among the new ones.
@@ -137,14 +147,14 @@ def merge_rows(
 def _take_in(
     copies_by_key: dict[bytes, list[_Copy]], part: ReadRows, examples: list[Example], only: Set[bytes] | None = None
 ) -> None:
-    """Add a source's rows, or `only` those with some keys. They replace a text's earlier copies if no label agrees."""
+    """Add a source's rows, or `only` those with some keys. They replace a text's earlier copies, in its group."""
     later_copies = defaultdict(list)
     for example, group in zip(examples, part.groups, strict=True):
         later_copies[example.key].append(_Copy(example, group, part.split))
     for key, copies in later_copies.items():
-        earlier_labels = {copy.example.label for copy in copies_by_key.get(key, ())}
-        if (only is None or key in only) and earlier_labels.isdisjoint(copy.example.label for copy in copies):
-            copies_by_key[key] = copies
+        if only is None or key in only:
+            earlier_group = copies_by_key[key][0].group if key in copies_by_key else ""
+            copies_by_key[key] = [copy._replace(group=copy.group or earlier_group) for copy in copies]
 
 
 def _check_same_inputs(old: Sequence[ReadRows], new: Sequence[ReadRows], name: str) -> None:
@@ -164,7 +174,7 @@ def _recorded_labels(
         earlier.are_unchanged(old_examples),
         f"The rows of {earlier.name} have changed since its fit. Restore {old[0].labelled.table.name}, or fit afresh.",
     )
-    return recorded | {"train": {row.key: label_mark(row.label) for row in old_examples[0]}}
+    return recorded | {"train": label_marks(old_examples[0])}
 
 
 def _check_none_missing(name: str, missing_keys: Set[bytes], row_count: int, problems: list[str]) -> None:
@@ -178,13 +188,10 @@ def _check_none_missing(name: str, missing_keys: Set[bytes], row_count: int, pro
 
 def _new_keys(splits: Splits, recorded: Mapping[str, Mapping[bytes, str]], name: str) -> frozenset[bytes]:
     """Return the keys of the texts that the run lacked or labelled otherwise, and say how many there are."""
-    old_marks = {key: mark for marks in recorded.values() for key, mark in marks.items()}
-    marks_by_key: dict[bytes, set[str]] = {}
-    for rows in splits.values():
-        for row in rows:
-            marks_by_key.setdefault(row.key, set()).add(label_mark(row.label))
-    added = marks_by_key.keys() - old_marks.keys()
-    relabelled = {key for key, mark in old_marks.items() if mark not in marks_by_key[key]}
+    old_marks = {key: mark for split in reversed(_SPLITS_BY_PRIORITY) for key, mark in recorded[split].items()}
+    marks = label_marks(row for rows in splits.values() for row in rows)
+    added = marks.keys() - old_marks.keys()
+    relabelled = {key for key, mark in old_marks.items() if mark != marks[key]}
     require(added or relabelled, f"--data.train has no row that {name} lacks, and no changed label.")
     inform(f"Updating {name}: {counted(len(added), 'new text')}, beside its {len(old_marks):,}.")
     if relabelled:

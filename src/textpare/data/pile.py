@@ -1,6 +1,7 @@
 """Piles of unlabelled texts: their one random order, and reading a sample of one for a fit."""
 
 import heapq
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 
@@ -14,16 +15,32 @@ from textpare.data.reader import row_input
 from textpare.errors import TextpareError, require
 from textpare.notices import first_few, inform
 
+MOST_PILE_ROWS = 1_000_000  # to choose rows from
 SAMPLE_ROWS = 5_000  # of a pile, that a model looks at by default: a few minutes' embedding on a CPU at most
 
 
-def lot_of(key: bytes) -> float:
+def lot_of(key: bytes, copy: int = 0) -> float:
     """Return a row's place in the pile's random order, from 0 to 1, given its `Example.key`.
 
     It follows from the text alone, so it holds from one command to the next, however the file is sorted or extended.
     Random rows are drawn from the low end. Models look at the high end, and so share their cached embeddings.
+    Each `copy` of a text has a lot of its own.
     """
-    return int.from_bytes(blake2b(key, digest_size=6, person=b"lot").digest()) / 2**48
+    return int.from_bytes(blake2b(key, digest_size=6, salt=copy.to_bytes(8), person=b"lot").digest()) / 2**48
+
+
+class Lots:
+    """Gives a pile's rows their lots, in turn. A text goes by the lowest of its copies, so a common one comes early."""
+
+    def __init__(self) -> None:
+        self.lowest: dict[bytes, float] = {}
+        self._copy_counts = Counter[bytes]()
+
+    def draw(self, key: bytes) -> float:
+        lot = lot_of(key, self._copy_counts[key])
+        self._copy_counts[key] += 1
+        self.lowest[key] = min(lot, self.lowest.get(key, 1.0))
+        return lot
 
 
 def read_pile_sample(

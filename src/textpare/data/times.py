@@ -15,6 +15,7 @@ from textpare.notices import abbreviated
 
 _YEAR_LAST = re.compile(r"(\d\d?)([./-])(\d\d?)\2\d\d")  # such as 31/12/2024, whose day may come first or second
 _MONTHS = 12
+_REAL_YEARS = range(1000, 9000)  # databases write 0001-01-01 or 9999-12-31 for no time
 _NO_YEAR = datetime(1, 1, 1)  # fills in what a text leaves out
 # Seconds since 1970, from 1973 on. A larger number counts thousandths of one, or less.
 _LEAST_TIMESTAMP = 1e8
@@ -67,7 +68,7 @@ def _seconds(text: str, *, day_first: bool, needs_dates: bool) -> float:
     is_compact_date = re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?", text)
     if number is None or is_compact_date:
         moment = _moment(text, day_first=day_first)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment.year in _REAL_YEARS else np.nan
     if needs_dates and number < _LEAST_TIMESTAMP:
         raise ValueError("it is only a number")
     while number >= _MOST_TIMESTAMP:

@@ -9,7 +9,7 @@ from textpare.data.formats.columns import ColumnChoice, Columns, plain
 from textpare.data.formats.nested import cell_at
 from textpare.data.formats.table import Table
 from textpare.data.formats.writer import kept_names
-from textpare.data.pile import lot_of
+from textpare.data.pile import MOST_PILE_ROWS, Lots
 from textpare.data.provenance import CHOSEN_BY, LABEL, LABELLED_BY, SUGGESTION, mark_of
 from textpare.data.queries import input_columns
 from textpare.data.reader import row_input
@@ -18,7 +18,6 @@ from textpare.notices import inform
 
 DEFAULT_RANDOM_SHARE = 0.2
 
-_MOST_ROWS = 1_000_000
 # The columns that we add, and those by which `fit` would read another label or none.
 _RESERVED_NAMES = {LABEL, SUGGESTION, CHOSEN_BY, LABELLED_BY, "label_text", "label_name", "prediction", "answer"}
 
@@ -76,8 +75,9 @@ class Pile:
         share = default_share if random_share is None else random_share
         require(0 <= share <= 1, "--random_share must be from 0 to 1.")
         require(
-            table.length <= _MOST_ROWS,
-            f"{table.name} is past the limit of {_MOST_ROWS:,} rows for a pile. A random sample of it serves as well.",
+            table.length <= MOST_PILE_ROWS,
+            f"{table.name} is past the limit of {MOST_PILE_ROWS:,} rows for a pile. A random sample of it serves as "
+            "well.",
         )
         columns = input_columns(table, choice, None)
         new_names = _output_names(table)
@@ -85,9 +85,11 @@ class Pile:
         paths = [name for name in columns.names if name not in table.columns]
 
         rows: dict[Key, PileRow] = {}
+        lots = Lots()
         for index, (_, cells) in enumerate(table):
             example = row_input(cells, columns, table.name)
             key = key_of(example)
+            lots.draw(bytes.fromhex(key))
             if key not in rows and not example.is_blank:
                 output_cells = {new_names[name]: cell for name, cell in cells.items()}
                 output_cells |= {path: cell_at(cells, path) for path in paths}
@@ -96,7 +98,7 @@ class Pile:
         inform(f"Read {len(rows):,} different texts in the {table.length:,} rows of {table.name}: {columns}.")
 
         types = {new_names[name]: table.types.get(name) for name in table.columns} | dict.fromkeys(paths)
-        order = sorted(rows, key=lambda key: lot_of(bytes.fromhex(key)))
+        order = sorted(rows, key=lambda key: lots.lowest[bytes.fromhex(key)])
         return cls(columns, new_names, types, rows, order, share)
 
     @property

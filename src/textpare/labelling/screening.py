@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from textpare.cascade.out_of_fold import folds_of, out_of_fold
 from textpare.data.batch import Batch
 from textpare.data.example import Example, TaskName
 from textpare.data.label_sets import TASKS_WITH_NAMED_LABELS, label_names_of
@@ -24,8 +23,6 @@ from textpare.linear.svm import fit_binary_svm
 from textpare.linear.vectors import unit
 from textpare.networks.pretrained import DEFAULT_BACKBONE
 from textpare.networks.token_table import load_token_table
-from textpare.tasks.activations import expit
-from textpare.tasks.cut_offs import fit_logistic_curve
 
 if TYPE_CHECKING:
     from textpare.networks.embedder import Embedder
@@ -38,7 +35,6 @@ _VECTOR_WEIGHT = 0.3  # of the vectors' cosine, beside the n-grams' at 1
 _INVERSE_PENALTY = 0.1
 _FOUND_WEIGHT = 5.0  # of all the found rows together, against all the others at 1
 _FEWEST_OTHER_ROWS = 10  # with fewer, random unread rows stand in for more
-_FEWEST_FINDS_TO_ESTIMATE = 5
 
 
 class _Features(NamedTuple):
@@ -77,23 +73,23 @@ class Screener:
         require(len(pile.rows) <= _MOST_ROWS, f"--find takes up to {_MOST_ROWS:,} rows. Screen the pile in parts.")
         return cls(pile.examples(pile.order), label, backbone)
 
-    def progress(self, labelled: Mapping[Key, Example], expected_left: float | None = None) -> Screening:
+    def progress(self, labelled: Mapping[Key, Example]) -> Screening:
         """`labelled` are in the order in which they were read. Those from outside the pile do not count."""
-        is_found = np.array([self._has_label(row) for key, row in labelled.items() if key in self.rows], bool)
-        return Screening(self.label, is_found, len(self.rows) - len(is_found), expected_left)
+        read = [row for key, row in labelled.items() if key in self.rows]
+        is_found = np.array([self._has_label(row) for row in read], bool)
+        is_ranked = np.array([row.is_chosen for row in read], bool)
+        return Screening(self.label, is_found, is_ranked, len(self.rows) - len(read))
 
     def plan(self, lesson: Lesson) -> Plan:
         is_open = np.array([key not in lesson.labelled and key not in lesson.skipped for key in self._keys])
-        expected_left = None
         if any(map(self._has_label, lesson.labelled.values())):
-            scores, expected_left = self._learn(lesson.labelled)
-            offers = self._likeliest(scores, is_open)
+            offers = self._likeliest(self._learn(lesson.labelled), is_open)
         else:
             offers = self._before_first_find(lesson, is_open)
         chosen = list(islice(offers, lesson.count))
         keys = chain(lesson.labelled, lesson.skipped, lesson.next_random, (offer.key for offer in chosen))
         groups = {key: key.encode() for key in keys}
-        return Plan(groups, chosen, screening=self.progress(lesson.labelled, expected_left))
+        return Plan(groups, chosen, screening=self.progress(lesson.labelled))
 
     def _has_label(self, row: Example) -> bool:
         return label_key(self.label) in map(label_key, label_names_of(row))
@@ -118,8 +114,8 @@ class Screener:
                     offered.add(offer.key)
                     yield offer
 
-    def _learn(self, labelled: Mapping[Key, Example]) -> tuple[np.ndarray, float | None]:
-        """Return the scores of the pile's rows, and how many of the unread ones are expected to have the label."""
+    def _learn(self, labelled: Mapping[Key, Example]) -> np.ndarray:
+        """Return the scores of the pile's rows."""
         read = {self._index_by_key[key]: row for key, row in labelled.items() if key in self.rows}
         outside = [row for key, row in labelled.items() if key not in self.rows]
         is_unread = np.ones(len(self.rows), bool)
@@ -134,24 +130,7 @@ class Screener:
         features = features.followed_by(self._pile.take(stand_ins))
         is_found = np.append(is_found, np.zeros(len(stand_ins), bool))
 
-        scores = self._pile.scores(_fit(features, is_found))
-        if len(stand_ins) or is_found.sum() < _FEWEST_FINDS_TO_ESTIMATE:
-            return scores, None
-        return scores, self._expected_finds(features, is_found, folds_of(rows), is_unread)
-
-    def _expected_finds(
-        self, features: _Features, is_found: np.ndarray, folds: np.ndarray, is_unread: np.ndarray
-    ) -> float | None:
-        """Add up the unread rows' probabilities, by a logistic curve through the read rows' out-of-fold scores."""
-        unread_scores = []
-
-        def fit_and_score(is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
-            weights = _fit(features.take(np.flatnonzero(is_training)), is_found[is_training])
-            unread_scores.append(self._pile.scores(weights)[is_unread])
-            return features.take(scored).scores(weights)
-
-        slope, intercept = fit_logistic_curve(out_of_fold(folds, fit_and_score), is_found)
-        return float(expit(slope * np.array(unread_scores) + intercept).mean(axis=0).sum()) if slope > 0 else None
+        return self._pile.scores(_fit(features, is_found))
 
     @cached_property
     def _batch(self) -> Batch:

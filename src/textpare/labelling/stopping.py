@@ -11,9 +11,12 @@ from functools import cached_property
 import numpy as np
 
 from textpare.notices import counted
+from textpare.tasks.activations import expit
+from textpare.tasks.cut_offs import fit_logistic_curve
 
 RECALL = 0.95
 _RISK = 0.05
+_FEWEST_FINDS_TO_ESTIMATE = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,14 +26,15 @@ class Screening:
     Attributes:
         label: What is being looked for.
         is_found: Marks, among the pile's rows that have been read, in that order, those that have the label.
+        is_ranked: Marks those that the model offered. The others may have been picked or sorted in any way, so they
+            count as read and found, and show nothing of what is left.
         unread_count: The number of the pile's other rows.
-        expected_left: How many of those the model expects to have the label, once it can tell.
     """
 
     label: str
     is_found: np.ndarray
+    is_ranked: np.ndarray
     unread_count: int
-    expected_left: float | None = None
 
     @property
     def found_count(self) -> int:
@@ -40,6 +44,16 @@ class Screening:
     def most_left(self) -> int:
         """An upper bound, at 95% confidence, on how many unread rows have the label."""
         return bisect_left(range(1, self.unread_count + 1), True, key=self._rules_out)
+
+    @cached_property
+    def expected_left(self) -> float | None:
+        """A guess at the same number, by a logistic curve through the rate of finds, once that has begun to fall."""
+        is_found = self.is_found[self.is_ranked]
+        if is_found.sum() < _FEWEST_FINDS_TO_ESTIMATE:
+            return None
+        slope, intercept = fit_logistic_curve(np.arange(len(is_found)), is_found)
+        unread_positions = len(is_found) + np.arange(self.unread_count)
+        return float(expit(slope * unread_positions + intercept).sum()) if slope < 0 else None
 
     @property
     def looks_sorted(self) -> bool:
@@ -63,13 +77,15 @@ class Screening:
             return f"{so_far} Every row has been read."
         if not self.found_count:
             return f"{so_far} A first example helps most: label one that you know of, or can search for."
+        if not self.is_ranked.any():
+            return f"{so_far} When to stop is told from the rows that are offered here, by their `chosen_by`."
         if self.looks_sorted:
             return f"{so_far} They all come first, so it cannot be told yet when to stop. Keep the rows in their order."
 
         most_left = self.most_left
         left = f"At 95% confidence, at most {most_left:,} are left"
         if self.expected_left is not None:
-            left += f"; the model expects about {min(most_left, round(self.expected_left)):,}"
+            left += f"; the rate of finds suggests about {min(most_left, round(self.expected_left)):,}"
         if self.can_stop:
             return f"{so_far} {left}. You can stop: at least {RECALL:.0%} of them are found."
         return f"{so_far} {left}. Read on: a recall of {RECALL:.0%} is not yet shown."
@@ -79,7 +95,8 @@ class Screening:
         from scipy.stats import hypergeom
 
         # For each number of finds, the longest stretch that has no more.
-        stretches = np.append(np.flatnonzero(self.is_found[::-1]), len(self.is_found))
+        latest_first = self.is_found[self.is_ranked][::-1]
+        stretches = np.append(np.flatnonzero(latest_first), len(latest_first))
         finds = np.arange(len(stretches))
         probabilities = hypergeom.cdf(finds, self.unread_count + stretches, left_count + finds, stretches)
         return bool((probabilities < _RISK).any())

@@ -110,7 +110,7 @@ def check_rows(
     require(rows.times is not None or not period, "A period needs a time column.")
     if not rows.count:
         raise TextpareError("There are no rows to monitor.")
-    sample = Sample.read(labelled, choice, model, chain.from_iterable(rows.batches())) if labelled else None
+    sample = Sample.read(labelled, choice, model, lambda: chain.from_iterable(rows.batches())) if labelled else None
     words = model.reference.words
     days = np.full(rows.count, NO_DAY) if rows.times is None else days_of(rows.times)
     scanned = scan(model, words, rows.batches(), days)

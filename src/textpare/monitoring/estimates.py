@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-_UNSEEN_MISSES = 0.5  # rows that the model has wholly wrong, imagined since a small sample may happen to have none
+_UNSEEN_MISSES = 2  # rows that the model has wholly wrong, imagined since a small sample may happen to have none
 
 
 class Estimate(NamedTuple):
@@ -21,7 +21,7 @@ class Estimate(NamedTuple):
 
 
 class _Corrected(NamedTuple):
-    """The estimate, the variance of one row's truth, what is left of that, and how many rows the sample counts as."""
+    """The estimate, the variance of one row's truth, what is left of that, and how many rows were drawn."""
 
     value: float
     variance: float
@@ -33,16 +33,16 @@ class _Corrected(NamedTuple):
         return float(stdtrit(max(1, self.row_count - 2), 0.975))
 
 
-def estimate_share(truths: np.ndarray, predicted: np.ndarray, predicted_mean: float, weights: np.ndarray) -> Estimate:
+def estimate_share(truths: np.ndarray, predicted: np.ndarray, predicted_mean: float, counts: np.ndarray) -> Estimate:
     """Return Wilson's interval, for as many rows as the sample is worth with the model's help.
 
     Args:
         truths: 0 or 1 for each row of the sample.
         predicted: The model's probability of 1 for each.
         predicted_mean: The mean of that over all the rows.
-        weights: How many rows each one of the sample stands for.
+        counts: How many times each was drawn.
     """
-    corrected = _corrected(truths, predicted, predicted_mean, weights)
+    corrected = _corrected(truths, predicted, predicted_mean, counts)
     residual_variance = corrected.residual_variance + _UNSEEN_MISSES / corrected.row_count
     row_count = corrected.row_count * max(1.0, corrected.variance / residual_variance)
     share = float(np.clip(corrected.value, 0, 1))
@@ -52,17 +52,16 @@ def estimate_share(truths: np.ndarray, predicted: np.ndarray, predicted_mean: fl
     return Estimate(share, float(np.clip(middle - margin, 0, share)), float(np.clip(middle + margin, share, 1)))
 
 
-def estimate_mean(truths: np.ndarray, predicted: np.ndarray, predicted_mean: float, weights: np.ndarray) -> Estimate:
+def estimate_mean(truths: np.ndarray, predicted: np.ndarray, predicted_mean: float, counts: np.ndarray) -> Estimate:
     """Do the same for numbers of any size, with Student's interval."""
-    corrected = _corrected(truths, predicted, predicted_mean, weights)
+    corrected = _corrected(truths, predicted, predicted_mean, counts)
     margin = corrected.quantile * float(np.sqrt(corrected.residual_variance / max(1, corrected.row_count - 2)))
     return Estimate(corrected.value, corrected.value - margin, corrected.value + margin)
 
 
-def _corrected(truths: np.ndarray, predicted: np.ndarray, predicted_mean: float, weights: np.ndarray) -> _Corrected:
-    (variance, covariance), (_, predicted_variance) = np.cov(truths, predicted, aweights=weights, ddof=0)
+def _corrected(truths: np.ndarray, predicted: np.ndarray, predicted_mean: float, counts: np.ndarray) -> _Corrected:
+    (variance, covariance), (_, predicted_variance) = np.cov(truths, predicted, aweights=counts, ddof=0)
     trust = float(np.clip(covariance / predicted_variance, 0, 1)) if predicted_variance > 1e-12 else 0.0
-    value = np.average(truths - trust * predicted, weights=weights) + trust * predicted_mean
+    value = np.average(truths - trust * predicted, weights=counts) + trust * predicted_mean
     residual_variance = max(0.0, variance - 2 * trust * covariance + trust**2 * predicted_variance)
-    row_count = weights.sum() ** 2 / np.square(weights).sum()  # Kish's effective sample size
-    return _Corrected(float(value), float(variance), float(residual_variance), float(row_count))
+    return _Corrected(float(value), float(variance), float(residual_variance), float(counts.sum()))

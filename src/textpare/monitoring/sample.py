@@ -1,7 +1,7 @@
 """A labelled random sample of the new rows, and what it shows of them all."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +12,7 @@ from textpare.data.formats.columns import ColumnChoice
 from textpare.data.formats.table import Table
 from textpare.data.label_values import label_key
 from textpare.data.near_copies import input_group_keys
-from textpare.data.pile import lot_of
+from textpare.data.pile import MOST_PILE_ROWS, Lots
 from textpare.data.provenance import CHOSEN_BY, FEWEST_FAIR_ROWS, LABEL, mark_column
 from textpare.data.queries import input_columns
 from textpare.data.reader import Labelled
@@ -23,26 +23,26 @@ from textpare.notices import counted, warn
 from textpare.tasks.counts import label_matrix
 from textpare.tasks.predictor import DEFAULTS, Predictor
 
-_MOST_PASSED_ROWS = 20  # for each labelled one. With more, the sample is not from the start of the pile's random order
+RowStream = Callable[[], Iterable[Example]]
+
+_MOST_PASSED_TEXTS = 20  # that `suggest` is taken to have passed over for each row that it offered
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The labelled rows. `weights` say how many of the new rows each stands for, against the others."""
+    """The labelled rows. `counts` say how many randomly drawn rows each stands for: itself and its copies."""
 
     rows: list[Example]
-    weights: np.ndarray
+    counts: np.ndarray
 
     @classmethod
-    def read(
-        cls, tables: Sequence[Table], choice: ColumnChoice, model: Predictor, new_rows: Iterable[Example]
-    ) -> "Sample":
+    def read(cls, tables: Sequence[Table], choice: ColumnChoice, model: Predictor, new_rows: RowStream) -> "Sample":
         task = model.task
         require(task.has_constant_answer, f"A labelled sample cannot count {task.noun}. `test` scores them.")
         rows: list[Example] = []
         for table in tables:
-            is_suggested = mark_column(table, CHOSEN_BY) and LABEL in table.columns
-            table_choice = replace(choice, label=choice.label or LABEL) if is_suggested else choice
+            has_our_columns = mark_column(table, CHOSEN_BY) and LABEL in table.columns
+            table_choice = replace(choice, label=choice.label or LABEL) if has_our_columns else choice
             columns = input_columns(table, table_choice, model.columns, labelled=True)
             known_names = {label_key(name): name for row in rows for name in task.names_in(row.label)}
             rows += Labelled.read(table, choice, task.name, columns).for_task(
@@ -57,8 +57,8 @@ class Sample:
             f"An estimate takes at least {FEWEST_FAIR_ROWS} random rows that a person has labelled. Draw them with "
             "`suggest --random_share 1`.",
         )
-        is_by_text = all(mark_column(table, CHOSEN_BY) for table in tables)
-        return cls(fair_rows, _weights(fair_rows, new_rows, is_by_text=is_by_text))
+        is_suggested = all(mark_column(table, CHOSEN_BY) for table in tables)
+        return cls(fair_rows, _stands_for(fair_rows, new_rows, is_suggested=is_suggested))
 
     def estimates(self, model: Predictor, all_rows: ScoreTally | None) -> dict[str, Estimate]:
         """Return the model's `accuracy` and each `share/<label>` or, for scores, its `mae` and the `mean`."""
@@ -77,47 +77,58 @@ class Sample:
         if not task.has_named_labels:
             errors = np.abs(np.subtract(labels, answers))
             return {
-                "mae": estimate_mean(errors, nothing, 0.0, self.weights),
-                "mean": estimate_mean(np.array(labels), *expected(0), self.weights),
+                "mae": estimate_mean(errors, nothing, 0.0, self.counts),
+                "mean": estimate_mean(np.array(labels), *expected(0), self.counts),
             }
 
         confidences = (nothing, 0.0)
         if scores is not None and all_rows is not None:
             confidences = (task.confidences(scores), all_rows.confidence.mean.item())
-        estimates = {"accuracy": estimate_share(task.is_right(labels, answers), *confidences, self.weights)}
+        estimates = {"accuracy": estimate_share(task.is_right(labels, answers), *confidences, self.counts)}
         names = list(dict.fromkeys([*model.labels, *(name for label in labels for name in task.names_in(label))]))
         for column, truths in enumerate(label_matrix(names, labels).toarray()):
-            estimates[f"share/{names[column]}"] = estimate_share(truths, *expected(column), self.weights)
+            estimates[f"share/{names[column]}"] = estimate_share(truths, *expected(column), self.counts)
         return estimates
 
 
-def _weights(sample: Sequence[Example], new_rows: Iterable[Example], *, is_by_text: bool) -> np.ndarray:
-    """Weigh a sample that `is_by_text`, as `suggest` draws it, and warn of one that is not of the new rows.
+def _stands_for(sample: Sequence[Example], new_rows: RowStream, *, is_suggested: bool) -> np.ndarray:
+    """Return how many drawn rows each labelled one stands for, and warn of a sample that is not of the new rows.
 
-    `suggest` goes through the texts in their random order, and offers none twice, nor a near-copy. So each labelled row
-    stands for its copies among the rows up to the last that was drawn.
+    `suggest` goes through the rows in their random order, and passes over the copies and near-copies of those that it
+    has offered. So all the rows up to its last one are a random sample, and each has the label of its copy.
     """
-    missing_keys = {row.key for row in sample}
-    last_lot = max(map(lot_of, missing_keys))
-    passed_counts = Counter[bytes]()
-    passed_rows: dict[bytes, Example] = {}
-    for row in new_rows:
-        key = row.key
-        missing_keys.discard(key)
-        if is_by_text and lot_of(key) <= last_lot and len(passed_rows) <= _MOST_PASSED_ROWS * len(sample):
-            passed_counts[key] += 1
-            passed_rows[key] = row
-    if missing_keys:
+    sample_keys = {row.key for row in sample}
+    lots = Lots()
+    row_count = 0
+    for row in new_rows():
+        row_count += 1
+        if row.key in sample_keys:
+            lots.draw(row.key)
+    if missing_count := len(sample_keys) - len(lots.lowest):
         warn(
-            f"{len(missing_keys):,} of the labelled texts are not among the new rows. The estimates hold only for a "
+            f"{missing_count:,} of the labelled texts are not among the new rows. The estimates hold only for a "
             "random sample of those."
         )
-    if not is_by_text or len(passed_rows) > _MOST_PASSED_ROWS * len(sample):
-        return np.ones(len(sample))
+    drawn: Counter[Example] = Counter()
+    if is_suggested and lots.lowest and row_count <= MOST_PILE_ROWS:
+        drawn = _rows_up_to(max(lots.lowest.values()), new_rows(), _MOST_PASSED_TEXTS * len(sample))
 
-    groups = input_group_keys([*sample, *passed_rows.values()])
-    labelled_counts = Counter(groups[: len(sample)])
-    row_counts = Counter[bytes]()
-    for group, key in zip(groups[len(sample) :], passed_rows, strict=True):
-        row_counts[group] += passed_counts[key]
-    return np.array([max(1, row_counts[group]) / labelled_counts[group] for group in groups[: len(sample)]])
+    groups = input_group_keys([*sample, *drawn])
+    sample_groups = groups[: len(sample)]
+    labelled_counts = Counter(sample_groups)
+    drawn_counts = Counter[bytes]()
+    for group, count in zip(groups[len(sample) :], drawn.values(), strict=True):
+        drawn_counts[group] += count
+    return np.array([max(1, drawn_counts[group] / labelled_counts[group]) for group in sample_groups])
+
+
+def _rows_up_to(last_lot: float, rows: Iterable[Example], most_texts: int) -> Counter[Example]:
+    """Count the rows up to that lot. If they are too many, the sample did not come from the start of their order."""
+    lots = Lots()
+    drawn = Counter[Example]()
+    for row in rows:
+        if lots.draw(row.key) <= last_lot:
+            drawn[row] += 1
+        if len(drawn) > most_texts:
+            return Counter()
+    return drawn

@@ -1,5 +1,6 @@
 """The run that `--data.from_run` names: its settings, and its record of its rows."""
 
+import copy
 import json
 from argparse import ArgumentParser
 from collections.abc import Mapping, Sequence
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from textpare.data.dataset import hash_of_rows
-from textpare.data.earlier_rows import EarlierRows, Source, label_mark
+from textpare.data.earlier_rows import EarlierRows, Source, label_marks
 from textpare.data.example import Example
 from textpare.data.example_files import read_examples
 from textpare.data.formats.columns import ColumnChoice
@@ -52,9 +53,12 @@ class EarlierRun:
     @property
     def settings(self) -> dict[str, Any]:
         """The config that an update starts from."""
-        data = self.config["data"]
-        flags = {name: value for name, value in data["init_args"].items() if name not in _OWN_FLAGS}
-        return self.config | {"data": data | {"init_args": flags}}
+        config = copy.deepcopy(self.config)
+        own_flags = [f"data.{name}" for name in _OWN_FLAGS]
+        for flag in [*own_flags, *self._read(self.folder.source).get("automatic", [])]:
+            part, name = flag.split(".")
+            config[part].get("init_args", config[part]).pop(name, None)
+        return config
 
     @property
     def source_flags(self) -> list[dict[str, Any]]:
@@ -66,7 +70,7 @@ class EarlierRun:
         return read_examples(self.folder.split(split))
 
     def rows(self) -> EarlierRows:
-        labels_by_split = {split: _marks_by_key(self.held_out(split)) for split in ("validation", "test")}
+        labels_by_split = {split: label_marks(self.held_out(split)) for split in ("validation", "test")}
         if self.folder.trained.is_file():
             marks = self._read(self.folder.trained)
             labels_by_split["train"] = {bytes.fromhex(key): mark for key, mark in marks.items()}
@@ -94,7 +98,7 @@ class EarlierRun:
 
 def write_trained_rows(run: RunFolder, rows: Sequence[Example]) -> None:
     """Record a hash of each training row's text and label, by which an update will know them again."""
-    write_json(run.trained, {key.hex(): mark for key, mark in _marks_by_key(rows).items()})
+    write_json(run.trained, {key.hex(): mark for key, mark in label_marks(rows).items()})
 
 
 def configs_of_fit(names: Sequence[str], overrides: list[str]) -> list[dict[str, Any]]:
@@ -103,8 +107,13 @@ def configs_of_fit(names: Sequence[str], overrides: list[str]) -> list[dict[str,
     named = _from_run(configs, overrides)
     if not named:
         return configs
-    later_configs = read_configs([name for name in names if name != _DEFAULT_PRESET])
-    return [EarlierRun.open(named).settings, *later_configs]
+    settings = EarlierRun.open(named).settings
+    require(
+        _DEFAULT_PRESET not in names or settings["data"]["init_args"].get("network"),
+        f"An update keeps the method of {named}, so leave out --config {_DEFAULT_PRESET}. To add a network to a run "
+        "of `fast`, pass --data.network true.",
+    )
+    return [settings, *configs]
 
 
 def _from_run(configs: Sequence[Mapping[str, Any]], overrides: list[str]) -> str | None:
@@ -118,11 +127,6 @@ def _from_run(configs: Sequence[Mapping[str, Any]], overrides: list[str]) -> str
     parser.add_argument("--data.from_run", "--data.init_args.from_run", dest="from_run", nargs="?")
     named = parser.parse_known_args(overrides)[0].from_run
     return None if named in (None, "null") else str(named)
-
-
-def _marks_by_key(rows: Sequence[Example]) -> dict[bytes, str]:
-    marks = {label: label_mark(label) for label in {row.label for row in rows}}
-    return {row.key: marks[row.label] for row in rows}
 
 
 def _source(flags: Mapping[str, Any]) -> Source:

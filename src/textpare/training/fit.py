@@ -42,6 +42,7 @@ def run_fit(cli: TextpareCLI, named: str | Path | None, checkpoint: str | None =
     """
     data = cli.datamodule
     config = cli.resolved()
+    automatic_flags = cli.automatic_flags()
     cli.warn_of_unused_flags()
     check_tasks(cli.trainer_settings)
     identity = checkpoints.identity(config, data.dataset)
@@ -56,7 +57,7 @@ def run_fit(cli: TextpareCLI, named: str | Path | None, checkpoint: str | None =
         if resume_point == run.checkpoint and earlier_config:
             cli.keep_epochs(earlier_config["trainer"]["max_epochs"])
             config = cli.resolved()
-        config = write_inputs(config, data, run)
+        config = write_inputs(config, data, run, automatic_flags)
         inform(f"Run folder: {run.path}")
 
         with open_loggers(run, run.name, cli.trainer_settings["logger"]) as loggers:

@@ -117,6 +117,13 @@ class TextpareCLI(LightningCLI):
             config["trainer"]["max_epochs"] = self.trainer_settings["max_epochs"]
         return config
 
+    def automatic_flags(self) -> list[str]:
+        """Name the flags that `resolved` settles by the number of rows, and that an update should settle afresh."""
+        flags = ["trainer.max_epochs"] if self._has_no_limit else []
+        if self._dumped()["model"]["init_args"].get("freeze") == "auto":
+            flags.append("model.freeze")
+        return flags
+
     @property
     def trainer_settings(self) -> dict[str, Any]:
         """The Trainer's arguments, with the data's default number of epochs if the flags set no limit."""

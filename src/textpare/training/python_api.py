@@ -68,6 +68,8 @@ def fit_rows(
     flags = [_flag(key, value) for key, value in _checked_overrides({**overrides, **source_flags})]
     configs = [config] if isinstance(config, str | os.PathLike) else config
     config_names = [os.fspath(name) for name in configs]
+    if config_names == ["classifier"]:  # the default, which gives way to the settings of a run that is updated
+        config_names = []
 
     with _ONE_FIT_AT_A_TIME, _restoring_environment(), os_errors():
         from textpare.training.linear_fit import LinearFit

@@ -45,15 +45,21 @@ class FinishedRun:
     tracker: ResourceTracker
 
 
-def write_inputs(config: dict[str, Any], data: LabelledRows, run: RunFolder) -> dict[str, Any]:
+def write_inputs(
+    config: dict[str, Any], data: LabelledRows, run: RunFolder, automatic_flags: Sequence[str] = ()
+) -> dict[str, Any]:
     """Store what it takes to repeat the run: its config, and any rows that came from memory. Return that config."""
     tables = {split: source for split, source in data.sources.items() if isinstance(source, Table)}
     paths = {split: run.inputs / f"{split}.parquet" for split in tables}
     data_flags = config["data"]["init_args"] | {split: str(path.resolve()) for split, path in paths.items()}
     config = config | {"data": config["data"] | {"init_args": data_flags}}
     run.write_config(config)
-    earlier_sources = {"earlier": data.earlier_run.source_flags} if data.earlier_run else {}
-    write_json(run.source, {"hash": data.dataset.source} | earlier_sources)
+    source: dict[str, Any] = {"hash": data.dataset.source}
+    if data.earlier_run:
+        source["earlier"] = data.earlier_run.source_flags
+    if automatic_flags:
+        source["automatic"] = automatic_flags
+    write_json(run.source, source)
     for split, table in tables.items():
         choice = data.choice
         is_labelled = split == "test" or bool(data.dataset.train)  # with only --data.labels, no training row has one

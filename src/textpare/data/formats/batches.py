@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from textpare.data.formats.columns import Hints
+from textpare.data.formats.parts import natural_order
 from textpare.data.formats.table import open_table
 from textpare.data.provenance import CHOSEN_BY, mark_column
 from textpare.errors import TextpareError
@@ -13,9 +14,9 @@ _MOST_BYTES = 20 * 2**20  # no one has labelled a larger file by hand, and it is
 
 
 def find_batches(table_files: Sequence[Path], hints: Hints) -> list[Path]:
-    """Return the files if each is such a batch, and otherwise none. An editor's lock files are passed over."""
+    """Return the files in order if each is such a batch, or else none. An editor's lock files are passed over."""
     files = [file for file in table_files if not file.name.startswith(("~$", "."))]
-    return files if all(_is_batch(file, hints) for file in files) else []
+    return sorted(files, key=natural_order) if all(_is_batch(file, hints) for file in files) else []
 
 
 def _is_batch(file: Path, hints: Hints) -> bool:

@@ -37,7 +37,7 @@ def find_parts(folder: Path, listing: FolderListing) -> list[Path]:
     parts = [file for file in files if is_parquet(file)] or _text_parts(folder, files, has_documents=document_count > 0)
     if len(parts) <= document_count:
         return []
-    return sorted(parts, key=_natural_order)
+    return sorted(parts, key=natural_order)
 
 
 def is_named_like_a_part(path: Path) -> bool:
@@ -212,7 +212,7 @@ def _part_types(part: Path) -> dict[str, Any]:
         return parquet_types(part)
 
 
-def _natural_order(path: Path) -> list[str]:
+def natural_order(path: Path) -> list[str]:
     """Return a sort key that puts `part-2` before `part-10`."""
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(_SORTED_DIGITS), name) for name in path.parts]
 
