@@ -117,7 +117,7 @@ def _thinned_fit(
     flags: Namespace, name: str, preset: str, rare_rows: int, other_rows: int, seed: int, validation: float = 0.1
 ) -> tuple[Run, str, Rows]:
     """Fit one class, which differs by the draw, against the rest. Return the run, that label, and fresh rows."""
-    rows = read(flags, name, "train")
+    rows = read(flags, name, "all" if name == "enron_spam" else "train")
     random.Random(seed).shuffle(rows)
     labels = sorted({row["label"] for row in rows})
     label = labels[seed % len(labels)]

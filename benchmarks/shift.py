@@ -115,12 +115,13 @@ def _interval_outcomes(model: Any, pile: Rows, sample: Rows) -> dict[str, list[f
 
 
 def promises(flags: Namespace) -> None:
-    """Say what the default's cascade and thresholds come to on the later events."""
-    titles = ["Accuracy", "Sent on", "The cascade's change in accuracy", "For 95%: accepted, right", "Out of scope"]
-    table_header("Draw", "Rows", *titles, "Recall, for 90% of donations")
+    """Say what the cascade and thresholds come to on the later events."""
+    titles = ["Accuracy", "Sent on", "The cascade's change in accuracy", "Out of scope"]
+    thresholds = ["From a confidence of 0.9: accepted, right", "The threshold for 95%"]
+    table_header("Fit", "Rows", *titles, *thresholds, "Recall, for 90% of donations")
     label = "Donations and volunteering"
-    for seed in range(2):
-        run, rows_by_event = _crisis_fit(flags, "classifier", seed)
+    for preset, seed in [("classifier", 0), ("classifier", 1), *(("fast", seed) for seed in range(FITS))]:
+        run, rows_by_event = _crisis_fit(flags, preset, seed)
         model = textpare.load(run.folder)
         others = [row for event, rows in rows_by_event.items() if event != HOME for row in rows]
         for title, rows in ((HOME, rows_by_event[HOME]), ("the eight others", others)):
@@ -128,18 +129,22 @@ def promises(flags: Namespace) -> None:
             answers = model.predict_columns(rows, show_stage=True)
             is_right = answers["prediction"] == labels
             without_cascade = model.predict_columns(rows, cascade=False)["prediction"]
-            is_accepted = answers["confidence"] >= run.metrics.get("accept/95/threshold", np.inf)
             found = model.predict_columns(rows, min_recall={label: 0.9})["prediction"][labels == label]
             table_row(
-                seed,
+                f"{preset} {seed}",
                 f"{len(rows):,} of {title}",
                 f"{is_right.mean():.3f}",
                 f"{np.mean(answers['stage'] == 'network'):.0%}",
                 paired("accuracy", list(labels), list(answers["prediction"]), list(without_cascade)),
-                f"{is_accepted.mean():.0%}, {is_right[is_accepted].mean():.1%}" if is_accepted.any() else "none",
                 f"{np.mean(model.predict_columns(rows, out_of_scope=True)['status'] == 'out_of_scope'):.1%}",
+                _accepted(is_right, answers["confidence"] >= 0.9),
+                _accepted(is_right, answers["confidence"] >= run.metrics.get("accept/95/threshold", np.inf)),
                 f"{np.mean(found == label):.1%}",
             )
+
+
+def _accepted(is_right: np.ndarray, is_accepted: np.ndarray) -> str:
+    return f"{is_accepted.mean():.0%}, {is_right[is_accepted].mean():.1%}" if is_accepted.any() else "none"
 
 
 def scopes(flags: Namespace) -> None:

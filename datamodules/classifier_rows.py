@@ -266,6 +266,7 @@ class ClassifierRows(LabelledRows):
         if obstacle:
             inform(f"The network starts from the backbone, and not from that of {self.earlier_run.name}: {obstacle}.")
             return None
+        inform(f"The network goes on from that of {self.earlier_run.name}, on the new rows and a sample of the old.")
         return EarlierNetwork.of(self.earlier_model, validation)
 
     @cached_property

@@ -1,5 +1,7 @@
 """`--find`, in `suggest`, `label` and Python."""
 
+from pathlib import Path
+
 import pytest
 
 import textpare
@@ -96,3 +98,15 @@ def test_a_folder_of_batches_is_read_in_the_order_of_their_numbers(tmp_path):
         tiny.write_csv(tmp_path / f"{number}.csv", [{"text": f"row {number}", "label": "a", "chosen_by": "likely"}])
     table = open_split(str(tmp_path), "train", ColumnChoice().hints())
     assert [cells["text"] for _, cells in table] == ["row 1", "row 2", "row 10"]
+
+
+def test_the_first_batch_takes_an_empty_folder_and_is_no_random_sample(suggest):
+    Path("batches").mkdir()
+    suggest("--find=food", "--labelled=batches", "--output=batches/1.csv", "--rows=20")
+    rows = tiny.read_csv("batches/1.csv")
+    assert {row["chosen_by"] for row in rows} == {"likely", "diverse"}
+
+    labels = ["food", "foods", "other"] + [""] * 17
+    tiny.write_csv("batches/1.csv", [row | {"label": label} for row, label in zip(rows, labels, strict=True)])
+    notices = suggest("--find=food", "--labelled=batches", "--output=batches/2.csv").err
+    assert "Rows labelled 'foods' do not count as 'food'" in notices and "17 offered rows without a label" in notices

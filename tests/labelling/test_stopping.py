@@ -40,7 +40,7 @@ def test_rows_that_the_model_did_not_offer_show_nothing_of_what_is_left():
     is_found = (np.arange(900) < 120) & (np.arange(900) % 2 == 1)
     assert screened(is_found, unread_count=100).can_stop
     from_elsewhere = Screening("x", is_found, np.zeros(900, bool), unread_count=100)
-    assert not from_elsewhere.can_stop and "by their `chosen_by`" in from_elsewhere.describe()
+    assert not from_elsewhere.can_stop and "None is marked in `chosen_by`" in from_elsewhere.describe()
 
 
 def test_the_falling_rate_of_finds_tells_about_how_many_are_left():

@@ -38,7 +38,7 @@ def test_new_words_raise_it_and_are_listed_with_example_rows(model):
 
 def test_a_changed_mix_of_labels_raises_it(model):
     result = textpare.monitor(model, tiny.rare_rows(300, rare_share=1, seed=1))
-    assert any(reason.startswith("The share of 'spam' has gone from") for reason in result["reasons"])
+    assert any(reason.startswith("By the model, the share of 'spam' has gone from") for reason in result["reasons"])
 
 
 def test_a_change_must_be_large_as_well_as_significant(model):
@@ -72,6 +72,21 @@ def test_a_text_that_was_sent_many_times_is_drawn_and_counted(model):
     result = textpare.monitor(model, pile, [row | {"label": labels[row["text"]]} for row in drawn])
     assert pile[-1]["text"] in [row["text"] for row in drawn]
     assert 0.4 < result["share/spam_low"] < 0.55 < result["share/spam_high"] < 0.7
+
+
+def test_labels_that_have_changed_under_the_same_texts_raise_the_alarm(model):
+    rows = tiny.rare_rows(1000, seed=1)
+    sample = random.Random(0).sample(rows, 100)
+    assert not textpare.monitor(model, rows, sample)["drift"]
+    result = textpare.monitor(model, rows, [row | {"label": "spam"} for row in sample[:60]] + sample[60:])
+    assert result["drift"] and result["accuracy_high"] < result["fit/accuracy"]
+    assert result["reasons"][0].startswith("The accuracy has fallen")
+    assert any(reason.startswith("By the labelled rows, the share of 'spam'") for reason in result["reasons"])
+
+
+def test_a_sample_of_other_rows_is_refused(model):
+    with pytest.raises(textpare.TextpareError, match="The new rows lack 100 of the 100 labelled texts"):
+        textpare.monitor(model, tiny.rare_rows(300, seed=1), shifted(tiny.rare_rows(100, seed=2)))
 
 
 def test_rows_that_a_model_chose_estimate_nothing(model):

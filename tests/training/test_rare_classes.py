@@ -8,6 +8,10 @@ import pytest
 import textpare
 from tests import tiny
 from tests.reporting.parsed_page import Page
+from textpare.data.example import Example
+from textpare.data.prediction import Prediction
+from textpare.tasks.classes import Classification
+from textpare.tasks.metrics import score
 
 FRESH = tiny.rare_rows(3000, seed=1)
 IS_SPAM = np.array([row["label"] == "spam" for row in FRESH])
@@ -40,6 +44,7 @@ def test_the_summary_and_the_report_show_the_rare_class_first_and_the_constant_a
 
     cli("report", "run", "--output=report.html")
     text = Page("report.html").text
+    assert "Its cut-off" in text and "--min_recall spam=0.8" in text
     assert text.index("Confusion matrix") < text.index("By class") < text.index("The most confident errors")
     assert "Precision against recall" in text and "The best constant answer gets" in text
 
@@ -65,3 +70,9 @@ def test_few_rows_of_a_rare_class_are_cross_validated_and_test_rows_are_kept(fit
 def test_the_papers_method_gets_no_cut_off(fit):
     fit("--data.train", tiny.write_csv("mail.csv", tiny.rare_rows(200)), "--data.blend=false", "--data.recipe=head")
     assert not [key for key in tiny.read_json("run/metrics.json") if key.startswith("cut_off/")]
+
+
+def test_a_constant_answer_is_never_perfect_in_a_resample_that_lacks_the_rare_class():
+    rows = [Example(str(index), "ham" if index else "spam") for index in range(50)]
+    metrics = score(rows, [Prediction(row.label, 1.0) for row in rows], "test", Classification(("ham", "spam")))
+    assert metrics["baseline/constant/macro_f1_high"] == metrics["test/macro_f1_low"] == 0.5

@@ -76,6 +76,13 @@ def test_old_rows_that_are_gone_or_changed_are_refused(fit, update, topics):
     assert not Path("updated").exists()
 
 
+def test_an_update_does_not_replace_its_run_and_points_out_a_mistyped_label(fit, update):
+    fit("--config=fast")
+    assert "An update writes a new run" in update(NEW_ROWS, into="run", ok=False).error
+    mistyped = [row | {"label": row["label"].replace("sport", "sports")} for row in NEW_ROWS]
+    assert "'sports' is spelled much like 'sport'" in update(mistyped).out
+
+
 def test_what_was_settled_by_the_number_of_rows_is_settled_afresh(cli, update, backbone):
     few = tiny.write_csv("few.csv", tiny.rare_rows(200))
     cli("fit", f"--data.train={few}", f"--model.backbone={backbone}", "--trainer.logger=false", "--run=run")

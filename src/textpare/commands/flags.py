@@ -54,7 +54,9 @@ class Parser(argparse.ArgumentParser):
 
     def add_shares(self, name: str, description: str) -> None:
         """Add a flag that takes LABEL=P, and can be repeated. Its value is a dict."""
-        self.add_argument(f"--{name}", action=_AddShare, default={}, metavar="LABEL=P", help=description)
+        self.add_argument(
+            f"--{name}", action=_AddShare, default={}, metavar="LABEL=P", help=f"{description}; repeat it for several"
+        )
 
     def add_model(self) -> None:
         self.add_argument(

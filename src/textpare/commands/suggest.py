@@ -39,19 +39,22 @@ def run(arguments: list[str]) -> None:
     print(f"Wrote {counted(len(offers), 'row')} to {output}: {counts}.")
     if screening:
         print(screening.describe())
-        print("To go on, fill in its column `label` for every row, and name it last in --labelled.")
+        going_on = "To read on all the same" if screening.can_stop else "Next"
+        print(
+            f"{going_on}, give each of its rows a `label`, and repeat this command with it last among the --labelled."
+        )
     else:
         print("Fill in its column `label`. Then add it to --labelled for the next rows, or train on it with `fit`.")
 
 
 def open_pile(flags: Namespace, output: Path, *, overwrite: bool) -> tuple["Pile", list[Table]]:
     """Read --input and open --labelled. This also refuses an output that would replace one of their files."""
-    from textpare.labelling.earlier_labels import open_labelled
+    from textpare.labelling.earlier_labels import is_empty_folder, open_labelled
     from textpare.labelling.pile import Pile
 
     choice = column_choice(flags)
     table = open_split(flags.input, "train", choice.hints())
     pile = Pile.read(table, choice, flags.random_share, for_screening=flags.find is not None)
-    labelled = [open_labelled(source, choice, pile) for source in flags.labelled]
+    labelled = [open_labelled(source, choice, pile) for source in flags.labelled if not is_empty_folder(source)]
     check_output(output, [file for source in (table, *labelled) for file in source.files], overwrite=overwrite)
     return pile, labelled

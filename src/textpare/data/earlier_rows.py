@@ -181,8 +181,8 @@ def _check_none_missing(name: str, missing_keys: Set[bytes], row_count: int, pro
     if missing_keys:
         advice = " ".join(problems) or "Its files have changed since its fit."
         raise TextpareError(
-            f"{len(missing_keys):,} of the {row_count:,} texts of {name} are gone. {advice} Restore them, add them to "
-            "--data.train, or fit afresh without --data.from_run."
+            f"{len(missing_keys):,} of the {row_count:,} texts of {name} are gone. {advice} Restore them, put them in "
+            "the file of --data.train, or fit afresh without --data.from_run."
         )
 
 

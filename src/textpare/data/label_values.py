@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from statistics import median
 from typing import Any
 
@@ -19,6 +20,7 @@ _MIN_NUMERIC_SHARE = 0.9  # of the distinct labels, for the labels to count as n
 _MAX_NUMERIC_CLASSES = 10  # more distinct numbers than this are a sign of scores
 _MAX_CLASSES_PER_ROW = 0.6  # more distinct labels a row than this are a sign of texts to be generated
 _MIN_PHRASE_CHARACTERS = 12  # the median length from which labels count as phrases
+_NEAR_SPELLING = 0.8  # by difflib's ratio: one slip in five letters
 _CLASS_COLUMN_NAMES = KNOWN - TARGETS - TEXTS
 
 _WORD_BREAK = re.compile(r"[_./-]|(?<=[a-z])(?=[A-Z])")  # in snake_case, paths and camelCase
@@ -125,3 +127,10 @@ def label_texts(named: Sequence[str], described: Mapping[str, str]) -> list[tupl
         if description.strip():
             pairs.append((name, description))
     return pairs
+
+
+def near_spellings(name: str, others: Iterable[str]) -> list[str]:
+    """Return those of the other labels that could be slips for this one. Names that differ in a number are not."""
+    numbers = re.findall(r"\d+", name)
+    name_by_key = {label_key(other): other for other in others if re.findall(r"\d+", other) == numbers}
+    return [name_by_key[key] for key in get_close_matches(label_key(name), name_by_key, cutoff=_NEAR_SPELLING)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from textpare.data.example import Example, TaskName
 from textpare.data.formats.columns import ColumnChoice, Columns, Unlabelled
@@ -38,6 +39,12 @@ class EarlierLabels:
 def open_labelled(source: str, choice: ColumnChoice, pile: Pile) -> Table:
     """Open a labelled file. --encoding and --header are the pile's alone, since we may have written this one."""
     return open_split(source, "train", replace(choice, encoding=None, header=True).hints(pile.output_columns))
+
+
+def is_empty_folder(source: str) -> bool:
+    """Such a folder is where the batches will go, and stands for no labels yet."""
+    path = Path(source).expanduser()
+    return path.is_dir() and not any(path.iterdir())
 
 
 def read_earlier_labels(

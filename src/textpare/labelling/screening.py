@@ -12,7 +12,7 @@ from textpare.data.batch import Batch
 from textpare.data.example import Example, TaskName
 from textpare.data.label_sets import TASKS_WITH_NAMED_LABELS, label_names_of
 from textpare.data.label_values import label_key, label_texts
-from textpare.data.provenance import LIKELY, RANDOM
+from textpare.data.provenance import DIVERSE, LIKELY
 from textpare.errors import require
 from textpare.labelling.pile import Key, Pile
 from textpare.labelling.plan import Lesson, Offer, Plan
@@ -99,8 +99,11 @@ class Screener:
         return (Offer(self._keys[index], LIKELY) for index in likeliest_first[is_open[likeliest_first]].tolist())
 
     def _before_first_find(self, lesson: Lesson, is_open: np.ndarray) -> Iterator[Offer]:
-        """Yield random rows and, by turns with those, the rows most like the label's name or description."""
-        random_offers = (Offer(self._keys[index], RANDOM) for index in np.flatnonzero(is_open).tolist())
+        """Yield random rows and, by turns with those, the rows most like the label's name or description.
+
+        The random ones are marked as chosen too. No reserve keeps the likeliest rows among them, so they are no sample.
+        """
+        random_offers = (Offer(self._keys[index], DIVERSE) for index in np.flatnonzero(is_open).tolist())
         texts = [text for name, text in label_texts([self.label], lesson.descriptions) if name == self.label]
         if not texts or next(iter(self.rows.values())).text_pair is not None:
             yield from random_offers

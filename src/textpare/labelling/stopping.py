@@ -78,7 +78,7 @@ class Screening:
         if not self.found_count:
             return f"{so_far} A first example helps most: label one that you know of, or can search for."
         if not self.is_ranked.any():
-            return f"{so_far} When to stop is told from the rows that are offered here, by their `chosen_by`."
+            return f"{so_far} None is marked in `chosen_by` as offered by the model. Only such rows show when to stop."
         if self.looks_sorted:
             return f"{so_far} They all come first, so it cannot be told yet when to stop. Keep the rows in their order."
 
@@ -87,7 +87,7 @@ class Screening:
         if self.expected_left is not None:
             left += f"; the rate of finds suggests about {min(most_left, round(self.expected_left)):,}"
         if self.can_stop:
-            return f"{so_far} {left}. You can stop: at least {RECALL:.0%} of them are found."
+            return f"You can stop: the recall is at least {RECALL:.0%}. {so_far} {left}."
         return f"{so_far} {left}. Read on: a recall of {RECALL:.0%} is not yet shown."
 
     def _rules_out(self, left_count: int) -> bool:

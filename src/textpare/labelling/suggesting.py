@@ -14,16 +14,16 @@ from textpare.data.formats.frames import frame_table, rows_like, texts_as_frame
 from textpare.data.formats.sources import open_split
 from textpare.data.formats.table import Table
 from textpare.data.formats.writer import open_writer
-from textpare.data.label_values import label_key
+from textpare.data.label_values import label_key, near_spellings
 from textpare.data.provenance import CHOSEN_BY, LABEL, SUGGESTION
 from textpare.errors import os_errors, require, suggestion
 from textpare.labelling.batches import Progress, next_batch
-from textpare.labelling.earlier_labels import open_labelled, read_earlier_labels
+from textpare.labelling.earlier_labels import EarlierLabels, is_empty_folder, open_labelled, read_earlier_labels
 from textpare.labelling.pile import Pile
 from textpare.labelling.plan import Lesson, Offer, Plan
 from textpare.labelling.screening import Screener
 from textpare.labelling.stopping import Screening
-from textpare.notices import counted, inform, quiet_libraries, showing, warn
+from textpare.notices import counted, first_few, inform, quiet_libraries, showing, warn
 from textpare.tasks.kinds import TASKS
 
 _MOST_CHOSEN_ROWS = 2_500  # half of the sample that they are chosen from
@@ -101,8 +101,8 @@ def choose_rows(
     progress = Progress(earlier.task or "classification", earlier.label_names, earlier.labelled, earlier.offered)
 
     screener = None if find is None else Screener.of(pile, find, progress.task, backbone)
-    if find and earlier.label_names and label_key(find) not in map(label_key, earlier.label_names):
-        warn(f"No row has the label {find!r} yet.{suggestion(find, earlier.label_names)}")
+    if find:
+        _warn_of_slips(find, earlier)
     screening = None
 
     def plan(lesson: Lesson) -> Plan:
@@ -120,6 +120,18 @@ def choose_rows(
     if len(offers) < count:
         warn(f"Found only {counted(len(offers), 'row')}: the rest are done, or are copies.")
     return offers, progress.task, screening
+
+
+def _warn_of_slips(find: str, earlier: EarlierLabels) -> None:
+    """Point out what would leave finds or read rows uncounted."""
+    other_names = [name for name in earlier.label_names if label_key(name) != label_key(find)]
+    if other_names and other_names == earlier.label_names:
+        warn(f"No row has the label {find!r} yet.{suggestion(find, other_names)}")
+    elif spellings := near_spellings(find, other_names):
+        warn(f"Rows labelled {first_few(map(repr, spellings), 5)} do not count as {find!r}. Correct any that mean it.")
+    if earlier.offered:
+        unlabelled = counted(len(earlier.offered), "offered row")
+        warn(f"{unlabelled} without a label will count as unread. Label each row that you have read.")
 
 
 def write_suggestions(path: Path, pile: Pile, offers: Sequence[Offer], task: TaskName) -> None:
@@ -143,6 +155,11 @@ def _sources(labelled: Any) -> list[Any]:
     is_list = isinstance(labelled, list | tuple)
     is_one_frame = not is_list or all(isinstance(item, Mapping) and not _is_of_columns(item) for item in labelled)
     sources = [labelled] if is_one_frame else labelled
+    sources = [
+        source
+        for source in sources
+        if not (isinstance(source, str | os.PathLike) and is_empty_folder(os.fspath(source)))
+    ]
     return [source for source in sources if not hasattr(source, "__len__") or len(source)]
 
 

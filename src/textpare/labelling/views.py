@@ -65,6 +65,7 @@ def status(session: Session) -> Json:
         "skipped": len(file.skipped - file.answers.keys()),
         "curve": asdict(curve) | {"title": METRIC_TITLES[curve.metric]} if curve else None,
         "advice": _advice(session, counts),
+        "can_stop": bool(session.plan.screening and session.plan.screening.can_stop),
         "is_reading": not session.plan.is_final and not session.learner_problem,
         "problems": [problem for problem in (session.saving_problem, session.learner_problem) if problem],
     }

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import reduce
@@ -24,7 +24,8 @@ from textpare.data.queries import as_rows, input_columns
 from textpare.data.table_batches import read_batches
 from textpare.data.times import read_times
 from textpare.errors import TextpareError, os_errors, require
-from textpare.monitoring.drift import FEWEST_ROWS, reasons
+from textpare.monitoring.drift import FEWEST_ROWS, labelled_reasons, reasons
+from textpare.monitoring.estimates import Estimate
 from textpare.monitoring.new_words import new_words
 from textpare.monitoring.periods import NO_DAY, Period, chosen_period, days_of, start_of
 from textpare.monitoring.sample import Sample
@@ -121,7 +122,7 @@ def check_rows(
     fit = Tally(words.row_count, words.unfamiliar_share * words.row_count, fit_score_tally)
     now = reduce(add, scanned.by_day.values())
     if now.row_count < FEWEST_ROWS:
-        warn(f"With under {FEWEST_ROWS} rows, no change can be told from chance.")
+        warn(f"With under {FEWEST_ROWS} rows, no change in the texts can be told from chance.")
 
     result = _compared(model, words, fit, now, list(scanned.sample.values()))
     result |= {f"fit/{name}": value for name, value in _figures(fit, model.task).items()}
@@ -130,12 +131,24 @@ def check_rows(
     if rows.times is not None:
         result |= _by_period(model, words, fit, scanned, days, period)
         result["reasons"] += _reasons_of_latest(result)
-        result["drift"] = bool(result["reasons"])
     if sample:
+        estimates = sample.estimates(model, now.scores)
+        fit_estimates = _scores_of_fit(model, estimates)
         result["labelled_rows"] = len(sample.rows)
-        for name, estimate in sample.estimates(model, now.scores).items():
+        result["reasons"] = labelled_reasons(fit, fit_estimates, estimates, model.task) + result["reasons"]
+        result |= {f"fit/{name}": estimate.value for name, estimate in fit_estimates.items()}
+        for name, estimate in estimates.items():
             result |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+    result["drift"] = bool(result["reasons"])
     return result
+
+
+def _scores_of_fit(model: Predictor, names: Iterable[str]) -> dict[str, Estimate]:
+    """Return those of the named figures that the fit measured too."""
+    scores = (model.manifest.scores if model.manifest else None) or {}
+    return {
+        name: Estimate(scores[name], scores[f"{name}_low"], scores[f"{name}_high"]) for name in names if name in scores
+    }
 
 
 def _table(source: Any, name: str, choice: ColumnChoice, model: Predictor) -> Table:

@@ -1,10 +1,11 @@
 """The alarm: which changes from the rows of the fit are both large and significant."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.special import bdtrc, stdtr
+from scipy.special import bdtrc, ndtr, stdtr
 
+from textpare.monitoring.estimates import Estimate
 from textpare.monitoring.new_words import NewWord
 from textpare.monitoring.tally import Moments, ScoreTally, Tally
 from textpare.notices import first_few
@@ -20,7 +21,10 @@ _SHARE_CHANGE = 0.10
 _SHARE_FACTOR = 2  # for a rare label, along with the least change below
 _LEAST_SHARE_CHANGE = 0.03
 _SCORE_CHANGE = 0.25  # of the labels' standard deviation
+_ACCURACY_FALL = 0.05
+_ERROR_FACTOR = 1.2  # of the mean absolute error
 
+_Z_OF_INTERVALS = 1.96
 _NAMED_LABELS = 3
 _TESTED_WORDS = 10_000  # about as many as could come up in a fifth of the rows by chance
 
@@ -33,10 +37,37 @@ def reasons(fit: Tally, now: Tally, words: Sequence[NewWord], task: Task) -> lis
     if fit.scores and now.scores:
         sentences += _fallen_confidence(fit.scores, now.scores)
         if task.has_named_labels:
-            sentences += _changed_shares(fit.scores.values, now.scores.values, task.labels)
+            before, after = fit.scores.values, now.scores.values
+            chances = _chances_of_change(before, after)
+            sentences += _changed_shares(before.mean, after.mean, chances, task.labels, "the model")
         else:
             sentences += _changed_mean(fit.scores.values, now.scores.values, task)
     return sentences
+
+
+def labelled_reasons(
+    fit: Tally, fit_scores: Mapping[str, Estimate], now: Mapping[str, Estimate], task: Task
+) -> list[str]:
+    """Do the same for the figures from a labelled sample. `fit_scores` has the fit's `accuracy` or `mae`, if any."""
+    sentences = []
+    for name, before in fit_scores.items():
+        after = now[name]
+        if _chance_of_difference(before, after) > _RISK:
+            continue
+        if name == "accuracy" and before.value - after.value >= _ACCURACY_FALL:
+            sentences.append(f"The accuracy has fallen from {before.value:.0%} to {after.value:.0%}.")
+        if name == "mae" and after.value >= _ERROR_FACTOR * before.value:
+            sentences.append(f"The mean absolute error has risen from {before.value:.3g} to {after.value:.3g}.")
+    if not fit.scores or not task.has_named_labels:
+        return sentences
+
+    shares = fit.scores.values
+    margins = _Z_OF_INTERVALS * np.sqrt(shares.variance / shares.count)
+    before_by_label = map(Estimate, shares.mean, shares.mean - margins, shares.mean + margins)
+    after_by_label = [now[f"share/{label}"] for label in task.labels]
+    chances = np.array(list(map(_chance_of_difference, before_by_label, after_by_label)))
+    now_shares = np.array([estimate.value for estimate in after_by_label])
+    return sentences + _changed_shares(shares.mean, now_shares, chances, task.labels, "the labelled rows")
 
 
 def _unfamiliar_rows(fit: Tally, now: Tally) -> list[str]:
@@ -67,13 +98,15 @@ def _fallen_confidence(fit: ScoreTally, now: ScoreTally) -> list[str]:
     return [f"The mean confidence has fallen from {before:.2f} to {after:.2f}."]
 
 
-def _changed_shares(fit: Moments, now: Moments, labels: Sequence[str]) -> list[str]:
-    changes = np.abs(now.mean - fit.mean)
-    has_multiplied = np.maximum(now.mean, fit.mean) >= _SHARE_FACTOR * np.minimum(now.mean, fit.mean)
+def _changed_shares(
+    fit: np.ndarray, now: np.ndarray, chances: np.ndarray, labels: Sequence[str], source: str
+) -> list[str]:
+    changes = np.abs(now - fit)
+    has_multiplied = np.maximum(now, fit) >= _SHARE_FACTOR * np.minimum(now, fit)
     is_large = (changes >= _SHARE_CHANGE) | (has_multiplied & (changes >= _LEAST_SHARE_CHANGE))
-    changed = np.flatnonzero(is_large & (_chances_of_change(fit, now) <= _RISK / len(labels)))
+    changed = np.flatnonzero(is_large & (chances <= _RISK / len(labels)))
     return [
-        f"The share of {labels[index]!r} has gone from {fit.mean[index]:.0%} to {now.mean[index]:.0%}."
+        f"By {source}, the share of {labels[index]!r} has gone from {fit[index]:.0%} to {now[index]:.0%}."
         for index in changed[np.argsort(-changes[changed])][:_NAMED_LABELS].tolist()
     ]
 
@@ -100,3 +133,10 @@ def _chances_of_change(fit: Moments, now: Moments) -> np.ndarray:
     variances = np.maximum(fit.variance, now.variance).clip(1e-12)
     statistics = np.abs(now.mean - fit.mean) / np.sqrt(variances * (1 / fit.count + 1 / now.count))
     return 2 * stdtr(max(1, min(fit.count, now.count) - 1), -statistics)
+
+
+def _chance_of_difference(first: Estimate, second: Estimate) -> float:
+    """Return the p-value of a two-sided z-test, with standard errors from the intervals' facing ends."""
+    lower, higher = sorted([first, second])
+    standard_error = np.hypot(lower.high - lower.value, higher.value - higher.low) / _Z_OF_INTERVALS
+    return float(2 * ndtr((lower.value - higher.value) / max(standard_error, 1e-12)))

@@ -10,6 +10,7 @@ from textpare.data.known_words import KnownWords
 _SHOWN_WORDS = 15
 _LEAST_GROWTH = 20  # times its share of the training rows
 _FEWEST_ROWS = 3
+_LEAST_SHARE = 0.01
 
 
 class NewWord(NamedTuple):
@@ -34,7 +35,8 @@ def new_words(known: KnownWords, batch: Batch) -> list[NewWord]:
     row_counts = np.bincount(row_and_word % max(1, len(hashes)), minlength=len(hashes))
     shares = row_counts / max(1, len(texts))
 
-    grown = np.flatnonzero((row_counts >= _FEWEST_ROWS) & (shares >= _LEAST_GROWTH * fit_shares))
+    is_common = (row_counts >= _FEWEST_ROWS) & (shares >= _LEAST_SHARE)
+    grown = np.flatnonzero(is_common & (shares >= _LEAST_GROWTH * fit_shares))
     commonest = grown[np.argsort(-row_counts[grown], kind="stable")][:_SHOWN_WORDS].tolist()
     return [
         NewWord(texts.entries[first_entries[word]], int(row_counts[word]), float(shares[word]), float(fit_shares[word]))

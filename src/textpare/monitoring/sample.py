@@ -25,6 +25,7 @@ from textpare.tasks.predictor import DEFAULTS, Predictor
 
 RowStream = Callable[[], Iterable[Example]]
 
+_MOST_MISSING_SHARE = 0.1  # of the labelled texts. A spreadsheet may have changed a few
 _MOST_PASSED_TEXTS = 20  # that `suggest` is taken to have passed over for each row that it offered
 
 
@@ -92,7 +93,7 @@ class Sample:
 
 
 def _stands_for(sample: Sequence[Example], new_rows: RowStream, *, is_suggested: bool) -> np.ndarray:
-    """Return how many drawn rows each labelled one stands for, and warn of a sample that is not of the new rows.
+    """Return how many drawn rows each labelled one stands for, and refuse a sample that is not of the new rows.
 
     `suggest` goes through the rows in their random order, and passes over the copies and near-copies of those that it
     has offered. So all the rows up to its last one are a random sample, and each has the label of its copy.
@@ -104,13 +105,16 @@ def _stands_for(sample: Sequence[Example], new_rows: RowStream, *, is_suggested:
         row_count += 1
         if row.key in sample_keys:
             lots.draw(row.key)
-    if missing_count := len(sample_keys) - len(lots.lowest):
-        warn(
-            f"{missing_count:,} of the labelled texts are not among the new rows. The estimates hold only for a "
-            "random sample of those."
-        )
+    missing_count = len(sample_keys) - len(lots.lowest)
+    missing = f"The new rows lack {missing_count:,} of the {len(sample_keys):,} labelled texts."
+    require(
+        missing_count <= _MOST_MISSING_SHARE * len(sample_keys),
+        f"{missing} An estimate takes a random sample of the new rows. To score other rows, use `test --input`.",
+    )
+    if missing_count:
+        warn(f"{missing} The estimates hold only if those are new rows too, as they were before an edit.")
     drawn: Counter[Example] = Counter()
-    if is_suggested and lots.lowest and row_count <= MOST_PILE_ROWS:
+    if is_suggested and row_count <= MOST_PILE_ROWS:
         drawn = _rows_up_to(max(lots.lowest.values()), new_rows(), _MOST_PASSED_TEXTS * len(sample))
 
     groups = input_group_keys([*sample, *drawn])

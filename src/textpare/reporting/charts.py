@@ -11,6 +11,7 @@ from typing import Any
 import matplotlib
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from textpare.notices import abbreviated
 from textpare.reporting.answers import Rows, calibration
@@ -232,7 +233,12 @@ def confidence_histograms(in_fit: Sequence[float] | None, now: Sequence[float]) 
 
 
 def over_time(
-    days: Sequence[date], series: Mapping[str, Sequence[float]], marked_days: Sequence[date], level: float | None
+    days: Sequence[date],
+    series: Mapping[str, Sequence[float]],
+    marked_days: Sequence[date],
+    level: float | None,
+    *,
+    is_share: bool,
 ) -> str:
     """Draw a line for each series, a dashed one at `level` if that is given, and a mark under each of some days."""
     with _chart(_PAGE_WIDTH, 2.4) as (axes, output):
@@ -244,6 +250,8 @@ def over_time(
             marked_days, [0] * len(marked_days), "^", color=_RED, transform=axes.get_xaxis_transform(), clip_on=False
         )
         axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+        if is_share:
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
         if len(series) > 1:
             axes.figure.legend(lines, map(abbreviated, series), frameon=False, loc="outside right upper", fontsize=8)
     return _svg_element(output)

@@ -18,7 +18,7 @@ _CUT_OFF_PLACES = {"linear": "in the linear model", "network": "after the networ
 
 
 def by_label(metrics: Metrics, title: str, most: int | None = None) -> Table:
-    """Tabulate each label's precision, recall and F1, the worst first, and a rare label's average precision.
+    """Tabulate each label's precision, recall and F1, the worst first, and its average precision if some are rare.
 
     `title` heads the labels' column, and `most` limits how many labels are listed.
     """
@@ -27,7 +27,7 @@ def by_label(metrics: Metrics, title: str, most: int | None = None) -> Table:
     rows: list[list[Any]] = []
     for label in _labels_with(metrics, prefix, "/rows"):
         scores = [metrics[f"{prefix}{label}/{name}"] for name in ("precision", "recall", "f1")]
-        average_precision = metrics[f"{prefix}{label}/average_precision"] if label in curves else None
+        average_precision = metrics.get(f"{prefix}{label}/average_precision") if curves else None
         rows.append([label, int(metrics[f"{prefix}{label}/rows"]), *scores, average_precision])
     rows.sort(key=lambda row: (metrics[f"{prefix}{row[0]}/f1"], -row[1]))
 
@@ -52,8 +52,8 @@ def rare_label_lines(metrics: Metrics) -> list[str]:
     lines = []
     for label, curve in list(precision_curves(metrics).items())[:_MOST_DESCRIBED_LABELS]:
         share = metrics[f"{split}/class/{label}/rows"] / metrics[f"{split}/rows"]
-        points = ", ".join(f"{curve[level]:.2f} at {level}%" for level in _SUMMARY_LEVELS)
-        lines.append(f"{label!r} is rare: {share:.1%} of these rows. Its precision is {points} recall.")
+        points = ", ".join(f"{curve[level]:.2f} at {level}% recall" for level in _SUMMARY_LEVELS)
+        lines.append(f"{label!r} is rare: {share:.1%} of these rows. Its best precision on them is {points}.")
         lines += [f"  {line}" for line in (*_cut_off_lines(metrics, label), *_recall_lines(metrics, label))]
     return lines
 

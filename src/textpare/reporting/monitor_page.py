@@ -2,6 +2,7 @@
 
 from datetime import date
 
+from textpare.monitoring.drift import FEWEST_ROWS
 from textpare.reporting import charts
 from textpare.reporting.monitored import Result, accuracy_sentence, figure_table, period_table, share_keys, verdict
 from textpare.reporting.templates import render_template
@@ -29,8 +30,8 @@ def render_monitored(result: Result) -> str:
 
 
 def _time_charts(result: Result) -> dict[str, str]:
-    """Return the charts by their titles."""
-    periods = result["periods"]
+    """Return the charts by their titles. A period of a few rows would make the largest swing, so it is left out."""
+    periods = [period for period in result["periods"] if period["rows"] >= FEWEST_ROWS] or result["periods"]
     starts = [date.fromisoformat(period["start"]) for period in periods]
     alarms = [start for start, period in zip(starts, periods, strict=True) if period["drift"]]
     label_keys = [key for key in share_keys(result) if key in periods[0]][:_DRAWN_LABELS]
@@ -45,5 +46,5 @@ def _time_charts(result: Result) -> dict[str, str]:
         if keys and keys[0] in periods[0]:
             series = {key.removeprefix("share/"): [period[key] for period in periods] for key in keys}
             in_fit = result.get(f"fit/{keys[0]}") if len(keys) == 1 else None
-            drawn[title] = charts.over_time(starts, series, alarms, in_fit)
+            drawn[title] = charts.over_time(starts, series, alarms, in_fit, is_share="share" in keys[0])
     return drawn

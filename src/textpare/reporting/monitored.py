@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from textpare.notices import first_few, printable
+from textpare.monitoring.drift import FEWEST_ROWS
+from textpare.notices import counted, first_few, printable
 from textpare.reporting.intervals import format_metric
 from textpare.reporting.tables import Table
 
@@ -11,6 +12,13 @@ Result = Mapping[str, Any]
 
 _PRINTED_LABELS = 15
 _PRINTED_PERIODS = 14
+_FIGURES = {  # the title and the format of each
+    "accuracy": ("accuracy", ".1%"),
+    "mae": ("mean absolute error", "#.3g"),
+    "unfamiliar_share": ("unfamiliar rows", ".1%"),
+    "confidence": ("mean confidence", ".2f"),
+    "mean": ("mean score", "#.3g"),
+}
 _NO_ACCURACY = (
     "Without labels, none of this says how accurate the model is now. For that, label some rows from "
     "`suggest --random_share 1`, and give them as --labelled."
@@ -33,16 +41,18 @@ def monitor_summary(result: Result) -> str:
 def verdict(result: Result) -> str:
     if result["drift"]:
         return f"Drift: these {result['rows']:,} rows differ from those of the fit."
+    if result["rows"] < FEWEST_ROWS:
+        return f"No verdict: it takes {FEWEST_ROWS} rows, and not {result['rows']}."
     return f"No drift: these {result['rows']:,} rows show no large and significant change from those of the fit."
 
 
 def accuracy_sentence(result: Result) -> str:
     if "labelled_rows" not in result:
         return _NO_ACCURACY
-    basis = f"From {result['labelled_rows']:,} labelled rows, with 95% intervals"
+    basis = f"From {result['labelled_rows']:,} labelled rows"
     if "accuracy" in result:
-        return f"{basis}: the accuracy is {format_metric(result, 'accuracy', '.1%')}, and the shares are as above."
-    return f"{basis}: the mean absolute error is {format_metric(result, 'mae', '.3g')}, and the mean is as above."
+        return f"{basis}, the accuracy is {format_metric(result, 'accuracy', '.1%')}. Brackets hold 95% intervals."
+    return f"{basis}, the mean absolute error is {format_metric(result, 'mae', '#.3g')}. Brackets hold 95% intervals."
 
 
 def share_keys(result: Result) -> list[str]:
@@ -61,15 +71,14 @@ def figure_table(result: Result, most_labels: int | None = None) -> Table:
         now = format_metric(result, key, spec) if f"{key}_low" in result else format(result[key], spec)
         return [title, before, now]
 
-    figures = [("unfamiliar rows", "unfamiliar_share", ".1%"), ("mean confidence", "confidence", ".2f")]
-    rows = [row(*figure) for figure in (*figures, ("mean score", "mean", ".3g")) if figure[1] in result]
+    rows = [row(title, key, spec) for key, (title, spec) in _FIGURES.items() if key in result]
     keys = share_keys(result)
     most_changed = sorted(keys, key=lambda key: -abs(result[key] - result.get(f"fit/{key}", 0)))[:most_labels]
     rows += [row(f"share of {key.removeprefix('share/')}", key, ".1%") for key in keys if key in most_changed]
 
     notes = []
     if len(most_changed) < len(keys):
-        notes.append(f"{len(keys) - len(most_changed):,} labels that have changed less are in --output.")
+        notes.append(f"With --output, the file also lists {counted(len(keys) - len(most_changed), 'other label')}.")
     if keys and "labelled_rows" not in result:
         notes.append("The shares are the model's mean probabilities, which understate a change.")
     return Table(["", "in the fit", "now"], rows, " ".join(notes))
@@ -86,5 +95,7 @@ def period_table(result: Result, most_periods: int = 0) -> Table:
             [period["start"], f"{period['rows']:,}", f"{period['unfamiliar_share']:.0%}", confidence, drift, words]
         )
     earlier_count = len(result["periods"]) - len(rows)
-    footnote = f"{earlier_count:,} earlier ones are in --output." if earlier_count else ""
+    footnote = (
+        f"With --output, the file also lists {counted(earlier_count, 'earlier period')}." if earlier_count else ""
+    )
     return Table([result["period"], "rows", "unfamiliar", "confidence", "alarm", "new words"], rows, footnote)

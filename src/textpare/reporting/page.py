@@ -7,7 +7,7 @@ from textpare.context.recipe import EVIDENCE
 from textpare.reporting import answers, charts, errors
 from textpare.reporting.answers import Row
 from textpare.reporting.comparison import Comparison, Evaluation, Group
-from textpare.reporting.labels import by_label, precision_curves
+from textpare.reporting.labels import by_label, precision_curves, rare_label_lines
 from textpare.reporting.runs import TITLES, Run
 from textpare.reporting.templates import render_template
 from textpare.tasks.classes import Classification
@@ -30,6 +30,7 @@ _OPTIONAL_PARTS = (
     "confusion_matrix",
     "by_label",
     "constant",
+    "rare_labels",
     "charts",
     "label_tree",
     "steps",
@@ -105,6 +106,7 @@ def _run_details(group: Group, show_texts: bool) -> dict[str, Any]:
         details["commonest_confusions"] = errors.commonest_confusions(wrong_rows)
         details["by_label"] = by_label(run.metrics, "tag" if task.is_multi_label else "class", _LISTED_LABELS)
         details["constant"] = _constant_sentence(run)
+        details["rare_labels"] = rare_label_lines(run.metrics)
         if not task.is_multi_label:
             details["confusion_matrix"] = answers.confusions(rows)
     if any(row["trace"] for row in rows):

@@ -41,7 +41,7 @@ def shortfall_warning(flag: str, reached: float, row_count: float, goal: int) ->
     if reached >= goal / 100:
         return []
     if bdtr(round(reached * row_count), round(row_count), goal / 100) > RISK:
-        return [f"That is short of {goal}%, though within the noise of so few rows."]
+        return [f"That is a little short of {goal}%, within the noise of so few rows."]
     return [f"Warning: {flag} has failed on these rows. It gives {reached:.1%}, and not {goal}%."]
 
 
@@ -50,6 +50,8 @@ def _why_none(metrics: Metrics, prefix: str) -> str:
         return f"a constant answer is already right on {metrics[f'{prefix}/constant_accuracy']:.1%} of all rows"
     if f"{prefix}/best_accuracy" in metrics:
         accuracy = metrics[f"{prefix}/best_accuracy"]
+        if round(100 * accuracy, 1) >= int(prefix.removeprefix("accept/")):
+            return f"the model's surest answers on held-out rows are {accuracy:.1%} right, too close to prove it"
         return f"the model is too weak. Its surest answers on held-out rows, a tenth or more, are {accuracy:.1%} right"
     if f"{prefix}/rows_needed" in metrics:
         return (

@@ -30,6 +30,11 @@ def claim_run(named: str | Path | None, config: dict[str, Any], source: str) -> 
     with ExitStack() as stack:
         if named:
             run = RunFolder(Path(named).expanduser())
+            updated = config["data"]["init_args"].get("from_run")
+            require(
+                not updated or Path(updated).expanduser().resolve() != run.path.resolve(),
+                "An update writes a new run, and needs the old one as it is. Name another --run.",
+            )
             check_unfinished(run)
             is_locked = _try_lock(run, stack)
             require(is_locked, f"Another textpare is running in {run.path}. Wait for it, or name another --run.")

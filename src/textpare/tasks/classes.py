@@ -204,8 +204,10 @@ class Classification(Task):
         occurring = _with_occurring_classes(labels, answers)
         true = occurring.targets(labels)
         predicted = occurring.targets(answers)
+        # A resample may lack a rare class. The other's F1 alone would make a constant answer perfect.
+        fewest_classes = min(2, len(occurring.labels))
         return {
-            "macro_f1": lambda rows: _counts(true[rows], predicted[rows]).macro_f1,
+            "macro_f1": lambda rows: _counts(true[rows], predicted[rows]).mean_f1(fewest_classes),
             "accuracy": lambda rows: float(np.mean(true[rows] == predicted[rows])),
         }
 

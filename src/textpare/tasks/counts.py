@@ -35,7 +35,10 @@ class Counts:
     @property
     def macro_f1(self) -> float:
         """The mean F1 of the labels that some row has or was given."""
-        return float(self.f1.sum() / max(1, np.count_nonzero(self.support + self.predicted)))
+        return self.mean_f1(fewest_labels=1)
+
+    def mean_f1(self, fewest_labels: int) -> float:
+        return float(self.f1.sum() / max(fewest_labels, np.count_nonzero(self.support + self.predicted)))
 
     @property
     def micro_f1(self) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from textpare.data.example import Example
+from textpare.data.label_values import near_spellings
 from textpare.data.prediction import with_baselines
 from textpare.datamodules.labelled_rows import LabelledRows
 from textpare.notices import first_few
@@ -23,15 +24,24 @@ def earlier_answers(data: LabelledRows, rows: Sequence[Example], model: Predicto
 
 
 def update_notes(data: LabelledRows, result: FitResult[Predictor]) -> list[str]:
-    """Name the earlier model and the new labels. Without test rows, compare the two on the new held-out rows."""
+    """Name the earlier model and the changed labels. Without test rows, compare the two on the new held-out rows."""
     if data.earlier_run is None:
         return []
     name = data.earlier_run.name
     new_labels = [label for label in result.model.labels if label not in data.earlier_model.labels]
     added = f", and adds {first_few(map(repr, new_labels), 10)}" if new_labels else ""
+    notes = [f"This run updates {name}{added}."]
+    if lost_labels := [label for label in data.earlier_model.labels if label not in result.model.labels]:
+        notes.append(f"It no longer has {first_few(map(repr, lost_labels), 10)}.")
+    kept_labels = [label for label in result.model.labels if label not in new_labels]
+    for label in new_labels:
+        if spellings := near_spellings(label, kept_labels):
+            notes.append(
+                f"{label!r} is spelled much like {spellings[0]!r}. If it is a slip, correct it and update again."
+            )
     if data.dataset.test:
-        return [f"This run updates {name}{added}. Below, that is the other model."]
-    return [f"This run updates {name}{added}.", _comparison_on_new_rows(data, result)]
+        return [*notes, f"Below, the other model is that of {name}."]
+    return [*notes, _comparison_on_new_rows(data, result)]
 
 
 def _comparison_on_new_rows(data: LabelledRows, result: FitResult[Predictor]) -> str:

@@ -7,7 +7,7 @@ const ORIGINS = {
   random: ["Random", "It is for measuring the score."],
   diverse: ["Diverse", "It stands for many rows that are unlike those labelled so far."],
   unsure: ["Unsure", "The model is unsure of this row, and of many like it."],
-  likely: ["Likely", "A search, or the model under --find, takes it for a row that you want."],
+  likely: ["Likely", "It looks like the rows that you are searching for."],
 };
 
 export function showCard(card) {

@@ -48,6 +48,7 @@ export function showStatus(status) {
   ];
   setText("tally", tally.filter(Boolean).join(" · "));
   setText("advice", status.advice);
+  byId("advice").classList.toggle("reached", status.can_stop);
   setText("command", status.command);
   byId("labels-box").hidden = status.task === "regression";
   showCurve(status.curve);
