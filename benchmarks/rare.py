@@ -155,7 +155,7 @@ def _recall_rows(name: str, preset: str, fits: list[tuple[Run, str, Rows]]) -> l
 
 def screenings(flags: Namespace) -> None:
     """Screen each review from one known row of each class, ten rows at a time, beside ASReview's default."""
-    titles = ["Read for 95%", "ASReview", "Read at the stop", "Stops with 95%", "Left at 80%: expected, really"]
+    titles = ["Read for 95%", "ASReview", "Read at the stop", "Stops with 95%", "Left after a fifth: expected, really"]
     table_header("Dataset", "Rows", *titles)
     differences = []
     for name in flags.only or REVIEWS:
@@ -171,7 +171,7 @@ def screenings(flags: Namespace) -> None:
 
 
 def _screening_figures(screener: Screener, rows: Rows, seed: int) -> list[float]:
-    """Return the shares read for 95% and at the stop, the recall there, and what is left once four fifths are found."""
+    """Return the shares read for 95% and at the stop, the recall there, and what is left after a fifth is read."""
     is_included = np.array([row["label"] == INCLUDE for row in rows])
     generator = np.random.default_rng(seed)
     order = [int(generator.choice(np.flatnonzero(is_included == wanted))) for wanted in (True, False)]
@@ -193,7 +193,7 @@ def _screening_figures(screener: Screener, rows: Rows, seed: int) -> list[float]
         )
         assert plan.screening is not None
         found_share = plan.screening.found_count / is_included.sum()
-        if estimate is None and found_share >= 0.8:
+        if estimate is None and len(order) >= len(rows) / 5:
             estimate = [plan.screening.expected_left or 0.0, is_included.sum() - plan.screening.found_count]
         if stop is None and plan.screening.can_stop:
             stop = [len(order) / len(rows), found_share]

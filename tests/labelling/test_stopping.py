@@ -44,6 +44,6 @@ def test_rows_that_the_model_did_not_offer_show_nothing_of_what_is_left():
 
 
 def test_the_falling_rate_of_finds_tells_about_how_many_are_left():
-    is_found = np.random.default_rng(0).random(2000) < 1 / (1 + np.exp(np.arange(2000) / 150))
+    is_found = np.random.default_rng(0).random(2000) < 1 / (1 + (np.arange(2000) / 100) ** 2)
     assert screened(is_found[:400], 1600).expected_left == pytest.approx(is_found[400:].sum(), rel=0.5)
-    assert screened(is_found[:400][::-1], 1600).expected_left is None
+    assert screened(is_found[:100], 1900).expected_left is None

@@ -11,12 +11,10 @@ from functools import cached_property
 import numpy as np
 
 from textpare.notices import counted
-from textpare.tasks.activations import expit
-from textpare.tasks.cut_offs import fit_logistic_curve
 
 RECALL = 0.95
 _RISK = 0.05
-_FEWEST_FINDS_TO_ESTIMATE = 5
+_LEAST_SHARE_TO_ESTIMATE = 0.1  # of the pile that has been read
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,15 +43,17 @@ class Screening:
         """An upper bound, at 95% confidence, on how many unread rows have the label."""
         return bisect_left(range(1, self.unread_count + 1), True, key=self._rules_out)
 
-    @cached_property
+    @property
     def expected_left(self) -> float | None:
-        """A guess at the same number, by a logistic curve through the rate of finds, once that has begun to fall."""
+        """A guess at that number: the finds in the later half of the reading, times the share of the pile still unread.
+
+        In simulated screenings this rule of thumb came closer than a fitted curve, or than the model's probabilities.
+        """
         is_found = self.is_found[self.is_ranked]
-        if is_found.sum() < _FEWEST_FINDS_TO_ESTIMATE:
+        row_count = len(is_found) + self.unread_count
+        if len(is_found) < _LEAST_SHARE_TO_ESTIMATE * row_count:
             return None
-        slope, intercept = fit_logistic_curve(np.arange(len(is_found)), is_found)
-        unread_positions = len(is_found) + np.arange(self.unread_count)
-        return float(expit(slope * unread_positions + intercept).sum()) if slope < 0 else None
+        return float(is_found[len(is_found) // 2 :].sum() * self.unread_count / max(1, row_count))
 
     @property
     def looks_sorted(self) -> bool:
