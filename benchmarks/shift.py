@@ -154,7 +154,7 @@ def scopes(flags: Namespace) -> None:
     for preset, intent_count, draws in (
         ("fast", 15, 10),
         ("fast", 60, 10),
-        ("classifier", 15, 2),
+        ("classifier", 15, 10),
         ("classifier", 60, 2),
     ):
         shares = np.array([_flagged_shares(flags, rows, preset, intent_count, seed) for seed in range(draws)])
