@@ -50,12 +50,14 @@ def shapes(flags: Namespace) -> None:
 def scope(flags: Namespace) -> None:
     """Measure how well the out-of-scope detector tells HINT3's rows of no class. --only takes presets."""
     table_header("Dataset", "Preset", "Test rows", "AUROC", "By confidence alone", "Flagged: of no class", "Of a class")
-    for preset in flags.only or ("classifier", "fast"):
+    for variant in flags.only or ("classifier", "classifier-few_labels", "fast"):
+        preset, _, switch = variant.partition("-")
+        switches = [f"--data.{switch}=true"] if switch else []
         for name in HINT3:
             train = flags.data / name / "train.parquet"
-            run = Run.fit(flags.runs / "tasks" / f"{name}-{preset}", preset, train=train, test_share=0)
+            run = Run.fit(flags.runs / "tasks" / f"{name}-{variant}", preset, *switches, train=train, test_share=0)
             rows = pq.read_table(flags.data / name / "test.parquet").to_pylist()
-            table_row(name, preset, len(rows), *_scope_cells(run.folder, rows))
+            table_row(name, variant, len(rows), *_scope_cells(run.folder, rows))
 
 
 def _scope_cells(run: Path, rows: list[dict[str, Any]]) -> list[str]:

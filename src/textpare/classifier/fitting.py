@@ -68,7 +68,7 @@ def fit_classifier(
             _check_not_diverged(inputs, network, held_out.table.outputs[-1])
             specs.append(_network_spec(inputs, network, network_scorer, held_out.table.outputs[-1]))
         fitted = _fit_and_predict(inputs, specs, held_out)
-        detector = fit_detector(inputs, network, held_out, fitted.predictions)
+        detector = fit_detector(inputs, network, held_out, fitted.cascade, fitted.predictions)
 
         trial = StageTrial(None)
         if further_stage:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from textpare.cascade.cascade import Cascade
 from textpare.classifier.held_out import HeldOutRows
 from textpare.classifier.network_scorer import NETWORK_VECTORS
 from textpare.classifier.out_of_scope import OutOfScopeDetector, static_row_vectors
 from textpare.classifier.trained_network import TrainedNetwork
 from textpare.classifier.training_inputs import TrainingInputs
+from textpare.data.batch import Batch
 from textpare.data.example import Example
 from textpare.data.prediction import Prediction
 from textpare.data.splits import subsample_indices
@@ -19,20 +21,30 @@ _MOST_ROWS = 3_000  # that the detector keeps, and that its threshold is set on
 
 
 def fit_detector(
-    inputs: TrainingInputs, network: TrainedNetwork | None, held_out: HeldOutRows, predictions: Sequence[Prediction]
+    inputs: TrainingInputs,
+    network: TrainedNetwork | None,
+    held_out: HeldOutRows,
+    cascade: Cascade,
+    predictions: Sequence[Prediction],
 ) -> OutOfScopeDetector | None:
     """`predictions` are for the held-out rows. A pile's rows are not known to be in scope, and stay out."""
     if not len(held_out.batch):
         return None
-    queries = held_out.batch.take(range(min(_MOST_ROWS, len(held_out.batch))))
-    are_training_rows = inputs.dataset.few_labels
+    queries = held_out.batch
+    confidences = np.array([prediction.confidence for prediction in predictions])
+    if network is None and len(held_out.table.rows) > len(queries):
+        # The linear model has been held out on its own folds too. A bound from more rows flags more of the others.
+        table = held_out.table.where(held_out.table.is_fair)
+        queries = Batch.of(table.rows[:_MOST_ROWS])
+        confidences = cascade.stages[0].decision_rule.confidences(cascade.blend_all(table.outputs)[0].blended)
+    queries = queries.take(range(min(_MOST_ROWS, len(queries))))
     known = {}
     nearest_cosines = {}
 
     if static := inputs.linear_model.static:
         sample = inputs.labelled.take(subsample_indices(inputs.labelled, _MOST_ROWS))
         known[STATIC] = static_row_vectors(static, sample)
-        is_same_group = _is_same_group(queries, sample) if are_training_rows else None
+        is_same_group = _is_same_group(queries, sample)
         nearest_cosines[STATIC] = _nearest_cosines(static_row_vectors(static, queries), known[STATIC], is_same_group)
 
     query_vectors = held_out.table.outputs[-1].vectors.get(NETWORK_VECTORS)
@@ -50,15 +62,13 @@ def fit_detector(
             is_same_group = _is_same_group(queries, [inputs.train[index] for index in kept.rows.tolist()])
         nearest_cosines[NETWORK_VECTORS] = _nearest_cosines(query_vectors[: len(queries)], compared_with, is_same_group)
 
-    confidences = np.array([prediction.confidence for prediction in predictions[: len(queries)]])
-    return OutOfScopeDetector.fit(known, confidences, nearest_cosines)
+    return OutOfScopeDetector.fit(known, confidences[: len(queries)], nearest_cosines)
 
 
 def _is_same_group(queries: Sequence[Example], known: Sequence[Example]) -> np.ndarray:
     """Mark, in an array of shape (queries, known), each query's own row, its copies and the rest of its group."""
-    query_keys = np.array([row.group_key for row in queries])
-    known_keys = np.array([row.group_key for row in known])
-    return query_keys[:, None] == known_keys
+    _, groups = np.unique([row.group_key for row in (*queries, *known)], return_inverse=True)
+    return groups[: len(queries), None] == groups[len(queries) :]
 
 
 def _nearest_cosines(queries: np.ndarray, known: np.ndarray, is_excluded: np.ndarray | None) -> np.ndarray:
