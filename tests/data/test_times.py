@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+import textpare
 from tests import tiny
 from textpare import TextpareError
 from textpare.data.formats.columns import ColumnChoice
@@ -62,3 +63,4 @@ def test_the_test_rows_are_the_latest_and_the_validation_rows_those_before(fit):
         texts = pq.read_table(f"run/splits/{split}.parquet")["text"].to_pylist()
         assert sorted(day_by_text[text] for text in texts) == list(wanted)
     assert "without a time will be used for training" in result.err
+    assert len(textpare.load("run").reference.scores) == 10  # no earlier row is pooled with the validation rows

@@ -10,6 +10,7 @@ from tests.labelling.piles import Tab, opened, pile_of, serving
 from tests.served import until
 from textpare.data.formats.columns import ColumnChoice
 from textpare.data.formats.sources import open_split
+from textpare.data.label_values import near_spellings
 from textpare.labelling.background import working
 from textpare.labelling.screening import Screener
 from textpare.labelling.session import Session
@@ -110,3 +111,8 @@ def test_the_first_batch_takes_an_empty_folder_and_is_no_random_sample(suggest):
     tiny.write_csv("batches/1.csv", [row | {"label": label} for row, label in zip(rows, labels, strict=True)])
     notices = suggest("--find=food", "--labelled=batches", "--output=batches/2.csv").err
     assert "Rows labelled 'foods' do not count as 'food'" in notices and "17 offered rows without a label" in notices
+
+
+def test_an_opposite_or_a_numbered_label_is_no_slip():
+    assert near_spellings("relevant", ["irrelevant", "Not relevant", "relevent"]) == ["relevent"]
+    assert near_spellings("priority 1", ["priority 2", "priority_1"]) == ["priority_1"]

@@ -130,7 +130,12 @@ def label_texts(named: Sequence[str], described: Mapping[str, str]) -> list[tupl
 
 
 def near_spellings(name: str, others: Iterable[str]) -> list[str]:
-    """Return those of the other labels that could be slips for this one. Names that differ in a number are not."""
+    """Return those of the other labels that could be slips for this one.
+
+    Names that differ in a number are not, nor those that differ by a prefix, as `irrelevant` does from `relevant`.
+    """
+    key = label_key(name)
     numbers = re.findall(r"\d+", name)
     name_by_key = {label_key(other): other for other in others if re.findall(r"\d+", other) == numbers}
-    return [name_by_key[key] for key in get_close_matches(label_key(name), name_by_key, cutoff=_NEAR_SPELLING)]
+    near_keys = get_close_matches(key, name_by_key, cutoff=_NEAR_SPELLING)
+    return [name_by_key[near] for near in near_keys if not near.endswith(key) and not key.endswith(near)]
