@@ -44,7 +44,8 @@ def test_a_changed_mix_of_labels_raises_it(model):
 def test_a_change_must_be_large_as_well_as_significant(model):
     rows = tiny.rare_rows(10_000, seed=1)
     assert not textpare.monitor(model, shifted(rows[:300]) + rows[300:])["drift"]
-    assert not textpare.monitor(model, shifted(rows[:5]))["drift"]
+    few = textpare.monitor(model, shifted(rows[:5]))
+    assert not few["drift"] and not few["enough_rows"]
 
 
 def test_a_labelled_sample_gives_intervals_that_hold_the_truth(model):

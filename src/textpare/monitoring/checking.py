@@ -161,7 +161,8 @@ def _compared(model: Predictor, words: KnownWords, fit: Tally, now: Tally, sampl
     grown_words = new_words(words, Batch.of(sampled_rows, model.text_rules)) if sampled_rows else []
     sentences = reasons(fit, now, grown_words, model.task)
     listed_words = [{"word": word.word, "share": word.share, "fit_share": word.fit_share} for word in grown_words]
-    return {"drift": bool(sentences), "reasons": sentences, **_figures(now, model.task), "new_words": listed_words}
+    verdict = {"drift": bool(sentences), "reasons": sentences, "enough_rows": now.row_count >= FEWEST_ROWS}
+    return {**verdict, **_figures(now, model.task), "new_words": listed_words}
 
 
 def _figures(tally: Tally, task: Task) -> Json:
@@ -216,7 +217,7 @@ def _by_period(
 
 def _reasons_of_latest(result: Json) -> list[str]:
     """A change in the latest period that has enough rows counts too, since the earlier ones would water it down."""
-    judged = [period for period in result["periods"] if period["rows"] >= FEWEST_ROWS]
+    judged = [period for period in result["periods"] if period["enough_rows"]]
     if result["reasons"] or not judged:
         return []
     latest = judged[-1]

@@ -2,7 +2,6 @@
 
 from datetime import date
 
-from textpare.monitoring.drift import FEWEST_ROWS
 from textpare.reporting import charts
 from textpare.reporting.monitored import Result, accuracy_sentence, figure_table, period_table, share_keys, verdict
 from textpare.reporting.templates import render_template
@@ -31,7 +30,7 @@ def render_monitored(result: Result) -> str:
 
 def _time_charts(result: Result) -> dict[str, str]:
     """Return the charts by their titles. A period of a few rows would make the largest swing, so it is left out."""
-    periods = [period for period in result["periods"] if period["rows"] >= FEWEST_ROWS] or result["periods"]
+    periods = [period for period in result["periods"] if period["enough_rows"]] or result["periods"]
     starts = [date.fromisoformat(period["start"]) for period in periods]
     alarms = [start for start, period in zip(starts, periods, strict=True) if period["drift"]]
     label_keys = [key for key in share_keys(result) if key in periods[0]][:_DRAWN_LABELS]

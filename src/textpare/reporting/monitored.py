@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from textpare.monitoring.drift import FEWEST_ROWS
 from textpare.notices import counted, first_few, printable
 from textpare.reporting.intervals import format_metric
 from textpare.reporting.tables import Table
@@ -41,8 +40,8 @@ def monitor_summary(result: Result) -> str:
 def verdict(result: Result) -> str:
     if result["drift"]:
         return f"Drift: these {result['rows']:,} rows differ from those of the fit."
-    if result["rows"] < FEWEST_ROWS:
-        return f"No verdict: it takes {FEWEST_ROWS} rows, and not {result['rows']}."
+    if not result["enough_rows"]:
+        return "No verdict: the rows are too few."
     return f"No drift: these {result['rows']:,} rows show no large and significant change from those of the fit."
 
 
