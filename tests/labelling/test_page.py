@@ -132,7 +132,7 @@ def test_type_ahead_search_and_adding_and_renaming_labels(visit):
         page.keyboard.type("zebra rare\n")
         expect(page.locator("#search-rows button:focus")).to_have_text("A rare Zebra crossed.")
         page.keyboard.press("Enter")
-        expect(page.locator("#origin")).to_have_text("Found")
+        expect(page.locator("#origin")).to_have_text("Likely")
         page.keyboard.type("wild 2\n")
         assert len(file.labels) == 77  # a new name takes a second Enter
         page.keyboard.press("Enter")
