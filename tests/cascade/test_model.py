@@ -103,6 +103,7 @@ def test_the_network_loads_only_when_a_row_needs_it_and_fast_has_none(cascade, f
     assert {file.name for file in Path("fast/model").iterdir()} == {
         "recall.safetensors",
         "reference.safetensors",
+        "scope.safetensors",
         "README.md",
         "cascade.json",
         "manifest.json",

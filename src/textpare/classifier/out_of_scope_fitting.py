@@ -10,7 +10,6 @@ from textpare.classifier.network_scorer import NETWORK_VECTORS
 from textpare.classifier.out_of_scope import OutOfScopeDetector, static_row_vectors
 from textpare.classifier.trained_network import TrainedNetwork
 from textpare.classifier.training_inputs import TrainingInputs
-from textpare.data.batch import Batch
 from textpare.data.example import Example
 from textpare.data.prediction import Prediction
 from textpare.data.splits import subsample_indices
@@ -32,11 +31,13 @@ def fit_detector(
         return None
     queries = held_out.batch
     confidences = np.array([prediction.confidence for prediction in predictions])
-    if network is None and len(held_out.table.rows) > len(queries):
+    table = held_out.table
+    if network is None and not inputs.dataset.few_labels and len(table.rows) > len(queries):
         # The linear model has been held out on its own folds too. A bound from more rows flags more of the others.
-        table = held_out.table.where(held_out.table.is_fair)
-        queries = Batch.of(table.rows[:_MOST_ROWS])
-        confidences = cascade.stages[0].decision_rule.confidences(cascade.blend_all(table.outputs)[0].blended)
+        assert inputs.cross_validation is not None
+        fair = np.flatnonzero(table.is_fair)
+        queries = queries.followed_by(inputs.labelled.take(inputs.cross_validation.rows)).take(fair)
+        confidences = cascade.stages[0].decision_rule.confidences(cascade.blend_all(table.outputs)[0].blended)[fair]
     queries = queries.take(range(min(_MOST_ROWS, len(queries))))
     known = {}
     nearest_cosines = {}
@@ -47,7 +48,7 @@ def fit_detector(
         is_own_group = _is_same_group(queries, sample)
         nearest_cosines[STATIC] = _nearest_cosines(static_row_vectors(static, queries), known[STATIC], is_own_group)
 
-    query_vectors = held_out.table.outputs[-1].vectors.get(NETWORK_VECTORS)
+    query_vectors = table.outputs[-1].vectors.get(NETWORK_VECTORS)
     kept = None
     if network and network.training_vectors:
         kept = network.training_vectors.of_first_rows(len(inputs.labelled)).last(_MOST_ROWS)

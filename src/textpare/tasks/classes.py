@@ -205,7 +205,7 @@ class Classification(Task):
         true = occurring.targets(labels)
         predicted = occurring.targets(answers)
         # A resample may lack a rare class. The other's F1 alone would make a constant answer perfect.
-        fewest_classes = min(2, len(occurring.labels))
+        fewest_classes = 2 if self.rare_labels(labels) else 1
         return {
             "macro_f1": lambda rows: _counts(true[rows], predicted[rows]).mean_f1(fewest_classes),
             "accuracy": lambda rows: float(np.mean(true[rows] == predicted[rows])),
