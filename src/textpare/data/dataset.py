@@ -8,12 +8,12 @@ from itertools import compress
 from typing import Any
 
 from textpare.data.copies import report_copies, with_groups
-from textpare.data.earlier_rows import Draw, EarlierRows, ReadRows, merge_rows
+from textpare.data.earlier_rows import Draw, EarlierRows, Splits, merge_rows, with_group_cells
 from textpare.data.example import Example, TaskName
 from textpare.data.fair_splits import shares_of_drawable, split_off_training_only
 from textpare.data.formats.columns import ColumnChoice, Columns
 from textpare.data.formats.table import Table
-from textpare.data.given_splits import SPLITS, group_cells, read_splits, times_by_key
+from textpare.data.given_splits import SPLITS, read_splits, times_by_key
 from textpare.data.label_sets import TASKS_WITH_NAMED_LABELS, label_names_of, report_labels, settle_task
 from textpare.data.label_types import LabelType
 from textpare.data.provenance import CHOSEN_BY, fair_rows, has_marked_rows, mark_column
@@ -32,8 +32,6 @@ _FEW_TEST_ROWS = 100
 _FEW_RARE_ROWS = 300
 _SMALL_RARE_SHARE = 1 / 6
 _FEWEST_GROUPS = 5  # one for each fold of a cross-validation
-
-Splits = dict[str, list[Example]]
 
 
 @dataclass(frozen=True)
@@ -118,7 +116,7 @@ def read_dataset(
     task, label_names = settle_task(list(given.values()), task, choice.flag)
     splits = {name: rows.for_task(task, label_names) for name, rows in given.items()}
     source = hash_of_rows(list(splits.values()))
-    parts = [ReadRows(name, rows, group_cells(rows, choice, name)) for name, rows in given.items()]
+    parts = with_group_cells(given, choice)
     stratified = task != "generation"
     draw_rows = _way_to_draw(given, choice, seed, stratified=stratified, resplit=resplit, is_update=bool(earlier))
     new_keys: frozenset[bytes] = frozenset()

@@ -39,6 +39,10 @@ class ReadRows(NamedTuple):
     groups: list[str]
 
 
+def with_group_cells(splits: Mapping[str, Labelled], choice: ColumnChoice) -> list[ReadRows]:
+    return [ReadRows(name, rows, group_cells(rows, choice, name)) for name, rows in splits.items()]
+
+
 @dataclass(frozen=True)
 class EarlierRows:
     """What a run has on record of its rows.
@@ -66,7 +70,7 @@ class EarlierRows:
             try:
                 with muted():
                     splits = read_splits(source.paths, source.choice, self.task)
-                read += [ReadRows(name, rows, group_cells(rows, source.choice, name)) for name, rows in splits.items()]
+                read += with_group_cells(splits, source.choice)
             except TextpareError as error:
                 problems.append(str(error))
         return read, problems

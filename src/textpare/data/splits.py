@@ -23,14 +23,10 @@ def draw(
 
     Each held-out split gets about its share of each class, of each range of scores, or of each rarest tag of a row.
     """
-    groups: dict[bytes, Group] = defaultdict(list)
-    for example in examples:
-        groups[example.group_key].append(example)
-
     splits: dict[str, list[Example]] = {name: [] for name in ["train", *shares]}
     # How many rows each split is short of its share. It carries over, so that small strata's fractions add up.
     rows_owed = dict.fromkeys(shares, 0.0)
-    for stratum in _strata(list(groups.values()), seed, stratified):
+    for stratum in _strata(_groups(examples), seed, stratified):
         if len(stratum) >= _MIN_STRATUM_GROUPS:
             row_count = sum(map(len, stratum))
             has_tags = isinstance(stratum[0][0].label, tuple)
@@ -54,14 +50,11 @@ def draw_latest(
 
     `times` are by the examples' keys. A group goes by its earliest row, and one without a time goes to training.
     """
-    groups: dict[bytes, Group] = defaultdict(list)
-    for example in examples:
-        groups[example.group_key].append(example)
 
     def time_of(group: Group) -> float:
         return min((times[example.key] for example in group if example.key in times), default=-math.inf)
 
-    by_time = list(groups.values())
+    by_time = _groups(examples)
     random.Random(seed).shuffle(by_time)  # since a file may be sorted by its labels, and its times may be equal
     by_time.sort(key=time_of)
     splits: dict[str, list[Example]] = {name: [] for name in ["train", *shares]}
@@ -117,6 +110,13 @@ def subsample_indices(examples: Sequence[Example], rows: int) -> list[int]:
     """Return the indices of a `subsample`. Rows are told apart by identity, since copies are equal."""
     index_of = {id(example): index for index, example in enumerate(examples)}
     return [index_of[id(example)] for example in subsample(list(examples), rows, seed=0)]
+
+
+def _groups(examples: Sequence[Example]) -> list[Group]:
+    groups: dict[bytes, Group] = defaultdict(list)
+    for example in examples:
+        groups[example.group_key].append(example)
+    return list(groups.values())
 
 
 def _hold_out(stratum: Stratum, rows_owed: float) -> tuple[list[Example], float]:

@@ -103,22 +103,17 @@ def choose_rows(
     screener = None if find is None else Screener.of(pile, find, progress.task, backbone)
     if find:
         _warn_of_slips(find, earlier)
-    screening = None
 
     def plan(lesson: Lesson) -> Plan:
-        nonlocal screening
-        if screener:
-            screened = screener.plan(lesson)
-            screening = screened.screening
-            return screened
         from textpare.labelling.learner import Learner  # which brings torch, and random rows need none
 
         return Learner(backbone).plan(lesson)
 
-    offers = next_batch(pile, progress, count, plan)
+    offers = next_batch(pile, progress, count, screener.plan if screener else plan)
     require(offers, "No row is left: each is labelled or was offered already, or is a copy of such a row.")
     if len(offers) < count:
         warn(f"Found only {counted(len(offers), 'row')}: the rest are done, or are copies.")
+    screening = screener.progress(progress.labelled) if screener else None
     return offers, progress.task, screening
 
 

@@ -37,13 +37,15 @@ def scan(model: Predictor, words: KnownWords, batches: Iterable[Sequence[Example
         for rows in batches:
             batch = Batch.of(rows, model.text_rules)
             indices = np.arange(start, start + len(batch))
-            for position in np.flatnonzero(is_sampled[indices] & ~batch.is_blank).tolist():
+            has_text = ~batch.is_blank
+            for position in np.flatnonzero(is_sampled[indices] & has_text).tolist():
                 result.sample[start + position] = batch[position]
 
             is_unfamiliar = words.is_unfamiliar(batch)
             scores = model.quick_scores(batch)
-            for day in np.unique(days[indices][~batch.is_blank]).tolist():
-                is_counted = (days[indices] == day) & ~batch.is_blank
+            batch_days = days[indices]
+            for day in np.unique(batch_days[has_text]).tolist():
+                is_counted = (batch_days == day) & has_text
                 score_tally = None if scores is None else ScoreTally.of(model.task, scores[is_counted])
                 tally = Tally(int(is_counted.sum()), int(is_unfamiliar[is_counted].sum()), score_tally)
                 result.by_day[day] = result.by_day[day] + tally if day in result.by_day else tally

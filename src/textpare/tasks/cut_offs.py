@@ -19,7 +19,7 @@ def fit_cut_off(class_leads: np.ndarray, is_class: np.ndarray, wanted_probabilit
     The probabilities are from a logistic curve through these held-out rows. That is much steadier than trying each
     cut-off on a few rows of the class, and also suits scores that are not calibrated.
     """
-    slope, intercept = fit_logistic_curve(class_leads, is_class)
+    slope, intercept = _fit_logistic_curve(class_leads, is_class)
     if slope <= 0:
         return EVEN
     probability = wanted_probability or _best_probability_for_f1(expit(slope * class_leads + intercept))
@@ -27,7 +27,7 @@ def fit_cut_off(class_leads: np.ndarray, is_class: np.ndarray, wanted_probabilit
     return float(np.clip(expit(lead), _LOWEST, EVEN))
 
 
-def fit_logistic_curve(scores: np.ndarray, is_class: np.ndarray) -> tuple[float, float]:
+def _fit_logistic_curve(scores: np.ndarray, is_class: np.ndarray) -> tuple[float, float]:
     """Return the slope and the intercept. Platt's soft targets keep them finite where the classes do not overlap."""
     from scipy.optimize import minimize
 

@@ -41,10 +41,11 @@ class Rival:
         label_by_key = {label_key(label): label for label in labels}
         spellings = {label: label_by_key.get(label_key(label), label) for label in other.labels}
         known = known or {}
-        unanswered = [row for row in rows if row.key not in known]
+        keys = [row.key for row in rows]
+        unanswered = [row for row, key in zip(rows, keys, strict=True) if key not in known]
         batches = chunks(progress(unanswered, "The other model"), other.batch_size)
         fresh_answers = (prediction.prediction for batch in batches for prediction in other.answer(batch))
-        answers = [known[row.key] if row.key in known else next(fresh_answers) for row in rows]
+        answers = [known[key] if key in known else next(fresh_answers) for key in keys]
         return cls([_respell(answer, spellings) for answer in answers])
 
     def compared(
