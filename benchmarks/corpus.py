@@ -64,8 +64,10 @@ def predict(flags: Namespace) -> None:
             fit(flags, home, route)
             shutil.rmtree(folder.with_name(output.rstrip("/")), ignore_errors=True)
             files = ["--input", source, "--output", f"{folder.parent}/{output}", "--overwrite"]
-            usage = measure("predict", "--run", home / route, *files, program=programs(flags)[name])
-            table_row(name, source.name, output, f"{usage.seconds:.1f}", f"{usage.peak_mib:,.0f}")
+            program = programs(flags)[name]
+            usage = measure("predict", "--run", home / route, *files, program=program, check=name == "textpare")
+            seconds = "failed" if usage.status else f"{usage.seconds:.1f}"  # an old commit may not read the format
+            table_row(name, source.name, output, seconds, f"{usage.peak_mib:,.0f}")
 
         resumed = folder.with_name(f"{suffix}-resumed")
         finished_count = _kill_and_repeat(["--run", home / "fast", "--input", folder], resumed)
