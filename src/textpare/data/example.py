@@ -1,6 +1,7 @@
 """One row of data: an input and its label."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from hashlib import blake2b
 from typing import Any, Literal
 
@@ -9,7 +10,7 @@ TaskName = Literal["classification", "multi_label", "regression", "generation"]
 _KEY_BYTES = 12  # of the hash of a text or an image
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Example:
     """A text, a pair of texts or an image, with its label if it has one.
 
@@ -58,7 +59,7 @@ class Example:
             return not self.image
         return not self.text.strip() or (self.text_pair is not None and not self.text_pair.strip())
 
-    @property
+    @cached_property
     def key(self) -> bytes:
         """A hash that is equal for rows with the same input, whatever its case and spacing."""
         if self.image is not None:

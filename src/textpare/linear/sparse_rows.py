@@ -27,6 +27,12 @@ class SparseRows:
     width: int
 
     @classmethod
+    def of_scipy(cls, matrix: Any) -> "SparseRows":
+        """Return the rows of a CSR matrix, sharing its arrays where their types allow."""
+        values = np.asarray(matrix.data, np.float32)
+        return cls(values, np.asarray(matrix.indices, np.int32), matrix.indptr.astype(np.int64), matrix.shape[1])
+
+    @classmethod
     def stacked(cls, parts: Sequence["SparseRows"]) -> "SparseRows":
         """Return the parts' rows, one part below another."""
         if len(parts) == 1:

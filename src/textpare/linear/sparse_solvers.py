@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import sparse
 
+from textpare.linear.sparse_rows import SparseRows
 from textpare.linear.svm import fit_binary_svm
 from textpare.tasks.task import Task
 from textpare.threads import in_threads
@@ -124,8 +125,9 @@ def _rows_by_label(features: sparse.csr_matrix, indicators: sparse.csc_matrix) -
 
 def _similarities_to_labels(features: sparse.csr_matrix, indicators: sparse.csc_matrix) -> Iterator[np.ndarray]:
     """Yield, for each label, how much more each row is like that label's centroid than like the mean of all rows."""
+    rows = SparseRows.of_scipy(features)
     overall_mean = np.asarray(features.mean(axis=0), np.float32).reshape(-1, 1)
     for start in range(0, indicators.shape[1], _LABELS_AT_ONCE):
         some_labels = indicators[:, start : start + _LABELS_AT_ONCE]
         centroids = (some_labels.T @ features).toarray().T / np.asarray(some_labels.sum(axis=0)).clip(1)
-        yield from (features @ (centroids - overall_mean)).T
+        yield from (rows @ (centroids - overall_mean)).T

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from textpare.compiling import Bools, Doubles, Floats, Int32s, Int64s, Out, inlined, kernel
 from textpare.instructions import prefetch
+from textpare.linear.sparse_rows import SparseRows
 
 # Of the projected gradients' range. That is set by the worst row, so many rows bear LIBLINEAR's looser default.
 _TOLERANCE = 0.01
@@ -50,10 +51,11 @@ def fit_binary_svm(
     squared_scales = np.ones(feature_count) if feature_scales is None else np.square(feature_scales)
     if row_weights is None:
         row_weights = np.ones(len(is_positive))
+    matrix = SparseRows.of_scipy(features)
     weights[-1] = _descend(
-        values=np.asarray(features.data, np.float32),
-        columns=np.asarray(features.indices, np.int32),
-        indptr=features.indptr.astype(np.int64),
+        values=matrix.values,
+        columns=matrix.columns,
+        indptr=matrix.indptr,
         squared_scales=squared_scales.astype(np.float32),
         is_positive=is_positive,
         diagonals=1 / (2 * inverse_penalty * row_weights.astype(np.float64)),
