@@ -139,6 +139,14 @@ def test_other_tasks_are_updated_from_python(backbone, rows, flags):
     assert f"difference/against/{after.task.main_metric}" in after.metrics
 
 
+def test_python_keeps_the_method_of_fast_and_refuses_another_preset_as_the_command_does(fit):
+    fit("--config=fast")
+    overrides = {"data.from_run": "run"}
+    assert textpare.fit(NEW_ROWS, run="updated", overrides=overrides).is_linear
+    with pytest.raises(textpare.TextpareError, match="An update keeps the method"):
+        textpare.fit(NEW_ROWS, config="classifier", run="refused", overrides=overrides)
+
+
 def test_an_icl_run_is_updated(fit_icl, update):
     fit_icl("--data.selection_calls=30", config="icl")
     update(NEW_ROWS)

@@ -20,7 +20,7 @@ from textpare.tasks.predictor import Predictor
 if TYPE_CHECKING:
     from textpare.training.run_steps import FinishedRun
 
-Config = str | Path | Sequence[str | Path]
+Config = str | Path | Sequence[str | Path] | None
 
 _ONE_FIT_AT_A_TIME = threading.RLock()  # fits share the process's random generators, environment and loggers
 
@@ -28,7 +28,7 @@ _ONE_FIT_AT_A_TIME = threading.RLock()  # fits share the process's random genera
 def fit(
     train: Any = None,
     *,
-    config: Config = "classifier",
+    config: Config = None,
     run: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
     validation: Any = None,
@@ -40,7 +40,8 @@ def fit(
     Args:
         train: A pandas or Polars frame, an Arrow table, a Hugging Face dataset, a list of dicts, or what
             `--data.train` takes. A preset such as `quickstart` names its own.
-        config: A preset or a YAML file, or several to stack.
+        config: A preset or a YAML file, or several to stack. Default: `classifier` or, with `data.from_run`, that
+            run's settings.
         run: The run folder. Default: a new one under runs/.
         overrides: The command's flags without their dashes, as in `{"model.backbone": "roberta-base"}`.
         validation: The validation rows, in any of those forms. Default: drawn from `train`.
@@ -66,10 +67,8 @@ def fit_rows(
             tables[split] = frame_table(rows, f"`{split}`")
             source_flags[f"data.{split}"] = "frame"  # a name for the run's folder
     flags = [_flag(key, value) for key, value in _checked_overrides({**overrides, **source_flags})]
-    configs = [config] if isinstance(config, str | os.PathLike) else config
+    configs = [config] if isinstance(config, str | os.PathLike) else config or []
     config_names = [os.fspath(name) for name in configs]
-    if config_names == ["classifier"]:  # the default, which gives way to the settings of a run that is updated
-        config_names = []
 
     with _ONE_FIT_AT_A_TIME, _restoring_environment(), os_errors():
         from textpare.training.linear_fit import LinearFit
