@@ -6,6 +6,7 @@ from pathlib import Path
 
 from textpare.commands.flags import Parser, column_choice, locations
 from textpare.data.formats.sources import open_split
+from textpare.data.formats.writer import check_nothing_is_lost
 from textpare.errors import require
 from textpare.resources import ResourceTracker
 from textpare.runs.model_folder import ModelFolder
@@ -73,8 +74,5 @@ def _checked_output(flags: Namespace, inputs: list[Path]) -> Path | None:
         return None
     output = Path(flags.output).expanduser()
     require(output.suffix.lower() in _OUTPUT_SUFFIXES, f"--output {flags.output} must end in .html or .json.")
-    if output.exists():
-        is_input = any(file.exists() and output.samefile(file) for file in inputs)
-        require(not is_input and output.is_file(), f"The output {output} is an input or a folder. Name another.")
-        require(flags.overwrite, f"{output} is already there. Name another, or pass --overwrite.")
+    check_nothing_is_lost(output, inputs, overwrite=flags.overwrite)
     return output

@@ -40,6 +40,11 @@ def check_output(path: Path, inputs: Sequence[str | Path], *, overwrite: bool) -
         _format_suffix(path) in _WRITERS,
         f"The output {path} must end in one of {', '.join(_WRITERS)}, or that and .gz or .zst.",
     )
+    check_nothing_is_lost(path, inputs, overwrite=overwrite)
+
+
+def check_nothing_is_lost(path: Path, inputs: Sequence[str | Path], *, overwrite: bool) -> None:
+    """Refuse an output that is a folder, an input, or a file that may not be replaced."""
     require(not path.is_dir(), f"The output {path} is a folder. Name a file.")
     if path.exists():
         is_input = any(Path(source).exists() and path.samefile(source) for source in inputs)
