@@ -8,7 +8,8 @@ import pytest
 from tests import tiny
 from tests.data.files import TOPIC_ROWS, delimited, jsonl_text, save, workbook
 from tests.tiny import read_jsonl
-from textpare.data.label_values import infer_task
+from textpare.data.label_values import infer_task, named_label
+from textpare.errors import TextpareError
 
 
 def test_minus_one_is_remarked_on_and_all_minus_one_is_no_labels(fit, cli, trained):
@@ -69,3 +70,13 @@ def test_scores_with_a_decimal_comma(fit_icl, server):
 )
 def test_targets_are_told_from_classes(labels, column, task):
     assert infer_task(labels, paired=False, column=column) == task
+
+
+@pytest.mark.parametrize(("value", "label"), [(" SPAM", "spam"), (False, "no"), (7, "007"), ("1.0", "1")])
+def test_a_flag_names_a_label_in_any_spelling(value, label):
+    assert named_label(value, ["spam", "no", "007", "1"], "--keep") == label
+
+
+def test_an_unquoted_number_that_fits_two_labels_is_refused():
+    with pytest.raises(TextpareError, match=r"In --data.order, 1 could be any of 1, 01\. Put it in quotes"):
+        named_label(1, ["01", "1"], "--data.order")

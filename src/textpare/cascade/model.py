@@ -17,7 +17,7 @@ from textpare.cascade.storage import save_cascade
 from textpare.data.answer_columns import IS_UNFAMILIAR, AnswerColumns, concatenated
 from textpare.data.batch import Batch
 from textpare.data.example import Example
-from textpare.data.label_values import label_index
+from textpare.data.label_values import named_label
 from textpare.data.prediction import Prediction
 from textpare.data.text_rows import TextRows
 from textpare.errors import TextpareError
@@ -93,7 +93,7 @@ class CascadeModel(Predictor):
         """Return the rules for the options' `min_recall`, or say why it cannot be promised."""
         rules = []
         for name, recall in options.min_recall.items():
-            column = label_index(name, self.labels, "min_recall")
+            column = self.labels.index(named_label(name, self.labels, "min_recall"))
             if self.recall_evidence is None:
                 raise TextpareError(NO_RECALL)
             rule = self.recall_evidence.rule(column, recall)

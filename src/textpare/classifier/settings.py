@@ -58,7 +58,7 @@ class Settings:
     def descriptions_by_label(self, task: Task) -> dict[str, str]:
         """Return the descriptions under the labels as the data spells them."""
         descriptions = self.descriptions or {}
-        return {named_label(key, task.labels, "descriptions"): text for key, text in descriptions.items()}
+        return {named_label(key, task.labels, "--data.descriptions"): text for key, text in descriptions.items()}
 
 
 def has_too_few_rows_to_fine_tune(dataset: Dataset) -> bool:

@@ -13,7 +13,7 @@ import yaml
 from textpare.data.example import TaskName
 from textpare.data.formats.cells import cell_text, parse_score
 from textpare.data.formats.columns import KNOWN, TARGETS, TEXTS, plain
-from textpare.errors import TextpareError, suggestion
+from textpare.errors import TextpareError, require, suggestion
 from textpare.notices import first_few
 
 _MIN_NUMERIC_SHARE = 0.9  # of the distinct labels, for the labels to count as numbers
@@ -74,20 +74,10 @@ def _are_texts_to_generate(labels: Sequence[str], distinct_count: int, column: s
     return are_phrases and plain(column) not in _CLASS_COLUMN_NAMES
 
 
-def label_index(name: Any, labels: Sequence[str], flag: str) -> int:
-    """Return the index of the model's label that a user has named in a flag, in any spelling."""
-    typed = cell_text(name)
-    keys = [label_key(label) for label in labels]
-    if label_key(typed) not in keys:
-        hint = suggestion(typed, labels)
-        raise TextpareError(f"In {flag}, {typed!r} is not one of the labels ({first_few(labels, 20)}).{hint}")
-    return keys.index(label_key(typed))
-
-
 def named_label(value: Any, labels: Sequence[str], flag: str) -> str:
-    """Return the one label that a value in `--data.<flag>` stands for.
+    """Return the one label that a value in a flag stands for, in any spelling.
 
-    The value has been through YAML, where an unquoted `no` becomes False and `01` becomes 1.
+    The value may have been through YAML, where an unquoted `no` becomes False and `01` becomes 1.
     """
     value_key = label_key(cell_text(value))
     matches = [label for label in labels if label_key(label) == value_key]
@@ -95,11 +85,10 @@ def named_label(value: Any, labels: Sequence[str], flag: str) -> str:
         for label in labels:
             if _loads_as(label, value) and label not in matches:
                 matches.append(label)
-    if len(matches) != 1:
-        hint = " Put it in quotes." if matches else suggestion(str(value), labels)
-        raise TextpareError(
-            f"In --data.{flag}, {value!r} is not one label of the training rows ({first_few(labels, 20)}).{hint}"
-        )
+    require(len(matches) < 2, f"In {flag}, {value!r} could be any of {first_few(matches, 20)}. Put it in quotes.")
+    if not matches:
+        hint = suggestion(str(value), labels)
+        raise TextpareError(f"In {flag}, {value!r} is not one of the labels ({first_few(labels, 20)}).{hint}")
     return matches[0]
 
 

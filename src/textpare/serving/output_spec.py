@@ -8,7 +8,7 @@ import numpy as np
 
 from textpare.data.answer_columns import COLUMN_BY_FLAG, PROBABILITY_MATRIX, AnswerColumns, abstained, column_names
 from textpare.data.example import Example
-from textpare.data.label_values import label_index
+from textpare.data.label_values import named_label
 from textpare.errors import require
 from textpare.runs.model_folder import RECALL, SCOPE, Manifest
 from textpare.tasks.kinds import TASKS
@@ -68,5 +68,6 @@ class OutputSpec:
         """Return `keep` as a number for each of the model's labels."""
         least_probabilities = np.full(len(labels), np.inf)
         for name, probability in self.keep.items():
-            least_probabilities[label_index(name, labels, "--keep")] = probability
+            label = named_label(name, labels, "--keep")
+            least_probabilities[labels.index(label)] = probability
         return least_probabilities

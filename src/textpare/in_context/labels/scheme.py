@@ -58,7 +58,7 @@ class Scheme:
         descriptions: Mapping[Any, str] | None,
     ) -> "Scheme":
         """Build the scheme of the data's `labels`, checking that the user's options name no others."""
-        ordered_labels = [named_label(value, labels, "order") for value in order or labels]
+        ordered_labels = [named_label(value, labels, "--data.order") for value in order or labels]
         require(
             sorted(ordered_labels) == sorted(labels),
             f"--data.order must list each label once: {first_few(labels, 20)}.",
@@ -68,7 +68,7 @@ class Scheme:
         tree_labels = leaves(tree or {})
         require(len(tree_labels) == len(set(tree_labels)), "--data.hierarchy has a label in two groups.")
 
-        by_label = {named_label(key, labels, "descriptions"): text for key, text in (descriptions or {}).items()}
+        by_label = {named_label(key, labels, "--data.descriptions"): text for key, text in (descriptions or {}).items()}
         return cls(labels=ordered_labels, ordinal=order is not None, hierarchy=tree, descriptions=by_label)
 
     @classmethod
@@ -117,4 +117,4 @@ def _checked_tree(node: Any, labels: Sequence[str]) -> Any:
     """Return the user's hierarchy with strings as its groups' names, and with lists of the data's labels as leaves."""
     if isinstance(node, Mapping):
         return {str(name): _checked_tree(child, labels) for name, child in node.items()}
-    return [named_label(value, labels, "hierarchy") for value in leaves(node)]
+    return [named_label(value, labels, "--data.hierarchy") for value in leaves(node)]
