@@ -34,11 +34,11 @@ class Lots:
 
     def __init__(self) -> None:
         self.lowest: dict[bytes, float] = {}
-        self._copy_counts = Counter[bytes]()
+        self.copy_counts = Counter[bytes]()
 
     def draw(self, key: bytes) -> float:
-        lot = lot_of(key, self._copy_counts[key])
-        self._copy_counts[key] += 1
+        lot = lot_of(key, self.copy_counts[key])
+        self.copy_counts[key] += 1
         self.lowest[key] = min(lot, self.lowest.get(key, 1.0))
         return lot
 

@@ -1,7 +1,6 @@
 """A labelled random sample of the new rows, and what it shows of them all."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,22 +10,16 @@ from textpare.data.example import Example
 from textpare.data.formats.columns import ColumnChoice
 from textpare.data.formats.table import Table
 from textpare.data.label_values import label_key
-from textpare.data.near_copies import input_group_keys
-from textpare.data.pile import MOST_PILE_ROWS, Lots
 from textpare.data.provenance import CHOSEN_BY, FEWEST_FAIR_ROWS, LABEL, mark_column
 from textpare.data.queries import input_columns
 from textpare.data.reader import Labelled
 from textpare.errors import require
+from textpare.monitoring.drawn_rows import RowStream, stands_for
 from textpare.monitoring.estimates import Estimate, estimate_mean, estimate_share
 from textpare.monitoring.tally import ScoreTally
 from textpare.notices import counted, warn
 from textpare.tasks.counts import label_matrix
 from textpare.tasks.predictor import DEFAULTS, Predictor
-
-RowStream = Callable[[], Iterable[Example]]
-
-_MOST_MISSING_SHARE = 0.1  # of the labelled texts. A spreadsheet may have changed a few
-_MOST_PASSED_TEXTS = 20  # that `suggest` is taken to have passed over for each row that it offered
 
 
 @dataclass(frozen=True)
@@ -59,7 +52,7 @@ class Sample:
             "`suggest --random_share 1`.",
         )
         is_suggested = all(mark_column(table, CHOSEN_BY) for table in tables)
-        return cls(fair_rows, _stands_for(fair_rows, new_rows, is_suggested=is_suggested))
+        return cls(fair_rows, stands_for(fair_rows, new_rows, is_suggested=is_suggested))
 
     def estimates(self, model: Predictor, all_rows: ScoreTally | None) -> dict[str, Estimate]:
         """Return the model's `accuracy` and each `share/<label>` or, for scores, its `mae` and the `mean`."""
@@ -90,49 +83,3 @@ class Sample:
         for column, truths in enumerate(label_matrix(names, labels).toarray()):
             estimates[f"share/{names[column]}"] = estimate_share(truths, *expected(column), self.counts)
         return estimates
-
-
-def _stands_for(sample: Sequence[Example], new_rows: RowStream, *, is_suggested: bool) -> np.ndarray:
-    """Return how many drawn rows each labelled one stands for, and refuse a sample that is not of the new rows.
-
-    `suggest` goes through the rows in their random order, and passes over the copies and near-copies of those that it
-    has offered. So all the rows up to its last one are a random sample, and each has the label of its copy.
-    """
-    sample_keys = {row.key for row in sample}
-    lots = Lots()
-    row_count = 0
-    for row in new_rows():
-        row_count += 1
-        if row.key in sample_keys:
-            lots.draw(row.key)
-    missing_count = len(sample_keys) - len(lots.lowest)
-    missing = f"The new rows lack {missing_count:,} of the {len(sample_keys):,} labelled texts."
-    require(
-        missing_count <= _MOST_MISSING_SHARE * len(sample_keys),
-        f"{missing} An estimate takes a random sample of the new rows. To score other rows, use `test --input`.",
-    )
-    if missing_count:
-        warn(f"{missing} The estimates hold only if those are new rows too, as they were before an edit.")
-    drawn: Counter[Example] = Counter()
-    if is_suggested and row_count <= MOST_PILE_ROWS:
-        drawn = _rows_up_to(max(lots.lowest.values()), new_rows(), _MOST_PASSED_TEXTS * len(sample))
-
-    groups = input_group_keys([*sample, *drawn])
-    sample_groups = groups[: len(sample)]
-    labelled_counts = Counter(sample_groups)
-    drawn_counts = Counter[bytes]()
-    for group, count in zip(groups[len(sample) :], drawn.values(), strict=True):
-        drawn_counts[group] += count
-    return np.array([max(1, drawn_counts[group] / labelled_counts[group]) for group in sample_groups])
-
-
-def _rows_up_to(last_lot: float, rows: Iterable[Example], most_texts: int) -> Counter[Example]:
-    """Count the rows up to that lot. If they are too many, the sample did not come from the start of their order."""
-    lots = Lots()
-    drawn = Counter[Example]()
-    for row in rows:
-        if lots.draw(row.key) <= last_lot:
-            drawn[row] += 1
-        if len(drawn) > most_texts:
-            return Counter()
-    return drawn
