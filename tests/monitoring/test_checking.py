@@ -75,6 +75,25 @@ def test_a_text_that_was_sent_many_times_is_drawn_and_counted(model):
     assert 0.4 < result["share/spam_low"] < 0.55 < result["share/spam_high"] < 0.7
 
 
+@pytest.mark.parametrize("part_rows", [200, 1000])
+def test_it_is_counted_too_if_the_sample_is_of_a_random_part(model, part_rows):
+    rows = tiny.rare_rows(2000, seed=1)
+    pile = rows + [next(row for row in rows if row["label"] == "spam")] * 2000
+    labels = {row["text"]: row["label"] for row in rows}
+    part = random.Random(0).sample(pile, part_rows)
+    drawn = textpare.suggest([row["text"] for row in part], rows=50, random_share=1)
+    result = textpare.monitor(model, pile, [row | {"label": labels[row["text"]]} for row in drawn])
+    assert 0.4 < result["share/spam_low"] < 0.55 < result["share/spam_high"] < 0.7
+
+
+def test_a_perfect_score_on_few_test_rows_is_no_ground_for_an_alarm(fit):
+    fit("--config=fast")
+    rows = tiny.topic_rows(90, seed=1)
+    sample = [row | {"label": other["label"]} for row, other in zip(rows[:8], rows[1:9], strict=True)] + rows[8:]
+    result = textpare.monitor(textpare.load("run"), rows, sample)
+    assert result["fit/accuracy"] == 1 > result["accuracy_high"] and not result["drift"]
+
+
 def test_labels_that_have_changed_under_the_same_texts_raise_the_alarm(model):
     rows = tiny.rare_rows(1000, seed=1)
     sample = random.Random(0).sample(rows, 100)

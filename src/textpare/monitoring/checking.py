@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import reduce
@@ -25,7 +25,7 @@ from textpare.data.table_batches import read_batches
 from textpare.data.times import read_times
 from textpare.errors import TextpareError, os_errors, require
 from textpare.monitoring.drift import FEWEST_ROWS, labelled_reasons, reasons
-from textpare.monitoring.estimates import Estimate
+from textpare.monitoring.estimates import Estimate, wilson_interval
 from textpare.monitoring.new_words import new_words
 from textpare.monitoring.periods import NO_DAY, Period, chosen_period, days_of, start_of
 from textpare.monitoring.sample import Sample
@@ -143,12 +143,15 @@ def check_rows(
     return result
 
 
-def _scores_of_fit(model: Predictor, names: Iterable[str]) -> dict[str, Estimate]:
-    """Return those of the named figures that the fit measured too."""
+def _scores_of_fit(model: Predictor, names: Container[str]) -> dict[str, Estimate]:
+    """Return the fit's `accuracy` or `mae`, if it measured the one that is among the names."""
     scores = (model.manifest.scores if model.manifest else None) or {}
-    return {
-        name: Estimate(scores[name], scores[f"{name}_low"], scores[f"{name}_high"]) for name in names if name in scores
-    }
+    if "accuracy" in scores and "accuracy" in names:
+        # Its own interval is a bootstrap's, which has no width if every row was right.
+        return {"accuracy": wilson_interval(scores["accuracy"], scores["rows"])}
+    if "mae" in scores and "mae" in names:
+        return {"mae": Estimate(scores["mae"], scores["mae_low"], scores["mae_high"])}
+    return {}
 
 
 def _table(source: Any, name: str, choice: ColumnChoice, model: Predictor) -> Table:

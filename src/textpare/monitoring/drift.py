@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.special import bdtrc, ndtr, stdtr
 
-from textpare.monitoring.estimates import Estimate
+from textpare.monitoring.estimates import NORMAL_QUANTILE, Estimate, wilson_interval
 from textpare.monitoring.new_words import NewWord
 from textpare.monitoring.tally import Moments, ScoreTally, Tally
 from textpare.notices import first_few
@@ -24,7 +24,6 @@ _SCORE_CHANGE = 0.25  # of the labels' standard deviation
 _ACCURACY_FALL = 0.05
 _ERROR_FACTOR = 1.2  # of the mean absolute error
 
-_Z_OF_INTERVALS = 1.96
 _NAMED_LABELS = 3
 _TESTED_WORDS = 10_000  # about as many as could come up in a fifth of the rows by chance
 
@@ -62,8 +61,8 @@ def labelled_reasons(
         return sentences
 
     shares = fit.scores.values
-    margins = _Z_OF_INTERVALS * np.sqrt(shares.variance / shares.count)
-    before_by_label = map(Estimate, shares.mean, shares.mean - margins, shares.mean + margins)
+    # The fit's shares vary as labels do. A weak model's probabilities vary far less.
+    before_by_label = [wilson_interval(share, shares.count) for share in shares.mean.tolist()]
     after_by_label = [now[f"share/{label}"] for label in task.labels]
     chances = np.array(list(map(_chance_of_difference, before_by_label, after_by_label)))
     now_shares = np.array([estimate.value for estimate in after_by_label])
@@ -138,5 +137,5 @@ def _chances_of_change(fit: Moments, now: Moments) -> np.ndarray:
 def _chance_of_difference(first: Estimate, second: Estimate) -> float:
     """Return the p-value of a two-sided z-test, with standard errors from the intervals' facing ends."""
     lower, higher = sorted([first, second])
-    standard_error = np.hypot(lower.high - lower.value, higher.value - higher.low) / _Z_OF_INTERVALS
+    standard_error = np.hypot(lower.high - lower.value, higher.value - higher.low) / NORMAL_QUANTILE
     return float(2 * ndtr((lower.value - higher.value) / max(standard_error, 1e-12)))

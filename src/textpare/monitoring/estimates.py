@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+NORMAL_QUANTILE = 1.96  # of a 95% interval
 _UNSEEN_MISSES = 2  # rows that the model has wholly wrong, imagined since a small sample may happen to have none
 
 
@@ -45,8 +46,12 @@ def estimate_share(truths: np.ndarray, predicted: np.ndarray, predicted_mean: fl
     corrected = _corrected(truths, predicted, predicted_mean, counts)
     residual_variance = corrected.residual_variance + _UNSEEN_MISSES / corrected.row_count
     row_count = corrected.row_count * max(1.0, corrected.variance / residual_variance)
-    share = float(np.clip(corrected.value, 0, 1))
-    pull = corrected.quantile**2 / row_count
+    return wilson_interval(float(np.clip(corrected.value, 0, 1)), row_count, corrected.quantile)
+
+
+def wilson_interval(share: float, row_count: float, quantile: float = NORMAL_QUANTILE) -> Estimate:
+    """Return a share of so many rows, with an interval that has a width even where the share is 0 or 1."""
+    pull = quantile**2 / row_count
     middle = (share + pull / 2) / (1 + pull)
     margin = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     return Estimate(share, float(np.clip(middle - margin, 0, share)), float(np.clip(middle + margin, share, 1)))

@@ -13,10 +13,10 @@ _PRINTED_LABELS = 15
 _PRINTED_PERIODS = 14
 _FIGURES = {  # the title and the format of each
     "accuracy": ("accuracy", ".1%"),
-    "mae": ("mean absolute error", "#.3g"),
+    "mae": ("mean absolute error", ".3f"),
     "unfamiliar_share": ("unfamiliar rows", ".1%"),
     "confidence": ("mean confidence", ".2f"),
-    "mean": ("mean score", "#.3g"),
+    "mean": ("mean score", ".3f"),
 }
 _NO_ACCURACY = (
     "Without labels, none of this says how accurate the model is now. For that, label some rows from "
@@ -51,7 +51,7 @@ def accuracy_sentence(result: Result) -> str:
     basis = f"From {result['labelled_rows']:,} labelled rows"
     if "accuracy" in result:
         return f"{basis}, the accuracy is {format_metric(result, 'accuracy', '.1%')}. Brackets hold 95% intervals."
-    return f"{basis}, the mean absolute error is {format_metric(result, 'mae', '#.3g')}. Brackets hold 95% intervals."
+    return f"{basis}, the mean absolute error is {format_metric(result, 'mae')}. Brackets hold 95% intervals."
 
 
 def share_keys(result: Result) -> list[str]:
