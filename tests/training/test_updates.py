@@ -10,6 +10,7 @@ from safetensors.numpy import load_file
 
 import textpare
 from tests import released, tiny
+from textpare.data.example_files import read_examples
 
 NEW_ROWS = tiny.topic_rows(80, tiny.FOUR_TOPICS, seed=1)
 
@@ -100,6 +101,28 @@ def test_a_text_that_had_two_labels_takes_the_one_that_is_given_now(fit, update)
     rows = tiny.topic_rows(90)
     fit("--config=fast", "--data.train", tiny.write_csv("twice.csv", [*rows, rows[0] | {"label": rows[1]["label"]}]))
     assert "The labels of 1 of its texts have changed" in update(rows[:1]).err
+
+
+@pytest.mark.parametrize("marks", [{"chosen_by": "unsure"}, {"labelled_by": "llm"}])
+def test_a_batch_that_repeats_held_out_texts_leaves_them_fair(fit, update, marks):
+    fit("--config=fast")
+    old_rows = read_examples(Path("run/splits/test.parquet"))
+    repeated, relabelled = ({"text": row.text, "label": row.label} | marks for row in old_rows[:2])
+    unmarked = dict.fromkeys(marks, "")
+    update([repeated, relabelled | {"label": "travel"}, *(row | unmarked for row in NEW_ROWS)])
+    test_rows = read_examples(Path("updated/splits/test.parquet"))
+    assert not any(row.is_chosen or row.is_model_labelled for row in test_rows)
+    label = next(row.label for row in test_rows if row.text == relabelled["text"])
+    assert label == ("travel" if "chosen_by" in marks else relabelled["label"])
+
+
+def test_a_new_row_with_the_same_label_keeps_a_texts_old_copies(fit, update):
+    rows = tiny.topic_rows(90)
+    test = tiny.write_csv("test.csv", rows[:1] * 10 + rows[1:10])
+    fit("--config=fast", "--data.train", tiny.write_csv("train.csv", rows[10:]), f"--data.test={test}")
+    update(rows[:1] + NEW_ROWS)
+    texts = pq.read_table("updated/splits/test.parquet")["text"].to_pylist()
+    assert texts.count(rows[0]["text"]) == 10
 
 
 def test_given_test_rows_that_were_trained_on_stay_in_training(fit, update, topics):

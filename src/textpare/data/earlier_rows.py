@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from textpare.data.copies import with_groups
@@ -121,10 +121,14 @@ def merge_rows(
 
     copies_by_key: dict[bytes, list[_Copy]] = {}
     for part, examples in zip(old, old_examples, strict=True):
-        _take_in(copies_by_key, part, examples, only=split_by_key.keys())
+        for key, copies in _copies_by_key(part, examples).items():
+            if key in split_by_key:
+                copies_by_key[key] = _updated_copies(copies_by_key.get(key), copies)
     for part in new:
         examples = part.labelled.for_task(earlier.task, names)
-        _take_in(copies_by_key, part, examples)
+        for key, copies in _copies_by_key(part, examples).items():
+            old_copies = copies_by_key.get(key) if key in split_by_key else None
+            copies_by_key[key] = _updated_copies(old_copies, copies)
         staying_count = sum(split_by_key.get(row.key, part.split) != part.split for row in examples)
         if staying_count and part.split != "train":
             staying = counted(staying_count, "row")
@@ -148,17 +152,38 @@ def merge_rows(
     return Merged(splits, new_keys)
 
 
-def _take_in(
-    copies_by_key: dict[bytes, list[_Copy]], part: ReadRows, examples: list[Example], only: Set[bytes] | None = None
-) -> None:
-    """Add a source's rows, or `only` those with some keys. They replace a text's earlier copies, in its group."""
-    later_copies = defaultdict(list)
+def _copies_by_key(part: ReadRows, examples: list[Example]) -> dict[bytes, list[_Copy]]:
+    copies = defaultdict(list)
     for example, group in zip(examples, part.groups, strict=True):
-        later_copies[example.key].append(_Copy(example, group, part.split))
-    for key, copies in later_copies.items():
-        if only is None or key in only:
-            earlier_group = copies_by_key[key][0].group if key in copies_by_key else ""
-            copies_by_key[key] = [copy._replace(group=copy.group or earlier_group) for copy in copies]
+        copies[example.key].append(_Copy(example, group, part.split))
+    return copies
+
+
+def _updated_copies(old: list[_Copy] | None, new: list[_Copy]) -> list[_Copy]:
+    """Return the rows that stand for a text which two sources may have.
+
+    A person's label outranks a model's. Among equals, the new rows replace the old ones only to change the label.
+    """
+    if old is None:
+        return new
+    if _is_by_person(old) != _is_by_person(new):
+        keeps_old = _is_by_person(old)
+    else:
+        keeps_old = {copy.example.label for copy in old} == {copy.example.label for copy in new}
+    if keeps_old:
+        return [copy._replace(group=new[0].group or copy.group) for copy in old]
+
+    was_chosen = all(
+        copy.example.is_chosen for copy in old
+    )  # a held-out row stays a random one, whoever picks it later
+    return [
+        copy._replace(example=replace(copy.example, is_chosen=was_chosen), group=copy.group or old[0].group)
+        for copy in new
+    ]
+
+
+def _is_by_person(copies: list[_Copy]) -> bool:
+    return any(not copy.example.is_model_labelled for copy in copies)
 
 
 def _check_same_inputs(old: Sequence[ReadRows], new: Sequence[ReadRows], name: str) -> None:

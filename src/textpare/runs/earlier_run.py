@@ -54,8 +54,9 @@ class EarlierRun:
     def settings(self) -> dict[str, Any]:
         """The config that an update starts from."""
         config = copy.deepcopy(self.config)
-        own_flags = [f"data.{name}" for name in _OWN_FLAGS]
-        for flag in [*own_flags, *self._read(self.folder.source).get("automatic", [])]:
+        for name in _OWN_FLAGS:
+            config["data"]["init_args"].pop(name, None)
+        for flag in self._read(self.folder.source).get("automatic", []):
             part, name = flag.split(".")
             config[part].get("init_args", config[part]).pop(name, None)
         return config
@@ -109,11 +110,17 @@ def configs_of_fit(names: Sequence[str], overrides: list[str]) -> list[dict[str,
         return configs
     settings = EarlierRun.open(named).settings
     require(
-        _DEFAULT_PRESET not in names or settings["data"]["init_args"].get("network"),
+        _DEFAULT_PRESET not in names or _is_of_default_preset(settings),
         f"An update keeps the method of {named}, so leave out --config {_DEFAULT_PRESET}. To add a network to a run "
         "of `fast`, pass --data.network true.",
     )
     return [settings, *configs]
+
+
+def _is_of_default_preset(config: Mapping[str, Any]) -> bool:
+    data = config["data"]
+    has_network = data["init_args"].get("network", True)  # format 1 lacks the flag
+    return bool(data["class_path"].endswith("MinimizedData") and has_network)
 
 
 def _from_run(configs: Sequence[Mapping[str, Any]], overrides: list[str]) -> str | None:

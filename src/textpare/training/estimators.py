@@ -51,8 +51,9 @@ class _Estimator(BaseEstimator):
         rows = [record | {_LABEL_COLUMN: label} for record, label in zip(records, labels, strict=True)]
         user_overrides = self.overrides or {}
         overrides = {**_DEFAULT_OVERRIDES, **user_overrides, "data.task": task, "data.label_column": _LABEL_COLUMN}
+        config = None if self.config == "classifier" else self.config  # the default gives way to a `data.from_run`
         with tempfile.TemporaryDirectory() as run:
-            self.model_ = fit_rows({"train": rows}, self.config, run, overrides)
+            self.model_ = fit_rows({"train": rows}, config, run, overrides)
         return self
 
     def _answer_column(self, X: Any, name: str) -> np.ndarray:
