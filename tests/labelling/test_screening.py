@@ -53,6 +53,13 @@ def test_in_python_a_known_row_from_outside_the_pile_starts_it(backbone, capsys)
     assert f"You have read 0 of the pile's {len(LABELS)} rows" in capsys.readouterr().err
 
 
+def test_the_likeliest_rows_of_a_random_batch_are_not_marked_as_random(backbone):
+    known = [{"text": "bread and cheese, soup, salad and butter", "label": "food"}]
+    batch = [row | {"chosen_by": "random"} for row in PILE]
+    rows = textpare.suggest(batch, known, rows=5, find="food", backbone=backbone)
+    assert {row["chosen_by"] for row in rows} == {"likely"}
+
+
 def test_the_page_offers_the_likeliest_rows_and_says_how_far_it_has_come(backbone):
     pile = pile_of(PILE, random_share=0)
     screener = Screener.of(pile, "food", "classification", str(backbone))

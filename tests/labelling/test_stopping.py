@@ -36,6 +36,11 @@ def test_rows_that_were_sorted_by_their_label_allow_no_stop():
     assert not screening.can_stop and "Keep the rows in their order" in screening.describe()
 
 
+def test_nor_do_they_after_a_few_known_rows():
+    is_found = np.concatenate([[True, False], np.arange(800) < 60])
+    assert not Screening("x", is_found, np.arange(802) >= 2, unread_count=100).can_stop
+
+
 def test_rows_that_the_model_did_not_offer_show_nothing_of_what_is_left():
     is_found = (np.arange(900) < 120) & (np.arange(900) % 2 == 1)
     assert screened(is_found, unread_count=100).can_stop

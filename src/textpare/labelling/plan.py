@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from textpare.data.example import Example, TaskName
 from textpare.data.near_copies import input_group_keys
 from textpare.data.pile import SAMPLE_ROWS
-from textpare.data.provenance import RANDOM
+from textpare.data.provenance import LIKELY, RANDOM
 from textpare.labelling.pile import Key, Pile
 from textpare.labelling.stopping import Screening
 
@@ -83,6 +83,8 @@ class Offer(NamedTuple):
 
     def as_marked_in(self, pile: Pile) -> "Offer":
         """Return it with the row's `chosen_by` in the pile, if any. A draw among chosen rows is no random sample."""
+        if self.chosen_by == LIKELY:  # nor are the likeliest among random rows
+            return self
         mark = pile.earlier_mark(self.key) or self.chosen_by
         return Offer(self.key, mark, None if mark == RANDOM else self.guess)
 

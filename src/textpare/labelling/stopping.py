@@ -57,8 +57,10 @@ class Screening:
 
     @property
     def looks_sorted(self) -> bool:
-        """Whether the rows seem to have been sorted by their labels, since all that were found come first."""
-        return 1 < self.found_count < len(self.is_found) and bool(self.is_found[: self.found_count].all())
+        """Whether the offered rows seem to have been sorted by their labels, since all that were found come first."""
+        is_found = self.is_found[self.is_ranked]
+        found_count = int(is_found.sum())
+        return 1 < found_count < len(is_found) and bool(is_found[:found_count].all())
 
     @property
     def can_stop(self) -> bool:

@@ -5,7 +5,7 @@ import { byId, element, isolated, labelText } from "./dom.js";
 const LONG_TEXT_CHARACTERS = 500;
 const ORIGINS = {
   random: ["Random", "It is for measuring the score."],
-  diverse: ["Diverse", "It stands for many rows that are unlike those labelled so far."],
+  diverse: ["Diverse", "It is for covering more of the pile."],
   unsure: ["Unsure", "The model is unsure of this row, and of many like it."],
   likely: ["Likely", "It looks like the rows that you are searching for."],
 };
