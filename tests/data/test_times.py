@@ -43,7 +43,8 @@ def test_the_whole_column_tells_the_day_from_the_month():
 
 
 def test_a_databases_placeholder_is_no_time():
-    assert np.isnan(times_of("0001-01-01", "9999-12-31T23:59:59", "2024-03-25")).tolist() == [True, True, False]
+    placeholders = ["0001-01-01", "9999-12-31T23:59:59", "1/1/0001 12:00:00 AM", "0001-01-01 00:00:00 UTC"]
+    assert np.isnan(times_of(*placeholders, "2024-03-25")).tolist() == [True] * 4 + [False]
 
 
 @pytest.mark.parametrize("cell", ["soon", "12:30", "March", "17"])
@@ -64,3 +65,10 @@ def test_the_test_rows_are_the_latest_and_the_validation_rows_those_before(fit):
         assert sorted(day_by_text[text] for text in texts) == list(wanted)
     assert "without a time will be used for training" in result.err
     assert len(textpare.load("run").reference.scores) == 10  # no earlier row is pooled with the validation rows
+
+
+def test_without_validation_rows_the_folds_set_the_thresholds(fit):
+    dated = [row | {"sent": date(2024, 1, 1) + timedelta(day)} for day, row in enumerate(tiny.topic_rows(100))]
+    train = tiny.write_csv("dated.csv", dated)
+    fit("--config=fast", f"--data.train={train}", "--data.time_column=sent", "--data.validation_share=0")
+    assert len(textpare.load("run").reference.scores) == 90

@@ -162,6 +162,7 @@ def read_dataset(
     could_cross_validate = few_labels is None and requested_shares == {"test": None, "validation": None}
     if could_cross_validate and 0 < len(splits["test"]) < _FEW_TEST_ROWS:
         inform("A score on so few test rows is rough. --data.few_labels true scores every row, and trains on all.")
+    has_drawn_validation_rows = bool(splits["validation"]) and (resplit or "validation" not in given)
     return Dataset(
         task=task,
         labels=report_labels(splits) if task in TASKS_WITH_NAMED_LABELS else (),
@@ -173,7 +174,7 @@ def read_dataset(
         few_labels=cross_validates,
         label_type=given["train"].label_type if task in TASKS_WITH_NAMED_LABELS else None,
         new_keys=new_keys,
-        is_split_by_time=bool(choice.time),
+        is_split_by_time=bool(choice.time and has_drawn_validation_rows),
     )
 
 

@@ -16,7 +16,7 @@ from textpare.notices import abbreviated
 _YEAR_LAST = re.compile(r"(\d\d?)([./-])(\d\d?)\2\d\d")  # such as 31/12/2024, whose day may come first or second
 _MONTHS = 12
 _REAL_YEARS = range(1000, 9000)  # databases write 0001-01-01 or 9999-12-31 for no time
-_NO_YEAR = datetime(1, 1, 1)  # fills in what a text leaves out
+_NO_YEAR = datetime(4, 1, 1)  # fills in what a text leaves out, with a year that is no placeholder
 # Seconds since 1970, from 1973 on. A larger number counts thousandths of one, or less.
 _LEAST_TIMESTAMP = 1e8
 _MOST_TIMESTAMP = 1e11
