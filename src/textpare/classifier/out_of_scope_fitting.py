@@ -45,8 +45,8 @@ def fit_detector(
     if static := inputs.linear_model.static:
         sample = inputs.labelled.take(subsample_indices(inputs.labelled, _MOST_ROWS))
         known[STATIC] = static_row_vectors(static, sample)
-        is_same_group = _is_same_group(queries, sample)
-        nearest_cosines[STATIC] = _nearest_cosines(static_row_vectors(static, queries), known[STATIC], is_same_group)
+        static_queries = static_row_vectors(static, queries)
+        nearest_cosines[STATIC] = _nearest_cosines(static_queries, known[STATIC], _is_same_group(queries, sample))
 
     query_vectors = table.outputs[-1].vectors.get(NETWORK_VECTORS)
     kept = None
