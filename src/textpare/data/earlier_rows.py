@@ -173,9 +173,8 @@ def _updated_copies(old: list[_Copy] | None, new: list[_Copy]) -> list[_Copy]:
     if keeps_old:
         return [copy._replace(group=new[0].group or copy.group) for copy in old]
 
-    was_chosen = all(
-        copy.example.is_chosen for copy in old
-    )  # a held-out row stays a random one, whoever picks it later
+    # A held-out row stays a random one, whoever picks it later.
+    was_chosen = all(copy.example.is_chosen for copy in old)
     return [
         copy._replace(example=replace(copy.example, is_chosen=was_chosen), group=copy.group or old[0].group)
         for copy in new
