@@ -5,12 +5,14 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 from statistics import median
 from typing import Any
 
 import yaml
 
 from textpare.data.example import TaskName
+from textpare.data.formats import limits
 from textpare.data.formats.cells import cell_text, parse_score
 from textpare.data.formats.columns import KNOWN, TARGETS, TEXTS, plain
 from textpare.errors import TextpareError, require, suggestion
@@ -94,11 +96,16 @@ def named_label(value: Any, labels: Sequence[str], flag: str) -> str:
 
 def _loads_as(label: str, value: Any) -> bool:
     """Return whether YAML reads the unquoted label as this value, of the same type, so that 1 is not True."""
-    try:
-        loaded = yaml.safe_load(label)
-    except (yaml.YAMLError, ValueError):
-        return False
+    loaded = _read_as_yaml(label)
     return type(loaded) is type(value) and loaded == value
+
+
+@lru_cache(maxsize=limits.LABELS)  # since `min_recall` names its label anew for each batch
+def _read_as_yaml(label: str) -> Any:
+    try:
+        return yaml.safe_load(label)
+    except (yaml.YAMLError, ValueError):
+        return label
 
 
 def label_texts(named: Sequence[str], described: Mapping[str, str]) -> list[tuple[str, str]]:
