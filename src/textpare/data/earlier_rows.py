@@ -10,6 +10,7 @@ from textpare.data.example import Example, TaskName
 from textpare.data.fair_splits import split_off_training_only
 from textpare.data.formats.columns import ColumnChoice
 from textpare.data.given_splits import group_cells, read_splits
+from textpare.data.label_sets import label_names_of
 from textpare.data.label_values import label_key
 from textpare.data.reader import Labelled
 from textpare.errors import TextpareError, require
@@ -93,7 +94,7 @@ def label_marks(rows: Iterable[Example]) -> dict[bytes, str]:
     """Return, by each text's key, a short hash of its copies' labels that is equal for their spellings."""
     names_by_key: dict[bytes, frozenset[object]] = defaultdict(frozenset)
     for row in rows:
-        names_by_key[row.key] |= set(row.label) if isinstance(row.label, tuple) else {row.label}
+        names_by_key[row.key] |= set(label_names_of(row))
     marks = {
         names: digest(sorted({label_key(str(name)) for name in names}))[:8] for names in set(names_by_key.values())
     }
