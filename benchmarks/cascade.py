@@ -42,7 +42,7 @@ TITLES = {
 }
 # With --beside, the same routes of that commit.
 BESIDE = {"beside_int8": "the other commit, int8 export", "beside_fast": "the other commit, `fast`"}
-PRESETS = {"default": "classifier", "fast": "fast"}
+PRESETS = {"default": "classifier", "accurate": "accurate", "fast": "fast"}
 PEER = Path(__file__).with_name("peer.py")
 
 Row = dict[str, str]
@@ -57,13 +57,13 @@ def read_test_rows(folder: Path) -> list[Row]:
     return [json.loads(line) for line in (folder / "test.jsonl").read_text(encoding="utf-8").splitlines()]
 
 
+def shuffled_distinct_rows(path: Path) -> list[Row]:
+    rows = list({row["text"]: row for row in pq.read_table(path).to_pylist() if row["text"].strip()}.values())
+    return random.Random(0).sample(rows, len(rows))
+
+
 def write_rows(flags: Namespace, name: str) -> Path:
     """Write a dataset's distinct texts, from its published splits if it has some, and return their folder."""
-
-    def shuffled_distinct_rows(path: Path) -> list[Row]:
-        rows = list({row["text"]: row for row in pq.read_table(path).to_pylist() if row["text"].strip()}.values())
-        return random.Random(0).sample(rows, len(rows))
-
     if name == "bbc":
         rows = shuffled_distinct_rows(flags.data / name)
         train = rows[:BBC_TRAINING_ROWS]
@@ -100,7 +100,7 @@ def fit(flags: Namespace, folder: Path, route: str) -> float:
         return seconds
     if kind in PRESETS:
         settings = [f"--data.train={train}", "--data.test_share=0"]
-        if kind == "default":
+        if kind != "fast":
             settings.append("--trainer.precision=32-true")
         return kept(record, lambda: textpare("fit", "--config", PRESETS[kind], "--run", model, *settings))["seconds"]
 
@@ -175,7 +175,7 @@ def overview(flags: Namespace) -> None:
         score = statistics.mean(result["f1"] for result in by_dataset.values())
         speed = statistics.geometric_mean(result["speed"] for result in by_dataset.values())
         fit_seconds = statistics.geometric_mean(result["fit"] for result in by_dataset.values())
-        gain = _mean_gain(by_dataset, results["tfidf"]) if route != "tfidf" and "tfidf" in results else ""
+        gain = mean_gain(by_dataset, results["tfidf"]) if route != "tfidf" and "tfidf" in results else ""
         table_row((TITLES | BESIDE)[route], f"{score:.3f}", gain, f"{speed:,.0f}", f"{fit_seconds:.0f}")
         if route in TITLES:
             points[route] = (speed, score)
@@ -200,7 +200,7 @@ def plot(points: Mapping[str, tuple[float, float]], file: Path) -> None:
     figure.savefig(file, dpi=110)
 
 
-def _mean_gain(first: dict[str, Any], second: dict[str, Any]) -> str:
+def mean_gain(first: dict[str, Any], second: dict[str, Any]) -> str:
     """Format one route's mean gain in macro-F1 over another, with each dataset's rows resampled by themselves."""
     resampled_gains = []
     for seed, name in enumerate(first):

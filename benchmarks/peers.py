@@ -17,6 +17,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import pyarrow.parquet as pq
 
@@ -121,10 +122,11 @@ def _fit_arguments(home: Path, route: str, repeat: int, folder: Path) -> list[st
     return ["fit", *settings, *OURS[route], f"--seed_everything={repeat}", f"--run={folder}"]
 
 
-def kept(path: Path, run: Callable[[], Usage]) -> dict[str, float]:
+def kept(path: Path, run: Callable[[], Usage | dict[str, Any]]) -> dict[str, Any]:
     """Return the measurement saved in `path`. If there is none yet, `run` makes it."""
     if not path.exists():
-        write_json(path, asdict(run()))
+        measured = run()
+        write_json(path, measured if isinstance(measured, dict) else asdict(measured))
     return read_json(path)
 
 

@@ -30,7 +30,7 @@ _CASCADE_FLAGS = {"data.cascade_loss", "data.stop_early"}
 _BLEND_FLAGS = _CASCADE_FLAGS | {"data.refit", "data.static_vectors"}
 _NETWORK_FLAGS = _CASCADE_FLAGS | {
     *("data.recipe", "data.max_tokens", "data.share_budget", "data.evidence_mode", "data.spacy_pipeline"),
-    *("data.batch_size", "data.padding"),
+    *("data.batch_size", "data.padding", "data.predict_tokens"),
 }
 _LINEAR_MODEL_FLAGS = {"model.backbone", "model.class_weights"}
 
@@ -43,6 +43,7 @@ class ClassifierRows(LabelledRows):
         max_unlabelled_rows: Use a random sample of the pile, of this size.
         recipe: What to keep of each document, such as `evidence`, `first+rake:10` or `head`.
         max_tokens: The budget, special tokens included. Default: 64, 128 for a pair, or up to 512 for `full`.
+        predict_tokens: A larger budget for the trained network, which then reads more of each row that reaches it.
         share_budget: Give every part of the recipe some tokens. Otherwise cut at the end, as the paper does.
         evidence_mode: Default: windows if bigrams help the linear model on held-out rows, else words; if it is at
             chance there, the start of each text.
@@ -87,6 +88,7 @@ class ClassifierRows(LabelledRows):
         max_unlabelled_rows: int = SAMPLE_ROWS,
         recipe: str = EVIDENCE,
         max_tokens: int | None = None,
+        predict_tokens: int | None = None,
         share_budget: bool = True,
         evidence_mode: Literal["windows", "words"] | None = None,
         blend: bool = True,
@@ -126,6 +128,7 @@ class ClassifierRows(LabelledRows):
         self.settings = Settings(
             recipe=Recipe.parse(recipe),
             max_tokens=max_tokens,
+            predict_tokens=predict_tokens,
             share_budget=share_budget,
             evidence_mode=evidence_mode,
             blend=blend,
@@ -262,7 +265,8 @@ class ClassifierRows(LabelledRows):
         elif any(flags.get(name) != old_flags.get(name) for name in ("backbone", "pooling")):
             obstacle = "--model.backbone or --model.pooling has changed"
         else:
-            obstacle = why_not_reusable(self.earlier_model, self.settings)
+            old_max_tokens = self.earlier_run.config["data"]["init_args"]["max_tokens"]
+            obstacle = why_not_reusable(self.earlier_model, self.settings, old_max_tokens)
         if obstacle:
             inform(f"The network starts from the backbone, and not from that of {self.earlier_run.name}: {obstacle}.")
             return None

@@ -193,6 +193,8 @@ class InContextData(LabelledData):
         may_be_driven = options.method.policy == "driven" or (options.auto and self.task == "generation")
         if not may_be_driven and (is_training_flag(flag) or flag in _DRIVEN_FLAGS):
             return "only --data.policy driven trains a network"
+        if not options.tries_methods and flag == "data.weight_column":
+            return "an LLM alone has nothing to weigh rows in"
         if not options.auto and flag in _AUTO_FLAGS:
             return "only --data.policy auto tries several ways to ask"
         return None

@@ -38,6 +38,8 @@ class LabelledRows:
         label_column: The column of the label, the tags, the score or the text to be written; or a column for each
             tag, as `a,b,c`.
         image_column: The image's column, for tasks on images.
+        feature_columns: Columns of numbers, categories, booleans or dates to learn from beside the text, as `a,b`.
+        weight_column: How much each row counts in the fit. The scores still count each row once.
         group_column: Rows that share its value, such as a customer's or a thread's, stay on one side of every split.
         time_column: Test on the rows that are latest by this column, and validate on those before them.
         from_run: Update this run: add `train` to its rows, and start from its settings and its network.
@@ -66,6 +68,8 @@ class LabelledRows:
         pair_column: str | None = None,
         label_column: str | list[str] | None = None,
         image_column: str | None = None,
+        feature_columns: str | list[str] | None = None,
+        weight_column: str | None = None,
         group_column: str | None = None,
         time_column: str | None = None,
         from_run: str | None = None,
@@ -92,6 +96,8 @@ class LabelledRows:
             header=header,
             group=group_column,
             time=time_column,
+            features=feature_columns,
+            weight=weight_column,
         )
         self.from_run = from_run
         self.task: TaskName | None = task
@@ -176,7 +182,7 @@ class LabelledRows:
             cross_validates_rare_class=self.cross_validates_rare_class,
             scores_itself=self.scores_itself,
             fold=self.fold,
-            earlier=self.earlier_run.rows() if self.earlier_run else None,
+            earlier=self.earlier_run.rows(self.choice.features) if self.earlier_run else None,
         )
 
     def why_unused(self, flag: str) -> str | None:

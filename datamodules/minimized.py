@@ -9,6 +9,7 @@ from torch.utils.data import DataLoader
 from textpare.classifier.settings import has_too_few_rows_to_fine_tune
 from textpare.classifier.training_inputs import MinimizedRows
 from textpare.data.batch import Batch
+from textpare.data.row_weights import or_ones, weights_of
 from textpare.datamodules.batching import FILLER, Batches, loader
 from textpare.datamodules.classifier_rows import ClassifierRows
 from textpare.datamodules.labelled import LabelledData
@@ -55,7 +56,7 @@ class MinimizedData(ClassifierRows, LabelledData):
     def _loader(
         self, rows: Batch, minimized: MinimizedRows, shuffling_seed: int | None = None, pile_rows: int = 0
     ) -> DataLoader:
-        """Return a loader of the encoder's two inputs, with `labels`, `counted` and the indices of the `rows`.
+        """Return a loader of the encoder's two inputs, with `labels`, `weights`, `counted` and the `rows`' indices.
 
         `counted` marks the rows that metrics take in: those that are no filler, and whose label training has seen.
         The last `pile_rows` rows have made-up labels. Training sees each of those once, and the others in every epoch.
@@ -64,6 +65,7 @@ class MinimizedData(ClassifierRows, LabelledData):
         targets = self.inputs.task.targets(rows.labels)
         if targets.dtype == np.float64:  # which Apple's GPUs lack
             targets = targets.astype(np.float32)
+        weights = or_ones(weights_of(rows), len(rows))
         is_known = self.inputs.task.knows(rows.labels)
         fixed_length = self.inputs.for_network.minimizer.budget.max_tokens if self.padding == "fixed" else None
         module: Any = self.trainer.lightning_module if self.trainer else None
@@ -72,6 +74,7 @@ class MinimizedData(ClassifierRows, LabelledData):
         def collate(indices: list[int]) -> dict[str, torch.Tensor]:
             return pad([token_ids[index] for index in indices], pad_id, fixed_length) | {
                 "labels": torch.tensor(targets[indices]),
+                "weights": torch.tensor(weights[indices]),
                 "counted": torch.tensor([index != FILLER and bool(is_known[index]) for index in indices]),
                 "rows": torch.tensor(indices),
             }

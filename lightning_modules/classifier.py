@@ -1,6 +1,7 @@
 """The classifier's network: fine-tuning any Hugging Face encoder on minimized text."""
 
 import copy
+import math
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from textpare.callbacks.seen_rows import KeepVectors
 from textpare.classifier import early_evaluation
 from textpare.classifier.export import NotExportable, to_onnx
 from textpare.classifier.fitting import fit_classifier
+from textpare.classifier.likely_time import likely_time
 from textpare.classifier.model import MinimizedClassifier
 from textpare.classifier.onnx_network import OnnxNetwork
 from textpare.classifier.probe import Probe, extended_head, fit_probe
@@ -27,6 +29,7 @@ from textpare.lightning_modules.optimizer import linear_adamw
 from textpare.networks.encoder import Encoder
 from textpare.networks.network import Network, batched_logits
 from textpare.networks.pretrained import DEFAULT_BACKBONE
+from textpare.notices import inform
 from textpare.runs.fit_result import FitResult
 from textpare.tasks.kinds import TASKS
 
@@ -119,6 +122,8 @@ class TextClassifier(LightningModule):
         earlier = self._earlier_network()
         encoder = self._trainable(earlier.encoder if earlier else self._pretrained_encoder())
         self.network = Network(encoder, task.width, _HEAD_DROPOUT if self.hparams["dropout"] else 0.0)
+        if stage == "fit" and self.trainer.is_global_zero:
+            self._state_likely_time()
         probes = self.data.settings.blend if self.hparams["probe"] is None else self.hparams["probe"]
         if (probes or earlier) and stage == "fit":
             self._start_head(earlier)
@@ -166,6 +171,8 @@ class TextClassifier(LightningModule):
 
     def training_step(self, batch: dict[str, torch.Tensor], batch_idx: int) -> torch.Tensor:
         scores = self(batch["input_ids"], batch["attention_mask"])
+        if self.data.inputs.train_weights is not None:
+            scores = _with_gradients_weighed(scores, batch["weights"])
         loss = self.compute_loss(scores, batch["labels"])
         self.log("train/loss", loss)
         return loss
@@ -235,6 +242,21 @@ class TextClassifier(LightningModule):
         elif frozen_share is not None:
             encoder.freeze(frozen_share)
         return encoder
+
+    def _state_likely_time(self) -> None:
+        trainer = self.trainer
+        inputs = self.data.inputs
+        epochs = float(trainer.max_epochs) if trainer.max_epochs and trainer.max_epochs > 0 else math.inf
+        if trainer.max_steps >= 0:
+            rows_a_step = self.data.batch_size * trainer.world_size * trainer.accumulate_grad_batches
+            epochs = min(epochs, trainer.max_steps * rows_a_step / len(inputs.train))
+        if math.isinf(epochs):
+            return
+        frozen_share = 0 if self.hparams["lora_rank"] else self.frozen_share(self.data.dataset) or 0
+        self.network.to(trainer.strategy.root_device)
+        with trainer.precision_plugin.forward_context():
+            inform(likely_time(self.network.encoder, inputs, epochs, 1 - frozen_share, trainer.world_size))
+        self.network.train()  # the timing left the encoder in eval mode
 
     def _start_head(self, earlier: Network | None) -> None:
         """Start it from the earlier network's head, or else from a probe."""
@@ -330,6 +352,12 @@ class TextClassifier(LightningModule):
 def _reads_pairs_together(dataset: Dataset) -> bool:
     """Say whether the encoder reads a pair's two texts at once, and so must learn to match them."""
     return bool(dataset.columns.pair) and not TASKS[dataset.task].reads_pairs_apart
+
+
+def _with_gradients_weighed(scores: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+    """Return the same scores, with each row's gradient times its weight. So any `compute_loss` weighs the rows."""
+    constant = scores.detach()
+    return constant + weights[:, None] * (scores - constant)
 
 
 def _drained(gathered: CatMetric) -> np.ndarray:

@@ -108,6 +108,13 @@ def rare_run(tmp_path_factory, backbone):
 
 
 @pytest.fixture(scope="session")
+def table_run(tmp_path_factory, backbone):
+    """A finished classifier run with feature columns, not to be changed."""
+    flag = f"--data.feature_columns={tiny.FEATURES}"
+    return fit_shared_run(tmp_path_factory.mktemp("table"), backbone, "table.csv", tiny.table_rows(400), flag)
+
+
+@pytest.fixture(scope="session")
 def exported(trained):
     """Its int8 export, not to be changed."""
     assert main(["export", f"--run={trained}", f"--output={trained.parent / 'export'}", "--int8"]) == 0

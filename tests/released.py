@@ -34,6 +34,11 @@ KINDS = {
     "tags": ["--config=fast", "--data.task=multi_label", "--data.few_labels=false"],
     "characters": ["--config=fast", "--data.few_labels=false"],
     "rare": ["--config=fast", "--model.class_weights=balanced"],
+    "table": [
+        *(f"--data.feature_columns={tiny.FEATURES}", "--data.weight_column=weight", "--data.max_tokens=24"),
+        "--trainer.max_epochs=1",
+    ],
+    "icl_table": ["--config=icl", f"--data.feature_columns={tiny.FEATURES}", *WITH_AN_LLM],
     "pair_scores": [
         "--data.pair_column=other",
         "--data.label_column=stars",
@@ -63,6 +68,8 @@ KINDS = {
 }
 # The first format that has a stored model of the kind.
 SINCE = {"tags": 2, "pair_scores": 2, "repaired": 2, "icl_scores": 3, "three_stages": 3, "characters": 3, "rare": 3}
+SINCE |= {"table": 3, "icl_table": 3}
+TRAINING_FILES = {"characters": "unspaced.jsonl", "rare": "rare.csv", "table": "table.csv", "icl_table": "table.csv"}
 
 
 def public_surface():
@@ -82,7 +89,7 @@ def public_surface():
         for public in getattr(module, "__all__", []):
             lines.append(f"{name}.{public}")
             lines += _parameters(f"{name}.{public}", getattr(module, public))
-    for method in ("predict", "predict_columns"):
+    for method in ("predict", "predict_columns", "embed", "save"):
         lines += _parameters(f"textpare.load().{method}", getattr(Predictor, method))
     return set(lines)
 
@@ -104,13 +111,15 @@ def _parameters(name, value):
 
 
 def locations(folder, kind):
-    needs_none = kind in ("classifier", "exported", "tags", "pair_scores", "characters", "rare")
+    needs_none = kind in ("classifier", "exported", "tags", "pair_scores", "characters", "rare", "table")
     return {} if needs_none else {"llm": str(folder / "llm"), "embedder": str(folder / "encoder")}
 
 
 def answers(folder, kind):
     model = textpare.load(folder / kind, **locations(folder, kind))
     rows = [(text, TEXTS[2]) for text in TEXTS] if model.columns.pair else TEXTS
+    if model.columns.features:
+        rows = [row | {"text": text} for row, text in zip(tiny.table_rows(4, seed=1), TEXTS, strict=True)]
     flat = " ".join if model.task.is_multi_label else lambda answer: answer
     return [[flat(row.prediction), row.confidence, row.status, row.text] for row in model.predict(rows)]
 
@@ -132,10 +141,13 @@ def write_models(folder):
         tiny.write_jsonl(folder / "unspaced.jsonl", rows)
     if not (folder / "rare.csv").exists():
         tiny.write_csv(folder / "rare.csv", tiny.rare_rows(300))
+    if not (folder / "table.csv").exists():
+        rows = [row | {"weight": 1 + index % 3} for index, row in enumerate(tiny.table_rows(120))]
+        tiny.write_csv(folder / "table.csv", rows)
     for kind, flags in KINDS.items():
         if (folder / kind).exists():
             continue
-        train = folder / {"characters": "unspaced.jsonl", "rare": "rare.csv"}.get(kind, "rows.csv")
+        train = folder / TRAINING_FILES.get(kind, "rows.csv")
         named = [f"--data.{name}={path}" for name, path in locations(folder, kind).items()]
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["TEXTPARE_CACHE"] = scratch

@@ -1,11 +1,13 @@
-"""Reading the config that a run has stored."""
+"""The presets, and reading the config that a run has stored."""
 
 import shutil
 from pathlib import Path
 
 import torch
 
+import textpare
 from tests import tiny
+from tests.tiny import read_json
 from textpare.callbacks.resume_point import IDENTITY
 from textpare.presets import RUN_FORMAT_LINE
 
@@ -32,3 +34,11 @@ def test_an_unfinished_run_with_a_config_of_format_1_resumes(cli, backbone, topi
 
     assert "Resuming" in cli(*command).err
     assert (run / "metrics.json").is_file()
+
+
+def test_accurate_states_its_likely_time_and_reads_more_than_it_trained_on(fit):
+    notices = fit("--config=accurate", "--data.max_tokens=8").err
+    assert 0 < notices.index("will likely take under a minute") < notices.index("Epoch 1")
+    assert read_json("run/metrics.json")["data/mean_tokens"] <= 8
+    (prediction,) = textpare.load("run").predict(["soup and bread " * 9], cascade=False)
+    assert len(prediction.text.split()) == 27

@@ -70,6 +70,25 @@ def score_rows(count):
     return rows
 
 
+FEATURES = "price,plan,opened,paid"
+
+
+def table_rows(count, seed=0):
+    """A label takes both the text's topic and the price. The other columns are noise, and `plan` has gaps."""
+    chance = random.Random(seed)
+    rows = []
+    for row in topic_rows(count, ("food", "sport"), filler=6, seed=seed):
+        price = chance.choice([chance.randint(1, 40), chance.randint(1000, 4000)])
+        columns = {
+            "price": price,
+            "plan": chance.choice(["free", "team", "school", None]),
+            "opened": f"2024-{chance.randint(1, 12):02}-{chance.randint(1, 28):02}",
+            "paid": chance.random() < 0.5,
+        }
+        rows.append({"text": row["text"], **columns, "label": f"{'dear' if price > 500 else 'cheap'} {row['label']}"})
+    return rows
+
+
 def topic_of(text):
     return next(topic for topic, words in TOPICS.items() if any(word in text for word in words))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.served import as_command
-from tests.tiny import read_csv, read_json
+from tests.tiny import read_csv, read_json, table_rows, write_csv
 
 CLEAN = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
@@ -87,6 +87,13 @@ def test_an_export_becomes_a_bundle_which_replaces_only_a_bundle(cli, exported, 
     assert "90 ok" in on_another_cpu.stdout and "Compiling" not in on_another_cpu.stderr
     Path("bundle/new.csv").write_text("text\nmine\n")
     assert "more than an export" in cli(*again, "--overwrite", ok=False).error
+
+
+@pytest.mark.bundle
+def test_a_bundle_reads_feature_columns_without_scipy(cli, table_run):
+    cli("export", "--run", table_run, "--output=bundle", "--bundle")
+    rows = [row | {"opened": "3 March 2024"} for row in table_rows(20, seed=1)]
+    assert_predicts_alike(cli, "bundle", installed("bundle", "environment"), write_csv(Path("new.csv").resolve(), rows))
 
 
 def test_a_model_without_a_network_needs_no_onnxruntime(fit, cli):

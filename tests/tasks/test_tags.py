@@ -25,7 +25,7 @@ def test_a_rare_tags_threshold_is_steady():
         thresholds.append(
             Tagging(list("abcdef")).fitted(scores, (generator.random(scores.shape) < expit(scores)) * 1.0).thresholds
         )
-    assert np.std(thresholds, axis=0)[-1] < 0.5 and -1.5 < np.mean(thresholds) < 0
+    assert np.std(thresholds, axis=0)[-1] < 0.5 and -1.5 < np.mean(np.array(thresholds)[:, :-1]) < 0
 
 
 def test_tags_through_every_verb(fit, cli):
@@ -57,3 +57,12 @@ def test_tags_through_every_verb(fit, cli):
     assert [read_json(path)["test/micro_f1"] for path in Path("run/evals").glob("*/metrics.json")] == [1, 1, 1]
     cli("report", "run", "--output=page.html")
     assert "By tag" in Path("page.html").read_text()
+
+
+def test_a_rare_tag_is_given_although_its_calibrated_scores_stay_below_the_common_ones():
+    generator = np.random.default_rng(0)
+    rates = np.array([0.3, 0.3, 0.3, 0.003, 0.003])
+    targets = (generator.random((2000, 5)) < rates).astype(np.float32)
+    scores = np.log(rates) + 4 * (targets - 0.5) + generator.normal(0, 0.5, targets.shape)
+    rule = Tagging(tuple("abcde"), rates.tolist()).fitted(scores, targets)
+    assert rule.metrics(rule.labels_of(targets), rule.answers(scores))["macro_f1"] > 0.95

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from textpare.data.row_weights import weights_at
 from textpare.tasks.task import Task
 
 # Scores by the name of the model that gave them. Each has shape (rows, the task's width).
@@ -26,11 +27,20 @@ class Blend:
     offsets: Sequence[float] = (0.0,)
 
     @classmethod
-    def fit(cls, members: Scores, targets: np.ndarray, task: Task, *, prior_strength: float = 1.0) -> "Blend":
+    def fit(
+        cls,
+        members: Scores,
+        targets: np.ndarray,
+        task: Task,
+        *,
+        prior_strength: float = 1.0,
+        prior_weights: Mapping[str, float] | None = None,
+        row_weights: np.ndarray | None = None,
+    ) -> "Blend":
         """Fit the weights on scores of rows that the members did not learn from.
 
-        A Gaussian prior, whose precision is `prior_strength`, draws the weights towards an even average. It keeps them
-        finite when a few rows are all classified rightly, and fades as the rows grow.
+        A Gaussian prior, whose precision is `prior_strength`, draws the weights towards `prior_weights`, or else an
+        even average. It keeps them finite when a few rows are all classified rightly, and fades as the rows grow.
         """
         from scipy.optimize import minimize
 
@@ -40,7 +50,8 @@ class Blend:
         offset_count = len(offset_columns)
 
         # The parameters are the weights, followed by the offsets.
-        prior_mean = np.append(np.full(member_count, 1 / member_count), np.zeros(offset_count))
+        prior_weights = prior_weights or dict.fromkeys(members, 1 / member_count)
+        prior_mean = np.append([prior_weights[name] for name in members], np.zeros(offset_count))
         precision = np.append(np.full(member_count, prior_strength), np.full(offset_count, task.offset_prior_strength))
         least_weight = 0.0 if member_count > 1 else _LEAST_LONE_WEIGHT
         bounds = [(least_weight, np.inf)] * member_count + [(-np.inf, np.inf)] * offset_count
@@ -48,7 +59,7 @@ class Blend:
         def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
             blended = np.einsum("m,mrw->rw", parameters[:member_count], stacked)
             blended[:, offset_columns] += parameters[member_count:]
-            losses, score_gradient = task.loss(blended, targets)
+            losses, score_gradient = task.weighted_loss(blended, targets, row_weights)
             weight_gradient = np.einsum("rw,mrw->m", score_gradient, stacked)
             offset_gradient = score_gradient[:, offset_columns].sum(axis=0)
             deviation = parameters - prior_mean
@@ -62,12 +73,20 @@ class Blend:
         return cls(weights, offsets.tolist()) if offset_count else cls(weights)
 
     @classmethod
-    def fit_fairly(cls, members: Scores, targets: np.ndarray, task: Task, is_fair: np.ndarray) -> "Blend":
+    def fit_fairly(
+        cls,
+        members: Scores,
+        targets: np.ndarray,
+        task: Task,
+        is_fair: np.ndarray,
+        row_weights: np.ndarray | None = None,
+    ) -> "Blend":
         """Fit the members' proportions on all the rows, and the calibration on those marked as fair to score on."""
-        blend = cls.fit(members, targets, task)
+        blend = cls.fit(members, targets, task, row_weights=row_weights)
         if is_fair.all():
             return blend
-        calibration = cls.fit({"blend": blend.scores(members)[is_fair]}, targets[is_fair], task)
+        fair_scores = {"blend": blend.scores(members)[is_fair]}
+        calibration = cls.fit(fair_scores, targets[is_fair], task, row_weights=weights_at(row_weights, is_fair))
         scale = calibration.weights["blend"]
         weights = {name: scale * weight for name, weight in blend.weights.items()}
         return cls(weights, (scale * np.array(blend.offsets) + calibration.offsets).tolist())
@@ -79,10 +98,17 @@ class Blend:
         return total + np.array(self.offsets, total.dtype)
 
 
-def blended_loss(members: Scores, targets: np.ndarray, task: Task, *, prior_strength: float = 1.0) -> float:
+def blended_loss(
+    members: Scores,
+    targets: np.ndarray,
+    task: Task,
+    *,
+    prior_strength: float = 1.0,
+    row_weights: np.ndarray | None = None,
+) -> float:
     """Return the mean loss of the best blend of these members."""
-    blend = Blend.fit(members, targets, task, prior_strength=prior_strength)
-    losses, _ = task.loss(blend.scores(members), targets)
+    blend = Blend.fit(members, targets, task, prior_strength=prior_strength, row_weights=row_weights)
+    losses, _ = task.weighted_loss(blend.scores(members), targets, row_weights)
     return float(losses.mean())
 
 

@@ -57,7 +57,9 @@ class Cascade:
         if any(threshold and threshold.value == SENDS_NO_ROW for threshold in earlier_thresholds):
             return False
         stage, *later = self.stages[index:]
-        return not later or stage.threshold is not None or stage.blend_name in later[0].blend.weights
+        if not later or stage.threshold is not None:
+            return True
+        return not later[0].blend.weights.keys().isdisjoint([stage.blend_name, *stage.blend.weights])
 
     def quick(self) -> "Cascade":
         """Return the fewest stages that give calibrated scores, which is usually the linear model alone."""
@@ -82,7 +84,10 @@ class Cascade:
     def without_baselines(self) -> "Cascade":
         """Return a cascade with the same answers, whose scorers work out only what its blends need."""
         needed = {name for stage in self.stages for name in stage.blend.weights}
-        stages = [replace(stage, scorer=stage.scorer.giving_only(needed), baselines={}) for stage in self.stages]
+        stages = [
+            replace(stage, scorer=stage.scorer.giving_only(needed), baselines={}, text_blend=None)
+            for stage in self.stages
+        ]
         return Cascade(tuple(stages))
 
     def run(self, batch: Batch, *, send_all: bool = False, known: Sequence[ScorerOutput] = ()) -> list[StageResult]:

@@ -7,12 +7,14 @@ import numpy as np
 
 from textpare.cascade.blend import Blend, Scores, take_rows
 from textpare.cascade.cascade import Cascade
-from textpare.cascade.out_of_fold import OutOfFoldScores, out_of_fold
+from textpare.cascade.column_join import TEXT_ALONE, ColumnJoin
+from textpare.cascade.out_of_fold import OutOfFoldScores, Truth, out_of_fold
 from textpare.cascade.scorer import Scorer, ScorerOutput, StageResult
 from textpare.cascade.stage import Stage, known_scores
 from textpare.cascade.threshold import SENDS_NO_ROW, LossBudget, Threshold
 from textpare.data.batch import Batch
 from textpare.data.prediction import Prediction
+from textpare.data.row_weights import drawn_by_weight, weights_at
 from textpare.tasks.task import Task
 
 _BIAS = "label bias"  # the member that stands for a correction, while a blend is fitted
@@ -29,6 +31,7 @@ class StageSpec:
         baselines: The names of the scores whose own answers are reported.
         entry_threshold: Which rows reach this stage: a given threshold on the previous stage, one fitted within a
             budget, or None for all.
+        column_join: Adds the scores of the feature columns to that blend, which is then of the text alone.
     """
 
     name: str
@@ -39,6 +42,7 @@ class StageSpec:
     biased_member: str | None = None
     baselines: tuple[str, ...] = ()
     entry_threshold: Threshold | LossBudget | None = None
+    column_join: ColumnJoin | None = None
 
 
 @dataclass(frozen=True)
@@ -63,31 +67,36 @@ StageCandidate = Callable[[Batch, Stage, StageResult], StageTrial]
 def fit_cascade(specs: Sequence[StageSpec], table: OutOfFoldScores, task: Task) -> Cascade:
     """Fit each stage's blend and decision rules, from the first to the last, and then the thresholds, backwards."""
     table = table.where(task.knows(table.labels))
-    targets = task.targets(table.labels)
     stages: list[Stage] = []
     results: list[StageResult] = []
     for spec, output in zip(specs, table.outputs, strict=True):
         earlier = results[-1].take(np.arange(len(output))) if results else None
         # With no rows to fit it on, a stage keeps the decision rule of the one before.
         starting_rule = stages[-1].decision_rule if stages else task
-        is_fair = table.is_fair[: len(output)]
-        stage = _fit_stage(spec, output, earlier, targets[: len(output)], is_fair, starting_rule, task)
+        stage = _fit_stage(spec, output, earlier, table.truth(task, len(output)), starting_rule, task)
         stages.append(stage)
         results.append(stage.apply(output, earlier))
     fair_results = [result.take(np.flatnonzero(table.is_fair[: len(result.rows)])) for result in results]
     return Cascade(_with_thresholds(specs, stages, fair_results))
 
 
-def fit_blend(spec: StageSpec, scores: Scores, targets: np.ndarray, is_fair: np.ndarray, task: Task) -> Blend:
-    if spec.fixed_blend:
-        return spec.fixed_blend
+def _fit_blends(spec: StageSpec, scores: Scores, truth: Truth, task: Task) -> tuple[Blend, Blend | None]:
+    """Return a stage's `blend` and its `text_blend`."""
+    blend = spec.fixed_blend or _fit_members(spec, scores, truth, task)
+    if spec.column_join is None:
+        return blend, None
+    return spec.column_join.joined(blend, scores, truth.targets, task, truth.weights), blend
+
+
+def _fit_members(spec: StageSpec, scores: Scores, truth: Truth, task: Task) -> Blend:
+    targets, is_fair, row_weights = truth
     members = {name: scores[name] for name in spec.members}
     bias = task.label_bias(scores[spec.biased_member]) if spec.biased_member else None
     if bias is None:
-        return Blend.fit_fairly(members, targets, task, is_fair)
+        return Blend.fit_fairly(members, targets, task, is_fair, row_weights)
     # The correction is fitted as one more member, the same for every row, and then becomes the offsets.
     members[_BIAS] = np.broadcast_to(-bias, (len(targets), task.width))
-    blend = Blend.fit_fairly(members, targets, task, is_fair)
+    blend = Blend.fit_fairly(members, targets, task, is_fair, row_weights)
     weights = dict(blend.weights)
     offsets = np.array(blend.offsets) - bias * weights.pop(_BIAS)
     return Blend(weights, offsets.tolist())
@@ -98,12 +107,11 @@ def cross_validated_blend(
 ) -> np.ndarray:
     """Return a stage's blended scores of the table's first rows, each from a blend fitted on the other folds."""
     scores = known_scores(output, earlier)
-    targets = task.targets(table.labels[: len(output)])
+    truth = table.truth(task, len(output))
 
     def fit_and_score(is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
         is_training = is_training & output.answered
-        is_fair = table.is_fair[: len(output)][is_training]
-        blend = fit_blend(spec, take_rows(scores, is_training), targets[is_training], is_fair, task)
+        blend, _ = _fit_blends(spec, take_rows(scores, is_training), truth.where(is_training), task)
         return blend.scores(take_rows(scores, scored))
 
     blended = out_of_fold(table.folds[: len(output)], fit_and_score)
@@ -130,21 +138,19 @@ def cross_validated_predictions(
 
 
 def _fit_stage(
-    spec: StageSpec,
-    output: ScorerOutput,
-    earlier: StageResult | None,
-    targets: np.ndarray,
-    is_fair: np.ndarray,
-    starting_rule: Task,
-    task: Task,
+    spec: StageSpec, output: ScorerOutput, earlier: StageResult | None, truth: Truth, starting_rule: Task, task: Task
 ) -> Stage:
     scores = take_rows(known_scores(output, earlier), output.answered)
-    targets = targets[output.answered]
-    is_fair = is_fair[output.answered]
-    blend = fit_blend(spec, scores, targets, is_fair, task)
-    scores = take_rows(scores, is_fair)
-    targets = targets[is_fair]
+    truth = truth.where(output.answered)
+    blend, text_blend = _fit_blends(spec, scores, truth, task)
+
+    fair_rows = np.flatnonzero(truth.is_fair)
+    rule_rows = fair_rows[drawn_by_weight(weights_at(truth.weights, fair_rows), len(fair_rows))]
+    scores = take_rows(scores, rule_rows)
+    targets = truth.targets[rule_rows]
     scores[spec.blend_name] = blend.scores(scores)
+    if text_blend:
+        scores[TEXT_ALONE] = text_blend.scores(scores)
     decision_rule = starting_rule.fitted(scores[spec.blend_name], targets)
     baselines = {
         name: decision_rule if name == spec.blend_name else task.fitted(scores[name], targets)
@@ -157,6 +163,7 @@ def _fit_stage(
         blend_name=spec.blend_name,
         decision_rule=decision_rule,
         baselines=baselines,
+        text_blend=text_blend,
     )
 
 

@@ -14,7 +14,7 @@ from textpare.cascade.cascade import SCORE_COLUMNS, Cascade
 from textpare.cascade.recall import RecallEvidence, RecallRule
 from textpare.cascade.scorer import ScorerOutput
 from textpare.cascade.storage import save_cascade
-from textpare.data.answer_columns import IS_UNFAMILIAR, AnswerColumns, concatenated
+from textpare.data.answer_columns import SIDE_COLUMNS, AnswerColumns, concatenated
 from textpare.data.batch import Batch
 from textpare.data.example import Example
 from textpare.data.label_values import named_label
@@ -59,7 +59,7 @@ class CascadeModel(Predictor):
     def answer_columns(self, rows: Sequence[Example], options: Options, names: Collection[str]) -> AnswerColumns:
         """Where the scores say all that is asked for, no `Prediction` is built, and the cores share the rows."""
         self.check(options)
-        score_names = [name for name in names if name != IS_UNFAMILIAR]
+        score_names = [name for name in names if name not in SIDE_COLUMNS]
         follows_from_scores = SCORE_COLUMNS.issuperset(score_names) and not options.out_of_scope
         if not rows or not follows_from_scores or self.calls_llm or self.columns.image:
             return super().answer_columns(rows, options, names)
@@ -68,7 +68,7 @@ class CascadeModel(Predictor):
         def answer_slice(row_slice: slice) -> AnswerColumns:
             batch = Batch.of(rows[row_slice], self.text_rules)
             results = cascade.run(batch, send_all=not options.cascade)
-            return cascade.columns(batch, results, score_names) | self.familiarity_columns(batch, names)
+            return cascade.columns(batch, results, score_names) | self.side_columns(batch, names)
 
         if all(scorer.runs_in_threads for scorer in cascade.scorers):
             return concatenated(list(in_threads(answer_slice, self._slices_for_threads(rows))))
@@ -145,7 +145,7 @@ class CascadeModel(Predictor):
         return f"Predictions: about 0 LLM calls. None of the first {len(batch):,} rows would go to the LLM."
 
     def warm_up(self) -> None:
-        sample = Batch.of([Example("A text.", None, "Another." if self.columns.pair else None)], self.text_rules)
+        sample = Batch.of([self.example_row], self.text_rules)
         for scorer in self.cascade.scorers:
             scorer.warm_up(sample)
 

@@ -4,13 +4,15 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from textpare.cascade.scorer import ScorerOutput
 from textpare.data.example import Example, same_text_key
 from textpare.data.provenance import FEWEST_FAIR_ROWS, fair_rows
+from textpare.data.row_weights import weights_at, weights_of
+from textpare.tasks.task import Task
 
 FOLDS = 5
 
@@ -46,6 +48,17 @@ def out_of_fold(
     return np.concatenate(parts)[np.argsort(by_fold)]
 
 
+class Truth(NamedTuple):
+    """Some held-out rows' targets, which of them are fair to calibrate on, and any weights."""
+
+    targets: np.ndarray
+    is_fair: np.ndarray
+    weights: np.ndarray | None
+
+    def where(self, mask: np.ndarray) -> "Truth":
+        return Truth(self.targets[mask], self.is_fair[mask], weights_at(self.weights, mask))
+
+
 @dataclass(frozen=True, eq=False)
 class OutOfFoldScores:
     """The table that a cascade is fitted from: labelled rows, scored by models that did not learn from them.
@@ -77,6 +90,11 @@ class OutOfFoldScores:
         if is_fair[:fully_scored].sum() < FEWEST_FAIR_ROWS:  # the costliest stage must make do with its own rows
             is_fair[:fully_scored] = fair_rows(self.rows[:fully_scored])
         return is_fair
+
+    def truth(self, task: Task, row_count: int) -> Truth:
+        """Return what a stage is fitted against, for the first rows."""
+        rows = self.rows[:row_count]
+        return Truth(task.targets([row.label for row in rows]), self.is_fair[:row_count], weights_of(rows))
 
     def take(self, indices: np.ndarray) -> "OutOfFoldScores":
         """Return the rows at these indices. Those that more of the scorers have scored must come first."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from textpare.cascade.blend import Blend
+from textpare.cascade.column_join import TEXT_ALONE
 from textpare.cascade.scorer import Scorer, ScorerOutput, StageResult
 from textpare.cascade.threshold import Threshold
 from textpare.tasks.task import Task
@@ -22,6 +23,7 @@ class Stage:
         decision_rule: Turns the blended scores into answers and confidences.
         baselines: The scores whose own answers are reported beside the model's, each with its decision rule.
         threshold: Without one, every row goes on to the next stage.
+        text_blend: Where `blend` has feature columns too, the best blend without them, for the baseline `TEXT_ALONE`.
     """
 
     name: str
@@ -31,6 +33,7 @@ class Stage:
     decision_rule: Task
     baselines: dict[str, Task] = field(default_factory=dict)
     threshold: Threshold | None = None
+    text_blend: Blend | None = None
 
     def apply(self, output: ScorerOutput, earlier: StageResult | None) -> StageResult:
         """Blend the scorer's output with the previous stage's result for the same rows."""
@@ -38,6 +41,8 @@ class Stage:
         blended = self.blend.scores(scores)
         if earlier and output.unanswered is not None:
             blended = np.where(output.unanswered[:, None], earlier.blended, blended)
+        if self.text_blend:
+            scores[TEXT_ALONE] = self.text_blend.scores(scores)
         rows = earlier.rows if earlier else np.arange(len(output))
         return StageResult(rows, output, scores | {self.blend_name: blended}, blended)
 

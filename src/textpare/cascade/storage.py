@@ -28,6 +28,7 @@ def save_cascade(cascade: Cascade, folder: Path) -> None:
             "decision_rule": rule_fields(stage.decision_rule),
             "baselines": {name: rule_fields(rule) for name, rule in stage.baselines.items()},
             "threshold": asdict(stage.threshold) if stage.threshold else None,
+            "text_blend": asdict(stage.text_blend) if stage.text_blend else None,
         }
         for stage in cascade.stages
     ]
@@ -54,6 +55,7 @@ def load_cascade(description: Mapping[str, Any], context: LoadContext) -> Cascad
                 decision_rule=decision_rule,
                 baselines={name: rule(fields) for name, fields in saved["baselines"].items()},
                 threshold=Threshold(**saved["threshold"]) if saved["threshold"] else None,
+                text_blend=Blend(**saved["text_blend"]) if saved.get("text_blend") else None,
             )
         )
     return Cascade(tuple(stages))

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from textpare.data.example import Example, TaskName
+from textpare.data.feature_kinds import report_kinds
 from textpare.data.formats.columns import ColumnChoice
 from textpare.data.formats.writer import kept_names, open_writer
 from textpare.data.label_sets import settle_task
@@ -39,10 +40,11 @@ def audit_table(
     task = TASKS[task_name].of(sorted(label_names), labels)
     require(task.width, f"audit checks classes, tags and scores, and these labels are {task.noun}. See --task.")
     require(len(rows) >= _FEWEST_ROWS and len(set(labels)) > 1, f"audit needs {_FEWEST_ROWS} rows, and two labels.")
+    feature_kinds = report_kinds(rows, labelled.columns.features)
 
     embedder = Embedder.as_published(backbone or DEFAULT_BACKBONE)
     static = StaticVectors.of_table(embedding_table(embedder.name), embedder.tokenizer.backend_tokenizer)
-    result = audit(rows, task, static, _embeddings(embedder, rows))
+    result = audit(rows, task, static, _embeddings(embedder, rows), feature_kinds)
     if choice.group:  # conflicts are looked for among copies alone, since a group's rows may differ in their labels
         result = replace(result, rows=grouped(ungrouped))
     _write(labelled, result, task, output)

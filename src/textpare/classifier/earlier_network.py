@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from textpare.classifier.model import MinimizedClassifier
+from textpare.classifier.neighbours import Voters
 from textpare.classifier.network_scorer import NETWORK_VECTORS
 from textpare.classifier.settings import Settings
 from textpare.classifier.stored_network import StoredNetwork
@@ -28,14 +29,14 @@ class EarlierNetwork:
         stored: Its files.
         labels: The classes or tags of its head's outputs.
         evidence_mode: How its texts were minimized.
-        voters: By the index of their class, the vectors of the training rows that vote as neighbours, if any do.
+        voters: By the index of their class, the training rows that vote as neighbours, if any do.
         known_vectors: Those that its out-of-scope detector keeps, if it has one.
     """
 
     stored: StoredNetwork
     labels: Sequence[str]
     evidence_mode: Mode | None
-    voters: dict[int, np.ndarray]
+    voters: dict[int, Voters]
     known_vectors: np.ndarray | None
 
     @classmethod
@@ -48,8 +49,7 @@ class EarlierNetwork:
         if neighbours := scorer.neighbours:
             joined_counts = Counter(row.label for row in validation if model.manifest.learned_from_validation)
             for index, label in enumerate(model.labels):  # they are the last of their class
-                end = neighbours.starts[index + 1] - joined_counts[label]
-                voters[index] = neighbours.vectors[neighbours.starts[index] : max(0, end)].astype(np.float32)
+                voters[index] = neighbours.voters_of(index, joined_counts[label])
         known = model.detector.known.get(NETWORK_VECTORS) if model.detector else None
         known_vectors = None if known is None else known.astype(np.float32)
         return cls(scorer.backend, model.labels, scorer.minimizer.evidence_mode, voters, known_vectors)
@@ -63,14 +63,15 @@ class EarlierNetwork:
         return {old_index: index_by_key[key] for old_index, key in keys if key in index_by_key}
 
 
-def why_not_reusable(model: Predictor, settings: Settings) -> str | None:
+def why_not_reusable(model: Predictor, settings: Settings, old_max_tokens: int | None) -> str | None:
     """Say why a model's network cannot go on training under these settings, or return None if it can."""
     if not isinstance(model, MinimizedClassifier) or not model.network:
         return "that run has none"
     if not isinstance(model.network.backend, StoredNetwork) or model.network.backend.is_onnx:
         return "it was saved as an ONNX graph"
     minimizer = model.network.minimizer
-    if minimizer.recipe != settings.recipe or settings.max_tokens not in (None, minimizer.budget.max_tokens):
+    has_same_budget = settings.max_tokens in (None, old_max_tokens, minimizer.budget.max_tokens)
+    if minimizer.recipe != settings.recipe or not has_same_budget:
         return "--data.recipe or --data.max_tokens has changed"
     return None
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -23,6 +22,7 @@ from textpare.errors import TextpareError, first_line
 from textpare.networks.encoder import Encoder, pad
 from textpare.networks.network import Network, WithVectors, batched_logits
 from textpare.storage import naming_full_disk
+from textpare.tasks.predictor import Options
 from textpare.tasks.task import Task
 from textpare.text.budget import Budget
 
@@ -47,11 +47,9 @@ def export(
         onnx_network = _as_onnx(model.network)
         exported = _with_backend(model, model.network, _quantized(onnx_network) if int8 else onnx_network)
 
-    inputs: list[Any] = [row.input for row in rows]
-    if not inputs:
-        inputs = [(text, text) if model.columns.pair else text for text in _BUILT_IN_TEXTS]
-    before = model.predict(inputs, cascade=False)
-    after = exported.predict(inputs, cascade=False)
+    inputs = rows or [Example(text, None, text if model.columns.pair else None) for text in _BUILT_IN_TEXTS]
+    before = model.answer(inputs, Options(cascade=False))
+    after = exported.answer(inputs, Options(cascade=False))
     return exported, _agreement(model.task, rows, before, after)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from textpare.cascade.blend import Blend
 from textpare.cascade.cascade import Cascade
+from textpare.cascade.column_join import TEXT_ALONE
 from textpare.cascade.fitting import StageCandidate, StageSpec, StageTrial, cross_validated_predictions, fit_cascade
 from textpare.cascade.out_of_fold import FOLDS
 from textpare.cascade.outcomes import held_out_outcomes, held_out_quick_scores, recall_evidence
@@ -14,7 +15,7 @@ from textpare.cascade.scorer import ScorerOutput
 from textpare.cascade.threshold import LossBudget
 from textpare.classifier.held_out import HeldOutRows, score_held_out_rows
 from textpare.classifier.model import MinimizedClassifier
-from textpare.classifier.neighbours import Neighbours
+from textpare.classifier.neighbours import Neighbours, Voters
 from textpare.classifier.network_scorer import (
     NEIGHBOUR_VOTES,
     NETWORK_BLEND,
@@ -28,7 +29,10 @@ from textpare.classifier.trained_network import TrainedNetwork
 from textpare.classifier.training_inputs import TrainingInputs
 from textpare.data.batch import Batch
 from textpare.data.prediction import Outcomes, Prediction
+from textpare.data.row_weights import weights_at, weights_of
 from textpare.errors import require
+from textpare.linear.columns.model import ColumnModel
+from textpare.linear.columns.trainer import ColumnTrainer
 from textpare.linear.ensemble import LINEAR_MODEL, LinearEnsemble
 from textpare.linear.scorer import LinearScorer
 from textpare.linear.teaching import StudentTrainer
@@ -63,7 +67,8 @@ def fit_classifier(
     with tracker.phase("calibration"):
         network_scorer = _network_scorer(inputs, network) if network else None
         held_out = score_held_out_rows(inputs, network, network_scorer)
-        specs = [LinearScorer(inputs.linear_model).stage_spec(baselines=tuple(inputs.validation_scores))]
+        linear_scorer = LinearScorer(inputs.linear_model, column_model=inputs.columns.model if inputs.columns else None)
+        specs = [linear_scorer.stage_spec(tuple(inputs.validation_scores), inputs.column_join)]
         if network and network_scorer:
             _check_not_diverged(inputs, network, held_out.table.outputs[-1])
             specs.append(_network_spec(inputs, network, network_scorer, held_out.table.outputs[-1]))
@@ -81,7 +86,8 @@ def fit_classifier(
     if learns_from_validation:
         with tracker.phase("teacher"):
             linear_model = _refitted_linear_model(inputs, validation_rows)
-        cascade = cascade.with_scorer(0, LinearScorer(linear_model))
+        column_model = _refitted_column_model(inputs, validation_rows, tracker)
+        cascade = cascade.with_scorer(0, LinearScorer(linear_model, column_model=column_model))
 
     metrics = inputs.metrics | trial.metrics
     if network and network_scorer:
@@ -123,21 +129,21 @@ def _network_scorer(inputs: TrainingInputs, network: TrainedNetwork) -> NetworkS
     neighbours = None
     lacks_old_voters = inputs.earlier is not None and not inputs.earlier.voters
     if network.training_vectors and inputs.settings.blend and inputs.task.can_vote and not lacks_old_voters:
-        neighbours = Neighbours.of(*_voters(inputs, network), inputs.task.width)
-    return NetworkScorer(inputs.for_network.minimizer, network.backend, neighbours)
+        neighbours = Neighbours.of(_voters(inputs, network), inputs.task.width)
+    return NetworkScorer(inputs.for_network.prediction_minimizer, network.backend, neighbours)
 
 
-def _voters(inputs: TrainingInputs, network: TrainedNetwork) -> tuple[np.ndarray, np.ndarray]:
-    """Return the vectors and the targets of the training rows that vote. In an update, the old ones come first."""
+def _voters(inputs: TrainingInputs, network: TrainedNetwork) -> Voters:
+    """Return the training rows that vote. In an update, the old ones come first."""
     assert network.training_vectors is not None
-    vectors = []
-    targets = []
+    parts = []
     if inputs.earlier:
         for old_column, column in inputs.earlier.columns_in(inputs.task.labels).items():
-            vectors.append(inputs.earlier.voters[old_column])
-            targets.append(np.full(len(vectors[-1]), column))
+            old = inputs.earlier.voters[old_column]
+            parts.append(old._replace(targets=np.full(len(old.targets), column)))
     new = network.training_vectors.of_first_rows(inputs.new_row_count)
-    return np.vstack([*vectors, new.vectors]), np.concatenate([*targets, inputs.train_targets[new.rows]])
+    parts.append(Voters(new.vectors, inputs.train_targets[new.rows], weights_at(inputs.train_weights, new.rows)))
+    return Voters.joined(parts)
 
 
 def _check_not_diverged(inputs: TrainingInputs, network: TrainedNetwork, held_out_output: ScorerOutput) -> None:
@@ -161,7 +167,8 @@ def _network_spec(
         blend_name=NETWORK_BLEND,
         members=(*own_scores, LINEAR_MODEL) if settings.blend else own_scores,
         fixed_blend=None if settings.blend or network.calibrate else Blend({NETWORK_SCORES: 1.0}),
-        baselines=(NETWORK_SCORES,),
+        baselines=(NETWORK_SCORES, TEXT_ALONE) if inputs.column_join else (NETWORK_SCORES,),
+        column_join=inputs.column_join,
         entry_threshold=LossBudget(settings.cascade_loss or 0.0) if settings.cascades else None,
     )
 
@@ -210,15 +217,23 @@ def _refitted_linear_model(inputs: TrainingInputs, validation_rows: np.ndarray) 
     return LinearTrainer(batch, inputs.task, model.static, character_gain=gain).fit_like(model)
 
 
+def _refitted_column_model(
+    inputs: TrainingInputs, validation_rows: np.ndarray, tracker: ResourceTracker
+) -> ColumnModel | None:
+    if inputs.columns is None:
+        return None
+    rows = [*inputs.dataset.train, *inputs.validation.take(validation_rows)]
+    with tracker.phase("columns"):
+        return ColumnTrainer(rows, inputs.dataset.feature_kinds, inputs.task).fit_like(inputs.columns.blend)
+
+
 def _neighbours_with_validation(
     inputs: TrainingInputs, network: TrainedNetwork, held_out: HeldOutRows, validation_rows: np.ndarray
 ) -> Neighbours:
-    vectors, targets = _voters(inputs, network)
-    validation_vectors = held_out.table.outputs[-1].vectors[NETWORK_VECTORS][validation_rows]
-    validation_targets = inputs.task.targets(inputs.validation.labels)[validation_rows]
-    vectors = np.vstack([vectors, validation_vectors])
-    targets = np.append(targets, validation_targets)
-    return Neighbours.of(vectors, targets, inputs.task.width)
+    rows = inputs.validation.take(validation_rows)
+    vectors = held_out.table.outputs[-1].vectors[NETWORK_VECTORS][validation_rows]
+    validation_voters = Voters(vectors, inputs.task.targets(rows.labels), weights_of(rows))
+    return Neighbours.of(Voters.joined([_voters(inputs, network), validation_voters]), inputs.task.width)
 
 
 def _cross_validation_note(inputs: TrainingInputs) -> list[str]:

@@ -6,11 +6,12 @@ import numpy as np
 
 from textpare.cascade.out_of_fold import OutOfFoldScores, out_of_fold
 from textpare.cascade.scorer import ScorerOutput
-from textpare.classifier.neighbours import Neighbours
+from textpare.classifier.neighbours import Neighbours, Voters
 from textpare.classifier.network_scorer import NetworkScorer, network_output
 from textpare.classifier.trained_network import TrainedNetwork
 from textpare.classifier.training_inputs import TrainingInputs
 from textpare.data.batch import Batch
+from textpare.data.row_weights import weights_at
 from textpare.linear.dense_solvers import fit_by_loss
 from textpare.linear.features import linear_scores
 
@@ -59,7 +60,7 @@ def _validation_rows(inputs: TrainingInputs, scorer: NetworkScorer | None) -> He
     table = OutOfFoldScores(rows, (ScorerOutput(scores),))
 
     if scorer:
-        minimized = inputs.for_network.validation
+        minimized = inputs.for_network.validation_to_predict
         logits, vectors = scorer.backend.outputs(minimized.token_ids)
         table = table.with_output(network_output(minimized.texts, logits, vectors, scorer.votes(vectors)))
     return HeldOutRows(inputs.validation, table)
@@ -84,13 +85,16 @@ def _frozen_stand_in(inputs: TrainingInputs, vectors: np.ndarray, *, votes: bool
     scored_rows = inputs.cross_validation.rows
     targets_without = inputs.cross_validation.targets_without
 
-    def head_logits(is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
+    def training_rows(is_training: np.ndarray, scored: np.ndarray) -> Voters:
         targets = targets_without[folds[scored[0]]]
-        return linear_scores(vectors[scored], fit_by_loss(vectors[is_training], targets[is_training], inputs.task))
+        return Voters(vectors[is_training], targets[is_training], weights_at(inputs.train_weights, is_training))
+
+    def head_logits(is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
+        rows = training_rows(is_training, scored)
+        return linear_scores(vectors[scored], fit_by_loss(rows.vectors, rows.targets, inputs.task, rows.weights))
 
     def neighbour_votes(is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
-        targets = targets_without[folds[scored[0]]]
-        return Neighbours.of(vectors[is_training], targets[is_training], inputs.task.width).scores(vectors[scored])
+        return Neighbours.of(training_rows(is_training, scored), inputs.task.width).scores(vectors[scored])
 
     texts = inputs.for_network.train.texts
     return network_output(

@@ -6,20 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
+from textpare.cascade.column_join import COLUMNS_ALONE
 from textpare.cascade.model import FULL, NO_LLM, CascadeModel
 from textpare.cascade.recall import RecallEvidence
 from textpare.cascade.scorer import LoadContext, ScorerOutput
 from textpare.cascade.storage import load_cascade
-from textpare.classifier.network_scorer import NetworkScorer
+from textpare.classifier.network_scorer import NETWORK_VECTORS, NetworkScorer
 from textpare.classifier.older_formats import describe_older_classifier
 from textpare.classifier.out_of_scope import OutOfScopeDetector, static_row_vectors
 from textpare.classifier.stored_network import StoredNetwork
 from textpare.data.batch import Batch
 from textpare.data.example import Example
+from textpare.data.feature_encoding import ColumnEncoder
 from textpare.data.prediction import Prediction, changed, withheld
 from textpare.errors import TextpareError, require
-from textpare.linear.ensemble import LinearEnsemble
-from textpare.linear.explanation import explanations
+from textpare.linear.ensemble import LINEAR_MODEL, LinearEnsemble
+from textpare.linear.explanation import explanations, with_columns
 from textpare.linear.features import SIMILARITY, STATIC
 from textpare.linear.scorer import LinearScorer
 from textpare.runs.model_folder import CASCADE
@@ -36,10 +38,19 @@ class MinimizedClassifier(CascadeModel):
     detector: OutOfScopeDetector | None = None
 
     @property
-    def linear_model(self) -> LinearEnsemble:
+    def linear_scorer(self) -> LinearScorer:
         first = self.cascade.scorers[0]
         assert isinstance(first, LinearScorer)
-        return first.ensemble
+        return first
+
+    @property
+    def linear_model(self) -> LinearEnsemble:
+        return self.linear_scorer.ensemble
+
+    @property
+    def column_encoder(self) -> ColumnEncoder | None:
+        column_model = self.linear_scorer.column_model
+        return column_model.encoder if column_model else None
 
     @property
     def network(self) -> NetworkScorer | None:
@@ -108,7 +119,12 @@ class MinimizedClassifier(CascadeModel):
         if not self._can_explain or not rows:
             return predictions
         directions = np.array([self.task.explanation_direction(prediction) for prediction in predictions])
-        words = explanations(self.linear_model, Batch.of(rows, self.text_rules).texts, directions)
+        weights = self.cascade.stages[0].blend.weights
+        texts = Batch.of(rows, self.text_rules).texts
+        words = explanations(self.linear_model, texts, weights[LINEAR_MODEL] * directions)
+        if column_model := self.linear_scorer.column_model:
+            contributions = column_model.contributions(rows, weights[COLUMNS_ALONE] * directions)
+            words = map(with_columns, words, column_model.fields(rows), contributions)
         return [
             changed(prediction, explanation=explanation)
             for prediction, explanation in zip(predictions, words, strict=True)
@@ -122,6 +138,14 @@ class MinimizedClassifier(CascadeModel):
         if self.linear_model.static:
             vectors[STATIC] = static_row_vectors(self.linear_model.static, batch)
         return self.detector.scores(confidences, vectors)
+
+    def vectors(self, rows: Sequence[Example]) -> np.ndarray:
+        batch = Batch.of(rows, self.text_rules)
+        output = self.network.score(batch, None) if self.network else None
+        if output and NETWORK_VECTORS in output.vectors:
+            return output.vectors[NETWORK_VECTORS]
+        static = self.linear_model.static
+        return static_row_vectors(static, batch) if static else super().vectors(rows)
 
     def input_texts(self, batch: Batch) -> list[str]:
         return self.network.input_texts(batch) if self.network else super().input_texts(batch)

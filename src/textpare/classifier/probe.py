@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from textpare.classifier.training_inputs import TrainingInputs
+from textpare.data.row_weights import weights_at
 from textpare.linear.dense_solvers import fit_by_loss
 from textpare.linear.vectors import unit
 from textpare.networks.encoder import Encoder
@@ -58,11 +59,20 @@ def extended_head(head: np.ndarray, encoder: Encoder, inputs: TrainingInputs) ->
     return Probe(weights, _UPDATE_RATE_SHARE * task.head_rate_share(pairs=bool(inputs.dataset.columns.pair)), None)
 
 
+def probed_row_count(inputs: TrainingInputs) -> int:
+    """Return how many of the training rows the probe embeds."""
+    row_count = len(inputs.train)
+    return row_count if inputs.dataset.few_labels else min(row_count, _sample_size(inputs))
+
+
+def _sample_size(inputs: TrainingInputs) -> int:
+    return min(_MOST_ROWS, max(_FEWEST_ROWS, _ROWS_A_LABEL * inputs.task.width))
+
+
 def fit_probe(encoder: Encoder, inputs: TrainingInputs) -> Probe:
     task = inputs.task
     token_ids = inputs.for_network.train.token_ids
-    sample_size = min(_MOST_ROWS, max(_FEWEST_ROWS, _ROWS_A_LABEL * task.width))
-    sample = np.sort(np.random.default_rng(0).permutation(len(token_ids))[:sample_size])
+    sample = np.sort(np.random.default_rng(0).permutation(len(token_ids))[: _sample_size(inputs)])
 
     if inputs.dataset.few_labels:
         frozen_vectors = batched_logits(encoder, token_ids, encoder.pad_id)
@@ -70,7 +80,7 @@ def fit_probe(encoder: Encoder, inputs: TrainingInputs) -> Probe:
     else:
         frozen_vectors = None
         sample_vectors = batched_logits(encoder, [token_ids[row] for row in sample], encoder.pad_id)
-    weights = fit_by_loss(sample_vectors, inputs.train_targets[sample], task)
+    weights = fit_by_loss(sample_vectors, inputs.train_targets[sample], task, weights_at(inputs.train_weights, sample))
 
     rows_a_label = np.bincount(inputs.train_targets).min() if task.is_mostly_rare else len(token_ids) / task.width
     enough_rows = min(1.0, rows_a_label / _ROWS_A_LABEL_FOR_FULL_RATE)

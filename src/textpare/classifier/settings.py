@@ -23,6 +23,7 @@ class Settings:
 
     recipe: Recipe
     max_tokens: int | None
+    predict_tokens: int | None
     share_budget: bool
     evidence_mode: Mode | None
     blend: bool
@@ -42,6 +43,7 @@ class Settings:
             self.cascade_loss is None or 0 <= self.cascade_loss <= 100,
             "--data.cascade_loss is in points, from 0 to 100, or null.",
         )
+        require(self.predict_tokens is None or self.predict_tokens > 0, "--data.predict_tokens must be 1 or more.")
         require(self.network or self.blend, "Without --data.network and --data.blend there is no model left.")
         require(self.blend or not self.character_ngrams, "--data.character_ngrams needs --data.blend.")
         require(self.blend or not self.has_pile, "--data.unlabelled teaches the linear model: leave out --data.blend.")
@@ -86,6 +88,7 @@ def check_dataset(dataset: Dataset, settings: Settings) -> None:
         not settings.character_ngrams or not dataset.columns.pair,
         "--data.character_ngrams is for single texts. Those of a pair are compared by their letters anyway.",
     )
+    require(settings.blend or not dataset.columns.features, "--data.feature_columns needs --data.blend.")
     settings.descriptions_by_label(task)  # which refuses a label that the data lacks
 
 
@@ -110,3 +113,11 @@ def token_budget(backbone: str, recipe: Recipe, max_tokens: int | None, dataset:
             f"{max_tokens} tokens leave no room for two texts: raise --data.max_tokens.",
         )
     return budget
+
+
+def prediction_budget(backbone: str, training_budget: Budget, predict_tokens: int) -> Budget:
+    """Return a budget of `predict_tokens`, but no less than that of training, and no more than the backbone reads."""
+    from transformers import AutoConfig
+
+    limit = position_limit(from_pretrained(AutoConfig, backbone)) or predict_tokens
+    return Budget(training_budget.tokenizer, max(training_budget.max_tokens, min(predict_tokens, limit)))

@@ -1,23 +1,27 @@
 """The first step of a fit, before the network trains: fitting the linear model, and minimizing the rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from textpare.cascade.blend import take_rows
+from textpare.cascade.blend import Scores, take_rows
+from textpare.cascade.column_join import COLUMNS_ALONE, ColumnJoin
 from textpare.cascade.model import as_one_text
 from textpare.cascade.out_of_fold import FOLDS
 from textpare.classifier.earlier_network import EarlierNetwork, rows_to_train_on
 from textpare.classifier.self_training import PileTrial, try_pile
-from textpare.classifier.settings import Settings, token_budget
+from textpare.classifier.settings import Settings, prediction_budget, token_budget
 from textpare.context.annotation import Annotator
 from textpare.context.minimizer import Minimizer
 from textpare.data.batch import Batch
 from textpare.data.dataset import Dataset
 from textpare.data.example import Example
 from textpare.data.label_values import label_texts
-from textpare.linear.ensemble import LinearEnsemble
+from textpare.data.row_weights import weights_of
+from textpare.linear.columns.suspects import suspect_column_warnings
+from textpare.linear.columns.trainer import ColumnTrainer, TrainedColumns
+from textpare.linear.ensemble import LINEAR_MODEL, LinearEnsemble
 from textpare.linear.features import CHARACTERS
 from textpare.linear.learning_curve import learning_curve
 from textpare.linear.members import least_character_gain
@@ -53,9 +57,13 @@ class MinimizedRows:
 
 @dataclass(frozen=True)
 class NetworkInputs:
+    """The rows as training reads them, with their `minimizer`. The trained network may have a larger budget."""
+
     minimizer: Minimizer
     train: MinimizedRows
     validation: MinimizedRows
+    prediction_minimizer: Minimizer
+    validation_to_predict: MinimizedRows
 
 
 @dataclass(frozen=True)
@@ -77,13 +85,13 @@ class CrossValidation:
     targets_without: dict[int, np.ndarray]
 
     @classmethod
-    def of(cls, trainer: LinearTrainer, linear_model: LinearEnsemble, row_count: int) -> "CrossValidation":
-        """The training rows are the trainer's first `row_count`."""
+    def of(cls, trainer: LinearTrainer, scores: Scores, row_count: int) -> "CrossValidation":
+        """The training rows are the trainer's first `row_count`, and `scores` are of its `scored_rows`."""
         fair_first = np.argsort(~trainer.is_fair, kind="stable")
         return cls(
             folds=trainer.folds[:row_count],
             rows=trainer.scored_rows[fair_first],
-            scores=take_rows(trainer.out_of_fold_scores(linear_model), fair_first),
+            scores=take_rows(scores, fair_first),
             fair_count=int(trainer.is_fair.sum()),
             targets_without={fold: trainer.targets_for(trainer.folds != fold)[:row_count] for fold in range(FOLDS)},
         )
@@ -104,6 +112,8 @@ class TrainingInputs:
         linear_model: Without a blend or evidence it is only the TF-IDF baseline.
         validation_scores: Its scores of the validation rows.
         cross_validation: Its scores of training rows that it did not see. Without a blend there are none.
+        columns: The column model, if there are feature columns. Its scores are among those two.
+        column_join: How its scores are added to the text's.
         network: None for the preset `fast`.
         metrics: What this step adds to metrics.json.
         notes: What it adds to the summary.
@@ -121,6 +131,8 @@ class TrainingInputs:
     linear_model: LinearEnsemble
     validation_scores: dict[str, np.ndarray]
     cross_validation: CrossValidation | None
+    columns: TrainedColumns | None
+    column_join: ColumnJoin | None
     network: NetworkInputs | None
     metrics: dict[str, float]
     notes: list[str]
@@ -128,6 +140,10 @@ class TrainingInputs:
     @cached_property
     def train_targets(self) -> np.ndarray:
         return self.task.targets(self.train.labels)
+
+    @cached_property
+    def train_weights(self) -> np.ndarray | None:
+        return weights_of(self.train)
 
     @property
     def for_network(self) -> NetworkInputs:
@@ -179,7 +195,18 @@ def prepare(
         if minimizer and settings.selects_evidence:
             mode = settings.evidence_mode or (earlier.evidence_mode if earlier else None)
             minimizer, cross_fit = minimizer.with_evidence(trainer, linear_model, mode)
-        cross_validation = CrossValidation.of(trainer, linear_model, len(train)) if settings.blend else None
+        fold_scores = trainer.out_of_fold_scores(linear_model) if settings.blend else {}
+
+    notes = trial.notes + _character_notes(linear_model)
+    columns = None
+    column_join = None
+    if dataset.feature_kinds:
+        with tracker.phase("columns"):
+            columns, column_join = _fit_columns(dataset, task, trainer, fold_scores[LINEAR_MODEL])
+            fold_scores[COLUMNS_ALONE] = columns.out_of_fold_scores
+            validation_scores[COLUMNS_ALONE] = columns.model.scores(validation)
+            notes += suspect_column_warnings(columns.model.encoder, dataset.train, task)
+    cross_validation = CrossValidation.of(trainer, fold_scores, len(train)) if settings.blend else None
 
     network = None
     new_row_count = len(train)
@@ -189,12 +216,14 @@ def prepare(
         if earlier:
             indices, new_row_count = rows_to_train_on(train, dataset.new_keys, task.width)
             train = train.take(indices)
-        network = NetworkInputs(
-            minimizer,
-            train=MinimizedRows.of(train, minimizer, tracker, cross_fit),
-            validation=MinimizedRows.of(validation, minimizer, tracker),
-        )
+        minimized_train = MinimizedRows.of(train, minimizer, tracker, cross_fit)
+        minimized_validation = MinimizedRows.of(validation, minimizer, tracker)
+        network = NetworkInputs(minimizer, minimized_train, minimized_validation, minimizer, minimized_validation)
         metrics |= _report_sizes(train, network, settings)
+        if settings.predict_tokens:
+            longer = replace(minimizer, budget=prediction_budget(backbone, minimizer.budget, settings.predict_tokens))
+            longer_validation = MinimizedRows.of(validation, longer, tracker)
+            network = replace(network, prediction_minimizer=longer, validation_to_predict=longer_validation)
 
     return TrainingInputs(
         dataset=dataset,
@@ -209,10 +238,23 @@ def prepare(
         linear_model=linear_model,
         validation_scores=validation_scores,
         cross_validation=cross_validation,
+        columns=columns,
+        column_join=column_join,
         network=network,
         metrics=metrics,
-        notes=trial.notes + _character_notes(linear_model),
+        notes=notes,
     )
+
+
+def _fit_columns(
+    dataset: Dataset, task: Task, trainer: LinearTrainer, text_scores: np.ndarray
+) -> tuple[TrainedColumns, ColumnJoin]:
+    """Fit the column model on the linear model's folds, whose out-of-fold scores are `text_scores`."""
+    inform("Fitting the feature columns.")
+    folds = trainer.folds[: len(dataset.train)]
+    columns = ColumnTrainer(dataset.train, dataset.feature_kinds, task).fit(folds, trainer.scored_rows)
+    targets, _, weights = trainer.truth
+    return columns, ColumnJoin(columns.prior).fitted(text_scores, columns.out_of_fold_scores, targets, task, weights)
 
 
 def _unfitted_minimizer(dataset: Dataset, settings: Settings, backbone: str) -> Minimizer:

@@ -23,6 +23,7 @@ def parser() -> Parser:
     parser = Parser("audit", __doc__)
     parser.add_files("labelled rows, in any form that `fit` reads")
     parser.add_columns(labelled=True)
+    parser.add_features()
     parser.add_data_flag("task", "default: inferred from the labels", choices=get_args(TaskName))
     parser.add_data_flag("group_column", "rows with the same value in this column are not used to judge each other")
     parser.add_backbone()

@@ -20,6 +20,8 @@ Every other flag is a LightningCLI override. The usual ones:
   --data.from_run DIR     update that run's model with the rows of --data.train
   --data.time_column X    test on the latest rows
   --data.text_column X    also --data.label_column and --data.pair_column
+  --data.feature_columns a,b
+                          columns of numbers, categories, booleans or dates to learn from beside the text
   --data.recipe R         such as evidence, first+rake:10 or head
   --model.backbone ID     any Hugging Face encoder
   --data.llm ID           an LLM for the rows that the rest are unsure of; --data.base_url URL names its server

@@ -17,11 +17,12 @@ LOCATIONS = {
 }
 _ANSWER_SWITCHES = {
     "out_of_scope": "leave a row unanswered if it is unlike all training rows",
-    "explain": "add the column explanation: the words for and against the answer",
+    "explain": "add the column explanation: the words and columns for and against the answer",
     "show_stage": "add the column stage: which model answered (linear, network or llm)",
     "show_text": "add the column pared_text: the minimized text, as the network or the LLM read it",
     "probabilities": "add the column probabilities: a JSON object with each label's probability",
     "trace": "add the column trace: the LLM's questions, replies and tokens",
+    "vectors": "add the column vector: the text's embedding, for clustering and search",
 }
 
 
@@ -108,12 +109,18 @@ class Parser(argparse.ArgumentParser):
         self.add_data_flag("text_column", "the text's column, a path such as data.text, or several to join: a,b")
         self.add_data_flag("pair_column", "the second text's column")
         self.add_data_flag("label_column", "the label's column in --labelled")
+        self.add_features()
         self.add_data_flag(
             "task",
             "classification, multi_label or regression; default: inferred from any labels, or classification",
             choices=("classification", "multi_label", "regression"),
         )
         self.add_backbone()
+
+    def add_features(self) -> None:
+        self.add_data_flag(
+            "feature_columns", "columns of numbers, categories, booleans or dates to learn from too: a,b"
+        )
 
     def add_backbone(self) -> None:
         self.add_argument(
@@ -146,7 +153,8 @@ def column_choice(flags: argparse.Namespace) -> ColumnChoice:
     """Return the columns that the flags name, and how to read the file. A verb need not have every column's flag."""
     roles = ("text", "pair", "label", "image", "group", "time")
     columns = {role: getattr(flags, f"{role}_column", None) for role in roles}
-    return ColumnChoice(**columns, flag="--", encoding=flags.encoding, header=flags.header)
+    features = getattr(flags, "feature_columns", None)
+    return ColumnChoice(**columns, features=features, flag="--", encoding=flags.encoding, header=flags.header)
 
 
 def study_parser(verb: str, description: str | None) -> Parser:

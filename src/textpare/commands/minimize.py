@@ -52,7 +52,7 @@ def run(arguments: list[str]) -> None:
             "--run fixes the backbone and the budget: leave those flags out.",
         )
         folder = ModelFolder.open(flags.run)
-        table, columns = open_input(flags, folder)
+        table, columns = open_input(flags, folder, with_features=False)
         minimizer = _load_minimizer(folder, flags.spacy_pipeline)
         rules = folder.text_rules
         cross_fit = None

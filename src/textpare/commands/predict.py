@@ -4,12 +4,13 @@ import os
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from textpare.commands.flags import LOCATIONS, Parser, column_choice, locations
+from textpare.data.feature_kinds import warn_of_unreadable_counts
 from textpare.data.formats.columns import Columns
 from textpare.data.formats.sources import open_split
 from textpare.data.formats.table import Table
@@ -69,6 +70,7 @@ def run(arguments: list[str]) -> None:
         predict = _predict_parts if _names_a_folder(flags.output) else _predict_file
         counts = predict(flags, folder, spec, tracker, open_answerer)
 
+    warn_of_unreadable_counts(counts.unreadable)
     rows = counted(counts.statuses.total(), "row")
     statuses = ", ".join(f"{count:,} {status}" for status, count in counts.statuses.most_common())
     output = Path(flags.output).expanduser()
@@ -80,13 +82,17 @@ def run(arguments: list[str]) -> None:
     print("\n".join(resource_lines(tracker)))
 
 
-def open_input(flags: Namespace, folder: ModelFolder | None, *, writes: bool = True) -> tuple[Table, Columns]:
+def open_input(
+    flags: Namespace, folder: ModelFolder | None, *, writes: bool = True, with_features: bool = True
+) -> tuple[Table, Columns]:
     """Open --input and find its text columns, going by the model's own if a model's folder is given.
 
     If it `writes` a file, this also refuses an --output that would replace a file of the input or of the model.
     """
     choice = column_choice(flags)
     trained_columns = folder.manifest.columns if folder else None
+    if trained_columns and not with_features:
+        trained_columns = replace(trained_columns, features=())
     table = open_split(flags.input, "test", choice.hints(trained_columns))
     if writes:
         model_files = folder.files if folder else ()

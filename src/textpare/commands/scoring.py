@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from textpare.commands.fit import checkpoint_config
@@ -51,11 +52,10 @@ def _score_saved_model(flags: Namespace, split: str) -> None:
     run = _named_run(flags)
     folder = ModelFolder.open(run)
     tracker = ResourceTracker()
-    labelled = _read_input(flags, folder, split) if flags.input else None
+    other_folder = ModelFolder.open(flags.against) if flags.against else None
+    labelled = _read_input(flags, folder, other_folder, split) if flags.input else None
     rows = [] if labelled else _stored_rows(folder, split)
-    other_folder = None
-    if flags.against:
-        other_folder = ModelFolder.open(flags.against)
+    if other_folder:
         _check_comparable(run, folder.manifest, flags.against, other_folder.manifest)
         if rows:
             _warn_if_learned_from(rows, flags.against, other_folder, split)
@@ -90,9 +90,13 @@ def _named_run(flags: Namespace) -> str | Path:
     return flags.run
 
 
-def _read_input(flags: Namespace, folder: ModelFolder, split: str) -> Labelled:
+def _read_input(flags: Namespace, folder: ModelFolder, other_folder: ModelFolder | None, split: str) -> Labelled:
+    """Read the rows, with the feature columns of both models."""
     choice = column_choice(flags)
     trained_columns = folder.manifest.columns
+    if other_folder:
+        features = (*trained_columns.features, *other_folder.manifest.columns.features)
+        trained_columns = replace(trained_columns, features=features)
     table = open_split(flags.input, split, choice.hints(trained_columns))
     columns = input_columns(table, choice, trained_columns, labelled=True)
     return Labelled.read(table, choice, folder.manifest.task, columns)

@@ -1,5 +1,6 @@
 """A model's answers for many rows, as an array for each column of `predict`'s output."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,15 +14,19 @@ AnswerColumns = dict[str, np.ndarray]
 Cells = dict[str, Any]  # one row's values, by column
 
 USUAL_COLUMNS = ("prediction", "confidence", "status")
+VECTOR = "vector"
 COLUMN_BY_FLAG = {
     "show_stage": "stage",
     "explain": "explanation",
     "show_text": "pared_text",
     "probabilities": "probabilities",
     "trace": "trace",
+    "vectors": VECTOR,
 }
 PROBABILITY_MATRIX = "probability_matrix"  # of shape (rows, labels); it is never written
 IS_UNFAMILIAR = "is_unfamiliar"  # for a server's metrics; nor is this
+IS_UNREADABLE = "is_unreadable"  # of shape (rows, feature columns); nor is this
+SIDE_COLUMNS = (VECTOR, IS_UNFAMILIAR, IS_UNREADABLE)  # those that follow from the rows, and not from their answers
 
 
 def column_names(flags: Mapping[str, Any]) -> list[str]:
@@ -64,6 +69,13 @@ def abstained(columns: AnswerColumns, min_confidence: float | np.ndarray) -> Ans
     statuses = columns["status"].copy()
     statuses[is_withheld & (statuses == OK)] = LOW_CONFIDENCE
     return columns | {"prediction": answers, "status": statuses}
+
+
+def unreadable_counts(columns: AnswerColumns, feature_names: Sequence[str]) -> Counter[str]:
+    """Count the cells of each feature column that `IS_UNREADABLE` marks, if it is there."""
+    if IS_UNREADABLE not in columns:
+        return Counter()
+    return Counter(dict(zip(feature_names, columns[IS_UNREADABLE].sum(axis=0).tolist(), strict=True)))
 
 
 def as_list(column: np.ndarray) -> list[Any]:

@@ -11,6 +11,7 @@ from textpare.data.copies import report_copies, with_groups
 from textpare.data.earlier_rows import Draw, EarlierRows, Splits, merge_rows, with_group_cells
 from textpare.data.example import Example, TaskName
 from textpare.data.fair_splits import shares_of_drawable, split_off_training_only
+from textpare.data.feature_kinds import FeatureColumn, report_kinds
 from textpare.data.formats.columns import ColumnChoice, Columns
 from textpare.data.formats.table import Table
 from textpare.data.given_splits import SPLITS, read_splits, times_by_key
@@ -18,7 +19,9 @@ from textpare.data.label_sets import TASKS_WITH_NAMED_LABELS, label_names_of, re
 from textpare.data.label_types import LabelType
 from textpare.data.provenance import CHOSEN_BY, fair_rows, has_marked_rows, mark_column
 from textpare.data.reader import Labelled
+from textpare.data.row_weights import with_mean_weight_of_one
 from textpare.data.splits import draw, draw_latest, next_fold, subsample
+from textpare.data.unused_columns import unused_column_notes
 from textpare.errors import TextpareError, require
 from textpare.notices import inform, warn
 from textpare.presets import DEFAULT_SHARE
@@ -46,6 +49,8 @@ class Dataset:
         label_type: The type of the classes or tags in the training rows' table, unless they were texts.
         new_keys: In an update, the keys of the texts that are new or have a new label.
         is_split_by_time: Whether the held-out rows are later than the training rows, and so not to be pooled with them.
+        feature_kinds: How each feature column is read.
+        notes: Lines for the summary.
     """
 
     task: TaskName
@@ -60,6 +65,8 @@ class Dataset:
     label_type: LabelType | None = None
     new_keys: frozenset[bytes] = frozenset()
     is_split_by_time: bool = False
+    feature_kinds: tuple[FeatureColumn, ...] = ()
+    notes: Sequence[str] = ()
 
     def texts(self, split: str) -> list[str]:
         return [row.text for row in getattr(self, split)]
@@ -157,7 +164,10 @@ def read_dataset(
         splits["train"] += training_only_rows
         random.Random(seed).shuffle(splits["train"])
     splits = {name: subsample(rows, max_rows.get(name), seed, stratified=stratified) for name, rows in splits.items()}
+    splits = {name: with_mean_weight_of_one(rows) for name, rows in splits.items()}
 
+    columns = given["train"].columns
+    feature_kinds = report_kinds([row for rows in splits.values() for row in rows], columns.features)
     _report_sizes(splits, cross_validates=cross_validates)
     could_cross_validate = few_labels is None and requested_shares == {"test": None, "validation": None}
     if could_cross_validate and 0 < len(splits["test"]) < _FEW_TEST_ROWS:
@@ -166,7 +176,7 @@ def read_dataset(
     return Dataset(
         task=task,
         labels=report_labels(splits) if task in TASKS_WITH_NAMED_LABELS else (),
-        columns=given["train"].columns,
+        columns=columns,
         train=splits["train"],
         validation=splits["validation"],
         test=splits["test"],
@@ -175,6 +185,8 @@ def read_dataset(
         label_type=given["train"].label_type if task in TASKS_WITH_NAMED_LABELS else None,
         new_keys=new_keys,
         is_split_by_time=bool(choice.time and has_drawn_validation_rows),
+        feature_kinds=feature_kinds,
+        notes=unused_column_notes(given["train"], choice),
     )
 
 
@@ -183,7 +195,11 @@ def warn_of_no_cross_validation(obstacle: str) -> None:
 
 
 def hash_of_rows(splits: Sequence[Sequence[Example]]) -> str:
-    return digest([[(row.key.hex(), row.label) for row in rows] for rows in splits])
+    def content(row: Example) -> tuple[Any, ...]:
+        is_plain = not row.features and row.weight == 1  # stored runs hold the hash of such rows
+        return (row.key.hex(), row.label) if is_plain else (row.key.hex(), row.label, row.features, row.weight)
+
+    return digest([[content(row) for row in rows] for rows in splits])
 
 
 def _way_to_draw(

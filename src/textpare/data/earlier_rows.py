@@ -161,10 +161,24 @@ def _copies_by_key(part: ReadRows, examples: list[Example]) -> dict[bytes, list[
 
 
 def _updated_copies(old: list[_Copy] | None, new: list[_Copy]) -> list[_Copy]:
-    """Return the rows that stand for a text which two sources may have.
+    """Return the rows that stand for a text which two sources may have. Rows whose features differ are all kept."""
+    if old is None:
+        return new
+    old_by_cells = _by_feature_cells(old)
+    new_by_cells = _by_feature_cells(new)
+    updated = {cells: _updated_label(old_by_cells.get(cells), copies) for cells, copies in new_by_cells.items()}
+    return [copy for copies in (old_by_cells | updated).values() for copy in copies]
 
-    A person's label outranks a model's. Among equals, the new rows replace the old ones only to change the label.
-    """
+
+def _by_feature_cells(copies: list[_Copy]) -> dict[tuple[str, ...], list[_Copy]]:
+    by_cells = defaultdict(list)
+    for copy in copies:
+        by_cells[tuple(label_key(cell) for _, cell in copy.example.features)].append(copy)
+    return by_cells
+
+
+def _updated_label(old: list[_Copy] | None, new: list[_Copy]) -> list[_Copy]:
+    """A person's label outranks a model's. Among equals, the new rows replace the old only to change the label."""
     if old is None:
         return new
     if _is_by_person(old) != _is_by_person(new):

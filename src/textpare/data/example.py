@@ -24,6 +24,8 @@ class Example:
         name: How messages refer to an image: by its file, or by its row.
         is_chosen: Whether a model chose the row to be labelled, so that it is no random sample of its pile.
         is_model_labelled: Whether a model gave the label.
+        features: The name of each feature column, with the row's cell as it was typed.
+        weight: How much the row counts in a fit.
     """
 
     text: str
@@ -34,6 +36,8 @@ class Example:
     name: str | None = field(default=None, repr=False, compare=False)
     is_chosen: bool = field(default=False, repr=False, compare=False)
     is_model_labelled: bool = field(default=False, repr=False, compare=False)
+    features: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    weight: float = field(default=1.0, repr=False, compare=False)
 
     @property
     def input(self) -> str | tuple[str, str] | bytes:

@@ -1,5 +1,6 @@
 """Saving examples to a Parquet file and reading them back: a run's held-out rows, and a model's demonstrations."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -12,11 +13,13 @@ from textpare.errors import TextpareError, first_line
 
 
 def write_examples(path: Path, examples: Sequence[Example]) -> None:
-    """Write the examples, without their groups. The first one decides the columns and the label's type."""
+    """Write the examples, without their groups and weights. The first one decides the columns and the label's type."""
     label_type = type(examples[0].label) if examples else str
     column_types = {"text": str, "label": label_type, "text_pair": str}
     if examples and examples[0].image is not None:
         column_types |= {"image": bytes, "name": str}
+    if any(example.features for example in examples):
+        column_types |= {"features": str}  # as JSON
     if has_marked_rows(examples):
         column_types |= {"is_chosen": bool, "is_model_labelled": bool}
     with open_writer(path, column_types) as write:
@@ -39,4 +42,6 @@ def read_examples(path: Path) -> list[Example]:
 def _to_example(row: dict[str, Any]) -> Example:
     if isinstance(row["label"], list):  # Parquet gives a tuple of tags back as a list
         row = row | {"label": tuple(row["label"])}
+    if "features" in row:
+        row = row | {"features": tuple((name, cell) for name, cell in json.loads(row["features"]))}
     return Example(**row)

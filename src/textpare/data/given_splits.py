@@ -10,6 +10,7 @@ from textpare.data.formats.columns import ColumnChoice, Unlabelled, plain
 from textpare.data.formats.sources import open_source, open_split
 from textpare.data.formats.table import Table
 from textpare.data.reader import Labelled
+from textpare.data.row_weights import with_weights
 from textpare.data.times import read_times
 from textpare.errors import require
 from textpare.notices import counted, warn
@@ -27,7 +28,7 @@ def read_splits(
     left out if it has no labels.
     """
     tables = _open_tables(sources, choice)
-    train = Labelled.read(tables["train"], choice, task)
+    train = with_weights(Labelled.read(tables["train"], choice, task), choice)
     if train.has_tags:
         task = "multi_label"
 
@@ -43,7 +44,8 @@ def read_splits(
             rows.has_tags == train.has_tags,
             f"{rows.table.name} has tags, and the training rows have not. Pass --data.task multi_label.",
         )
-        splits[name] = rows
+        is_weighed = name == "validation" and _has_column(rows.table, choice.weight, choice)
+        splits[name] = with_weights(rows, choice) if is_weighed else rows
 
     require(
         len({rows.columns.image is None for rows in splits.values()}) == 1,
@@ -58,9 +60,7 @@ def read_splits(
 
 def group_cells(rows: Labelled, choice: ColumnChoice, split: str) -> list[str]:
     """Return each row's value in the group column. Only the training split must have that column."""
-    table_columns = [plain(name) for name in rows.table.addressable(choice.names)]
-    has_group_column = plain(choice.group or "") in table_columns
-    if split != "train" and not has_group_column:
+    if split != "train" and not _has_column(rows.table, choice.group, choice):
         choice = replace(choice, group=None)
     return rows.groups(choice)
 
@@ -72,6 +72,10 @@ def times_by_key(rows: Labelled, choice: ColumnChoice) -> dict[bytes, float]:
         warn(f"The {counted(missing_count, 'row')} without a time will be used for training.")
     latest_first = [index for index in np.argsort(-times).tolist() if not np.isnan(times[index])]
     return {rows.examples[index].key: times[index] for index in latest_first}
+
+
+def _has_column(table: Table, name: str | None, choice: ColumnChoice) -> bool:
+    return plain(name or "") in map(plain, table.addressable(choice.names))
 
 
 def _open_tables(sources: Mapping[str, str | Table | None], choice: ColumnChoice) -> dict[str, Table]:

@@ -38,15 +38,15 @@ def guess_columns(table: Table, rows: Rows, choice: ColumnChoice, *, labelled: b
 
     The only column, or the only column of sentences, is the text. If exactly one is then left, that is the label.
     """
-    prose_columns = [
-        name for name in table.columns if _is_prose(rows, name) and name not in (choice.label, choice.pair)
-    ]
+    features = choice.find_features(table.columns, table.name)
+    free_columns = [name for name in table.columns if name not in (choice.label, choice.pair, choice.weight, *features)]
+    prose_columns = [name for name in free_columns if _is_prose(rows, name)]
     candidates = table.columns if len(table.columns) == 1 else prose_columns
     text = choice.text or _only(candidates)
 
     label = choice.label or None
     if not label and labelled and text:
-        label = _only([name for name in table.columns if name not in (text, choice.pair)])
+        label = _only([name for name in free_columns if name != text])
     return replace(choice, text=text, label=label)
 
 
@@ -56,7 +56,8 @@ def guess_texts_by_name(table: Table, rows: Rows, choice: ColumnChoice) -> Colum
     Two columns of texts such as `question1` and `question2` are a pair. Otherwise the text is the only one with a usual
     name among its words, as `Tweet Text` has.
     """
-    taken = (choice.label, choice.pair, choice.group)
+    features = choice.find_features(table.addressable(choice.names), table.name)
+    taken = (choice.label, choice.pair, choice.group, *features)
     prose_by_name = {plain(name): name for name in table.columns if name not in taken and _is_prose(rows, name)}
     if len(prose_by_name) == 2 and not choice.pair:
         for first, second in permutations(prose_by_name):

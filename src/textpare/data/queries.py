@@ -8,7 +8,7 @@ from typing import Any
 from textpare.data.example import Example
 from textpare.data.formats import limits
 from textpare.data.formats.cells import estimated_words, is_missing
-from textpare.data.formats.columns import ColumnChoice, Columns, plain
+from textpare.data.formats.columns import ColumnChoice, Columns, MissingFeature, plain
 from textpare.data.formats.frames import frame_table, index_columns, is_frame, is_pandas_series, lone_input
 from textpare.data.formats.images import read_image
 from textpare.data.formats.table import Table
@@ -46,6 +46,18 @@ def input_columns(table: Table, choice: ColumnChoice, trained: Columns | None, *
     return columns
 
 
+def with_only_features(rows: Sequence[Example], trained: Columns) -> Sequence[Example]:
+    """Return rows that were read for another model too, with just the feature columns that this one was trained on."""
+    if not rows or not (trained.features or rows[0].features):
+        return rows
+    names = [plain(name) for name, _ in rows[0].features]
+    for name in trained.features:
+        if plain(name) not in names:
+            raise MissingFeature(f"These rows lack the feature column {name!r}. Give others with --input.")
+    positions = [names.index(plain(name)) for name in trained.features]
+    return [replace(row, features=tuple(row.features[position] for position in positions)) for row in rows]
+
+
 def as_rows(inputs: Any, trained: Columns) -> Sequence[Example]:
     """Convert a data frame, or an iterable of records, texts, pairs or images. A missing text becomes an empty one."""
     kind = "image" if trained.image else "text"
@@ -62,6 +74,11 @@ def as_rows(inputs: Any, trained: Columns) -> Sequence[Example]:
         return TextRows(texts) if texts else _frame_rows(inputs, "the frame", trained)
 
     items = _as_list(inputs)
+    if trained.features and items and not any(isinstance(item, Mapping) for item in items):
+        raise MissingFeature(
+            f"The model reads the feature columns {', '.join(map(repr, trained.features))} too. Pass a frame, or a "
+            "list of dicts."
+        )
     are_plain_texts = not trained.image and not trained.pair and set(map(type, items)) == {str}
     if are_plain_texts:
         return TextRows(items)
@@ -86,7 +103,7 @@ def _text_column(frame: Any, trained: Columns) -> list[str] | None:
 
     This spares making a record of each row, and reading the other columns.
     """
-    if len(trained.text) != 1 or trained.pair or not hasattr(frame, "shape"):
+    if not trained.is_one_text or not hasattr(frame, "shape"):
         return None
     name = trained.text[0]
     names = frame.column_names if hasattr(frame, "column_names") else frame.columns
@@ -146,12 +163,14 @@ def _input_names(trained: Columns) -> set[str]:
 def _frame_rows(frame: Any, name: str, trained: Columns) -> list[Example]:
     table = frame_table(frame, name)
     choice = ColumnChoice()
-    if len(trained.text) == 1 and not trained.pair:
+    if trained.is_one_text:
         column = lone_input(frame, table, _input_names(trained))
         if column is not None and table.types.get(column) not in _NUMBER_TYPES:
             choice = ColumnChoice(text=[column])
     try:
         columns = input_columns(table, choice, trained)
+    except MissingFeature:
+        raise
     except TextpareError as error:  # its advice names flags, which a caller in Python does not have
         raise TextpareError(
             f"The model reads {replace(trained, label=None, tags=())}, and the frame's columns are "

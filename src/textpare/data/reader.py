@@ -79,13 +79,13 @@ def _holds_objects(rows: Rows, column: str) -> bool:
 
 
 def row_input(row: Mapping[str, Any], columns: Columns, source: str = "") -> Example:
-    """Return the row's image, text or pair of texts as an example without a label.
+    """Return the row's image, or its text or pair of texts with any features, as an example without a label.
 
     `source` is the table's path, to which an image's path is relative.
     """
     if columns.image:
         return Example("", image=read_image(cell_at(row, columns.image), Path(source).parent))
-    if not columns.pair and len(columns.text) == 1:  # a fast path for the commonest case
+    if columns.is_one_text:  # a fast path for the commonest case
         text = row.get(columns.text[0])
         if type(text) is str:
             return Example(text)
@@ -93,7 +93,8 @@ def row_input(row: Mapping[str, Any], columns: Columns, source: str = "") -> Exa
     parts = [_text_cell(row, column) for column in columns.text]
     text = parts[0] if len(parts) == 1 else "\n\n".join(part for part in parts if part.strip())
     text_pair = _text_cell(row, columns.pair) if columns.pair else None
-    return Example(text, text_pair=text_pair)
+    features = tuple((column, _text_cell(row, column).strip()) for column in columns.features)
+    return Example(text, text_pair=text_pair, features=features)
 
 
 def _text_cell(row: Mapping[str, Any], column: str) -> str:
@@ -111,7 +112,7 @@ def write_used_columns(table: Table, choice: ColumnChoice, path: Path, *, labell
     # The others, from the output of `predict`, Prodigy and `label`, decide which label a row has and how it counts.
     wanted = [*columns.names, "prediction", "status", "answer"]
     wanted += filter(None, [mark_column(table, CHOSEN_BY), mark_column(table, LABELLED_BY)])
-    for named in filter(None, (choice.group, choice.time)):
+    for named in filter(None, (choice.group, choice.time, choice.weight)):
         wanted += [name for name in available if plain(name) == plain(named)][:1]
     used = [name for name in available if name in wanted]
 
@@ -188,6 +189,7 @@ class Labelled:
                         name=name,
                         is_chosen=row.is_chosen,
                         is_model_labelled=row.is_labelled_by_llm,
+                        features=example.features,
                     )
                 )
                 kept_rows.append(row)

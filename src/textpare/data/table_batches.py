@@ -24,7 +24,7 @@ def read_batches(table: Table, columns: Columns, size: int) -> Iterator[tuple[di
         return
 
     for arrays in table.arrow_batches(size):
-        texts = arrays.get(columns.text[0]) if len(columns.text) == 1 and not columns.pair else None
+        texts = arrays.get(columns.text[0]) if columns.is_one_text else None
         if texts is not None and is_arrow_text(texts):
             yield arrays, TextRows(Utf8Texts.of_arrow(texts))
             continue

@@ -36,12 +36,12 @@ def read_times(table: Table, choice: ColumnChoice, *, needs_dates: bool = False)
         texts.append(cell.isoformat() if isinstance(cell, date) and not is_missing(cell) else cell_text(cell).strip())
     require(any(texts), f"The column {column!r} of {table.name} has no times.")
 
-    day_first = _is_day_first(texts, f"{column!r} of {table.name}")
+    day_first = is_day_first(texts, f"{column!r} of {table.name}")
     seconds_by_text = {"": np.nan}
     for number, text in zip(numbers, texts, strict=True):
         if text not in seconds_by_text:
             try:
-                seconds_by_text[text] = _seconds(text, day_first=day_first, needs_dates=needs_dates)
+                seconds_by_text[text] = parse_time(text, day_first=day_first, needs_dates=needs_dates)
             except (ValueError, OverflowError) as error:
                 raise TextpareError(
                     f"{table.name}, {table.unit} {number}: {abbreviated(repr(text))} in {column!r} is not a date. "
@@ -50,20 +50,21 @@ def read_times(table: Table, choice: ColumnChoice, *, needs_dates: bool = False)
     return np.array([seconds_by_text[text] for text in texts])
 
 
-def _is_day_first(texts: Sequence[str], where: str) -> bool:
+def is_day_first(texts: Sequence[str], where: str) -> bool:
     """Tell 31/12/2024 from 12/31/2024, by the whole column. With full stops, the day comes first."""
     matches = [match for match in map(_YEAR_LAST.match, texts) if match and int(match[1]) != int(match[3])]
-    is_day_first = any(int(match[1]) > _MONTHS or match[2] == "." for match in matches)
-    is_month_first = any(int(match[3]) > _MONTHS for match in matches)
-    if matches and is_day_first == is_month_first:
+    shows_day_first = any(int(match[1]) > _MONTHS or match[2] == "." for match in matches)
+    shows_month_first = any(int(match[3]) > _MONTHS for match in matches)
+    if matches and shows_day_first == shows_month_first:
         raise TextpareError(
             f"In {where}, dates such as {matches[0].string!r} could have the day or the month first. Write them like "
             "2024-12-31."
         )
-    return is_day_first
+    return shows_day_first
 
 
-def _seconds(text: str, *, day_first: bool, needs_dates: bool) -> float:
+def parse_time(text: str, *, day_first: bool, needs_dates: bool) -> float:
+    """Return seconds since 1970, or NaN for a placeholder. Any other text is a `ValueError` or an `OverflowError`."""
     number = parse_score(text)
     is_compact_date = re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?", text)
     if number is None or is_compact_date:
@@ -83,8 +84,8 @@ def _moment(text: str, *, day_first: bool) -> datetime:
     try:
         return datetime.fromisoformat(text)
     except ValueError:
-        is_day_first = day_first and bool(_YEAR_LAST.match(text))
-        moment = parser.parse(text, default=_NO_YEAR, dayfirst=is_day_first, tzinfos=_offset_or_utc)
+        starts_with_day = day_first and bool(_YEAR_LAST.match(text))
+        moment = parser.parse(text, default=_NO_YEAR, dayfirst=starts_with_day, tzinfos=_offset_or_utc)
     if moment.year == _NO_YEAR.year:
         raise ValueError("it has no year")
     return moment

@@ -32,6 +32,9 @@ def read_unlabelled(
         not sources.get("validation"),
         "--data.labels is for rows without labels. Labelled ones go in --data.train without it, or in --data.test.",
     )
+    require(
+        not choice.features and not choice.weight, "--data.feature_columns and --data.weight_column need labelled rows."
+    )
     tables = {}
     for split, source in sources.items():
         if source:

@@ -54,7 +54,7 @@ def as_shown(
     batch = Batch.of(examples, rules)
     minimized = minimizer.minimize_rows(batch, cached=cached, cross_fit=cross_fit, share_tokens=False)
     return [
-        Example(texts[0], row.label, None if row.text_pair is None else texts[1])
+        Example(texts[0], row.label, None if row.text_pair is None else texts[1], features=row.features)
         for row, texts in zip(examples, minimized, strict=True)
     ]
 

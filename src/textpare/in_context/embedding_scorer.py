@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
+from textpare.cascade.column_join import COLUMNS_ALONE
 from textpare.cascade.scorer import LoadContext, Scorer, ScorerOutput, StageResult
 from textpare.data.batch import Batch
 from textpare.data.example import Example
 from textpare.in_context.prompter_files import open_embedder
+from textpare.linear.columns.model import ColumnModel
 from textpare.linear.features import linear_scores, surface_similarities
 from textpare.networks.embedder import Embedder
 from textpare.tasks.task import Task
@@ -31,12 +33,15 @@ class EmbeddingScorer(Scorer):
     embedder: Embedder
     weights: np.ndarray
     task: Task
+    column_model: ColumnModel | None = None
 
     def score(self, batch: Batch, earlier: StageResult | None) -> ScorerOutput:
         vectors = self.embedder.embed(batch)
         features = embedding_features(batch, vectors, self.task, self.embedder.text_rules)
-        scores = linear_scores(features, self.weights)
-        return ScorerOutput({EMBEDDING: scores}, vectors={EMBEDDING: vectors})
+        scores = {EMBEDDING: linear_scores(features, self.weights)}
+        if self.column_model:
+            scores[COLUMNS_ALONE] = self.column_model.scores(batch)
+        return ScorerOutput(scores, vectors={EMBEDDING: vectors})
 
     def warm_up(self, sample: Batch) -> None:
         _ = self.embedder.model
@@ -44,12 +49,16 @@ class EmbeddingScorer(Scorer):
     def save(self, folder: Path) -> dict[str, Any]:
         """The embedder is named in the prompter's files, which every model with this scorer has."""
         save_file({"weights": np.ascontiguousarray(self.weights)}, folder / _WEIGHTS_FILE)
+        if self.column_model:
+            self.column_model.save(folder)
         return {}
 
     @classmethod
     def load(cls, context: LoadContext, settings: Mapping[str, Any], task: Task, earlier: Sequence[Scorer]) -> Scorer:
         weights = load_file(context.folder / _WEIGHTS_FILE)["weights"]
-        return cls(open_embedder(context), weights.reshape(len(weights), task.width), task)
+        return cls(
+            open_embedder(context), weights.reshape(len(weights), task.width), task, ColumnModel.load(context.folder)
+        )
 
 
 def embedding_features(rows: Sequence[Example], vectors: np.ndarray, task: Task, rules: TextRules) -> np.ndarray:

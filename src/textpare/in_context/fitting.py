@@ -93,7 +93,8 @@ def make_draft(resolved: ResolvedOptions, dataset: Dataset, tracker: ResourceTra
             trainer = LinearTrainer(batch.with_pairs_joined(), task, scores_every_row=options.tries_methods)
             linear_model = trainer.fit_ensemble()
         if options.tries_methods:
-            first_stages = train_first_stages(pool, task.scaled_to(batch.labels), embedder, trainer, linear_model)
+            task = task.scaled_to(batch.labels)
+            first_stages = train_first_stages(pool, task, embedder, trainer, linear_model, dataset.feature_kinds)
 
     minimizer = None
     if options.recipe:

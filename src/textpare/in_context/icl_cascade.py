@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from textpare.cascade.model import FULL, CascadeModel, as_one_text, share_key
 from textpare.cascade.threshold import SENDS_EVERY_ROW
 from textpare.data.batch import Batch
 from textpare.data.example import Example
+from textpare.data.feature_encoding import ColumnEncoder
 from textpare.data.prediction import Prediction, with_baselines
 from textpare.in_context.demonstrations import as_shown
-from textpare.in_context.embedding_scorer import EMBEDDING
+from textpare.in_context.embedding_scorer import EMBEDDING, EmbeddingScorer
 from textpare.in_context.llm_scorer import LLM_STAGE
 from textpare.in_context.prompter import Prompter
 from textpare.in_context.prompter_files import save_prompter
@@ -28,6 +31,11 @@ class ICLCascade(CascadeModel):
     @property
     def batch_size(self) -> int:
         return self.prompter.batch_size if self.calls_llm else _ROWS_AT_ONCE_WITHOUT_AN_LLM
+
+    @property
+    def column_encoder(self) -> ColumnEncoder | None:
+        scorer = next(scorer for scorer in self.cascade.scorers if isinstance(scorer, EmbeddingScorer))
+        return scorer.column_model.encoder if scorer.column_model else None
 
     def compare(self, rows: Sequence[Example]) -> list[Prediction]:
         prompter = self.prompter
@@ -55,6 +63,9 @@ class ICLCascade(CascadeModel):
         if not predictions:
             return {}
         return {share_key(LLM_STAGE): 0.0} | super().stage_shares(predictions)
+
+    def vectors(self, rows: Sequence[Example]) -> np.ndarray:
+        return self.prompter.demonstrations.embedder.embed(rows)
 
     def write_files(self, folder: Path) -> None:
         super().write_files(folder)

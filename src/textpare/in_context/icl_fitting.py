@@ -79,7 +79,7 @@ def fit_icl(
         held_out_from_training=True,
         learned_from_validation=True,
         metrics=metrics,
-        notes=["Methods on held-out training rows:", *table_lines, ""],
+        notes=[*first_stages.notes, "Methods on held-out training rows:", *table_lines, ""],
         quick_scores=held_out_quick_scores(cascade, table),
     )
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from textpare.cascade.model import as_one_text
 from textpare.data.example import Example
 from textpare.data.prediction import Prediction, with_baselines
@@ -59,6 +61,9 @@ class LLMOnlyModel(Predictor):
 
     def warm_up(self) -> None:
         self.prompter.warm_up()
+
+    def vectors(self, rows: Sequence[Example]) -> np.ndarray:
+        return self.prompter.demonstrations.embedder.embed(rows)
 
     def write_files(self, folder: Path) -> None:
         save_prompter(self.prompter, folder)

@@ -67,6 +67,7 @@ def fit_command(program: str, file: LabelFile, paths: Mapping[str, str], flags: 
     if columns.text != ("text",):
         values["data.text_column"] = ",".join(columns.text)
     values["data.pair_column"] = columns.pair
+    values["data.feature_columns"] = ",".join(columns.features)
     words = ["fit"]
     for name, value in {**values, **flags}.items():
         if value:

@@ -43,4 +43,4 @@ def renamed_label(label: Any, new_names: dict[str, str]) -> Any:
 def with_answer(row: Example, answer: Answer) -> Example:
     label = tuple(answer.label) if isinstance(answer.label, list) else answer.label
     by_llm = answer.labelled_by == LLM
-    return Example(row.text, label, row.text_pair, is_chosen=is_chosen(answer.chosen_by), is_model_labelled=by_llm)
+    return replace(row, label=label, is_chosen=is_chosen(answer.chosen_by), is_model_labelled=by_llm)

@@ -32,6 +32,7 @@ class Progress:
             sample=pile_sample(pile, len(done) + count),
             next_random=next_random_rows(pile, done, count),
             count=count,
+            feature_kinds=pile.feature_kinds,
         )
 
 

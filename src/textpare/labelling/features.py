@@ -8,6 +8,8 @@ from scipy import sparse
 
 from textpare.data.batch import Batch
 from textpare.data.example import Example
+from textpare.data.feature_kinds import FeatureColumn
+from textpare.labelling.column_space import ColumnSpace
 from textpare.linear.features import NGRAMS, SIMILARITY, STATIC, features_of, pair_differences
 from textpare.linear.ngrams import Vocabulary
 from textpare.linear.static import StaticVectors
@@ -20,6 +22,7 @@ _EMBEDDING_SHARPNESS = 2.5
 STATIC_WEIGHT = 0.3
 _SIMILARITY_WEIGHT = 0.3
 _BIAS_WEIGHT = 0.3
+_COLUMN_WEIGHT = 1.0  # chosen on the training rows of two others
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class RowFeatures:
         vectors: Unit vectors for the model: a text's position, smoothed, or how a pair's two texts differ.
         ngrams: TF-IDF.
         dense: A text's static vector, or measures of how alike a pair's texts are. They are centred and weighted.
+        columns: The feature columns, weighted.
     """
 
     batch: Batch
@@ -39,6 +43,7 @@ class RowFeatures:
     vectors: np.ndarray
     ngrams: sparse.csr_matrix
     dense: np.ndarray
+    columns: sparse.csr_matrix
 
     def __len__(self) -> int:
         return len(self.batch)
@@ -50,6 +55,7 @@ class RowFeatures:
             self.vectors[indices],
             self.ngrams[indices],
             self.dense[indices],
+            self.columns[indices],
         )
 
     def kernel(self, other: "RowFeatures") -> np.ndarray:
@@ -57,18 +63,27 @@ class RowFeatures:
         kernel = _EMBEDDING_WEIGHT * np.exp(_EMBEDDING_SHARPNESS * (self.vectors @ other.vectors.T - 1))
         kernel += (self.ngrams @ other.ngrams.T).toarray()
         kernel += self.dense @ other.dense.T
+        if self.columns.shape[1]:
+            kernel += (self.columns @ other.columns.T).toarray()
         return kernel + _BIAS_WEIGHT
 
 
 class FeatureSpace:
     """Turns rows into features. It is fitted on a sample of the pile, without labels."""
 
-    def __init__(self, sample: Sequence[Example], embeddings: np.ndarray, static: StaticVectors) -> None:
+    def __init__(
+        self,
+        sample: Sequence[Example],
+        embeddings: np.ndarray,
+        static: StaticVectors,
+        feature_kinds: Sequence[FeatureColumn] = (),
+    ) -> None:
         """`embeddings` are the encoder's, of the sample's rows."""
         batch = Batch.of(sample)
         self.has_pairs = batch.texts_a_row > 1
         self.vocabulary = Vocabulary.fit(batch.texts, _MOST_NGRAMS)
         self.static = static.fitted(batch.texts)
+        self._columns = ColumnSpace(sample, feature_kinds, _COLUMN_WEIGHT)
         self._mean_embedding = embeddings.mean(axis=0)
         self._sample_positions = self.positions(embeddings)
 
@@ -92,7 +107,8 @@ class FeatureSpace:
     ) -> RowFeatures:
         positions = self.positions(embeddings)
         vectors = unit(pair_differences(embeddings)) if self.has_pairs else smoothed(positions, self._sample_positions)
-        return RowFeatures(batch, positions, vectors, ngrams, (dense - self._mean_dense) * self._dense_scale)
+        dense = (dense - self._mean_dense) * self._dense_scale
+        return RowFeatures(batch, positions, vectors, ngrams, dense, self._columns.features(batch))
 
     def _word_features(self, batch: Batch, embeddings: np.ndarray) -> tuple[sparse.csr_matrix, np.ndarray]:
         features = features_of(batch, self.vocabulary, self.static)

@@ -192,7 +192,8 @@ class LabelFile:
         for key, row in earlier.labelled.items():
             if key not in self._rows:
                 cells = {columns.text[0]: row.text} | ({columns.pair: row.text_pair} if columns.pair else {})
-                self._rows[key] = PileRow(Example(row.text, None, row.text_pair), cells, -1)
+                cells |= {name: cell for name, (_, cell) in zip(columns.features, row.features, strict=True)}
+                self._rows[key] = PileRow(Example(row.text, None, row.text_pair, features=row.features), cells, -1)
             answer = answer_of(row, earlier.marks.get(key, ""))
             differing_count += self.answers.setdefault(key, answer).label != answer.label
         if differing_count:

@@ -88,7 +88,7 @@ class Learner:
         if not self._sample_keys:
             tokenizer = self._embedder.tokenizer.backend_tokenizer
             warn_of_unknown_tokens(tokenizer, [row.whole for row in rows], self.backbone, "--backbone")
-        self._space = FeatureSpace(rows, self._embed(rows), self._static)
+        self._space = FeatureSpace(rows, self._embed(rows), self._static, lesson.feature_kinds)
         self._coverage = nearness(self._space.sample.positions, self._space.sample.positions)
         self._sample_keys = keys
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from textpare.data.example import Example
+from textpare.data.feature_kinds import FeatureColumn, report_kinds
 from textpare.data.formats.columns import ColumnChoice, Columns, plain
 from textpare.data.formats.nested import cell_at
 from textpare.data.formats.table import Table
@@ -58,6 +59,7 @@ class Pile:
         rows: The rows by their keys.
         order: The keys in random order.
         random_share: The share of the labelled rows that are to be random, and of the pile that is kept for those.
+        feature_kinds: How each feature column is read.
     """
 
     input_columns: Columns
@@ -66,6 +68,7 @@ class Pile:
     rows: dict[Key, PileRow]
     order: list[Key]
     random_share: float
+    feature_kinds: tuple[FeatureColumn, ...] = ()
 
     @classmethod
     def read(
@@ -81,6 +84,10 @@ class Pile:
         )
         columns = input_columns(table, choice, None)
         new_names = _output_names(table)
+        for name in columns.features:
+            require(
+                new_names.get(name, name) == name, f"The name {name!r} is kept for labels. Rename that feature column."
+            )
         # A text inside a nested cell gets a column of its own, since a spreadsheet cannot hold that cell as it is.
         paths = [name for name in columns.names if name not in table.columns]
 
@@ -99,7 +106,8 @@ class Pile:
 
         types = {new_names[name]: table.types.get(name) for name in table.columns} | dict.fromkeys(paths)
         order = sorted(rows, key=lambda key: lots.lowest[bytes.fromhex(key)])
-        return cls(columns, new_names, types, rows, order, share)
+        feature_kinds = report_kinds([row.example for row in rows.values()], columns.features)
+        return cls(columns, new_names, types, rows, order, share, feature_kinds)
 
     @property
     def output_columns(self) -> Columns:

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from textpare.data.example import Example, TaskName
+from textpare.data.feature_kinds import FeatureColumn
 from textpare.data.near_copies import input_group_keys
 from textpare.data.pile import SAMPLE_ROWS
 from textpare.data.provenance import LIKELY, RANDOM
@@ -29,6 +30,7 @@ class Lesson:
         sample: Rows of the pile to learn its shape from, and to choose among.
         next_random: The rows that are drawn at random next, after any that have been.
         count: How many rows to choose.
+        feature_kinds: How each of the rows' feature columns is read.
     """
 
     task: TaskName
@@ -39,6 +41,7 @@ class Lesson:
     sample: dict[Key, Example]
     next_random: dict[Key, Example]
     count: int
+    feature_kinds: tuple[FeatureColumn, ...] = ()
 
 
 def pile_sample(pile: Pile, done_count: int) -> dict[Key, Example]:

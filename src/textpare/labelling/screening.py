@@ -10,10 +10,12 @@ from scipy import sparse
 
 from textpare.data.batch import Batch
 from textpare.data.example import Example, TaskName
+from textpare.data.feature_kinds import FeatureColumn
 from textpare.data.label_sets import TASKS_WITH_NAMED_LABELS, label_names_of
 from textpare.data.label_values import label_key, label_texts
 from textpare.data.provenance import DIVERSE, LIKELY
 from textpare.errors import require
+from textpare.labelling.column_space import ColumnSpace
 from textpare.labelling.pile import Key, Pile
 from textpare.labelling.plan import Lesson, Offer, Plan
 from textpare.labelling.stopping import Screening
@@ -34,10 +36,13 @@ _MOST_NGRAMS = 1_000_000
 _VECTOR_WEIGHT = 0.3  # of the vectors' cosine, beside the n-grams' at 1
 _INVERSE_PENALTY = 0.1
 _FOUND_WEIGHT = 5.0  # of all the found rows together, against all the others at 1
+_COLUMN_WEIGHT = 1.0  # of the feature columns, against the n-grams
 _FEWEST_OTHER_ROWS = 10  # with fewer, random unread rows stand in for more
 
 
 class _Features(NamedTuple):
+    """Any feature columns follow the n-grams, in their matrix."""
+
     ngrams: sparse.csr_matrix
     vectors: np.ndarray
 
@@ -55,11 +60,18 @@ class _Features(NamedTuple):
 class Screener:
     """Makes a plan of each lesson, as a `Learner` does. Near-copies are offered too, since each is a row to find."""
 
-    def __init__(self, rows: Mapping[Key, Example], label: str, backbone: str | None = None) -> None:
+    def __init__(
+        self,
+        rows: Mapping[Key, Example],
+        label: str,
+        backbone: str | None = None,
+        feature_kinds: Sequence[FeatureColumn] = (),
+    ) -> None:
         """`rows` are the whole pile's, in its random order."""
         self.rows = rows
         self.label = label
         self.backbone = backbone or DEFAULT_BACKBONE
+        self._columns = ColumnSpace(list(rows.values()), feature_kinds, _COLUMN_WEIGHT)
         self._keys = list(rows)
         self._index_by_key = {key: index for index, key in enumerate(rows)}
 
@@ -71,7 +83,7 @@ class Screener:
             not pile.random_share, "--find offers the likeliest rows, and no random ones: leave out --random_share."
         )
         require(len(pile.rows) <= _MOST_ROWS, f"--find takes up to {_MOST_ROWS:,} rows. Screen the pile in parts.")
-        return cls(pile.examples(pile.order), label, backbone)
+        return cls(pile.examples(pile.order), label, backbone, pile.feature_kinds)
 
     def progress(self, labelled: Mapping[Key, Example]) -> Screening:
         """`labelled` are in the order in which they were read. Those from outside the pile do not count."""
@@ -172,7 +184,8 @@ class Screener:
 
     def _assembled(self, batch: Batch, vectors: np.ndarray) -> _Features:
         weighted = np.sqrt(np.float32(_VECTOR_WEIGHT)) * unit(vectors - self._mean_vector)
-        return _Features(self._vocabulary.transform(batch.texts).to_scipy(), weighted)
+        ngrams = self._vocabulary.transform(batch.texts).to_scipy()
+        return _Features(sparse.hstack([ngrams, self._columns.features(batch)], "csr"), weighted)
 
 
 def _fit(features: _Features, is_found: np.ndarray) -> np.ndarray:

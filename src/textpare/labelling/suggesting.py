@@ -39,6 +39,7 @@ def suggest(
     text_column: str | Sequence[str] | None = None,
     pair_column: str | None = None,
     label_column: str | None = None,
+    feature_columns: str | Sequence[str] | None = None,
     task: Literal["classification", "multi_label", "regression"] | None = None,
     backbone: str | Path | None = None,
 ) -> Any:
@@ -56,11 +57,12 @@ def suggest(
         text_column: The text's column, or several to join. Default: found by name.
         pair_column: The second text's column, for pairs.
         label_column: The label's column in `labelled`.
+        feature_columns: Columns of numbers, categories, booleans or dates to learn from beside the text.
         task: Default: inferred from the labels.
         backbone: The Hugging Face encoder that embeds the texts. Default: MiniLM.
     """
     require(task in (None, "classification", "multi_label", "regression"), "suggest is for classes, tags and scores.")
-    choice = ColumnChoice(text_column, pair_column, label_column, flag="--")
+    choice = ColumnChoice(text_column, pair_column, label_column, flag="--", features=feature_columns)
     quiet_libraries()
     with showing(logging.WARNING), os_errors():
         pile = texts_as_frame(pile)

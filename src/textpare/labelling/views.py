@@ -33,6 +33,7 @@ def card(session: Session, offer: Offer) -> Json:
     row = file.row(offer.key)
     assert row is not None
     hidden = {*file.pile.output_columns.names, LABEL, SUGGESTION, CHOSEN_BY, LABELLED_BY}
+    hidden -= set(file.pile.output_columns.features)
     cells = [(name, cell) for name, cell in row.cells.items() if name not in hidden and not is_blank(cell)]
     answer = file.answers.get(offer.key)
     is_blind_check = answer is not None and answer.labelled_by == LLM and offer.chosen_by == RANDOM

@@ -1,6 +1,6 @@
 """The words that counted for an answer and against it, in the linear model's scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +10,8 @@ from textpare.linear.features import CHARACTERS, NGRAMS, STATIC
 from textpare.text.splitting import SplitTexts
 
 _SHOWN_WORDS = 5  # for the answer, and as many against it
+
+Explanation = dict[str, dict[str, float]]  # under `for` and `against`, what each word counted
 
 
 def word_contributions(ensemble: LinearEnsemble, texts: SplitTexts, directions: np.ndarray) -> Iterator[np.ndarray]:
@@ -34,9 +36,7 @@ def word_contributions(ensemble: LinearEnsemble, texts: SplitTexts, directions: 
         yield parts
 
 
-def explanations(
-    ensemble: LinearEnsemble, texts: SplitTexts, directions: np.ndarray
-) -> Iterator[dict[str, dict[str, float]]]:
+def explanations(ensemble: LinearEnsemble, texts: SplitTexts, directions: np.ndarray) -> Iterator[Explanation]:
     """Yield each text's strongest words `for` and `against`. A word's occurrences count under its first spelling."""
     contributions = word_contributions(ensemble, texts, directions)
     for start, parts in zip(texts.starts.tolist(), contributions, strict=False):
@@ -45,6 +45,14 @@ def explanations(
         spellings = texts.spellings[words[first_positions]]
         totals = np.bincount(distinct_indices, parts).round(3)
         yield {"for": _strongest(spellings, totals, 1), "against": _strongest(spellings, totals, -1)}
+
+
+def with_columns(explanation: Explanation, fields: Sequence[str], contributions: np.ndarray) -> Explanation:
+    """Return the strongest of an explanation's words and a row's feature columns, which `fields` name."""
+    words = explanation["for"] | explanation["against"]
+    names = np.array([*words, *fields], object)
+    totals = np.append(list(words.values()), contributions.round(3))
+    return {"for": _strongest(names, totals, 1), "against": _strongest(names, totals, -1)}
 
 
 def _strongest(spellings: np.ndarray, totals: np.ndarray, sign: int) -> dict[str, float]:

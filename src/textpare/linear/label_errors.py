@@ -10,10 +10,13 @@ import numpy as np
 from scipy.special import expit
 
 from textpare.cascade.blend import Blend, Scores, take_rows
+from textpare.cascade.column_join import COLUMNS_ALONE, TEXT_ALONE, ColumnJoin
 from textpare.cascade.out_of_fold import out_of_fold
 from textpare.data.batch import Batch
 from textpare.data.example import Example
+from textpare.data.feature_kinds import FeatureColumn
 from textpare.errors import require
+from textpare.linear.columns.trainer import ColumnTrainer
 from textpare.linear.static import StaticVectors
 from textpare.linear.trainer import LinearTrainer
 from textpare.notices import progress
@@ -48,10 +51,10 @@ class Audit:
     error_probabilities: np.ndarray
 
     def conflicts(self) -> list[list[int]]:
-        """Return the indices of each set of copies or near-copies that have different labels."""
+        """Return the indices of each set of copies or near-copies that have different labels, and like features."""
         copies = defaultdict(list)
         for index, row in enumerate(self.rows):
-            copies[row.key if row.text_pair else row.group_key].append(index)
+            copies[row.key if row.text_pair else row.group_key, row.features].append(index)
         return [indices for indices in copies.values() if len({self.rows[index].label for index in indices}) > 1]
 
     def confused(self) -> list[ConfusedPair]:
@@ -71,7 +74,13 @@ class Audit:
         return sorted(frequent, key=lambda pair: -pair.mixed_up / pair.rows)
 
 
-def audit(rows: Sequence[Example], task: Task, static: StaticVectors, embeddings: np.ndarray | None) -> Audit:
+def audit(
+    rows: Sequence[Example],
+    task: Task,
+    static: StaticVectors,
+    embeddings: np.ndarray | None,
+    feature_kinds: Sequence[FeatureColumn] = (),
+) -> Audit:
     """Cross-validate the linear model twice, the second time without learning from the rows that looked mislabelled.
 
     `embeddings` are an encoder's vectors of the rows, for one more member.
@@ -87,9 +96,21 @@ def audit(rows: Sequence[Example], task: Task, static: StaticVectors, embeddings
     useful_members = [name for name, weight in blend.weights.items() if weight]
     member_scores |= _cross_validate(trainer, useful_members, is_trusted)
     scores = _fit_blend(trainer, member_scores, is_trusted).scores(member_scores)
+    if feature_kinds:
+        scores = _with_columns(scores, trainer, feature_kinds)
 
     suggestions = task.fitted(scores, trainer.targets).answers(scores)
     return Audit(rows, suggestions, label_error_probabilities(task, scores, trainer.targets))
+
+
+def _with_columns(
+    text_scores: np.ndarray, trainer: LinearTrainer, feature_kinds: Sequence[FeatureColumn]
+) -> np.ndarray:
+    """Add the column model's out-of-fold scores. It learns from every row: the columns may explain a suspect label."""
+    task = trainer.task
+    columns = ColumnTrainer(trainer.batch, feature_kinds, task).fit(trainer.folds, np.arange(len(trainer.batch)))
+    scores = {TEXT_ALONE: text_scores, COLUMNS_ALONE: columns.out_of_fold_scores}
+    return ColumnJoin(columns.prior).joined(Blend({TEXT_ALONE: 1.0}), scores, trainer.targets, task).scores(scores)
 
 
 def _cross_validate(trainer: LinearTrainer, members: Sequence[str], is_trusted: np.ndarray) -> dict[str, np.ndarray]:

@@ -3,9 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from textpare.cascade.blend import Blend, Scores, blended_loss
+from textpare.cascade.out_of_fold import Truth
 from textpare.linear.features import CHARACTERS, STATIC, character_member, kind_read_by
 from textpare.tasks.task import Task
 from textpare.text.cleaning import looks_english
@@ -44,15 +43,14 @@ def least_character_gain(texts: SplitTexts, task: Task, *, is_asked_for: bool, i
     return _LEAST_GAIN_FOR_SPEED if is_english and is_for_speed else _LEAST_GAIN
 
 
-def choose_members(
-    scores: Scores, targets: np.ndarray, task: Task, is_fair: np.ndarray, character_gain: float | None
-) -> ChosenMembers:
+def choose_members(scores: Scores, truth: Truth, task: Task, character_gain: float | None) -> ChosenMembers:
     """Blend the members, and leave out those that would cost time to predict with and add too little."""
     word_baseline = task.ngram_solvers[0]
     character_baseline = character_member(word_baseline)
 
     def loss(members: Scores) -> float:
-        return blended_loss(members, targets, task, prior_strength=_WEAK_PRIOR if len(members) == 1 else 1.0)
+        prior_strength = _WEAK_PRIOR if len(members) == 1 else 1.0
+        return blended_loss(members, truth.targets, task, prior_strength=prior_strength, row_weights=truth.weights)
 
     blended = {name: scores[name] for name in scores if kind_read_by(name) != CHARACTERS}
     has_character_baseline = False
@@ -63,7 +61,7 @@ def choose_members(
         if loss_with <= (1 - character_gain) * loss_without:
             blended = dict(scores)
 
-    blend = Blend.fit_fairly(blended, targets, task, is_fair)
+    blend = Blend.fit_fairly(blended, truth.targets, task, truth.is_fair, truth.weights)
     optional_kinds = (STATIC, CHARACTERS)
     weights = {
         name: weight for name, weight in blend.weights.items() if weight or kind_read_by(name) not in optional_kinds

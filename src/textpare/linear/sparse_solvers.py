@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import sparse
 
+from textpare.data.row_weights import or_ones
 from textpare.linear.sparse_rows import SparseRows
 from textpare.linear.svm import fit_binary_svm
 from textpare.tasks.task import Task
@@ -21,35 +22,52 @@ _FEWEST_NEGATIVES = 400
 _LABELS_AT_ONCE = 32  # whose centroids are held in memory together
 
 
-def fit_svm(features: sparse.csr_matrix, targets: np.ndarray, task: Task) -> np.ndarray:
+def fit_svm(
+    features: sparse.csr_matrix, targets: np.ndarray, task: Task, row_weights: np.ndarray | None = None
+) -> np.ndarray:
     """Fit what scikit-learn's LinearSVC does with its default penalty: what a sensible person tries first."""
-    return _one_against_rest(features, targets, task, inverse_penalty=1.0)
+    return _one_against_rest(features, targets, task, row_weights, inverse_penalty=1.0)
 
 
-def fit_balanced_svm(features: sparse.csr_matrix, targets: np.ndarray, task: Task) -> np.ndarray:
+def fit_tight_svm(
+    features: sparse.csr_matrix, targets: np.ndarray, task: Task, row_weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Fit a strongly penalized SVM, for labels that are often missed or disputed, as tags are."""
+    return _one_against_rest(features, targets, task, row_weights, inverse_penalty=0.15)
+
+
+def fit_balanced_svm(
+    features: sparse.csr_matrix, targets: np.ndarray, task: Task, row_weights: np.ndarray | None = None
+) -> np.ndarray:
     """Fit a strongly penalized SVM in which all classes weigh the same."""
     balanced = task.for_imbalance(task.labels_of(targets), balanced=True)
-    return _one_against_rest(features, targets, balanced, inverse_penalty=0.1)
+    return _one_against_rest(features, targets, balanced, row_weights, inverse_penalty=0.1)
 
 
-def fit_nbsvm(features: sparse.csr_matrix, targets: np.ndarray, task: Task) -> np.ndarray:
+def fit_nbsvm(
+    features: sparse.csr_matrix, targets: np.ndarray, task: Task, row_weights: np.ndarray | None = None
+) -> np.ndarray:
     """Fit an SVM on features scaled, for each label, by their naive Bayes log-count ratio."""
     indicators = task.indicators(targets)
-    presence = sparse.csr_matrix((np.ones_like(features.data), features.indices, features.indptr), features.shape)
+    value_weights = np.repeat(or_ones(row_weights, len(targets)), np.diff(features.indptr))
+    presence = sparse.csr_matrix((value_weights, features.indices, features.indptr), features.shape)
     counts_by_label = sparse.csr_matrix(indicators.T @ presence)
-    total_counts = np.bincount(features.indices, minlength=features.shape[1]).astype(np.float32)
+    total_counts = np.bincount(features.indices, value_weights, features.shape[1]).astype(np.float32)
 
     def log_count_ratios(label: int) -> np.ndarray:
         positive = counts_by_label[label].toarray()[0] + 1  # with add-one smoothing on both sides
-        negative = total_counts - positive + 2
+        negative = (total_counts - positive + 2).clip(1)  # against rounding
         return np.abs(np.log(positive / positive.sum() * negative.sum() / negative))
 
-    return _one_against_rest(features, targets, task, inverse_penalty=0.5, feature_scales=log_count_ratios)
+    return _one_against_rest(features, targets, task, row_weights, inverse_penalty=0.5, feature_scales=log_count_ratios)
 
 
-def fit_bayes(features: sparse.csr_matrix, targets: np.ndarray, task: Task) -> np.ndarray:
+def fit_bayes(
+    features: sparse.csr_matrix, targets: np.ndarray, task: Task, row_weights: np.ndarray | None = None
+) -> np.ndarray:
     """Fit multinomial naive Bayes, without class priors."""
-    totals = (features.T @ task.indicators(targets)).toarray(order="C") + np.float32(_BAYES_SMOOTHING)
+    indicators = sparse.diags(or_ones(row_weights, len(targets))) @ task.indicators(targets)
+    totals = (features.T @ indicators).toarray(order="C") + np.float32(_BAYES_SMOOTHING)
     log_likelihoods = np.log(totals / totals.sum(axis=0))
     centred = log_likelihoods - log_likelihoods.mean(axis=1, keepdims=True)
     # An n-gram that only held-out rows have would speak for the smallest class. In a new row it is unknown.
@@ -57,13 +75,19 @@ def fit_bayes(features: sparse.csr_matrix, targets: np.ndarray, task: Task) -> n
     return np.vstack([centred, np.zeros(task.width, np.float32)])
 
 
-def fit_ridge(features: sparse.csr_matrix, targets: np.ndarray, task: Task, penalty: float = 1.0) -> np.ndarray:
+def fit_ridge(
+    features: sparse.csr_matrix,
+    targets: np.ndarray,
+    task: Task,
+    row_weights: np.ndarray | None = None,
+    penalty: float = 1.0,
+) -> np.ndarray:
     """Fit scikit-learn's Ridge, with its default penalty unless given another."""
     from sklearn.linear_model import Ridge
 
     if not len(targets):
         return np.zeros((features.shape[1] + 1, 1), np.float32)
-    model = Ridge(penalty, tol=1e-3).fit(features, targets.ravel())
+    model = Ridge(penalty, tol=1e-3).fit(features, targets.ravel(), row_weights)
     return np.append(model.coef_, model.intercept_).astype(np.float32)[:, None]
 
 
@@ -71,6 +95,7 @@ def _one_against_rest(
     features: sparse.csr_matrix,
     targets: np.ndarray,
     task: Task,
+    row_weights: np.ndarray | None,
     *,
     inverse_penalty: float,
     feature_scales: Callable[[int], np.ndarray] | None = None,
@@ -81,8 +106,10 @@ def _one_against_rest(
     def fit_label(problem: tuple[int, np.ndarray]) -> np.ndarray:
         label, rows = problem
         scales = feature_scales(label) if feature_scales else None
-        row_weights = task.row_weights(targets, label)
-        return fit_binary_svm(features, rows, _has_label(indicators, label), inverse_penalty, scales, row_weights)
+        weights = task.row_weights(targets, label)
+        if row_weights is not None:
+            weights = or_ones(weights, len(targets)) * row_weights
+        return fit_binary_svm(features, rows, _has_label(indicators, label), inverse_penalty, scales, weights)
 
     is_binary = indicators.shape[1] == 2 and (indicators.sum(axis=1) == 1).all()
     if is_binary:  # one class's weights are the other's negated

@@ -16,6 +16,7 @@ from textpare.cascade.blend import Blend, blended_loss
 from textpare.cascade.out_of_fold import FOLDS, out_of_fold
 from textpare.data.batch import Batch
 from textpare.data.example import Example
+from textpare.data.row_weights import weights_at
 from textpare.linear.ensemble import LINEAR_MODEL, LinearEnsemble
 from textpare.linear.features import (
     CHARACTERS,
@@ -96,7 +97,8 @@ class StudentTrainer(LinearTrainer):
         ratios = idf_ratios[: features.shape[1]]
         plain_features = features.multiply(ratios).tocsr()
         solver = SOLVERS[self.task.ngram_solvers[0]]
-        weights = solver(normalize(plain_features[labelled]), self.targets[labelled], self.task)
+        row_weights = weights_at(self.weights, labelled)
+        weights = solver(normalize(plain_features[labelled]), self.targets[labelled], self.task, row_weights)
         # New rows are scaled to length 1 with all their n-grams, of which this member reads only a part.
         usual_length = np.sqrt(plain_features.power(2).sum() / features.shape[0]) or 1
         weights[:-1] *= ratios[:, None] / usual_length
@@ -136,7 +138,8 @@ def teach(trainer: LinearTrainer, linear_model: LinearEnsemble, pile: Batch, vec
     pile_features = features_of(pile, trainer.vocabulary, trainer.static, linear_model.characters)
 
     def fit_head(is_training: np.ndarray) -> np.ndarray:
-        return SOLVERS[task.dense_solver](labelled_vectors[is_training], trainer.targets[is_training], task)
+        weights = weights_at(trainer.weights, is_training)
+        return SOLVERS[task.dense_solver](labelled_vectors[is_training], trainer.targets[is_training], task, weights)
 
     def fit_and_score_head(is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
         return linear_scores(labelled_vectors[scored], fit_head(is_training))
@@ -146,7 +149,7 @@ def teach(trainer: LinearTrainer, linear_model: LinearEnsemble, pile: Batch, vec
         FROZEN: out_of_fold(trainer.folds, fit_and_score_head, trainer.scored_rows),
     }
     held_out_targets = trainer.targets[trainer.scored_rows]
-    blend = Blend.fit(held_out_scores, held_out_targets, task)
+    blend = Blend.fit(held_out_scores, held_out_targets, task, row_weights=trainer.truth.weights)
     decision_rule = task.fitted_on_few(blend.scores(held_out_scores), held_out_targets)
 
     def made_up_labels(members: dict[str, np.ndarray], is_training: np.ndarray) -> list[Any]:
@@ -168,7 +171,8 @@ def teach(trainer: LinearTrainer, linear_model: LinearEnsemble, pile: Batch, vec
 def cross_validated_loss(trainer: LinearTrainer, linear_model: LinearEnsemble) -> float:
     """Return the model's mean loss on the cross-validated rows, once its scores are calibrated on them."""
     scores = {LINEAR_MODEL: trainer.out_of_fold_scores(linear_model)[LINEAR_MODEL]}
-    return blended_loss(scores, trainer.targets[trainer.scored_rows], trainer.task, prior_strength=_WEAK_PRIOR)
+    targets, _, weights = trainer.truth
+    return blended_loss(scores, targets, trainer.task, prior_strength=_WEAK_PRIOR, row_weights=weights)
 
 
 def _with_labels(rows: Sequence[Example], labels: Sequence[Any]) -> list[Example]:

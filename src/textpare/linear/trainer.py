@@ -8,9 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from textpare.cascade.blend import Blend, blended_loss
-from textpare.cascade.out_of_fold import FOLDS, fold_of, folds_of, out_of_fold
+from textpare.cascade.out_of_fold import FOLDS, Truth, fold_of, folds_of, out_of_fold
 from textpare.data.batch import Batch
 from textpare.data.provenance import fair_rows
+from textpare.data.row_weights import weights_at, weights_of
 from textpare.linear.characters import CharacterVocabulary
 from textpare.linear.ensemble import LinearEnsemble
 from textpare.linear.features import (
@@ -92,6 +93,7 @@ class LinearTrainer:
         self.batch = batch
         self.task = task
         self.targets = task.targets(batch.labels)
+        self.weights = weights_of(batch)
         self.unscored_rows = unscored_rows
         self._real_rows = len(batch) - unscored_rows
         self._is_fair = fair_rows(batch.rows[: self._real_rows])
@@ -142,6 +144,11 @@ class LinearTrainer:
         """Marks those of `scored_rows` on which a score is fair."""
         return self._is_fair[self.scored_rows]
 
+    @property
+    def truth(self) -> Truth:
+        """What the scores of `scored_rows` are judged against."""
+        return Truth(self.targets[self.scored_rows], self.is_fair, weights_at(self.weights, self.scored_rows))
+
     def targets_for(self, is_training: np.ndarray) -> np.ndarray:
         """Return every row's target, for a fit on the marked rows. Only made-up labels depend on which those are."""
         return self.targets
@@ -170,7 +177,7 @@ class LinearTrainer:
     def fit_ensemble(self) -> LinearEnsemble:
         """Return the linear model, its members chosen and blended by their out-of-fold scores."""
         scores = self._cross_validated(self.member_names)
-        chosen = choose_members(scores, self.targets[self.scored_rows], self.task, self.is_fair, self.character_gain)
+        chosen = choose_members(scores, self.truth, self.task, self.character_gain)
         return self._fit_blended(chosen.blend, chosen.has_character_baseline)
 
     def fit_like(self, ensemble: LinearEnsemble) -> LinearEnsemble:
@@ -251,8 +258,9 @@ class LinearTrainer:
         dense_solvers = {STATIC: self.task.dense_solver, FROZEN: self.task.dense_solver, SIMILARITY: "by_loss"}
         solver = SOLVERS[dense_solvers.get(member, member.removeprefix(character_member("")))]
         if is_training is None:
-            return solver(features, self.targets, self.task)
-        return solver(features[is_training], self.targets_for(is_training)[is_training], self.task)
+            return solver(features, self.targets, self.task, self.weights)
+        targets = self.targets_for(is_training)[is_training]
+        return solver(features[is_training], targets, self.task, weights_at(self.weights, is_training))
 
 
 def _beats_chance(scores: np.ndarray, indicators: np.ndarray) -> bool:

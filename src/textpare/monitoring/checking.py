@@ -15,6 +15,7 @@ import numpy as np
 
 from textpare.data.batch import Batch
 from textpare.data.example import Example
+from textpare.data.feature_kinds import warn_of_unreadable_counts
 from textpare.data.formats.columns import ColumnChoice
 from textpare.data.formats.frames import frame_table
 from textpare.data.formats.sources import open_split
@@ -24,6 +25,7 @@ from textpare.data.queries import as_rows, input_columns
 from textpare.data.table_batches import read_batches
 from textpare.data.times import read_times
 from textpare.errors import TextpareError, os_errors, require
+from textpare.monitoring.column_drift import column_changes, column_reasons
 from textpare.monitoring.drift import FEWEST_ROWS, labelled_reasons, reasons
 from textpare.monitoring.estimates import Estimate, wilson_interval
 from textpare.monitoring.new_words import new_words
@@ -116,6 +118,7 @@ def check_rows(
     days = np.full(rows.count, NO_DAY) if rows.times is None else days_of(rows.times)
     scanned = scan(model, words, rows.batches(), days)
     require(scanned.by_day, "None of the rows has a text.")
+    warn_of_unreadable_counts(scanned.unreadable)
 
     fit_scores = model.reference.scores
     fit_score_tally = None if fit_scores is None else ScoreTally.of(model.task, fit_scores)
@@ -163,9 +166,15 @@ def _table(source: Any, name: str, choice: ColumnChoice, model: Predictor) -> Ta
 def _compared(model: Predictor, words: KnownWords, fit: Tally, now: Tally, sampled_rows: list[Example]) -> Json:
     grown_words = new_words(words, Batch.of(sampled_rows, model.text_rules)) if sampled_rows else []
     sentences = reasons(fit, now, grown_words, model.task)
+    changes = []
+    if model.column_encoder and sampled_rows:
+        changes = column_changes(model.column_encoder, sampled_rows, fit.row_count)
+    if now.row_count >= FEWEST_ROWS:
+        sentences += column_reasons(changes)
     listed_words = [{"word": word.word, "share": word.share, "fit_share": word.fit_share} for word in grown_words]
     verdict = {"drift": bool(sentences), "reasons": sentences, "enough_rows": now.row_count >= FEWEST_ROWS}
-    return {**verdict, **_figures(now, model.task), "new_words": listed_words}
+    distances = {f"column_change/{change.name}": change.distance for change in changes}
+    return {**verdict, **_figures(now, model.task), **distances, "new_words": listed_words}
 
 
 def _figures(tally: Tally, task: Task) -> Json:

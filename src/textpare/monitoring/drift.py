@@ -11,7 +11,7 @@ from textpare.monitoring.tally import Moments, ScoreTally, Tally
 from textpare.notices import first_few
 from textpare.tasks.task import Task
 
-_RISK = 0.002  # of each kind of change, that it is called significant by chance
+RISK = 0.002  # of each kind of change, that it is called significant by chance
 FEWEST_ROWS = 20
 # What counts as large.
 _UNFAMILIAR_RISE = 0.10  # beyond the fit's share, which is about 0.05
@@ -51,7 +51,7 @@ def labelled_reasons(
     sentences = []
     for name, before in fit_scores.items():
         after = now[name]
-        if _chance_of_difference(before, after) > _RISK:
+        if _chance_of_difference(before, after) > RISK:
             continue
         if name == "accuracy" and before.value - after.value >= _ACCURACY_FALL:
             sentences.append(f"The accuracy has fallen from {before.value:.0%} to {after.value:.0%}.")
@@ -73,7 +73,7 @@ def _unfamiliar_rows(fit: Tally, now: Tally) -> list[str]:
     is_large = now.unfamiliar_share >= fit.unfamiliar_share + _UNFAMILIAR_RISE
     if (
         not is_large
-        or _chance_of_as_many(now.unfamiliar_count, now.row_count, fit.unfamiliar_count, fit.row_count) > _RISK
+        or _chance_of_as_many(now.unfamiliar_count, now.row_count, fit.unfamiliar_count, fit.row_count) > RISK
     ):
         return []
     return [f"{now.unfamiliar_share:.0%} of the rows are unfamiliar, against {fit.unfamiliar_share:.0%} in the fit."]
@@ -84,7 +84,7 @@ def _common_new_words(fit: Tally, words: Sequence[NewWord]) -> list[str]:
     for word in words:
         row_count = round(word.rows / word.share)
         chance = _chance_of_as_many(word.rows, row_count, word.fit_share * fit.row_count, fit.row_count)
-        if word.share >= _NEW_WORD_SHARE and chance <= _RISK / _TESTED_WORDS:
+        if word.share >= _NEW_WORD_SHARE and chance <= RISK / _TESTED_WORDS:
             common.append(f"{word.word!r} ({word.share:.0%} of the rows)")
     return [f"Words that the fit hardly saw are now common: {first_few(common, 3)}."] if common else []
 
@@ -92,7 +92,7 @@ def _common_new_words(fit: Tally, words: Sequence[NewWord]) -> list[str]:
 def _fallen_confidence(fit: ScoreTally, now: ScoreTally) -> list[str]:
     before = fit.confidence.mean.item()
     after = now.confidence.mean.item()
-    if before - after < _CONFIDENCE_FALL or _chances_of_change(fit.confidence, now.confidence).item() > _RISK:
+    if before - after < _CONFIDENCE_FALL or _chances_of_change(fit.confidence, now.confidence).item() > RISK:
         return []
     return [f"The mean confidence has fallen from {before:.2f} to {after:.2f}."]
 
@@ -103,7 +103,7 @@ def _changed_shares(
     changes = np.abs(now - fit)
     has_multiplied = np.maximum(now, fit) >= _SHARE_FACTOR * np.minimum(now, fit)
     is_large = (changes >= _SHARE_CHANGE) | (has_multiplied & (changes >= _LEAST_SHARE_CHANGE))
-    changed = np.flatnonzero(is_large & (chances <= _RISK / len(labels)))
+    changed = np.flatnonzero(is_large & (chances <= RISK / len(labels)))
     return [
         f"By {source}, the share of {labels[index]!r} has gone from {fit[index]:.0%} to {now[index]:.0%}."
         for index in changed[np.argsort(-changes[changed])][:_NAMED_LABELS].tolist()
@@ -114,7 +114,7 @@ def _changed_mean(fit: Moments, now: Moments, task: Task) -> list[str]:
     before = fit.mean.item()
     after = now.mean.item()
     standardized_change = np.ptp(task.targets([before, after]))
-    if standardized_change < _SCORE_CHANGE or _chances_of_change(fit, now).item() > _RISK:
+    if standardized_change < _SCORE_CHANGE or _chances_of_change(fit, now).item() > RISK:
         return []
     return [f"The mean predicted score has gone from {before:.3g} to {after:.3g}."]
 

@@ -1,10 +1,12 @@
 """One pass over the new rows, which keeps only their sums and a sample."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from textpare.data.answer_columns import IS_UNREADABLE, unreadable_counts
 from textpare.data.batch import Batch
 from textpare.data.example import Example
 from textpare.data.known_words import KnownWords
@@ -22,10 +24,12 @@ class Scan:
     Attributes:
         by_day: The sums over each day's rows.
         sample: Rows from all over the input, by their indices in it.
+        unreadable: How many cells of each feature column could not be read.
     """
 
     by_day: dict[int, Tally] = field(default_factory=dict)
     sample: dict[int, Example] = field(default_factory=dict)
+    unreadable: Counter[str] = field(default_factory=Counter)
 
 
 def scan(model: Predictor, words: KnownWords, batches: Iterable[Sequence[Example]], days: np.ndarray) -> Scan:
@@ -41,6 +45,7 @@ def scan(model: Predictor, words: KnownWords, batches: Iterable[Sequence[Example
             for position in np.flatnonzero(is_sampled[indices] & has_text).tolist():
                 result.sample[start + position] = batch[position]
 
+            result.unreadable += unreadable_counts(model.side_columns(batch, [IS_UNREADABLE]), model.columns.features)
             is_unfamiliar = words.is_unfamiliar(batch)
             scores = model.quick_scores(batch)
             batch_days = days[indices]

@@ -13,7 +13,9 @@ from textpare.networks.device import best_device, is_bf16_cpu
 from textpare.networks.encoder import Encoder, pad
 from textpare.networks.memory import AdaptiveBatcher, move_to_device
 
-_BATCH_SIZE = 32  # rows, when predicting
+# Rows at once, when predicting. A batch that does not fit in memory is halved.
+_BATCH_SIZE = 32
+_BATCH_SIZE_ON_A_GPU = 256
 
 
 class Network(nn.Module):
@@ -102,7 +104,8 @@ def batched_logits(
     if not sorted_rows:
         sorted_rows = [[pad_id]]  # a dummy row, so that the empty result has the right number of columns
 
-    batches = AdaptiveBatcher(_BATCH_SIZE, "The network").map(run, sorted_rows, batch_key)
+    batch_size = _BATCH_SIZE_ON_A_GPU if device.type == "cuda" else _BATCH_SIZE
+    batches = AdaptiveBatcher(batch_size, "The network").map(run, sorted_rows, batch_key)
     sorted_outputs = torch.cat([output for _, output in batches]).float().cpu().numpy()
     return sorted_outputs[np.argsort(order).astype(int)]
 

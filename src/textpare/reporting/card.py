@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from textpare.reporting.intervals import format_metric
 from textpare.reporting.runs import TITLES, rows_title, scored_split
-from textpare.runs.model_folder import LINEAR, Manifest
+from textpare.runs.model_folder import COLUMN_MODEL, LINEAR, Manifest
 from textpare.text.cleaning import one_line
 from textpare.version import __version__
 
@@ -25,6 +25,7 @@ _HOLDS_VOCABULARY = (
     "The linear model's vocabulary holds words from the training texts. Where they are hashed that hides little: "
     "anyone can test whether a word, such as a name, was in them."
 )
+_HOLDS_CELLS = "Of the feature columns, it holds each category that two rows or more have, and some numbers and dates."
 _HOLDS_VECTORS = "The folder may also hold a vector of each training row, from which its content can be guessed."
 _HOLDS_ROWS = "It holds its training rows in full, with their labels, in `{file}`."
 _LLM_LEFT_OUT = (
@@ -75,6 +76,8 @@ def _input_noun_and_example(manifest: Manifest) -> tuple[str, str]:
     """Return what the model's input is called, and one such input as Python code."""
     if manifest.columns.image:
         return "image", '"photo.jpg"'
+    if manifest.columns.features:
+        return "row", repr(manifest.columns.example_input).replace("`", r"\x60")  # inside a fence of backticks
     if manifest.columns.pair:
         return "pair of texts", '("A text.", "Another.")'
     return "text", '"A text."'
@@ -84,6 +87,8 @@ def _privacy_paragraph(manifest: Manifest) -> str:
     sentences = []
     if any(name.startswith(f"{LINEAR}/") for name in manifest.files):
         sentences.append(_HOLDS_VOCABULARY)
+    if any(name.startswith(f"{COLUMN_MODEL}/") for name in manifest.files):
+        sentences.append(_HOLDS_CELLS)
     pool_file = next((name for name in manifest.files if name.endswith("pool.parquet")), None)  # of demonstrations
     sentences.append(_HOLDS_ROWS.format(file=pool_file) if pool_file else _HOLDS_VECTORS)
     sentences.append("Share it only with those who may see that data.")

@@ -9,6 +9,7 @@ from textpare.reporting.tables import Table
 
 Result = Mapping[str, Any]
 
+_COLUMN_CHANGE = "column_change/"
 _PRINTED_LABELS = 15
 _PRINTED_PERIODS = 14
 _FIGURES = {  # the title and the format of each
@@ -71,6 +72,9 @@ def figure_table(result: Result, most_labels: int | None = None) -> Table:
         return [title, before, now]
 
     rows = [row(title, key, spec) for key, (title, spec) in _FIGURES.items() if key in result]
+    column_keys = [key for key in result if key.startswith(_COLUMN_CHANGE)]
+    for key in sorted(column_keys, key=lambda key: -result[key])[:most_labels]:
+        rows.append(row(f"change in the column {key.removeprefix(_COLUMN_CHANGE)}", key, ".1%"))
     keys = share_keys(result)
     most_changed = sorted(keys, key=lambda key: -abs(result[key] - result.get(f"fit/{key}", 0)))[:most_labels]
     rows += [row(f"share of {key.removeprefix('share/')}", key, ".1%") for key in keys if key in most_changed]

@@ -21,6 +21,9 @@ _BASELINE_TITLES = {
     "against": "the other model",
     "full": "no cascade",
     "no_llm": "without the LLM",
+    "text_alone": "text alone",
+    "columns_alone": "columns alone",
+    "no_network": "no network",
     "network": "network alone",
     "teacher": "linear model",
     "linear": "TF-IDF baseline",
@@ -78,6 +81,7 @@ def score_lines(metrics: Metrics) -> list[str]:
     lines += _comparison_with_fit(metrics, metric_names)
     lines += _unfair_row_warnings(metrics)
     lines += _costly_stage_verdict(metrics, main_metric)
+    lines += _column_verdict(metrics, main_metric)
     lines += _cascade_shares(metrics, main_metric)
     lines += _policy_faults(metrics, main_metric)
 
@@ -112,8 +116,8 @@ def resource_lines(tracker: ResourceTracker) -> list[str]:
 def _baselines(metrics: Metrics, metric: str) -> list[str]:
     """Return the names of the baselines that are worth showing beside the model."""
     names = [name for name in _BASELINE_TITLES if f"baseline/{name}/{metric}" in metrics]
-    if "teacher" in names and "network" not in names:  # with `fast`, the linear model is the model itself
-        names.remove("teacher")
+    if "network" not in names:  # with `fast`, these are the model itself or its text alone
+        names = [name for name in names if name not in ("teacher", "no_network")]
     return names
 
 
@@ -200,6 +204,8 @@ def _costly_stage_verdict(metrics: Metrics, metric: str) -> list[str]:
     if "no_llm" in baselines and not is_of_classifier(metrics):
         return ["The LLM was not tried."]
     if "network" in baselines:
+        if "no_network" in baselines:
+            return [_verdict(metrics, metric, "network", "no_network", "its first stage")]
         for baseline in ("teacher", "linear"):
             if baseline in baselines:
                 return [_verdict(metrics, metric, "network", baseline, f"the {_BASELINE_TITLES[baseline]}")]
@@ -224,6 +230,22 @@ def _verdict(metrics: Metrics, metric: str, stage: str, baseline: str, baseline_
         negligible = f"1% of the {TITLES[metric]}" if is_an_error else "1 point"
         return f"The {stage} adds nothing here: any gain over {baseline_title} is at most {negligible}."
     return f"These {row_count:,.0f} rows cannot tell whether the {stage} helps. More labelled rows could."
+
+
+def _column_verdict(metrics: Metrics, metric: str) -> list[str]:
+    """Say what the feature columns add to the text, and the text to them."""
+    if f"difference/text_alone/{metric}" not in metrics:
+        return []
+
+    def change(baseline: str) -> str:
+        low, high = _gain_bounds(metrics, baseline, metric)
+        doubt = ", within noise" if low <= 0 <= high else ""
+        return format_metric(metrics, f"difference/{baseline}/{metric}", "+.4f") + doubt
+
+    return [
+        f"Adding the columns to the text changes {TITLES[metric]} by {change('text_alone')}. Adding the text to the "
+        f"columns changes it by {change('columns_alone')}."
+    ]
 
 
 def _cascade_shares(metrics: Metrics, metric: str) -> list[str]:

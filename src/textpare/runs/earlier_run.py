@@ -4,7 +4,7 @@ import copy
 import json
 from argparse import ArgumentParser
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from textpare.data.dataset import hash_of_rows
 from textpare.data.earlier_rows import EarlierRows, Source, label_marks
 from textpare.data.example import Example
 from textpare.data.example_files import read_examples
-from textpare.data.formats.columns import ColumnChoice
+from textpare.data.formats.columns import ColumnChoice, ColumnNames
 from textpare.data.given_splits import SPLITS
 from textpare.errors import TextpareError, first_line, require
 from textpare.presets import read_configs
@@ -21,7 +21,7 @@ from textpare.runs.model_folder import ModelFolder
 from textpare.runs.run_folder import RunFolder
 from textpare.storage import read_json, write_json
 
-_COLUMN_ROLES = ("text", "pair", "label", "image", "group")
+_COLUMN_ROLES = ("text", "pair", "label", "image", "group", "weight")
 _SOURCE_FLAGS = (*SPLITS, *(f"{role}_column" for role in _COLUMN_ROLES), "encoding", "header")
 # The flags that were about that run's own files, and that an update does not take over.
 _OWN_FLAGS = {*SPLITS, *(f"max_{split}_rows" for split in SPLITS), "resplit", "validation_fold", "from_run"}
@@ -70,16 +70,18 @@ class EarlierRun:
     def held_out(self, split: str) -> list[Example]:
         return read_examples(self.folder.split(split))
 
-    def rows(self) -> EarlierRows:
+    def rows(self, features: ColumnNames) -> EarlierRows:
+        """`features` are the update's feature columns, which are read from this run's files too."""
         labels_by_split = {split: label_marks(self.held_out(split)) for split in ("validation", "test")}
         if self.folder.trained.is_file():
             marks = self._read(self.folder.trained)
             labels_by_split["train"] = {bytes.fromhex(key): mark for key, mark in marks.items()}
 
         def are_unchanged(splits: list[list[Example]]) -> bool:
+            splits = [[replace(row, features=()) for row in rows] for rows in splits]  # a run that is asked has none
             return bool(hash_of_rows(splits) == self._read(self.folder.source).get("hash"))
 
-        sources = [_source(flags) for flags in self.source_flags]
+        sources = [_source(flags, features) for flags in self.source_flags]
         return EarlierRows(self.name, self.model_folder.manifest.task, sources, labels_by_split, are_unchanged)
 
     def test_answers(self) -> dict[bytes, Any]:
@@ -136,7 +138,7 @@ def _from_run(configs: Sequence[Mapping[str, Any]], overrides: list[str]) -> str
     return None if named in (None, "null") else str(named)
 
 
-def _source(flags: Mapping[str, Any]) -> Source:
-    columns = {role: flags[f"{role}_column"] for role in _COLUMN_ROLES}
-    choice = ColumnChoice(**columns, encoding=flags["encoding"], header=flags["header"] is not False)
+def _source(flags: Mapping[str, Any], features: ColumnNames) -> Source:
+    columns = {role: flags.get(f"{role}_column") for role in _COLUMN_ROLES}
+    choice = ColumnChoice(**columns, features=features, encoding=flags["encoding"], header=flags["header"] is not False)
     return Source({split: flags[split] for split in SPLITS}, choice)

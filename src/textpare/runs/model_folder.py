@@ -33,6 +33,7 @@ REFERENCE = "reference.safetensors"  # what new rows are compared with
 # The parts that several kinds of model have, each in a folder of its own.
 MINIMIZER = "minimizer"
 NETWORK = "network"
+COLUMN_MODEL = "columns"
 LINEAR = "teacher"  # the linear model's folder, under the name that saved models have
 
 
@@ -79,7 +80,7 @@ class Manifest:
                 f"{FORMAT_VERSION}. Upgrade textpare.",
             )
             columns = dict(saved["columns"])
-            for name in ("text", "tags"):  # JSON has made lists of these tuples
+            for name in ("text", "tags", "features"):  # JSON has made lists of these tuples
                 columns[name] = tuple(columns.get(name, ()))
             values: dict[str, Any] = {entry.name: saved[entry.name] for entry in fields(cls) if entry.name in saved}
             values.update(columns=Columns(**columns), files=dict(saved["files"]))

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from textpare.data.answer_columns import AnswerColumns, as_list
+from textpare.data.answer_columns import AnswerColumns, as_list, unreadable_counts
 from textpare.data.example import Example
 from textpare.data.formats.columns import Columns
 from textpare.data.formats.table import Table
@@ -63,13 +63,16 @@ class Local:
 
 @dataclass(frozen=True)
 class RowCounts:
-    """How many rows got each status, and how many of them were written."""
+    """How many rows got each status, how many were written, and how many cells of each feature were unreadable."""
 
     statuses: Counter[str] = field(default_factory=Counter)
     written: int = 0
+    unreadable: Counter[str] = field(default_factory=Counter)
 
     def __add__(self, other: "RowCounts") -> "RowCounts":
-        return RowCounts(self.statuses + other.statuses, self.written + other.written)
+        return RowCounts(
+            self.statuses + other.statuses, self.written + other.written, self.unreadable + other.unreadable
+        )
 
 
 def predict_table(
@@ -93,7 +96,8 @@ def predict_table(
         for answers in answerer.answer_batches(read_rows(), spec):
             is_kept = answers[IS_KEPT]
             cells = unanswered.popleft() | {name: as_list(answers[name]) for name in spec.types}
-            counts += RowCounts(Counter(cells["status"]), int(is_kept.sum()))
+            unreadable = unreadable_counts(answers, columns.features)
+            counts += RowCounts(Counter(cells["status"]), int(is_kept.sum()), unreadable)
             if is_kept.any():
                 write({name: _filtered(column_cells, is_kept) for name, column_cells in cells.items()})
             bar.update(len(is_kept))

@@ -69,10 +69,9 @@ def _copy_code(destination: Path) -> None:
 def _fill_templates(bundle: Path, model: MinimizedClassifier) -> None:
     """Write the Dockerfile and the README into a bundle that lacks only those and its model."""
     entries = [name for name in ("textpare", PIPELINE, "locations.json") if (bundle / name).exists()]
-    example_row = ["A text.", "Another."] if model.columns.pair else "A text."
     values = {
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",
-        "request": json.dumps({"texts": [example_row]}),
+        "request": json.dumps({"texts": [model.columns.example_input]}).replace("'", r"\u0027"),  # in a shell's quotes
         "entries": "\n".join(f"COPY --chown=65534:65534 {name} {name}" for name in [*entries, "model"]),
     }
     for name in _TEMPLATES:
@@ -83,6 +82,8 @@ def _fill_templates(bundle: Path, model: MinimizedClassifier) -> None:
 def _requirements(model: MinimizedClassifier) -> str:
     """Return requirements.txt, with the versions that are installed here, since the export was checked with those."""
     packages = [*_MODEL_PACKAGES, *_COMMAND_PACKAGES, *_SERVER_PACKAGES]
+    if any(column.kind == "date" for column in model.feature_kinds):
+        packages.append("python-dateutil")
     if model.network:
         packages.append("onnxruntime")
         recipe = model.network.minimizer.recipe

@@ -6,8 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from textpare.data.answer_columns import COLUMN_BY_FLAG, PROBABILITY_MATRIX, AnswerColumns, abstained, column_names
+from textpare.data.answer_columns import (
+    COLUMN_BY_FLAG,
+    IS_UNREADABLE,
+    PROBABILITY_MATRIX,
+    VECTOR,
+    AnswerColumns,
+    abstained,
+    column_names,
+)
 from textpare.data.example import Example
+from textpare.data.formats.arrow_batches import Vector
 from textpare.data.label_values import named_label
 from textpare.errors import require
 from textpare.runs.model_folder import RECALL, SCOPE, Manifest
@@ -48,12 +57,16 @@ class OutputSpec:
         require(task.has_named_labels or not keep, f"--keep is for classes and tags, and this model gives {task.noun}.")
 
         types = dict.fromkeys(column_names(flags), str) | {"prediction": task.answer_type, "confidence": float}
+        if VECTOR in types:
+            types[VECTOR] = Vector
         return cls(options, types, keep)
 
     def answer(self, model: Predictor, rows: Sequence[Example]) -> AnswerColumns:
-        """Return the output's columns, and `IS_KEPT`."""
+        """Return the output's columns, with `IS_KEPT` and any `IS_UNREADABLE`."""
         least_probabilities = self._least_probabilities(model.labels)
-        names = [*self.types, PROBABILITY_MATRIX] if self.keep else list(self.types)
+        names = [*self.types, IS_UNREADABLE]
+        if self.keep:
+            names.append(PROBABILITY_MATRIX)
         columns = abstained(model.answer_columns(rows, self.options, names), self.options.min_confidence)
         if self.keep:
             columns[IS_KEPT] = np.logical_or.reduce(columns.pop(PROBABILITY_MATRIX) >= least_probabilities, axis=1)

@@ -14,7 +14,7 @@ from textpare.tasks.counts import Counts, calibration_error
 from textpare.tasks.cut_offs import EVEN, fit_cut_off, leads
 from textpare.tasks.label_bias import estimate_label_bias
 from textpare.tasks.rarity import rare_names
-from textpare.tasks.task import CONFUSABLE_LABELS, Measure, Task
+from textpare.tasks.task import CONFUSABLE_LABELS, LEAST_SHARE, Measure, Task
 
 if TYPE_CHECKING:
     import torch
@@ -110,6 +110,10 @@ class Classification(Task):
         row_count = len(targets)
         cells = (np.arange(row_count), targets)
         return sparse.csc_matrix((np.ones(row_count, np.float32), cells), (row_count, self.width))
+
+    def constant_scores(self, means: np.ndarray) -> np.ndarray:
+        log_shares = np.log(means.clip(LEAST_SHARE))
+        return log_shares - log_shares.mean()
 
     def loss(self, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         true_cells = (np.arange(len(targets)), targets.astype(int))

@@ -1,16 +1,29 @@
 """What every trained model offers."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from textpare.data.answer_columns import IS_UNFAMILIAR, AnswerColumns, abstained, column_names, columns_of, concatenated
+from textpare.data.answer_columns import (
+    IS_UNFAMILIAR,
+    IS_UNREADABLE,
+    SIDE_COLUMNS,
+    VECTOR,
+    AnswerColumns,
+    abstained,
+    column_names,
+    columns_of,
+    concatenated,
+    object_array,
+)
 from textpare.data.batch import Batch
 from textpare.data.example import Example
+from textpare.data.feature_encoding import ColumnEncoder
+from textpare.data.feature_kinds import FeatureColumn, unreadable_cells, warn_of_unreadable_cells
 from textpare.data.formats.columns import Columns
 from textpare.data.label_types import with_typed_labels
 from textpare.data.prediction import Prediction, abstain
@@ -34,6 +47,8 @@ NO_EXPLANATION = (
     "An explanation is of the linear model, on single texts, as --config classifier and fast have it. For this "
     "model, --show_text gives what it read."
 )
+NO_VECTORS = "This model gives no vectors. They take static vectors, or a network without a `forward` of your own."
+_VECTOR_DECIMALS = 6  # in an output's cells
 
 
 @dataclass(frozen=True)
@@ -98,6 +113,21 @@ class Predictor:
         return self.task.labels
 
     @property
+    def column_encoder(self) -> ColumnEncoder | None:
+        """What its column model, if it has one, knows of the feature columns."""
+        return None
+
+    @property
+    def feature_kinds(self) -> Sequence[FeatureColumn]:
+        """The feature columns that it reads by their kinds. An LLM takes a cell as it was typed."""
+        return self.column_encoder.columns if self.column_encoder else ()
+
+    @property
+    def example_row(self) -> Example:
+        """A row with a text, or a pair of texts, as it takes them."""
+        return Example("A text.", None, "Another." if self.columns.pair else None)
+
+    @property
     def batch_size(self) -> int:
         """How many rows to give `answer` at once."""
         return 1024
@@ -130,7 +160,7 @@ class Predictor:
         options = Options(min_confidence, cascade, out_of_scope, explain, min_recall or {})
         options.check(type(self.task))
         predictions = []
-        for rows in chunks(as_rows(texts, self.columns), self.batch_size):
+        for rows in chunks(self.read(texts), self.batch_size):
             predictions += abstain(self.answer(rows, options), min_confidence)
         return predictions
 
@@ -147,6 +177,7 @@ class Predictor:
         show_text: bool = False,
         probabilities: bool = False,
         trace: bool = False,
+        vectors: bool = False,
     ) -> dict[str, np.ndarray]:
         """Answer each row, and return an array for each column that the command `predict` adds under these options.
 
@@ -161,24 +192,54 @@ class Predictor:
             "show_text": show_text,
             "probabilities": probabilities,
             "trace": trace,
+            "vectors": vectors,
         }
-        columns = self.answer_columns(as_rows(rows, self.columns), options, column_names(flags))
+        columns = self.answer_columns(self.read(rows), options, column_names(flags))
         label_type = self.manifest.label_type if self.manifest else None
         return with_typed_labels(abstained(columns, min_confidence), self.labels, label_type)
 
+    def embed(self, rows: Any) -> np.ndarray:
+        """Return a vector of length 1 for each row's text, in an array of shape (rows, dimensions).
+
+        It is the network's vector or, for the preset `fast`, the static one. It takes the rows that `predict` takes,
+        though it needs no feature columns.
+        """
+        return self.unit_vectors(as_rows(rows, replace(self.columns, features=())))
+
+    def unit_vectors(self, rows: Sequence[Example]) -> np.ndarray:
+        batches = chunks(rows or [self.example_row], self.batch_size)  # so that no rows give the right shape too
+        vectors = np.vstack([self.vectors(batch) for batch in batches])
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+        return (vectors / lengths).astype(np.float32)[: len(rows)]
+
+    def vectors(self, rows: Sequence[Example]) -> np.ndarray:
+        """Return one batch's vectors, of any length."""
+        raise TextpareError(NO_VECTORS)
+
+    def read(self, inputs: Any) -> Sequence[Example]:
+        """Return what a caller has handed in as rows, and count the cells that cannot be read."""
+        rows = as_rows(inputs, self.columns)
+        warn_of_unreadable_cells(self.feature_kinds, rows)
+        return rows
+
     def answer_columns(self, rows: Sequence[Example], options: Options, names: Collection[str]) -> AnswerColumns:
         """Answer any number of rows, with these columns. Abstaining by `min_confidence` is left to the caller."""
-        fields = [name for name in names if name != IS_UNFAMILIAR]
+        fields = [name for name in names if name not in SIDE_COLUMNS]
         parts = [columns_of([], fields, self.labels, self.task.answer_type)]
         for batch in chunks(rows, self.batch_size):
             parts.append(columns_of(self.answer(batch, options), fields, self.labels, self.task.answer_type))
-        return concatenated(parts) | self.familiarity_columns(rows, names)
+        return concatenated(parts) | self.side_columns(rows, names)
 
-    def familiarity_columns(self, rows: Sequence[Example], names: Collection[str]) -> AnswerColumns:
-        """Return the column `IS_UNFAMILIAR`, if it is among `names` and the model has a reference."""
-        if IS_UNFAMILIAR not in names or self.reference is None:
-            return {}
-        return {IS_UNFAMILIAR: self.reference.words.is_unfamiliar(Batch.of(rows, self.text_rules))}
+    def side_columns(self, rows: Sequence[Example], names: Collection[str]) -> AnswerColumns:
+        """Return those of `SIDE_COLUMNS` that are among `names`. Only `VECTOR` is an error where it cannot be had."""
+        columns = {}
+        if VECTOR in names:
+            columns[VECTOR] = object_array(self.unit_vectors(rows).astype(float).round(_VECTOR_DECIMALS).tolist())
+        if IS_UNFAMILIAR in names and self.reference:
+            columns[IS_UNFAMILIAR] = self.reference.words.is_unfamiliar(Batch.of(rows, self.text_rules))
+        if IS_UNREADABLE in names and self.feature_kinds:
+            columns[IS_UNREADABLE] = unreadable_cells(self.feature_kinds, rows)
+        return columns
 
     def check(self, options: Options) -> None:
         """Refuse the options that this model cannot serve."""

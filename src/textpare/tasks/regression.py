@@ -81,6 +81,9 @@ class Regression(Task):
 
         return sparse.csc_matrix(targets)
 
+    def constant_scores(self, means: np.ndarray) -> np.ndarray:
+        return means
+
     def loss(self, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         errors = scores - targets
         return np.square(errors)[:, 0] / 2, errors

@@ -10,7 +10,7 @@ from textpare.data.prediction import Prediction
 from textpare.tasks.activations import expit, log_expit
 from textpare.tasks.counts import Counts, calibration_error, label_matrix, row_counter
 from textpare.tasks.rarity import rare_names
-from textpare.tasks.task import CONFUSABLE_LABELS, Measure, Task
+from textpare.tasks.task import CONFUSABLE_LABELS, LEAST_SHARE, Measure, Task
 
 if TYPE_CHECKING:
     import torch
@@ -20,6 +20,7 @@ _CANDIDATE_THRESHOLDS = 200
 _MOST_OVERTAGGING = 6  # the lowest candidate threshold gives this many times as many tags as the rows have
 _NEARLY_BEST = 0.99  # thresholds with this share of the best F1 are averaged, which is steadier than taking the best
 _STEADY_ROWS = 40  # a tag with this many held-out rows gets a threshold halfway between its own and the shared one
+_LIFT_SHARE = 0.9  # chosen on GoEmotions' validation rows
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Tagging(Task):
     has_named_labels = True
     is_multi_label = True
     rule_can_overfit = True
-    ngram_solvers = ("svm", "nbsvm")
+    ngram_solvers = ("svm", "nbsvm", "tight_svm")
     dense_solver = "by_loss"
     can_ask_llm = False  # a prompt asks for one answer
 
@@ -92,6 +93,9 @@ class Tagging(Task):
         from scipy import sparse
 
         return sparse.csc_matrix(targets)
+
+    def constant_scores(self, means: np.ndarray) -> np.ndarray:
+        return np.log(means.clip(LEAST_SHARE) / (1 - means).clip(LEAST_SHARE))
 
     def loss(self, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         cross_entropies = np.maximum(scores, 0) - scores * targets + np.log1p(np.exp(-np.abs(scores)))
@@ -195,7 +199,13 @@ class Tagging(Task):
 
 
 def _fit_thresholds(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Return each tag's best threshold for F1, drawn towards the best for all tags the more, the fewer rows it has."""
+    """Return each tag's best threshold for F1, drawn towards the best for all tags the more, the fewer rows it has.
+
+    Among calibrated scores, a rare tag's lie so low that they would never reach a threshold for all. So the tags'
+    scores are first brought most of the way to one mean.
+    """
+    lifts = _LIFT_SHARE * (scores.mean() - scores.mean(axis=0))
+    scores = scores + lifts
     lowest = np.quantile(scores, 1 - min(1.0, _MOST_OVERTAGGING * targets.mean()))
     candidates = np.linspace(lowest, scores.max(), _CANDIDATE_THRESHOLDS)
     f1 = np.array([_counts(targets > 0, scores > candidate).f1 for candidate in candidates])  # (candidates, tags)
@@ -203,7 +213,7 @@ def _fit_thresholds(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
     for_each_tag = _mean_of_best(candidates, f1)
     support = targets.sum(axis=0)
     weight = support / (support + _STEADY_ROWS)
-    return weight * for_each_tag + (1 - weight) * shared
+    return weight * for_each_tag + (1 - weight) * shared - lifts
 
 
 def _mean_of_best(candidates: np.ndarray, f1: np.ndarray) -> np.ndarray:

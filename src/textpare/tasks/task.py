@@ -22,6 +22,8 @@ Answers = Mapping[str, Sequence[Any]]
 SHIPPED = ""
 # How many labels a row might be given by mistake. People confuse a label with a few like it, not with any at random.
 CONFUSABLE_LABELS = 4
+# The least share that a label is taken to have, so that its logarithm is finite.
+LEAST_SHARE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -149,11 +151,22 @@ class Task:
         """Return the targets as a sparse matrix of shape (rows, `width`), for a linear solver."""
         raise NotImplementedError
 
+    def constant_scores(self, means: np.ndarray) -> np.ndarray:
+        """Return the scores, (`width`,), that do best for every row, given the means of the rows' `indicators`."""
+        raise NotImplementedError
+
     # Training.
 
     def loss(self, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's negative log-likelihood, (rows,), and its gradient in the scores, (rows, `width`)."""
         raise NotImplementedError
+
+    def weighted_loss(
+        self, scores: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return what `loss` does, times each row's weight."""
+        losses, gradient = self.loss(scores, targets)
+        return (losses, gradient) if weights is None else (losses * weights, gradient * weights[:, None])
 
     def network_loss(
         self, scores: "torch.Tensor", targets: "torch.Tensor", weights: "torch.Tensor | None" = None

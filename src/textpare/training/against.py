@@ -11,6 +11,7 @@ from textpare.data.example import Example
 from textpare.data.formats.writer import open_writer
 from textpare.data.label_values import label_key
 from textpare.data.prediction import Prediction
+from textpare.data.queries import with_only_features
 from textpare.data.streaming import chunks
 from textpare.notices import progress
 from textpare.runs.run_folder import RunFolder
@@ -40,7 +41,9 @@ class Rival:
         """Have the `other` model answer the rows, unless `known` has that by their keys. `labels` are the model's."""
         label_by_key = {label_key(label): label for label in labels}
         spellings = {label: label_by_key.get(label_key(label), label) for label in other.labels}
-        known = known or {}
+        if known is None or other.columns.features:  # a key is of the text alone
+            known = {}
+        rows = with_only_features(rows, other.columns)
         keys = [row.key for row in rows]
         unanswered = [row for row, key in zip(rows, keys, strict=True) if key not in known]
         batches = chunks(progress(unanswered, "The other model"), other.batch_size)

@@ -16,15 +16,18 @@ from textpare.data.formats.cells import cell_text, is_missing
 from textpare.data.formats.columns import IMAGES, plain
 from textpare.data.formats.frames import frame_table, is_frame, lone_input
 from textpare.data.label_values import label_key
-from textpare.data.queries import as_rows
 from textpare.errors import TextpareError
 from textpare.notices import counted
 from textpare.tasks.predictor import DEFAULTS
 from textpare.training.python_api import Config, fit_rows
 
 _LABEL_COLUMN = "textpare_label"  # the column under which `y` is added to the rows of `X`
+_WEIGHT_COLUMN = "textpare_weight"
 _DEFAULT_OVERRIDES = {"data.test_share": 0, "trainer.logger": False, "trainer.enable_checkpointing": False}
-_TEXTS_AS_THEY_ARE = "Give the texts themselves, with no vectorizer before textpare and no numeric features."
+_TEXTS_AS_THEY_ARE = (
+    "Give the texts themselves, with no vectorizer before textpare. Numbers go beside them in a frame, and "
+    "data.feature_columns in `overrides` names those."
+)
 _TAGS_AS_MATRIX = "Give tags as a matrix of 0 and 1, as scikit-learn's MultiLabelBinarizer makes it."
 
 
@@ -44,13 +47,20 @@ class _Estimator(BaseEstimator):
         self.config = config
         self.overrides = overrides
 
-    def _fit(self, X: Any, labels: list[Any], task: str) -> Self:
+    def _fit(self, X: Any, labels: list[Any], task: str, sample_weight: Any) -> Self:
         records = _records(X, self.overrides)
         _require(records, "X has no rows.")
         _require(len(records) == len(labels), f"X has {counted(len(records), 'row')}, and y has {len(labels):,}.")
         rows = [record | {_LABEL_COLUMN: label} for record, label in zip(records, labels, strict=True)]
         user_overrides = self.overrides or {}
         overrides = {**_DEFAULT_OVERRIDES, **user_overrides, "data.task": task, "data.label_column": _LABEL_COLUMN}
+        if sample_weight is not None:
+            _require(
+                not user_overrides.get("data.weight_column"), "Give sample_weight or data.weight_column, not both."
+            )
+            weights = _row_weights(sample_weight, len(rows))
+            rows = [row | {_WEIGHT_COLUMN: weight} for row, weight in zip(rows, weights, strict=True)]
+            overrides["data.weight_column"] = _WEIGHT_COLUMN
         config = None if self.config == "classifier" else self.config  # the default gives way to a `data.from_run`
         with tempfile.TemporaryDirectory() as run:
             self.model_ = fit_rows({"train": rows}, config, run, overrides)
@@ -61,7 +71,7 @@ class _Estimator(BaseEstimator):
         are_texts = (isinstance(X, list) or getattr(X, "ndim", 0) == 1) and set(map(type, X)) == {str}
         reads_one_text = self.model_.columns.text == ("text",) and not self.model_.columns.pair
         inputs = list(X) if are_texts and reads_one_text else _records(X, self.overrides)
-        return self.model_.answer_columns(as_rows(inputs, self.model_.columns), DEFAULTS, [name])[name]
+        return self.model_.answer_columns(self.model_.read(inputs), DEFAULTS, [name])[name]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -76,8 +86,8 @@ class _Estimator(BaseEstimator):
 class Classifier(ClassifierMixin, _Estimator):
     """A text classifier for scikit-learn's pipelines and searches. It leaves no run folder.
 
-    `X` is texts, pairs of texts, or a frame whose columns are found as `textpare.fit` finds them. For tags,
-    `y` is a matrix of 0 and 1, and so are the predictions.
+    `X` is texts, pairs of texts, or a frame whose columns are found as `textpare.fit` finds them. Any feature
+    columns are named in `overrides`. For tags, `y` is a matrix of 0 and 1, and so are the predictions.
 
     Args:
         config: A preset or a YAML file.
@@ -92,18 +102,18 @@ class Classifier(ClassifierMixin, _Estimator):
     _tagged: bool  # whether `y` was a matrix of tags
     _names: list[str]  # the model's name for each of `classes_`
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         targets = _target_array(y, "labels")
         is_tagged = targets.ndim == 2 and targets.shape[1] > 1
         if is_tagged:
             _require(np.isin(targets, (0, 1)).all(), "A `y` of several columns is tags, and holds only 0 and 1.")
             classes = np.arange(targets.shape[1])
             names = _distinct_names(list(y.columns) if hasattr(y, "columns") else classes.tolist())
-            self._fit(X, [list(compress(names, indicators)) for indicators in targets], "multi_label")
+            self._fit(X, [list(compress(names, indicators)) for indicators in targets], "multi_label", sample_weight)
         else:
             classes, class_indices = _classes(column_or_1d(targets, warn=True))
             names = _distinct_names(classes.tolist())
-            self._fit(X, [names[index] for index in class_indices], "classification")
+            self._fit(X, [names[index] for index in class_indices], "classification", sample_weight)
         # These are set last, so that a fit that fails leaves the estimator as it was.
         self.classes_ = classes
         self._names = names
@@ -148,9 +158,9 @@ class Regressor(RegressorMixin, _Estimator):
         overrides: As in `textpare.fit`.
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         scores = column_or_1d(_target_array(y, "scores"), warn=True)
-        return self._fit(X, scores.tolist(), "regression")
+        return self._fit(X, scores.tolist(), "regression", sample_weight)
 
     def predict(self, X: Any) -> np.ndarray:
         return self._answer_column(X, "prediction")
@@ -167,6 +177,16 @@ def _target_array(y: Any, noun: str) -> np.ndarray:
     _require(not any(isinstance(cell, list | tuple | set | np.ndarray) for cell in cells), _TAGS_AS_MATRIX)
     _require(not any(map(is_missing, cells)), f"y has missing {noun}. Drop those rows.")
     return targets
+
+
+def _row_weights(sample_weight: Any, row_count: int) -> list[float]:
+    weights = np.asarray(sample_weight, float)
+    _require(
+        weights.shape in ((), (row_count,)), f"sample_weight must have a number for each of the {row_count:,} rows."
+    )
+    is_valid = np.isfinite(weights).all() and weights.min() >= 0 and weights.any()
+    _require(is_valid, "Each sample_weight must be a number, 0 or more, and not all can be zero.")
+    return np.broadcast_to(weights, row_count).tolist()
 
 
 def _classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

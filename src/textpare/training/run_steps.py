@@ -86,7 +86,7 @@ def finish_run(
     write_results(run, metrics, data.tracker, loggers)
 
     notes = result.notes if result.held_out or data.dataset.test else [*result.notes, _NOTHING_MEASURED]
-    notes = [*notes, *update_notes(data, result)]
+    notes = [*data.dataset.notes, *notes, *update_notes(data, result)]
     return FinishedRun(run, replace(result.model, metrics=metrics, manifest=manifest, card=card), notes, data.tracker)
 
 

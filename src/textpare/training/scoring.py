@@ -6,7 +6,9 @@ from typing import Any
 from textpare.callbacks.memory import MemoryMonitor
 from textpare.callbacks.timing import PhaseTimer
 from textpare.data.example import Example
+from textpare.data.feature_kinds import warn_of_unreadable_cells
 from textpare.data.near_copies import grouped
+from textpare.data.queries import with_only_features
 from textpare.notices import first_few, is_first_process, warn
 from textpare.reporting.runs import headline
 from textpare.resources import ResourceTracker
@@ -50,11 +52,13 @@ def score_model(
     rows = grouped(rows)
     _warn_of_unseen_labels(model, rows)
     rival = Rival.of(other, rows, model.labels) if other else None
+    own_rows = with_only_features(rows, model.columns)
+    warn_of_unreadable_cells(model.feature_kinds, own_rows)
     model_name = (folder.run or RunFolder(folder.path)).name
     results = (folder.run or _WITHOUT_A_RUN).new_evaluation(split)
     with open_loggers(results, f"{model_name}-{results.name}") as loggers:
         prefix = "test" if split == "test" else "val"
-        metrics = evaluate(model, rows, prefix, folder.manifest.thresholds, results, tracker, loggers, rival)
+        metrics = evaluate(model, own_rows, prefix, folder.manifest.thresholds, results, tracker, loggers, rival)
         if are_new_rows:
             fit_scores = folder.manifest.scores or headline(model.metrics)
             metrics |= {f"fit/{name}": value for name, value in fit_scores.items()}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from textpare.data.example import Example
+from textpare.data.formats.columns import plain
 from textpare.data.label_values import near_spellings
 from textpare.data.prediction import with_baselines
 from textpare.datamodules.labelled_rows import LabelledRows
@@ -16,8 +17,8 @@ from textpare.training.against import AGAINST, Rival
 
 
 def earlier_answers(data: LabelledRows, rows: Sequence[Example], model: Predictor) -> Rival | None:
-    """Return the earlier model's answers for these rows, if the fit is an update."""
-    if data.earlier_run is None:
+    """Return the earlier model's answers for these rows, if the fit is an update with all its columns."""
+    if data.earlier_run is None or _drops_features(data):
         return None
     with data.tracker.phase("baseline"):
         return Rival.of(data.earlier_model, rows, model.labels, data.earlier_run.test_answers())
@@ -39,9 +40,15 @@ def update_notes(data: LabelledRows, result: FitResult[Predictor]) -> list[str]:
             notes.append(
                 f"{label!r} is spelled much like {spellings[0]!r}. If it is a slip, correct it and update again."
             )
+    if _drops_features(data):
+        return [*notes, "That run reads feature columns which this one does not. `test --against` compares the two."]
     if data.dataset.test:
         return [*notes, f"Below, the other model is that of {name}."]
     return [*notes, _comparison_on_new_rows(data, result)]
+
+
+def _drops_features(data: LabelledRows) -> bool:
+    return not set(map(plain, data.earlier_model.columns.features)) <= set(map(plain, data.dataset.columns.features))
 
 
 def _comparison_on_new_rows(data: LabelledRows, result: FitResult[Predictor]) -> str:

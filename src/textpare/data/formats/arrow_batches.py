@@ -9,8 +9,12 @@ ArrowBatch = Any  # a pyarrow.Table or RecordBatch. pyarrow is imported late, si
 BATCH_BYTES = 2**20
 
 
+class Vector:
+    """The type of an output's column whose cells are lists of floats."""
+
+
 def arrow_type(column_type: Any) -> Any:
-    """Return the Arrow type for one of a `Table`'s types, or for `tuple`, which is tags. Any other column is text."""
+    """Return the Arrow type for one of a `Table`'s types, for `Vector`, or for `tuple` (tags). Any other is text."""
     import pyarrow as pa
 
     if isinstance(column_type, pa.DataType):
@@ -21,6 +25,7 @@ def arrow_type(column_type: Any) -> Any:
         bool: pa.bool_(),
         bytes: pa.binary(),
         tuple: pa.list_(pa.string()),
+        Vector: pa.list_(pa.float32()),
     }
     return by_python_type.get(column_type, pa.string())
 

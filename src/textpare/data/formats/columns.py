@@ -1,4 +1,4 @@
-"""Finding the columns that hold the text, its pair or an image, and the label."""
+"""Finding the columns that hold the text, its pair or an image, the label, and any features."""
 
 import re
 from collections.abc import Iterator, Sequence, Set
@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Literal
 
+from textpare.data.formats import limits
 from textpare.errors import TextpareError, require, suggestion
 from textpare.notices import first_few
 
@@ -49,7 +50,7 @@ TARGETS = frozenset({"target", *_GENERATED_TEXT_NAMES})
 # tool's predictions, drafts, options, spans or tokens.
 _IGNORED_PATH = re.compile(r"\.[1-9]\d*\.|^(predictions|drafts|options|spans|tokens)\.")
 _SHOWN_COLUMNS = 30  # how many of a table's columns an error lists
-_SHOWN_TAGS = 8  # how many tag columns a `Columns` lists when it is printed
+_SHOWN_TAGS = 8  # how many tag or feature columns a `Columns` lists when it is printed
 
 # One column's name, several names joined by commas, a sequence of names, or None where the user named nothing.
 ColumnNames = str | Sequence[str] | None
@@ -61,6 +62,10 @@ class NoSuchColumn(TextpareError):
 
 class Unlabelled(NoSuchColumn):
     """The table has no labels."""
+
+
+class MissingFeature(TextpareError):
+    """The rows lack a feature column."""
 
 
 def plain(name: str) -> str:
@@ -88,6 +93,7 @@ class Columns:
         label: The column of the labels.
         image: The column of the images.
         tags: The columns that stand in for `label` where each tag, or each level of a class, has its own.
+        features: The columns of numbers, categories, booleans and dates that are read beside the text.
     """
 
     text: tuple[str, ...]
@@ -95,11 +101,26 @@ class Columns:
     label: str | None = None
     image: str | None = None
     tags: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
         """The names of all the columns that are read."""
-        return [name for name in (*self.text, self.pair, self.label, self.image, *self.tags) if name]
+        return [name for name in (*self.text, self.pair, self.label, self.image, *self.tags, *self.features) if name]
+
+    @property
+    def is_one_text(self) -> bool:
+        """Whether a row's whole input is one column's text."""
+        return len(self.text) == 1 and not self.pair and not self.features
+
+    @property
+    def example_input(self) -> Any:
+        """A row of texts as `predict` and `serve` take it, for their instructions."""
+        texts = ["A text.", "Another."]
+        if self.features:
+            record = dict.fromkeys(self.text, texts[0]) | ({self.pair: texts[1]} if self.pair else {})
+            return record | dict.fromkeys(self.features)
+        return texts if self.pair else texts[0]
 
     def __str__(self) -> str:
         if self.image:
@@ -112,6 +133,8 @@ class Columns:
             roles.append(f"label = {self.label!r}")
         if self.tags:
             roles.append(f"labels = {first_few(map(repr, self.tags), _SHOWN_TAGS)}")
+        if self.features:
+            roles.append(f"features = {first_few(map(repr, self.features), _SHOWN_TAGS)}")
         return ", ".join(roles)
 
 
@@ -149,6 +172,8 @@ class ColumnChoice:
         header: Whether a CSV file or a sheet has a header.
         group: The column of the group keys.
         time: The column of the rows' times.
+        features: The feature columns. They are never guessed.
+        weight: The column of the rows' weights.
     """
 
     text: ColumnNames = None
@@ -160,12 +185,14 @@ class ColumnChoice:
     header: bool = True
     group: str | None = None
     time: str | None = None
+    features: ColumnNames = None
+    weight: str | None = None
 
     @property
     def names(self) -> set[str]:
         """Every name that marks a row as the header: the known ones and the user's, normalized with `plain`."""
-        given = [self.pair, self.image, self.group, self.time]
-        for named in (self.text, self.label):
+        given = [self.pair, self.image, self.group, self.time, self.weight]
+        for named in (self.text, self.label, self.features):
             if isinstance(named, str):
                 given += [named, *named.split(",")]  # a comma may separate names, or be part of one
             elif named:
@@ -183,7 +210,7 @@ class ColumnChoice:
     def with_trained_columns(self, trained: Columns | None, present: Sequence[str]) -> "ColumnChoice":
         """Fill in each role that the user did not name with the columns that a model was trained on.
 
-        A role is filled in only if its columns are among those `present` in the table.
+        A role is filled in only if its columns are among those `present` in the table. The features always are.
         """
         if trained is None:
             return self
@@ -194,7 +221,7 @@ class ColumnChoice:
             "label": trained.label or trained.tags,
             "image": trained.image,
         }
-        filled_in: dict[str, Any] = {}
+        filled_in: dict[str, Any] = {"features": trained.features}
         for role, named in trained_roles.items():
             if not named or getattr(self, role):
                 continue
@@ -213,6 +240,8 @@ class ColumnChoice:
 
         Labels are looked for only if `labelled` is true.
         """
+        features = self.find_features(columns, where)
+        columns = [column for column in columns if column not in features]
         label_columns = self._find_labels(columns, where) if labelled else []
         unused = [column for column in columns if column not in label_columns]
 
@@ -236,12 +265,34 @@ class ColumnChoice:
         is_predictions_file = {"prediction", "status"} <= set(columns)
         if labelled and label is None and not tags and not is_predictions_file:
             raise Unlabelled(self._missing_message("label", columns, where))
-        return Columns(
-            text=tuple(filter(None, text_columns)), pair=None if image else pair, label=label, image=image, tags=tags
-        )
+        require(not image or not features, f"{self.flag}feature_columns go beside a text, and these rows are images.")
+        text = tuple(filter(None, text_columns))
+        return Columns(text, pair=None if image else pair, label=label, image=image, tags=tags, features=features)
 
-    def find_named(self, role: Literal["group", "time"], columns: Sequence[str], where: str) -> str | None:
-        """Return the column of the group keys or of the times, if the user named one."""
+    def find_features(self, columns: Sequence[str], where: str) -> tuple[str, ...]:
+        """Return the feature columns as the table spells them."""
+        other_roles = [*_split_names(self.text, columns), *_split_names(self.label, columns), self.pair or ""]
+        features = []
+        for name in filter(str.strip, _split_names(self.features, columns)):
+            require(
+                plain(name) not in map(plain, other_roles),
+                f"The column {name!r} is the text or the label, and so cannot be a feature too.",
+            )
+            matches = [name] if name in columns else [column for column in columns if plain(column) == plain(name)]
+            if not matches:
+                raise MissingFeature(
+                    f"The feature column {name!r} is missing from {where}.{suggestion(name, columns)} Its columns: "
+                    f"{first_few(map(repr, columns), _SHOWN_COLUMNS)}."
+                )
+            require(
+                len(matches) == 1, f"In {where}, the columns {first_few(map(repr, matches))} could each be {name!r}."
+            )
+            features += matches
+        require(len(features) <= limits.FEATURE_COLUMNS, f"At most {limits.FEATURE_COLUMNS} feature columns are read.")
+        return tuple(dict.fromkeys(features))
+
+    def find_named(self, role: Literal["group", "time", "weight"], columns: Sequence[str], where: str) -> str | None:
+        """Return the column of the group keys, the times or the weights, if the user named one."""
         name = getattr(self, role)
         return self._find_column(role, name, columns, where) if name else None
 

@@ -9,6 +9,7 @@ MAIL_BYTES = 256 * 2**20  # of an .eml file, with its attachments
 CELL_CHARACTERS = 32 * 2**20
 LINE_CHARACTERS = 2 * CELL_CHARACTERS
 COLUMNS = 20_000
+FEATURE_COLUMNS = 200
 LABELS = 5_000
 NESTING = 64  # levels of lists and objects in a JSON value
 IMAGE_PIXELS = 120_000_000

@@ -17,6 +17,7 @@ from textpare.text.cleaning import one_line
 # What is added to a question after its first bad reply, and after its second.
 _CHOICE_REMINDERS = ("Reply with one of these and nothing else: ", "Copy exactly one of these, without explaining: ")
 _WRITING_REMINDERS = ("Give the answer itself.", "Give the answer itself. It is not empty.")
+_MOST_FIELD_CHARACTERS = 200  # of a feature column's cell
 
 
 @dataclass(frozen=True)
@@ -161,6 +162,12 @@ def _input_noun(row: Example) -> str:
 def _input_lines(row: Example) -> str:
     if row.image:
         return f"Image: {IMAGE}\n"
+    fields = "".join(_field_line(name, cell) for name, cell in row.features if cell)
     if row.text_pair is None:
-        return f"Text: {one_line(row.text)}\n"
-    return f"Text 1: {one_line(row.text)}\nText 2: {one_line(row.text_pair)}\n"
+        return f"{fields}Text: {one_line(row.text)}\n"
+    return f"{fields}Text 1: {one_line(row.text)}\nText 2: {one_line(row.text_pair)}\n"
+
+
+def _field_line(name: str, cell: str) -> str:
+    """The quotes keep a column named Answer or Text from passing for the prompt's own line."""
+    return f'"{one_line(name)}": {one_line(cell[:_MOST_FIELD_CHARACTERS])}\n'

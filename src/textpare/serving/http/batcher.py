@@ -11,7 +11,7 @@ from itertools import islice
 
 import numpy as np
 
-from textpare.data.answer_columns import IS_UNFAMILIAR, Cells, abstained, as_list
+from textpare.data.answer_columns import IS_UNFAMILIAR, IS_UNREADABLE, Cells, abstained, as_list
 from textpare.data.example import Example
 from textpare.data.formats.images import read_image
 from textpare.errors import TextpareError
@@ -125,7 +125,7 @@ class Batcher:
     def _run_together(self, jobs: Sequence[_Job]) -> list[Outcome]:
         """Put all the jobs' rows through the model, and hand each job its share of the predictions."""
         rows = [_with_image_read(row) for job in jobs for row in job.rows]
-        names = {"stage", IS_UNFAMILIAR}.union(*(job.spec.types for job in jobs))
+        names = {"stage", IS_UNFAMILIAR, IS_UNREADABLE}.union(*(job.spec.types for job in jobs))
         answers = self._model.answer_columns(rows, jobs[0].model_options, names)
         row_counts = [len(job.rows) for job in jobs]
         min_confidences = np.repeat([job.spec.options.min_confidence for job in jobs], row_counts)

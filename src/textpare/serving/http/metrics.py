@@ -7,7 +7,7 @@ import numpy as np
 import prometheus_client as prometheus
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from textpare.data.answer_columns import IS_UNFAMILIAR, AnswerColumns
+from textpare.data.answer_columns import IS_UNFAMILIAR, AnswerColumns, unreadable_counts
 from textpare.serving.http.settings import METRICS_FOLDER_VARIABLE
 from textpare.tasks.predictor import Predictor
 
@@ -47,6 +47,13 @@ class Metrics:
         self._unfamiliar = prometheus.Counter(
             "textpare_unfamiliar_rows", "Rows with many words that the training rows lack.", registry=registry
         )
+        self._feature_names = model.columns.features
+        self._unreadable = prometheus.Counter(
+            "textpare_unreadable_cells",
+            "Cells of feature columns that were taken as gaps.",
+            ["column"],
+            registry=registry,
+        )
         if os.environ.get(METRICS_FOLDER_VARIABLE):
             # Report the sums over all workers' files, in place of this worker's counts.
             self._reported = prometheus.CollectorRegistry()
@@ -71,6 +78,8 @@ class Metrics:
             self._confidences.observe(confidence)
         if IS_UNFAMILIAR in answers:
             self._unfamiliar.inc(int(answers[IS_UNFAMILIAR].sum()))
+        for name, count in unreadable_counts(answers, self._feature_names).items():
+            self._unreadable.labels(name).inc(count)
 
     def text(self) -> bytes:
         """Return the metrics in Prometheus's text format."""

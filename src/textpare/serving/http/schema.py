@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from textpare.data.example import Example
-from textpare.data.formats.columns import Columns
+from textpare.data.formats.columns import Columns, MissingFeature
 from textpare.data.formats.nested import cell_at
 from textpare.data.reader import row_input
 from textpare.errors import TextpareError
@@ -42,6 +42,7 @@ class Query(BaseModel):
     show_text: bool = Field(False, description="Add `pared_text`.")
     probabilities: bool = Field(False, description="Add `probabilities`.")
     trace: bool = Field(False, description="Add `trace`.")
+    vectors: bool = Field(False, description="Add `vector`.")
 
 
 class Answer(BaseModel):
@@ -66,7 +67,7 @@ def query_schema(columns: Columns, defaults: dict[str, Any], max_texts: int) -> 
     for name, value in defaults.items():
         schema["properties"][name]["default"] = value
     schema["properties"]["texts"] |= {"description": f"Each is {_describe_item(columns)}.", "maxItems": max_texts}
-    schema["examples"] = [{"texts": [_example_item(columns)]}]
+    schema["examples"] = [{"texts": ["iVBORw0KGgo…" if columns.image else columns.example_input]}]
     return schema
 
 
@@ -91,6 +92,8 @@ def parse_rows(items: list[Any], columns: Columns) -> list[Example]:
     for index, item in enumerate(items):
         try:
             rows.append(_image_row(item) if columns.image else _text_row(item, columns))
+        except MissingFeature as error:
+            raise Refusal(422, f"texts[{index}]: {error}") from error
         except (ValueError, TypeError, RecursionError, TextpareError) as error:
             raise Refusal(422, f"texts[{index}]: must be {_describe_item(columns)}.") from error
     return rows
@@ -111,7 +114,12 @@ def _text_row(item: Any, columns: Columns) -> Example:
         for name in _text_columns(columns):
             if name not in item and cell_at(item, name) is None:
                 raise ValueError
+        for name in columns.features:
+            if name not in item and name.partition(".")[0] not in item:
+                raise MissingFeature(f"the feature column {name!r} is missing. Send null for a gap.")
         return row_input(item, columns)
+    if columns.features:
+        raise TypeError
     if columns.pair:
         return _pair_row(item)
     if not isinstance(item, str | None):
@@ -138,17 +146,11 @@ def _describe_item(columns: Columns) -> str:
     """Say in words what each item of `texts` must be."""
     if columns.image:
         return "an image file in base64"
+    as_object = f"an object with {' and '.join(map(repr, [*_text_columns(columns), *columns.features]))}"
+    if columns.features:
+        return as_object
     plain_form = "a list of two strings" if columns.pair else "a string"
-    column_names = " and ".join(map(repr, _text_columns(columns)))
-    return f"{plain_form}, or an object with {column_names}"
-
-
-def _example_item(columns: Columns) -> str | list[str]:
-    if columns.image:
-        return "iVBORw0KGgo…"
-    if columns.pair:
-        return ["A text.", "Another."]
-    return "A text."
+    return f"{plain_form}, or {as_object}"
 
 
 def _describe_field_errors(error: ValidationError) -> str:

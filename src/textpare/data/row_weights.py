@@ -1,0 +1,79 @@
+"""Reading `--data.weight_column`, and what the fits need of the rows' weights."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from textpare.data.example import Example
+from textpare.data.formats.cells import cell_text, parse_score
+from textpare.data.formats.columns import ColumnChoice
+from textpare.data.formats.nested import cell_at
+from textpare.data.reader import Labelled
+from textpare.errors import TextpareError, require
+from textpare.notices import abbreviated, counted, inform
+
+
+def with_weights(rows: Labelled, choice: ColumnChoice) -> Labelled:
+    """Return the rows with their weights, and without those whose weight is 0."""
+    table = rows.table
+    column = choice.find_named("weight", table.addressable(choice.names), table.name)
+    if not column:
+        return rows
+    cells = [cell_text(cell_at(row, column)) for _, row in table]
+    weights = []
+    for number, place in zip(rows.numbers, rows.places, strict=True):
+        weight = parse_score(cells[place])
+        if weight is None or weight < 0:
+            raise TextpareError(
+                f"{table.name}, {table.unit} {number}: the weight {abbreviated(repr(cells[place]))} in {column!r} must "
+                "be a number, 0 or more."
+            )
+        weights.append(weight)
+
+    kept = np.flatnonzero(weights).tolist()
+    require(kept, f"Every row of {table.name} has a weight of zero.")
+    if len(kept) < len(weights):
+        inform(f"Left out {counted(len(weights) - len(kept), 'row')} of {table.name} whose weight is 0.")
+    return replace(
+        rows,
+        examples=[replace(rows.examples[index], weight=weights[index]) for index in kept],
+        numbers=[rows.numbers[index] for index in kept],
+        places=[rows.places[index] for index in kept],
+    )
+
+
+def with_mean_weight_of_one(rows: list[Example]) -> list[Example]:
+    """Scale the weights, so that their unit does not bear on how strongly a model is regularized."""
+    weights = weights_of(rows)
+    if weights is None:
+        return rows
+    weights /= weights.max()  # so that their sum is finite
+    weights /= weights.mean()
+    return [replace(row, weight=weight) for row, weight in zip(rows, weights.tolist(), strict=True)]
+
+
+def weights_of(rows: Sequence[Example]) -> np.ndarray | None:
+    """Return the rows' weights, or None if each is 1."""
+    weights = np.array([row.weight for row in rows])
+    return None if (weights == 1).all() else weights
+
+
+def weights_at(weights: np.ndarray | None, rows: np.ndarray | slice) -> np.ndarray | None:
+    """Return the weights of these rows, which are indices, a mask or a slice."""
+    return None if weights is None else weights[rows]
+
+
+def or_ones(weights: np.ndarray | None, row_count: int) -> np.ndarray:
+    return np.ones(row_count, np.float32) if weights is None else weights.astype(np.float32)
+
+
+def drawn_by_weight(weights: np.ndarray | None, row_count: int) -> np.ndarray:
+    """Return as many indices as there are rows, among which each row comes about as often as its weight says.
+
+    This is systematic resampling, for the fits that take no weights.
+    """
+    if weights is None or not row_count:
+        return np.arange(row_count)
+    ends = np.cumsum(weights) * row_count / weights.sum()
+    return np.searchsorted(ends, np.arange(row_count) + 0.5)

@@ -1,0 +1,51 @@
+"""The kinds of feature columns, and their cells as people type them."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+from textpare.data.feature_kinds import FeatureColumn
+from textpare.errors import TextpareError
+
+NEW_YEARS_EVE = datetime(2024, 12, 31, tzinfo=UTC).timestamp()
+FIRST_OF_FEBRUARY = datetime(2024, 2, 1, tzinfo=UTC).timestamp()
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "numbers"),
+    [
+        (["1234.5", "12", "", "N/A"], "number", [1234.5, 12, np.nan, np.nan]),
+        (["$1,234.50", "$12", "1,000"], "number", [1234.5, 12, 1000]),
+        (["1.234,5 €", "12,25", "1.000", "1,000"], "number", [1234.5, 12.25, 1000, 1]),
+        (["1 234,5", "\N{MINUS SIGN}3", "12%"], "number", [1234.5, -3, 12]),
+        (["1.234", "2.5"], "number", [1.234, 2.5]),
+        (["True", "no", "1", "FALSE", ""], "boolean", [1, 0, 1, 0, np.nan]),
+        (["2024-12-31", "2024-02-01 00:00:00", "9999-12-31"] + ["2024-12-31"] * 20, "date", [NEW_YEARS_EVE]),
+        (["31/12/2024", "01/02/2024"], "date", [NEW_YEARS_EVE, FIRST_OF_FEBRUARY]),
+        (["12/31/2024", "2/1/2024"], "date", [NEW_YEARS_EVE, FIRST_OF_FEBRUARY]),
+        (["31 December 2024", "Feb 1, 2024"], "date", [NEW_YEARS_EVE, FIRST_OF_FEBRUARY]),
+    ],
+)
+def test_cells_are_read_by_their_kind(cells, kind, numbers):
+    column = FeatureColumn.infer("column", cells)
+    assert column.kind == kind
+    np.testing.assert_array_equal(column.numbers(cells)[: len(numbers)], numbers)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["01067", "80331"], ["x", "y"], ["May", "June"], ["NA", "DE"], ["1.2.3", "2.0.1"], ["S", "M", "38"], ["", ""]],
+)
+def test_codes_and_names_are_categories(cells):
+    assert FeatureColumn.infer("column", cells).kind == "category"
+
+
+def test_a_stray_word_among_numbers_is_unreadable_and_a_gap_is_not():
+    column = FeatureColumn.infer("price", [*map(str, range(2, 30)), "call us"])
+    assert column.is_unreadable(["3", "call us", "", "null", "1e999"]).tolist() == [False, True, False, False, True]
+
+
+def test_dates_that_could_be_read_in_two_ways_are_refused():
+    with pytest.raises(TextpareError, match=r"'opened'.*day or the month first"):
+        FeatureColumn.infer("opened", ["01/02/2024", "03/04/2024"])
