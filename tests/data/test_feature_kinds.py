@@ -18,7 +18,8 @@ FIRST_OF_FEBRUARY = datetime(2024, 2, 1, tzinfo=UTC).timestamp()
         (["1234.5", "12", "", "N/A"], "number", [1234.5, 12, np.nan, np.nan]),
         (["$1,234.50", "$12", "1,000"], "number", [1234.5, 12, 1000]),
         (["1.234,5 €", "12,25", "1.000", "1,000"], "number", [1234.5, 12.25, 1000, 1]),
-        (["1 234,5", "\N{MINUS SIGN}3", "12%"], "number", [1234.5, -3, 12]),
+        (["1 234,5", "\N{MINUS SIGN}3", "12%"], "number", [1234.5, -3, 0.12]),
+        (["1.125", "2.5", "3.75", "2,5"], "number", [1.125, 2.5, 3.75, 2.5]),
         (["1.234", "2.5"], "number", [1.234, 2.5]),
         (["True", "no", "1", "FALSE", ""], "boolean", [1, 0, 1, 0, np.nan]),
         (["2024-12-31", "2024-02-01 00:00:00", "9999-12-31"] + ["2024-12-31"] * 20, "date", [NEW_YEARS_EVE]),
@@ -35,7 +36,16 @@ def test_cells_are_read_by_their_kind(cells, kind, numbers):
 
 @pytest.mark.parametrize(
     "cells",
-    [["01067", "80331"], ["x", "y"], ["May", "June"], ["NA", "DE"], ["1.2.3", "2.0.1"], ["S", "M", "38"], ["", ""]],
+    [
+        ["01067", "80331"],
+        ["x", "y"],
+        ["May", "June"],
+        ["NA", "DE"],
+        ["1.2.3", "2.10.3"],
+        ["1.2.10", "1.14.10"],
+        ["S", "M", "38"],
+        ["", ""],
+    ],
 )
 def test_codes_and_names_are_categories(cells):
     assert FeatureColumn.infer("column", cells).kind == "category"
@@ -44,6 +54,13 @@ def test_codes_and_names_are_categories(cells):
 def test_a_stray_word_among_numbers_is_unreadable_and_a_gap_is_not():
     column = FeatureColumn.infer("price", [*map(str, range(2, 30)), "call us"])
     assert column.is_unreadable(["3", "call us", "", "null", "1e999"]).tolist() == [False, True, False, False, True]
+
+
+def test_a_later_file_may_write_its_cells_otherwise_and_is_never_misread():
+    assert FeatureColumn.infer("kg", ["4,125", "2,5"]).numbers(["4,125", "4.125"]).tolist() == [4.125, 4.125]
+    dates = FeatureColumn.infer("opened", ["2024-12-31", "2024-02-01"])
+    assert dates.numbers(["31/12/2024", "01.02.2024"]).tolist() == [NEW_YEARS_EVE, FIRST_OF_FEBRUARY]
+    assert dates.is_unreadable(["01/02/2024"]).all()
 
 
 def test_dates_that_could_be_read_in_two_ways_are_refused():

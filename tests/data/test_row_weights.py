@@ -69,8 +69,8 @@ def test_a_fit_believes_the_heavier_rows_whatever_the_weights_unit(fit):
     assert np.mean(answers == [row["label"] for row in new]) > 0.9
 
     confidences = []
-    for unit in (1, 1024):
-        train = tiny.write_csv(f"{unit}.csv", [row | {"weight": unit * row["weight"]} for row in rows])
+    for unit in (1, 64):
+        train = tiny.write_csv(f"{unit}.csv", [row | {"weight": f"{unit * row['weight']:,}"} for row in rows])
         fit("--config=fast", f"--data.train={train}", "--data.weight_column=weight", f"--run={unit}")
         confidences.append(textpare.load(str(unit)).predict_columns(new)["confidence"])
     assert confidences[0] == pytest.approx(confidences[1])

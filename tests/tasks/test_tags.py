@@ -66,3 +66,11 @@ def test_a_rare_tag_is_given_although_its_calibrated_scores_stay_below_the_commo
     scores = np.log(rates) + 4 * (targets - 0.5) + generator.normal(0, 0.5, targets.shape)
     rule = Tagging(tuple("abcde"), rates.tolist()).fitted(scores, targets)
     assert rule.metrics(rule.labels_of(targets), rule.answers(scores))["macro_f1"] > 0.95
+
+
+def test_a_tag_that_nearly_every_row_has_keeps_its_recall():
+    generator = np.random.default_rng(0)
+    scores = generator.normal(size=(1000, 20)) + np.append(3, np.full(19, -4))
+    targets = (generator.random(scores.shape) < expit(scores)) * 1.0
+    rule = Tagging(tuple("abcdefghijklmnopqrst")).fitted(scores, targets)
+    assert np.mean(["a" in tags for tags in rule.answers(scores)]) > 0.95

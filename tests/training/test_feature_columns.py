@@ -35,7 +35,8 @@ def test_the_kinds_are_printed_and_unused_columns_are_named_only_without_the_fla
     assert "Unused columns: 'price', 'plan', 'paid'. --data.feature_columns" in plain.out
     named = fit("--config=fast", f"--data.train={train}", "--data.feature_columns=Price, plan,opened,paid", "--run=b")
     assert re.search(
-        r"'price' \(number\), 'plan' \(category, 3 values, \d+ gaps\), 'opened' \(date\), 'paid' \(b", named.err
+        r"'price' \(number from \d+ to \d+\), 'plan' \(category, 3 values, \d+ gaps\), 'opened' \(date\), 'paid' \(b",
+        named.err,
     )
     assert "Unused" not in named.out
 
@@ -45,6 +46,8 @@ def test_the_kinds_are_printed_and_unused_columns_are_named_only_without_the_fla
     [
         (["--data.feature_columns=prize"], "'prize' is missing.*'price'"),
         (["--data.feature_columns=label", "--data.label_column=label"], "is the text or the label"),
+        (["--data.feature_columns=label,price"], "'label', which is named as a feature"),
+        (["--data.weight_column=label", "--data.label_column=label"], "cannot be the weights"),
         ([FLAG, "--data.blend=false"], "needs --data.blend"),
     ],
 )
@@ -93,6 +96,14 @@ def test_a_missing_column_is_named_and_an_unreadable_cell_is_a_counted_gap(table
     assert "2 cells of 'price'" in result.err
     unreadable, gap, _ = read_csv("out.csv")
     assert unreadable["confidence"] == gap["confidence"]
+
+
+def test_a_feature_named_status_is_not_taken_for_that_of_predict(fit, cli):
+    rows = [{"text": row["text"], "status": row["label"].split()[0], "label": row["label"]} for row in table_rows(120)]
+    fit("--config=fast", f"--data.train={write_csv('rows.csv', rows)}", "--data.feature_columns=status")
+    cli("predict", "--run=run", "--input=rows.csv", "--output=once.csv")
+    cli("predict", "--run=run", "--input=once.csv", "--output=twice.csv")
+    assert [row["confidence"] for row in read_csv("twice.csv")] == [row["confidence"] for row in read_csv("once.csv")]
 
 
 def test_an_explanation_names_a_column_as_it_does_a_word(table_run):
@@ -166,8 +177,9 @@ def test_models_with_and_without_columns_are_compared_and_one_updates_the_other(
     assert "The other is better" in cli("test", "--run=run", "--against", table_run, "--input", new).out
     assert "lack the feature column" in cli("test", "--run=run", "--against", table_run, ok=False).error
 
-    same_text = table_rows(200)[0] | {"price": 2222, "label": "dear food"}
-    more = write_csv("more.csv", [*NEW_ROWS, same_text])
+    first, second, *_ = table_rows(200)
+    relabelled = first | {"opened": f"{first['opened']} 00:00:00", "label": "dear sport"}
+    more = write_csv("more.csv", [*NEW_ROWS, relabelled, second, second | {"price": 2222, "label": "dear sport"}])
     update = cli("fit", "--data.from_run=run", f"--data.train={more}", FLAG, "--run=updated")
     assert "This model is better" in update.out
     assert sum(map(int, re.search(r"Rows: (\d+) train, (\d+) validation, (\d+) test", update.err).groups())) == 261

@@ -83,13 +83,19 @@ class Blend:
     ) -> "Blend":
         """Fit the members' proportions on all the rows, and the calibration on those marked as fair to score on."""
         blend = cls.fit(members, targets, task, row_weights=row_weights)
+        return blend.calibrated(members, targets, task, is_fair, row_weights)
+
+    def calibrated(
+        self, members: Scores, targets: np.ndarray, task: Task, is_fair: np.ndarray, row_weights: np.ndarray | None
+    ) -> "Blend":
+        """Return this blend, which was fitted on all these rows, scaled and shifted to fit the fair ones."""
         if is_fair.all():
-            return blend
-        fair_scores = {"blend": blend.scores(members)[is_fair]}
-        calibration = cls.fit(fair_scores, targets[is_fair], task, row_weights=weights_at(row_weights, is_fair))
+            return self
+        fair_scores = {"blend": self.scores(members)[is_fair]}
+        calibration = Blend.fit(fair_scores, targets[is_fair], task, row_weights=weights_at(row_weights, is_fair))
         scale = calibration.weights["blend"]
-        weights = {name: scale * weight for name, weight in blend.weights.items()}
-        return cls(weights, (scale * np.array(blend.offsets) + calibration.offsets).tolist())
+        weights = {name: scale * weight for name, weight in self.weights.items()}
+        return Blend(weights, (scale * np.array(self.offsets) + calibration.offsets).tolist())
 
     def scores(self, members: Scores) -> np.ndarray:
         """Return the blended scores. A member whose weight is 0 may be missing."""

@@ -85,7 +85,8 @@ def _fit_blends(spec: StageSpec, scores: Scores, truth: Truth, task: Task) -> tu
     blend = spec.fixed_blend or _fit_members(spec, scores, truth, task)
     if spec.column_join is None:
         return blend, None
-    return spec.column_join.joined(blend, scores, truth.targets, task, truth.weights), blend
+    joined = spec.column_join.joined(blend, scores, truth.targets, task, truth.weights)
+    return joined.calibrated(scores, truth.targets, task, truth.is_fair, truth.weights), blend
 
 
 def _fit_members(spec: StageSpec, scores: Scores, truth: Truth, task: Task) -> Blend:

@@ -54,9 +54,13 @@ def _score_sample(inputs: TrainingInputs, logits_of: LogitsOf, share: float) -> 
     scores = take_rows(inputs.validation_scores, sample)
     scores[NETWORK_SCORES] = logits_of([token_ids[row] for row in sample])
     targets = task.targets(labels)[sample]
+
+    def with_any_columns(blend: Blend) -> np.ndarray:
+        if inputs.column_join:
+            blend = inputs.column_join.joined(blend, scores, targets, task)
+        return blend.scores(scores)
+
     names = [NETWORK_SCORES, LINEAR_MODEL] if inputs.settings.blend else [NETWORK_SCORES]
-    blends = [Blend({names[-1]: 1.0}), Blend.fit({name: scores[name] for name in names}, targets, task)]
-    if inputs.column_join:
-        blends = [inputs.column_join.joined(blend, scores, targets, task) for blend in blends]
-    without_network, with_network = (blend.scores(scores) for blend in blends)
+    with_network = with_any_columns(Blend.fit({name: scores[name] for name in names}, targets, task))
+    without_network = with_any_columns(Blend({LINEAR_MODEL: 1.0})) if inputs.settings.blend else with_network
     return _Sample(targets, without_network, with_network)

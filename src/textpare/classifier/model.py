@@ -139,13 +139,13 @@ class MinimizedClassifier(CascadeModel):
             vectors[STATIC] = static_row_vectors(self.linear_model.static, batch)
         return self.detector.scores(confidences, vectors)
 
-    def vectors(self, rows: Sequence[Example]) -> np.ndarray:
+    def raw_vectors(self, rows: Sequence[Example]) -> np.ndarray:
         batch = Batch.of(rows, self.text_rules)
         output = self.network.score(batch, None) if self.network else None
         if output and NETWORK_VECTORS in output.vectors:
             return output.vectors[NETWORK_VECTORS]
         static = self.linear_model.static
-        return static_row_vectors(static, batch) if static else super().vectors(rows)
+        return static_row_vectors(static, batch) if static else super().raw_vectors(rows)
 
     def input_texts(self, batch: Batch) -> list[str]:
         return self.network.input_texts(batch) if self.network else super().input_texts(batch)

@@ -216,9 +216,7 @@ def prepare(
         if earlier:
             indices, new_row_count = rows_to_train_on(train, dataset.new_keys, task.width)
             train = train.take(indices)
-        minimized_train = MinimizedRows.of(train, minimizer, tracker, cross_fit)
-        minimized_validation = MinimizedRows.of(validation, minimizer, tracker)
-        network = NetworkInputs(minimizer, minimized_train, minimized_validation, minimizer, minimized_validation)
+        network = _network_inputs(minimizer, train, cross_fit, validation, tracker)
         metrics |= _report_sizes(train, network, settings)
         if settings.predict_tokens:
             longer = replace(minimizer, budget=prediction_budget(backbone, minimizer.budget, settings.predict_tokens))
@@ -243,6 +241,21 @@ def prepare(
         network=network,
         metrics=metrics,
         notes=notes,
+    )
+
+
+def _network_inputs(
+    minimizer: Minimizer, train: Batch, cross_fit: CrossFit | None, validation: Batch, tracker: ResourceTracker
+) -> NetworkInputs:
+    """Return the inputs of a network that predicts with the budget that it trains with."""
+    minimized_train = MinimizedRows.of(train, minimizer, tracker, cross_fit)
+    minimized_validation = MinimizedRows.of(validation, minimizer, tracker)
+    return NetworkInputs(
+        minimizer=minimizer,
+        train=minimized_train,
+        validation=minimized_validation,
+        prediction_minimizer=minimizer,
+        validation_to_predict=minimized_validation,
     )
 
 

@@ -23,9 +23,10 @@ COLUMN_BY_FLAG = {
     "trace": "trace",
     "vectors": VECTOR,
 }
-PROBABILITY_MATRIX = "probability_matrix"  # of shape (rows, labels); it is never written
-IS_UNFAMILIAR = "is_unfamiliar"  # for a server's metrics; nor is this
-IS_UNREADABLE = "is_unreadable"  # of shape (rows, feature columns); nor is this
+# These three are never written.
+PROBABILITY_MATRIX = "probability_matrix"  # of shape (rows, labels)
+IS_UNFAMILIAR = "is_unfamiliar"
+IS_UNREADABLE = "is_unreadable"  # of shape (rows, feature columns)
 SIDE_COLUMNS = (VECTOR, IS_UNFAMILIAR, IS_UNREADABLE)  # those that follow from the rows, and not from their answers
 
 

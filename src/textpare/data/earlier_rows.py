@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from itertools import cycle
+from statistics import fmean
 from typing import NamedTuple
 
 from textpare.data.copies import with_groups
@@ -114,6 +116,10 @@ def merge_rows(
     """
     old, problems = earlier.read_again()
     _check_same_inputs(old, new, earlier.name)
+    given_weights = [row.weight for part in (*old, *new) if part.labelled.has_weights for row in part.labelled.examples]
+    if given_weights:
+        old = [_with_default_weight(part, fmean(given_weights)) for part in old]
+        new = [_with_default_weight(part, fmean(given_weights)) for part in new]
     old_names = [name for rows in old for name in rows.labelled.labels] if label_names else []
     names = [*label_names, *(name for name, _ in reversed(Counter(old_names).most_common()))]
     old_examples = [rows.labelled.for_task(earlier.task, names) for rows in old]
@@ -153,6 +159,13 @@ def merge_rows(
     return Merged(splits, new_keys)
 
 
+def _with_default_weight(part: ReadRows, weight: float) -> ReadRows:
+    if part.labelled.has_weights:
+        return part
+    examples = [replace(row, weight=weight) for row in part.labelled.examples]
+    return part._replace(labelled=replace(part.labelled, examples=examples))
+
+
 def _copies_by_key(part: ReadRows, examples: list[Example]) -> dict[bytes, list[_Copy]]:
     copies = defaultdict(list)
     for example, group in zip(examples, part.groups, strict=True):
@@ -161,11 +174,17 @@ def _copies_by_key(part: ReadRows, examples: list[Example]) -> dict[bytes, list[
 
 
 def _updated_copies(old: list[_Copy] | None, new: list[_Copy]) -> list[_Copy]:
-    """Return the rows that stand for a text which two sources may have. Rows whose features differ are all kept."""
+    """Return the rows that stand for a text which two sources may have.
+
+    If each has it with one set of feature cells, that is one row, however they spell those. A text that comes with
+    several, as "Thanks" may, has a row for each.
+    """
     if old is None:
         return new
     old_by_cells = _by_feature_cells(old)
     new_by_cells = _by_feature_cells(new)
+    if len(old_by_cells) == len(new_by_cells) == 1:
+        return _updated_label(old, new)
     updated = {cells: _updated_label(old_by_cells.get(cells), copies) for cells, copies in new_by_cells.items()}
     return [copy for copies in (old_by_cells | updated).values() for copy in copies]
 
@@ -186,7 +205,7 @@ def _updated_label(old: list[_Copy] | None, new: list[_Copy]) -> list[_Copy]:
     else:
         keeps_old = {copy.example.label for copy in old} == {copy.example.label for copy in new}
     if keeps_old:
-        return [copy._replace(group=new[0].group or copy.group) for copy in old]
+        return [_with_cells_of(new_copy, old_copy) for old_copy, new_copy in zip(old, cycle(new))]
 
     # A held-out row stays a random one, whoever picks it later.
     was_chosen = all(copy.example.is_chosen for copy in old)
@@ -194,6 +213,12 @@ def _updated_label(old: list[_Copy] | None, new: list[_Copy]) -> list[_Copy]:
         copy._replace(example=replace(copy.example, is_chosen=was_chosen), group=copy.group or old[0].group)
         for copy in new
     ]
+
+
+def _with_cells_of(new: _Copy, old: _Copy) -> _Copy:
+    """Return the old row and its label, with the new one's features, weight and any group."""
+    example = replace(old.example, features=new.example.features, weight=new.example.weight)
+    return old._replace(example=example, group=new.group or old.group)
 
 
 def _is_by_person(copies: list[_Copy]) -> bool:
@@ -222,10 +247,10 @@ def _recorded_labels(
 
 def _check_none_missing(name: str, missing_keys: Set[bytes], row_count: int, problems: list[str]) -> None:
     if missing_keys:
-        advice = " ".join(problems) or "Its files have changed since its fit."
+        cause = " ".join(problems) or f"The files of {name} have changed since its fit."
         raise TextpareError(
-            f"{len(missing_keys):,} of the {row_count:,} texts of {name} are gone. {advice} Restore them, put them in "
-            "the file of --data.train, or fit afresh without --data.from_run."
+            f"{cause} So {len(missing_keys):,} of the {row_count:,} texts of {name} are gone. Restore them, put them "
+            "in the file of --data.train, or fit afresh without --data.from_run."
         )
 
 

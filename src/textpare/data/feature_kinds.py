@@ -1,6 +1,7 @@
 """The kind of each feature column, inferred from its cells, and reading its cells as that kind."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -9,10 +10,11 @@ import numpy as np
 
 from textpare.data.example import Example
 from textpare.data.formats.cells import parse_score
-from textpare.data.formats.columns import plain
+from textpare.data.formats.columns import feature_key
 from textpare.data.label_values import label_key
 from textpare.data.tag_values import parse_yes_no
 from textpare.data.times import is_day_first, parse_time
+from textpare.errors import TextpareError
 from textpare.notices import counted, first_few, inform, warn
 
 Kind = Literal["number", "boolean", "date", "category"]
@@ -22,9 +24,17 @@ _SAMPLED_CELLS = 2_000  # that decide the kind
 _GAP_WORDS = {"", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "-", "?"}  # a category may well be one of them
 _UNITS_AND_SPACES = re.compile(r"[\s$€£¥₹%']")
 _CODE = re.compile(r"0\d+")  # a number with a leading zero, as a postcode has
-_HAS_DAY_AND_YEAR = re.compile(r"\d[./-]\d\d?[./-]\d|^\d{4}-\d\d$|[a-z]{3}.*\b\d{4}\b|\d-[a-z]{3}-\d\d", re.IGNORECASE)
-_GROUPED_BY_COMMAS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
-_GROUPED_BY_POINTS = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?")
+_LEAST_CODE_SHARE = 0.02
+# What a date must have. With full stops the form is stricter, so that a version such as 1.2.10 is none.
+_DATE = re.compile(
+    r"\d[/-]\d\d?[/-]\d | ^\d{4}-\d\d$ | [a-z]{3}.*\b\d{4}\b | \d-[a-z]{3}-\d\d"
+    r"| \b\d\d?\.\d\d?\.\d{4}\b | \b\d{4}\.\d\d\.\d\d\b | ^\d\d\.\d\d\.\d\d\b",
+    re.IGNORECASE | re.VERBOSE,
+)
+_GROUPED = {  # by the mark between the thousands
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
+}
 _LARGEST_NUMBER = 1e30  # which single precision can hold
 
 
@@ -35,34 +45,44 @@ class FeatureColumn:
     Attributes:
         name: The column's name.
         kind: What its cells are.
-        has_decimal_comma: Whether its numbers are like 1.234,5 and not like 1,234.5.
-        is_day_first: Whether its dates are like 31/12/2024 and not like 12/31/2024.
+        thousands_mark: The mark that groups digits, which decides what 1,234 and 1.234 are. It may have none.
+        is_day_first: Whether its dates are like 31/12/2024 or like 12/31/2024, if the training rows have shown that.
     """
 
     name: str
     kind: Kind
-    has_decimal_comma: bool = False
-    is_day_first: bool = False
+    thousands_mark: str = ""
+    is_day_first: bool | None = None
 
     @classmethod
     def infer(cls, name: str, cells: Sequence[str]) -> "FeatureColumn":
         filled = [cell for cell in cells if not _is_gap(cell)]
         sample = filled[:: 1 + len(filled) // _SAMPLED_CELLS]
+        category = cls(name, "category")
+        if not sample:
+            return category
 
         def fits(column: FeatureColumn) -> bool:
-            return bool(sample) and np.isfinite(column.numbers(sample)).mean() >= _LEAST_READABLE_SHARE
+            return bool(np.isfinite(column.numbers(sample)).mean() >= _LEAST_READABLE_SHARE)
 
-        boolean = cls(name, "boolean")
-        may_be_boolean = bool(sample) and not {"x", "y"} <= set(map(str.casefold, sample))  # each alone is a yes
-        if may_be_boolean and np.isfinite(boolean.numbers(filled)).all():
-            return boolean
-        has_decimal_comma = any(map(_shows_decimal_comma, sample))
-        number = cls(name, "number", has_decimal_comma=has_decimal_comma)
-        if fits(number):
-            return cls(name, "category") if any(map(_CODE.fullmatch, sample)) else number
-        if fits(cls(name, "date")):
+        number = cls.of_numbers(name, sample)
+        if fits(number) and not set(map(label_key, set(filled))) <= {"0", "1"}:
+            code_share = np.mean([bool(_CODE.fullmatch(cell)) for cell in sample])
+            return category if code_share >= _LEAST_CODE_SHARE else number
+        if fits(cls(name, "date", is_day_first=False)):
             return cls(name, "date", is_day_first=is_day_first(filled, f"the column {name!r}"))
-        return boolean if may_be_boolean and fits(boolean) else cls(name, "category")
+        has_x_and_y = {"x", "y"} <= set(map(str.casefold, sample))  # as booleans, both would be a yes
+        return cls(name, "boolean") if fits(cls(name, "boolean")) and not has_x_and_y else category
+
+    @classmethod
+    def of_numbers(cls, name: str, cells: Sequence[str]) -> "FeatureColumn":
+        """Return a column of numbers, whose decimal mark is the one that more of these cells show."""
+        numerals = [_UNITS_AND_SPACES.sub("", cell) for cell in cells]
+        shown_marks = Counter(map(_decimal_mark, numerals))
+        if shown_marks[","] <= shown_marks["."]:
+            return cls(name, "number", thousands_mark=",")
+        has_grouped_cell = any(map(_GROUPED["."].fullmatch, numerals))
+        return cls(name, "number", thousands_mark="." if has_grouped_cell else "")
 
     def cells(self, rows: Sequence[Example]) -> list[str]:
         return feature_cells(rows, self.name)
@@ -85,22 +105,23 @@ class FeatureColumn:
             return parse_yes_no(cell)
         if self.kind == "date":
             return self._seconds(cell)
-        digits = _UNITS_AND_SPACES.sub("", cell)
-        # 1,234 and 1.234 can be read in two ways, and the column decides. Any other cell speaks for itself.
-        grouping_marks = [(".", _GROUPED_BY_POINTS), (",", _GROUPED_BY_COMMAS)]
-        for mark, pattern in grouping_marks:
-            is_columns_mark = (mark == ".") == self.has_decimal_comma
-            if pattern.fullmatch(digits) and (is_columns_mark or parse_score(digits) is None):
-                digits = digits.replace(mark, "")
-        number = parse_score(digits)
-        return number if number is not None and abs(number) < _LARGEST_NUMBER else None
+        numeral = _UNITS_AND_SPACES.sub("", cell)
+        for mark, grouped in _GROUPED.items():
+            has_no_other_reading = parse_score(numeral) is None
+            if grouped.fullmatch(numeral) and (mark == self.thousands_mark or has_no_other_reading):
+                numeral = numeral.replace(mark, "")
+        number = parse_score(numeral)
+        if number is None or abs(number) >= _LARGEST_NUMBER:
+            return None
+        return number / 100 if "%" in cell else number  # which is what a spreadsheet stores
 
     def _seconds(self, cell: str) -> float | None:
-        if not _HAS_DAY_AND_YEAR.search(cell):
+        if not _DATE.search(cell):
             return None
         try:
-            return parse_time(cell, day_first=self.is_day_first, needs_dates=True)
-        except (ValueError, OverflowError):
+            day_first = is_day_first([cell], self.name) if self.is_day_first is None else self.is_day_first
+            return parse_time(cell, day_first=bool(day_first), needs_dates=True)
+        except (TextpareError, ValueError, OverflowError):
             return None
 
 
@@ -115,21 +136,9 @@ def report_kinds(rows: Sequence[Example], names: Sequence[str]) -> tuple[Feature
 
 def feature_cells(rows: Sequence[Example], name: str) -> list[str]:
     """Return each row's cell in a feature column, however its table spelled the name. A row without it has a gap."""
-    cells = []
-    row_names: list[str] = []
-    position = None
-    for row in rows:
-        if position is None or position >= len(row.features) or row.features[position][0] != row_names[position]:
-            row_names = [row_name for row_name, _ in row.features]
-            position = _position_of(name, row_names)
-        cells.append("" if position is None else row.features[position][1])
-    return cells
-
-
-def _position_of(name: str, names: list[str]) -> int | None:
-    if name in names:
-        return names.index(name)
-    return next((position for position, other in enumerate(names) if plain(other) == plain(name)), None)
+    spellings = {spelling for row in rows for spelling, _ in row.features}
+    matches = {spelling for spelling in spellings if feature_key(spelling) == feature_key(name)}
+    return [next((cell for spelling, cell in row.features if spelling in matches), "") for row in rows]
 
 
 def unreadable_cells(columns: Sequence[FeatureColumn], rows: Sequence[Example]) -> np.ndarray:
@@ -156,8 +165,11 @@ def _described(column: FeatureColumn, rows: Sequence[Example]) -> str:
         description = f"category, {counted(len(set(map(label_key, set(cells))) - {''}), 'value')}"
         gap_count = cells.count("")
     else:
+        numbers = column.numbers(cells)
         description = column.kind
-        gap_count = int(np.isnan(column.numbers(cells)).sum())
+        if column.kind == "number":  # the range shows how the marks were read
+            description += f" from {np.nanmin(numbers):g} to {np.nanmax(numbers):g}"
+        gap_count = int(np.isnan(numbers).sum())
     if gap_count:
         description += f", {counted(gap_count, 'gap')}"
     return f"{column.name!r} ({description})"
@@ -167,11 +179,10 @@ def _is_gap(cell: str) -> bool:
     return cell.casefold() in _GAP_WORDS
 
 
-def _shows_decimal_comma(cell: str) -> bool:
-    """Say whether the cell is a number that only a decimal comma explains, as 12,5 and 1.234.567 are."""
-    digits = _UNITS_AND_SPACES.sub("", cell)
-    if _GROUPED_BY_COMMAS.fullmatch(digits):
-        return False
-    if parse_score(digits) is None:
-        return bool(_GROUPED_BY_POINTS.fullmatch(digits))
-    return "," in digits
+def _decimal_mark(numeral: str) -> str:
+    """Return the decimal mark that a numeral shows, as 12,5 and 1.234.567 show a comma. 1,234 and 12 show none."""
+    is_plain = parse_score(numeral) is not None
+    for thousands_mark, decimal_mark in ((",", "."), (".", ",")):
+        if _GROUPED[thousands_mark].fullmatch(numeral):
+            return "" if is_plain else decimal_mark
+    return next((mark for mark in ".," if is_plain and mark in numeral), "")

@@ -8,7 +8,7 @@ from typing import Any
 from textpare.data.example import Example
 from textpare.data.formats import limits
 from textpare.data.formats.cells import estimated_words, is_missing
-from textpare.data.formats.columns import ColumnChoice, Columns, MissingFeature, plain
+from textpare.data.formats.columns import ColumnChoice, Columns, MissingFeature, feature_key, plain
 from textpare.data.formats.frames import frame_table, index_columns, is_frame, is_pandas_series, lone_input
 from textpare.data.formats.images import read_image
 from textpare.data.formats.table import Table
@@ -50,11 +50,11 @@ def with_only_features(rows: Sequence[Example], trained: Columns) -> Sequence[Ex
     """Return rows that were read for another model too, with just the feature columns that this one was trained on."""
     if not rows or not (trained.features or rows[0].features):
         return rows
-    names = [plain(name) for name, _ in rows[0].features]
+    names = [feature_key(name) for name, _ in rows[0].features]
     for name in trained.features:
-        if plain(name) not in names:
+        if feature_key(name) not in names:
             raise MissingFeature(f"These rows lack the feature column {name!r}. Give others with --input.")
-    positions = [names.index(plain(name)) for name in trained.features]
+    positions = [names.index(feature_key(name)) for name in trained.features]
     return [replace(row, features=tuple(row.features[position] for position in positions)) for row in rows]
 
 

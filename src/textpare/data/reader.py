@@ -141,6 +141,7 @@ class Labelled:
         numbers: The number by which the user knows each row, such as its line in the file.
         places: The index of each row among all the table's rows, from 0.
         label_type: The labels' type in the table, unless they were texts.
+        has_weights: Whether the examples' weights were read from the table.
     """
 
     table: Table
@@ -149,6 +150,7 @@ class Labelled:
     numbers: list[int]
     places: list[int]
     label_type: LabelType | None = None
+    has_weights: bool = False
 
     @classmethod
     def read(

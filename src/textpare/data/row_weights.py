@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from textpare.data.example import Example
-from textpare.data.formats.cells import cell_text, parse_score
+from textpare.data.feature_kinds import FeatureColumn
+from textpare.data.formats.cells import cell_text
 from textpare.data.formats.columns import ColumnChoice
 from textpare.data.formats.nested import cell_at
 from textpare.data.reader import Labelled
@@ -20,16 +21,19 @@ def with_weights(rows: Labelled, choice: ColumnChoice) -> Labelled:
     column = choice.find_named("weight", table.addressable(choice.names), table.name)
     if not column:
         return rows
-    cells = [cell_text(cell_at(row, column)) for _, row in table]
-    weights = []
-    for number, place in zip(rows.numbers, rows.places, strict=True):
-        weight = parse_score(cells[place])
-        if weight is None or weight < 0:
+    require(
+        column in rows.columns.features or column not in rows.columns.names,
+        f"The column {column!r} is the text or the label, and so cannot be the weights too.",
+    )
+    all_cells = [cell_text(cell_at(row, column)).strip() for _, row in table]
+    cells = [all_cells[place] for place in rows.places]
+    weights = FeatureColumn.of_numbers(column, cells).numbers(cells).tolist()
+    for number, cell, weight in zip(rows.numbers, cells, weights, strict=True):
+        if np.isnan(weight) or weight < 0:
             raise TextpareError(
-                f"{table.name}, {table.unit} {number}: the weight {abbreviated(repr(cells[place]))} in {column!r} must "
+                f"{table.name}, {table.unit} {number}: the weight {abbreviated(repr(cell))} in {column!r} must "
                 "be a number, 0 or more."
             )
-        weights.append(weight)
 
     kept = np.flatnonzero(weights).tolist()
     require(kept, f"Every row of {table.name} has a weight of zero.")
@@ -40,6 +44,7 @@ def with_weights(rows: Labelled, choice: ColumnChoice) -> Labelled:
         examples=[replace(rows.examples[index], weight=weights[index]) for index in kept],
         numbers=[rows.numbers[index] for index in kept],
         places=[rows.places[index] for index in kept],
+        has_weights=True,
     )
 
 
@@ -48,7 +53,6 @@ def with_mean_weight_of_one(rows: list[Example]) -> list[Example]:
     weights = weights_of(rows)
     if weights is None:
         return rows
-    weights /= weights.max()  # so that their sum is finite
     weights /= weights.mean()
     return [replace(row, weight=weight) for row, weight in zip(rows, weights.tolist(), strict=True)]
 

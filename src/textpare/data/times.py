@@ -36,7 +36,7 @@ def read_times(table: Table, choice: ColumnChoice, *, needs_dates: bool = False)
         texts.append(cell.isoformat() if isinstance(cell, date) and not is_missing(cell) else cell_text(cell).strip())
     require(any(texts), f"The column {column!r} of {table.name} has no times.")
 
-    day_first = is_day_first(texts, f"{column!r} of {table.name}")
+    day_first = bool(is_day_first(texts, f"{column!r} of {table.name}"))
     seconds_by_text = {"": np.nan}
     for number, text in zip(numbers, texts, strict=True):
         if text not in seconds_by_text:
@@ -50,12 +50,14 @@ def read_times(table: Table, choice: ColumnChoice, *, needs_dates: bool = False)
     return np.array([seconds_by_text[text] for text in texts])
 
 
-def is_day_first(texts: Sequence[str], where: str) -> bool:
-    """Tell 31/12/2024 from 12/31/2024, by the whole column. With full stops, the day comes first."""
+def is_day_first(texts: Sequence[str], where: str) -> bool | None:
+    """Tell 31/12/2024 from 12/31/2024, if the column has such dates. With full stops, the day comes first."""
     matches = [match for match in map(_YEAR_LAST.match, texts) if match and int(match[1]) != int(match[3])]
+    if not matches:
+        return None
     shows_day_first = any(int(match[1]) > _MONTHS or match[2] == "." for match in matches)
     shows_month_first = any(int(match[3]) > _MONTHS for match in matches)
-    if matches and shows_day_first == shows_month_first:
+    if shows_day_first == shows_month_first:
         raise TextpareError(
             f"In {where}, dates such as {matches[0].string!r} could have the day or the month first. Write them like "
             "2024-12-31."

@@ -64,7 +64,7 @@ class ICLCascade(CascadeModel):
             return {}
         return {share_key(LLM_STAGE): 0.0} | super().stage_shares(predictions)
 
-    def vectors(self, rows: Sequence[Example]) -> np.ndarray:
+    def raw_vectors(self, rows: Sequence[Example]) -> np.ndarray:
         return self.prompter.demonstrations.embedder.embed(rows)
 
     def write_files(self, folder: Path) -> None:

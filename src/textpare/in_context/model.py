@@ -62,7 +62,7 @@ class LLMOnlyModel(Predictor):
     def warm_up(self) -> None:
         self.prompter.warm_up()
 
-    def vectors(self, rows: Sequence[Example]) -> np.ndarray:
+    def raw_vectors(self, rows: Sequence[Example]) -> np.ndarray:
         return self.prompter.demonstrations.embedder.embed(rows)
 
     def write_files(self, folder: Path) -> None:

@@ -106,7 +106,7 @@ def _one_against_rest(
     def fit_label(problem: tuple[int, np.ndarray]) -> np.ndarray:
         label, rows = problem
         scales = feature_scales(label) if feature_scales else None
-        weights = task.row_weights(targets, label)
+        weights = task.class_weights_by_row(targets, label)
         if row_weights is not None:
             weights = or_ones(weights, len(targets)) * row_weights
         return fit_binary_svm(features, rows, _has_label(indicators, label), inverse_penalty, scales, weights)

@@ -60,12 +60,15 @@ def _category_bins(encoder: CategoryEncoder, cells: np.ndarray) -> tuple[np.ndar
 
 
 def _number_bins(encoder: NumberEncoder, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the shares of the knots and then of the gaps, in the fit and now. A number is shared by its two knots."""
+    """Return the shares of each knot, of the numbers beyond them all, and of the gaps, in the fit and now."""
 
-    def shares(ramp_means: Sequence[float] | np.ndarray, gap_share: float) -> np.ndarray:
+    def shares(ramp_means: Sequence[float] | np.ndarray, beyond_share: float, gap_share: float) -> np.ndarray:
+        # A number is shared by its two knots. So a knot has what has come up the ramp before it, and not up the next.
         knot_shares = -np.diff([1, *ramp_means, 0])
-        return np.append((1 - gap_share) * knot_shares, gap_share)
+        return np.append((1 - beyond_share - gap_share) * knot_shares, [beyond_share, gap_share])
 
+    is_beyond = (numbers < encoder.knots[0]) | (numbers > encoder.knots[-1])
     is_gap = np.isnan(numbers)
-    ramp_means = encoder.ramps(numbers[~is_gap]).sum(axis=0) / max(1, (~is_gap).sum())
-    return shares(encoder.means, encoder.gap_share), shares(ramp_means, float(is_gap.mean()))
+    within = numbers[~is_beyond & ~is_gap]
+    ramp_means = encoder.ramps(within).sum(axis=0) / max(1, len(within))
+    return shares(encoder.means, 0, encoder.gap_share), shares(ramp_means, is_beyond.mean(), is_gap.mean())

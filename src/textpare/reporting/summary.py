@@ -236,6 +236,14 @@ def _column_verdict(metrics: Metrics, metric: str) -> list[str]:
     """Say what the feature columns add to the text, and the text to them."""
     if f"difference/text_alone/{metric}" not in metrics:
         return []
+    if metrics.get("cascade/llm_share"):  # the paired differences would include what the LLM adds
+        both, text, columns = (
+            metrics[f"baseline/{name}/{metric}"] for name in ("no_llm", "text_alone", "columns_alone")
+        )
+        return [
+            f"Before the LLM, {TITLES[metric]} is {text:.4f} from the text, {columns:.4f} from the columns, and "
+            f"{both:.4f} from both."
+        ]
 
     def change(baseline: str) -> str:
         low, high = _gain_bounds(metrics, baseline, metric)

@@ -78,7 +78,8 @@ class EarlierRun:
             labels_by_split["train"] = {bytes.fromhex(key): mark for key, mark in marks.items()}
 
         def are_unchanged(splits: list[list[Example]]) -> bool:
-            splits = [[replace(row, features=()) for row in rows] for rows in splits]  # a run that is asked has none
+            """This serves runs in format 1 or 2, whose rows had no features and no weights."""
+            splits = [[replace(row, features=(), weight=1.0) for row in rows] for rows in splits]
             return bool(hash_of_rows(splits) == self._read(self.folder.source).get("hash"))
 
         sources = [_source(flags, features) for flags in self.source_flags]

@@ -1,6 +1,7 @@
 """A significance test of whether a recipe beats the default recipe."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -49,15 +50,16 @@ class Verdict:
         """
         if not all(run.held_out.is_file() for run in (*challenger, *default)):
             return None
-        default_answer_by_key = {row.key: answer for row, answer in _held_out_answers(default)}
-        answered = [(row, answer) for row, answer in _held_out_answers(challenger) if row.key in default_answer_by_key]
-        if not answered:
+        default_answers = _held_out_answers(default)
+        challenger_answers = _held_out_answers(challenger)
+        shared = [place for place in challenger_answers if place in default_answers]
+        if not shared:
             return None
-        rows = [row for row, _ in answered]
+        rows = [challenger_answers[place][0] for place in shared]
         labels = [row.label for row in rows]
         metric = task.main_metric
-        challenger_score_on = task.measures(labels, [answer for _, answer in answered])[metric]
-        default_score_on = task.measures(labels, [default_answer_by_key[row.key] for row in rows])[metric]
+        challenger_score_on = task.measures(labels, [challenger_answers[place][1] for place in shared])[metric]
+        default_score_on = task.measures(labels, [default_answers[place][1] for place in shared])[metric]
 
         def gain(indices: np.ndarray) -> float:
             return metric_sign(metric) * (challenger_score_on(indices) - default_score_on(indices))
@@ -92,7 +94,16 @@ class Verdict:
         return f"{lead}. With as many recipes as were tried, the search cannot tell them apart. {outcome}."
 
 
-def _held_out_answers(runs: Sequence[RunFolder]) -> list[tuple[Example, Any]]:
-    """Return each held-out row of these runs, with its run's answer."""
+def _held_out_answers(runs: Sequence[RunFolder]) -> dict[tuple[bytes, int], tuple[Example, Any]]:
+    """Return each held-out row with its run's answer, by its key and by which copy of its text it is.
+
+    Copies may have different feature columns, and so different answers.
+    """
     records = [json.loads(line) for run in runs for line in run.held_out.read_bytes().splitlines()]
-    return [(Example(record["text"], record["label"], record["text_pair"]), record["prediction"]) for record in records]
+    copy_counts = Counter[bytes]()
+    answers = {}
+    for record in records:
+        row = Example(record["text"], record["label"], record["text_pair"])
+        answers[row.key, copy_counts[row.key]] = row, record["prediction"]
+        copy_counts[row.key] += 1
+    return answers

@@ -133,7 +133,7 @@ class Classification(Task):
     def balancing_weights(self, targets: np.ndarray) -> np.ndarray:
         return len(targets) / (self.width * np.bincount(targets, minlength=self.width).clip(1))
 
-    def row_weights(self, targets: np.ndarray, column: int) -> np.ndarray | None:
+    def class_weights_by_row(self, targets: np.ndarray, column: int) -> np.ndarray | None:
         return np.array(self.weights)[targets] if self.weights else None
 
     def answers(self, scores: np.ndarray) -> list[Any]:

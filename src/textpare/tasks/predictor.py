@@ -202,17 +202,17 @@ class Predictor:
         """Return a vector of length 1 for each row's text, in an array of shape (rows, dimensions).
 
         It is the network's vector or, for the preset `fast`, the static one. It takes the rows that `predict` takes,
-        though it needs no feature columns.
+        though it needs no feature columns. The static vector of an empty text is all zeros.
         """
         return self.unit_vectors(as_rows(rows, replace(self.columns, features=())))
 
     def unit_vectors(self, rows: Sequence[Example]) -> np.ndarray:
         batches = chunks(rows or [self.example_row], self.batch_size)  # so that no rows give the right shape too
-        vectors = np.vstack([self.vectors(batch) for batch in batches])
+        vectors = np.vstack([self.raw_vectors(batch) for batch in batches])
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
         return (vectors / lengths).astype(np.float32)[: len(rows)]
 
-    def vectors(self, rows: Sequence[Example]) -> np.ndarray:
+    def raw_vectors(self, rows: Sequence[Example]) -> np.ndarray:
         """Return one batch's vectors, of any length."""
         raise TextpareError(NO_VECTORS)
 

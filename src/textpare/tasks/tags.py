@@ -20,7 +20,6 @@ _CANDIDATE_THRESHOLDS = 200
 _MOST_OVERTAGGING = 6  # the lowest candidate threshold gives this many times as many tags as the rows have
 _NEARLY_BEST = 0.99  # thresholds with this share of the best F1 are averaged, which is steadier than taking the best
 _STEADY_ROWS = 40  # a tag with this many held-out rows gets a threshold halfway between its own and the shared one
-_LIFT_SHARE = 0.9  # chosen on GoEmotions' validation rows
 
 
 @dataclass(frozen=True)
@@ -111,7 +110,7 @@ class Tagging(Task):
     def balancing_weights(self, targets: np.ndarray) -> np.ndarray:
         return targets.sum() / (self.width * targets.sum(axis=0).clip(1))
 
-    def row_weights(self, targets: np.ndarray, column: int) -> np.ndarray | None:
+    def class_weights_by_row(self, targets: np.ndarray, column: int) -> np.ndarray | None:
         return np.where(targets[:, column] > 0, self.weights[column], 1.0) if self.weights else None
 
     def answers(self, scores: np.ndarray) -> list[Any]:
@@ -201,10 +200,11 @@ class Tagging(Task):
 def _fit_thresholds(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Return each tag's best threshold for F1, drawn towards the best for all tags the more, the fewer rows it has.
 
-    Among calibrated scores, a rare tag's lie so low that they would never reach a threshold for all. So the tags'
-    scores are first brought most of the way to one mean.
+    Among calibrated scores, a rare tag's lie so low that they would never reach a threshold for all. So they are first
+    lifted to the mean of the median tag's.
     """
-    lifts = _LIFT_SHARE * (scores.mean() - scores.mean(axis=0))
+    means = scores.mean(axis=0)
+    lifts = (np.median(means) - means).clip(0)
     scores = scores + lifts
     lowest = np.quantile(scores, 1 - min(1.0, _MOST_OVERTAGGING * targets.mean()))
     candidates = np.linspace(lowest, scores.max(), _CANDIDATE_THRESHOLDS)

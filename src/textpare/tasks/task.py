@@ -178,7 +178,7 @@ class Task:
         """Return a weight for each label, under which a rare one counts as much as a common one."""
         raise NotImplementedError
 
-    def row_weights(self, targets: np.ndarray, column: int) -> np.ndarray | None:
+    def class_weights_by_row(self, targets: np.ndarray, column: int) -> np.ndarray | None:
         """Return each row's weight in the fit of one column of a linear model, or None if all weigh the same."""
         return None
 

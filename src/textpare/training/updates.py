@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from textpare.data.example import Example
-from textpare.data.formats.columns import plain
+from textpare.data.formats.columns import feature_key
 from textpare.data.label_values import near_spellings
 from textpare.data.prediction import with_baselines
 from textpare.datamodules.labelled_rows import LabelledRows
@@ -48,7 +48,8 @@ def update_notes(data: LabelledRows, result: FitResult[Predictor]) -> list[str]:
 
 
 def _drops_features(data: LabelledRows) -> bool:
-    return not set(map(plain, data.earlier_model.columns.features)) <= set(map(plain, data.dataset.columns.features))
+    kept = set(map(feature_key, data.dataset.columns.features))
+    return not kept.issuperset(map(feature_key, data.earlier_model.columns.features))
 
 
 def _comparison_on_new_rows(data: LabelledRows, result: FitResult[Predictor]) -> str:

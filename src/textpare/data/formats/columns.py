@@ -49,6 +49,7 @@ TARGETS = frozenset({"target", *_GENERATED_TEXT_NAMES})
 # Dotted paths that are never chosen by their name: those through a list's later items, and those into an annotation
 # tool's predictions, drafts, options, spans or tokens.
 _IGNORED_PATH = re.compile(r"\.[1-9]\d*\.|^(predictions|drafts|options|spans|tokens)\.")
+_ANSWER_NAMES = ("prediction", "confidence", "status", "stage")  # of those that `predict` adds, the likely features
 _SHOWN_COLUMNS = 30  # how many of a table's columns an error lists
 _SHOWN_TAGS = 8  # how many tag or feature columns a `Columns` lists when it is printed
 
@@ -71,6 +72,12 @@ class MissingFeature(TextpareError):
 def plain(name: str) -> str:
     """Normalize a column's name for comparison: "Review Text" and "review-text" both become "review_text"."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def feature_key(name: str) -> str:
+    """Return a key that is equal for a feature column's spellings, and for the name under which `predict` keeps it."""
+    bare_name = plain(name).removeprefix("input_")
+    return bare_name if bare_name in _ANSWER_NAMES else plain(name)
 
 
 def has_usual_text(columns: Sequence[str]) -> bool:
@@ -241,9 +248,9 @@ class ColumnChoice:
         Labels are looked for only if `labelled` is true.
         """
         features = self.find_features(columns, where)
-        columns = [column for column in columns if column not in features]
-        label_columns = self._find_labels(columns, where) if labelled else []
-        unused = [column for column in columns if column not in label_columns]
+        free_columns = [column for column in columns if column not in features]
+        label_columns = self._find_labels(free_columns, where) if labelled else []
+        unused = [column for column in free_columns if column not in label_columns]
 
         text_names = _split_names(self.text, columns)
         text_columns = [self._find_column("text", name, unused, where) for name in text_names]
@@ -264,6 +271,11 @@ class ColumnChoice:
         tags = tuple(filter(None, label_columns)) if len(label_columns) > 1 else ()
         is_predictions_file = {"prediction", "status"} <= set(columns)
         if labelled and label is None and not tags and not is_predictions_file:
+            for name in _match_usual_names("label", features)[:1]:
+                raise Unlabelled(
+                    f"{where} has no label column but {name!r}, which is named as a feature. Name the labels with "
+                    f"{self.flag}label_column, or leave it out of the features."
+                )
             raise Unlabelled(self._missing_message("label", columns, where))
         require(not image or not features, f"{self.flag}feature_columns go beside a text, and these rows are images.")
         text = tuple(filter(None, text_columns))
@@ -278,7 +290,11 @@ class ColumnChoice:
                 plain(name) not in map(plain, other_roles),
                 f"The column {name!r} is the text or the label, and so cannot be a feature too.",
             )
-            matches = [name] if name in columns else [column for column in columns if plain(column) == plain(name)]
+            matches = [column for column in columns if feature_key(column) == feature_key(name)]
+            if f"input_{feature_key(name)}" in map(plain, matches):  # the other is then an answer of `predict`
+                matches = [column for column in matches if plain(column).startswith("input_")]
+            elif name in matches:
+                matches = [name]
             if not matches:
                 raise MissingFeature(
                     f"The feature column {name!r} is missing from {where}.{suggestion(name, columns)} Its columns: "
@@ -288,7 +304,9 @@ class ColumnChoice:
                 len(matches) == 1, f"In {where}, the columns {first_few(map(repr, matches))} could each be {name!r}."
             )
             features += matches
-        require(len(features) <= limits.FEATURE_COLUMNS, f"At most {limits.FEATURE_COLUMNS} feature columns are read.")
+        require(
+            len(set(features)) <= limits.FEATURE_COLUMNS, f"At most {limits.FEATURE_COLUMNS} feature columns are read."
+        )
         return tuple(dict.fromkeys(features))
 
     def find_named(self, role: Literal["group", "time", "weight"], columns: Sequence[str], where: str) -> str | None:
@@ -300,7 +318,8 @@ class ColumnChoice:
         """Return the label columns that the user named, or else the one with a usual name, or else `[None]`."""
         names = _split_names(self.label, columns)
         if not names:
-            return [self._find_column("label", None, columns, where)]
+            candidates = [column for column in columns if plain(column) != plain(self.weight or "")]
+            return [self._find_column("label", None, candidates, where)]
         return [self._find_column("label", name, columns, where) for name in names]
 
     def _find_column(self, role: str, name: str | None, columns: Sequence[str], where: str) -> str | None:

@@ -54,8 +54,8 @@ class ColumnTrainer:
 
     def fit(self, folds: np.ndarray, scored_rows: np.ndarray) -> TrainedColumns:
         """Blend the members by their out-of-fold scores of the rows at the indices `scored_rows`."""
-        by_member = out_of_fold(folds, self._fit_and_score, scored_rows)  # (rows, members, width)
-        members = dict(zip(_PRIOR_WEIGHTS, by_member.swapaxes(0, 1), strict=True))
+        linear, trees = out_of_fold(folds, self._fit_and_score, scored_rows).swapaxes(0, 1)
+        members = {"prior": np.broadcast_to(self.prior, linear.shape), "linear": linear, "trees": trees}
         weights = weights_at(self.weights, scored_rows)
         targets = self.targets[scored_rows]
         blend = Blend.fit(members, targets, self.task, prior_weights=_PRIOR_WEIGHTS, row_weights=weights)
@@ -77,7 +77,7 @@ class ColumnTrainer:
         return linear.astype(np.float32), trees
 
     def _fit_and_score(self, is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
+        """Return the linear model's scores and the trees', in the shape (rows, 2, width)."""
         weights, trees = self._fit_members(is_training)
         linear = linear_scores(self._matrix[scored], weights)
-        prior = np.broadcast_to(self.prior, linear.shape)
-        return np.stack([prior, linear, trees.scores(self.features.for_trees[scored])], axis=1)
+        return np.stack([linear, trees.scores(self.features.for_trees[scored])], axis=1)
