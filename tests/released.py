@@ -35,8 +35,8 @@ KINDS = {
     "characters": ["--config=fast", "--data.few_labels=false"],
     "rare": ["--config=fast", "--model.class_weights=balanced"],
     "table": [
-        *(f"--data.feature_columns={tiny.FEATURES}", "--data.weight_column=weight", "--data.max_tokens=24"),
-        "--trainer.max_epochs=1",
+        *(f"--data.feature_columns={tiny.FEATURES}", "--data.weight_column=weight", "--trainer.max_epochs=1"),
+        *("--config=accurate", "--data.max_tokens=12", "--data.predict_tokens=24"),
     ],
     "icl_table": ["--config=icl", f"--data.feature_columns={tiny.FEATURES}", *WITH_AN_LLM],
     "pair_scores": [

@@ -143,7 +143,7 @@ class ColumnEncoder:
 
     @classmethod
     def fit(cls, columns: Sequence[FeatureColumn], rows: Sequence[Example]) -> "ColumnEncoder":
-        encoders = [tuple(map(_encoder_class(column).fit, parts(column, rows))) for column in columns]
+        encoders = [tuple(_encoder_class(column).fit(part) for part in parts(column, rows)) for column in columns]
         return cls(tuple(columns), tuple(encoders))
 
     @classmethod

@@ -22,7 +22,7 @@ _EMBEDDING_SHARPNESS = 2.5
 STATIC_WEIGHT = 0.3
 _SIMILARITY_WEIGHT = 0.3
 _BIAS_WEIGHT = 0.3
-_COLUMN_WEIGHT = 1.0  # chosen on the training rows of two others
+_COLUMN_WEIGHT = 1.0  # on two tables 3 did a point better, but would let useless columns drown the text
 
 
 @dataclass(frozen=True)

@@ -140,6 +140,6 @@ def _from_run(configs: Sequence[Mapping[str, Any]], overrides: list[str]) -> str
 
 
 def _source(flags: Mapping[str, Any], features: ColumnNames) -> Source:
-    columns = {role: flags.get(f"{role}_column") for role in _COLUMN_ROLES}
+    columns: dict[str, Any] = {role: flags.get(f"{role}_column") for role in _COLUMN_ROLES}
     choice = ColumnChoice(**columns, features=features, encoding=flags["encoding"], header=flags["header"] is not False)
     return Source({split: flags[split] for split in SPLITS}, choice)
