@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from textpare.cascade.blend import Blend
 from textpare.cascade.out_of_fold import out_of_fold
@@ -17,7 +18,7 @@ from textpare.linear.dense_solvers import minimize_loss
 from textpare.linear.features import linear_scores
 from textpare.tasks.task import Task
 
-_RIDGE_PENALTY = 8.0  # on two datasets it did as well as 1, and better with columns of noise beside theirs
+_RIDGE_PENALTY = 4.0  # chosen on cross-validated training rows of two datasets, with and without columns of noise
 # The members of the model's own blend, with the weights that few rows leave them. The first is a constant.
 _PRIOR_WEIGHTS = {"prior": 1.0, "linear": 0.5, "trees": 0.5}
 
@@ -72,9 +73,31 @@ class ColumnTrainer:
         """Return the linear model's weights and the trees. Each gives what is to be added to the prior."""
         targets = self.targets[is_training]
         weights = weights_at(self.weights, is_training)
-        linear = minimize_loss(self._matrix[is_training], targets, self.task, _RIDGE_PENALTY, weights, self.prior)
+        matrix = self._matrix[is_training]
+        scales = self._signal_shares(matrix, targets, or_ones(weights, len(targets)))
+        linear = minimize_loss(matrix @ sparse.diags(scales), targets, self.task, _RIDGE_PENALTY, weights, self.prior)
+        linear[:-1] *= scales[:, None]
         trees = Trees.fit(self.features.for_trees[is_training], targets, self.task, self.prior, weights)
         return linear.astype(np.float32), trees
+
+    def _signal_shares(self, matrix: sparse.csr_matrix, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return, for each feature, the share of its column's covariance with the labels that is beyond chance.
+
+        This is James and Stein's shrinkage. Scaled by it, a column of noise has next to no say in the linear model.
+        """
+        row_count = max(1, len(targets))
+        indicators = self.task.indicators(targets)
+        label_means = indicators.T @ weights / max(1e-9, weights.sum())
+        label_variance = indicators.power(2).sum() / row_count - np.square(indicators.sum(axis=0) / row_count).sum()
+        weighted = sparse.diags(weights) @ matrix
+        covariances = (weighted.T @ indicators).toarray() - np.outer(matrix.T @ weights, label_means)
+        spreads = np.asarray(matrix.power(2).sum(axis=0) - np.square(matrix.sum(axis=0)) / row_count)[0]
+
+        sizes = [len(means) for means in self.encoder.feature_means()]
+        column_of_feature = np.repeat(np.arange(len(sizes)), sizes)
+        observed = np.bincount(column_of_feature, np.square(covariances).sum(axis=1))
+        by_chance = np.bincount(column_of_feature, spreads) * label_variance * np.square(weights).sum() / row_count
+        return (1 - by_chance / observed.clip(1e-9)).clip(0, 1)[column_of_feature]
 
     def _fit_and_score(self, is_training: np.ndarray, scored: np.ndarray) -> np.ndarray:
         """Return the linear model's scores and the trees', in the shape (rows, 2, width)."""
