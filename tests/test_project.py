@@ -63,7 +63,7 @@ def test_the_docs_link_to_what_exists():
 
 
 def test_the_readmes_fit_commands_parse(cli, rare_run):
-    shutil.copytree(rare_run, "runs/tickets")
+    shutil.copytree(rare_run, "runs/first")
     commands = re.findall(r"^python cli.py (fit [^#\n]*)", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
     assert sum("--config paper/" in command for command in commands) == 3
     for command in commands:
@@ -80,7 +80,8 @@ def test_the_readmes_commands_run():
     quickstart = re.search(r"quickstart: install\n\t\$\(BIN\)/(.*)", (ROOT / "Makefile").read_text()).group(1)
     for name in ("cli.py", "configs"):
         Path(name).symlink_to(ROOT / name)
-    tiny.write_csv("tickets.csv", tiny.topic_rows(60))
+    tickets = [row | {"product": "ab"[index % 2], "price": index} for index, row in enumerate(tiny.topic_rows(60))]
+    tiny.write_csv("tickets.csv", tickets)
     tiny.write_csv("labels.csv", tiny.topic_rows(30))
     tiny.write_csv("more.csv", tiny.topic_rows(30, seed=2))
     tiny.write_csv("pile.csv", [{"text": row["text"]} for row in tiny.topic_rows(90, seed=1)])
