@@ -7,5 +7,4 @@ model:
 data:
   init_args:
     predict_tokens: 256
-    cascade_loss: 0.1
     stop_early: false
