@@ -55,11 +55,15 @@ def test_wrong_flags_are_refused(fit, flags, message):
     assert re.search(message, fit(f"--data.train={write_csv('table.csv', table_rows(40))}", *flags, ok=False).error)
 
 
-def test_tags_and_scores_learn_from_columns(fit):
+def test_tags_and_scores_learn_from_columns_which_an_explanation_names(fit):
     rows = table_rows(300)
     tags = write_jsonl("tags.jsonl", [row | {"label": row["label"].split()} for row in rows])
     fit("--config=fast", f"--data.train={tags}", FLAG, "--run=tags")
     assert read_json("tags/metrics.json")["test/macro_f1"] > 0.95
+    (prediction,) = textpare.load("tags").predict([NEW_ROWS[0] | {"text": "soup, bread", "price": 3000}], explain=True)
+    assert prediction.prediction == ["dear", "food"]
+    assert {"price = 3000", "soup"} <= prediction.explanation["for"].keys()
+
     scores = [row | {"label": 2 * ("dear" in row["label"]) + ("food" in row["label"])} for row in rows]
     fit("--config=fast", f"--data.train={write_csv('scores.csv', scores)}", FLAG, "--data.task=regression")
     metrics = read_json("run/metrics.json")
@@ -104,13 +108,6 @@ def test_a_feature_named_status_is_not_taken_for_that_of_predict(fit, cli):
     cli("predict", "--run=run", "--input=rows.csv", "--output=once.csv")
     cli("predict", "--run=run", "--input=once.csv", "--output=twice.csv")
     assert [row["confidence"] for row in read_csv("twice.csv")] == [row["confidence"] for row in read_csv("once.csv")]
-
-
-def test_an_explanation_names_a_column_as_it_does_a_word(table_run):
-    row = NEW_ROWS[0] | {"text": "soup and bread", "price": 3000}
-    (prediction,) = textpare.load(table_run).predict([row], explain=True)
-    assert prediction.prediction == "dear food"
-    assert {"price = 3000", "soup"} <= prediction.explanation["for"].keys()
 
 
 def test_an_export_is_served_objects_and_counts_their_unreadable_cells(table_run, cli):

@@ -70,7 +70,7 @@ def test_old_rows_that_are_gone_or_changed_are_refused(fit, update, topics):
     rows = tiny.read_csv(topics)
     assert "has no row that run lacks" in update(rows, ok=False).error
     tiny.write_csv(topics, rows[5:])
-    assert "5 of the 90 texts of run are gone. Its files have changed" in update(NEW_ROWS, ok=False).error
+    assert "changed since its fit. So 5 of the 90 texts of run are gone" in update(NEW_ROWS, ok=False).error
     topics.unlink()
     assert "topics.csv" in update(NEW_ROWS, ok=False).error
     assert "no run folder" in update(NEW_ROWS, of="nowhere", ok=False).error

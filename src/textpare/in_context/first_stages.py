@@ -51,7 +51,7 @@ def train_first_stages(
     embedder: Embedder,
     trainer: LinearTrainer | None,
     linear_model: LinearEnsemble | None,
-    feature_kinds: Sequence[FeatureColumn],
+    feature_kinds: Sequence[FeatureColumn] = (),
 ) -> FirstStages:
     """`trainer` and `linear_model` are of the pool's rows. Images and scores have neither."""
     has_few_rows = len(pool) <= _FEW_ROWS
