@@ -5,6 +5,9 @@ from argparse import Namespace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+import textpare
 from benchmarks.cascade import (
     DATASETS,
     ROWS,
@@ -28,12 +31,14 @@ TRIALS = {
     "MiniLM-longer": (["--data.predict_tokens=256"], ("imdb", "20news")),
     "e5-small": (["--model.backbone=intfloat/e5-small-v2"], ALL_THREE),
     "mpnet": ([f"--model.backbone={MPNET}"], ALL_THREE),
+    "mpnet-longer": ([f"--model.backbone={MPNET}", "--data.predict_tokens=256"], ("imdb", "20news")),
     "roberta": (["--model.backbone=FacebookAI/roberta-base"], ("imdb", "banking77")),
     "ModernBERT": (["--model.backbone=answerdotai/ModernBERT-base"], ("imdb", "banking77")),
     "mpnet-all-layers": ([f"--model.backbone={MPNET}", "--model.freeze=null"], ("banking77",)),
     "mpnet-3-epochs": ([f"--model.backbone={MPNET}", "--trainer.max_epochs=3"], ("banking77",)),
 }
 TRIAL_ROWS = 1_000
+TOGETHER = ("mpnet", "e5-small")  # the trials whose probabilities are averaged
 STOCK_ROWS = 128  # that the stock pipeline is timed on
 
 
@@ -64,6 +69,21 @@ def trials(flags: Namespace) -> None:
             default_answers = None if trial == "MiniLM" else fit_trial(flags, "MiniLM", name).column("prediction")
             cells[name] = paired("macro_f1", run.column("label"), run.column("prediction"), default_answers)
         table_row(trial, *cells.values())
+
+
+def several(flags: Namespace) -> None:
+    """Compare the mean probabilities of two trials' models with the default, on the rows of `trials`."""
+    cells = []
+    for name in ALL_THREE:
+        default = fit_trial(flags, "MiniLM", name)
+        models = [textpare.load(fit_trial(flags, trial, name).folder) for trial in TOGETHER]
+        total = np.zeros((len(default.rows), len(models[0].labels)))
+        for model in models:
+            total += [list(answer.probabilities.values()) for answer in model.predict(default.column("text"))]
+        answers = [models[0].labels[index] for index in total.argmax(axis=1)]
+        cells.append(paired("macro_f1", default.column("label"), answers, default.column("prediction")))
+    table_header("Trial", *ALL_THREE)
+    table_row(" and ".join(TOGETHER), *cells)
 
 
 def stock_speed(texts: list[str]) -> dict[str, Any]:
@@ -122,7 +142,7 @@ def scores(flags: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    STUDIES = {study.__name__: study for study in (trials, gains, scores)}
+    STUDIES = {study.__name__: study for study in (trials, several, gains, scores)}
     FLAGS = parse_flags(__doc__, STUDIES)
     FLAGS.runs = FLAGS.runs.resolve()
     STUDIES[FLAGS.study](FLAGS)

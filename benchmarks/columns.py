@@ -1,6 +1,7 @@
 """Feature columns on two tables, against scikit-learn, and with columns of noise beside the real ones."""
 
 from argparse import Namespace
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from benchmarks.runs import Run, paired, parse_flags, table_header, table_row
 # By dataset, the columns that are no features, besides the text and the label.
 OTHER_COLUMNS = {"clothing": ["Title"], "petfinder": ["RescuerID"]}
 GROUP_COLUMNS = {"petfinder": "RescuerID"}
+FOLDS = 5
 NOISE_CATEGORY_SIZES = (2, 5, 20, 100, 500)
 
 
@@ -96,19 +98,41 @@ def tables(flags: Namespace) -> None:
                 "with ten columns of noise": noisy_run.column("prediction"),
                 **{title: list(answers) for title, answers in scikit_learn_answers(train, test, features).items()},
             }
+            print_comparison(f"{name}, {preset}", run.column("label"), run.column("prediction"), others)
 
-            truth = run.column("label")
-            answers = run.column("prediction")
-            print(f"\n{name}, {preset}: {len(truth):,} test rows\n")
-            table_header("Model", "Macro-F1", "textpare minus this", "Accuracy", "textpare minus this")
-            table_row("textpare", paired("macro_f1", truth, answers), "", paired("accuracy", truth, answers), "")
-            for title, other in others.items():
-                cells = []
-                for metric in ("macro_f1", "accuracy"):
-                    cells += [paired(metric, truth, other), paired(metric, truth, answers, other)]
-                table_row(title, *cells)
+
+def folds(flags: Namespace) -> None:
+    """Compare the same models by five-fold cross-validation on the training rows. --only takes datasets."""
+    from sklearn.model_selection import GroupKFold
+
+    for name in flags.only or OTHER_COLUMNS:
+        rows, _, features = read_splits(flags, name)
+        data = {"group_column": GROUP_COLUMNS.get(name, "null"), "feature_columns": ",".join(features)}
+        groups = rows[GROUP_COLUMNS.get(name, "text")]
+        columns: dict[str, list[str]] = defaultdict(list)
+        for fold, (train_indices, test_indices) in enumerate(GroupKFold(FOLDS).split(rows, groups=groups)):
+            train = rows.iloc[train_indices]
+            test = rows.iloc[test_indices]
+            run = fit_textpare(flags.runs / "columns" / f"{name}-fold-{fold}", "classifier", train, test, **data)
+            for title in ("label", "prediction", "no_network"):
+                columns[title] += run.column(title)
+            for title, answers in scikit_learn_answers(train, test, features).items():
+                columns[title] += list(answers)
+        print_comparison(f"{name}, cross-validated", columns.pop("label"), columns.pop("prediction"), columns)
+
+
+def print_comparison(title: str, truth: list[str], answers: list[str], others: dict[str, list[str]]) -> None:
+    print(f"\n{title}: {len(truth):,} rows\n")
+    table_header("Model", "Macro-F1", "textpare minus this", "Accuracy", "textpare minus this")
+    table_row("textpare", paired("macro_f1", truth, answers), "", paired("accuracy", truth, answers), "")
+    for other_title, other in others.items():
+        cells = []
+        for metric in ("macro_f1", "accuracy"):
+            cells += [paired(metric, truth, other), paired(metric, truth, answers, other)]
+        table_row(other_title, *cells)
 
 
 if __name__ == "__main__":
-    FLAGS = parse_flags(__doc__, ["tables"])
-    tables(FLAGS)
+    STUDIES = {study.__name__: study for study in (tables, folds)}
+    FLAGS = parse_flags(__doc__, STUDIES)
+    STUDIES[FLAGS.study](FLAGS)

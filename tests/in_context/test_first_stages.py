@@ -8,9 +8,9 @@ from textpare.data.example import Example
 from textpare.in_context.first_stages import train_first_stages
 from textpare.in_context.retrieval.retriever import Rows
 from textpare.linear.features import linear_scores
-from textpare.linear.vectors import unit
 from textpare.networks.embedder import Embedder
 from textpare.tasks.classes import Classification
+from textpare.vectors import unit
 
 
 def test_with_few_rows_the_centroids_are_accurate_and_calibrated():

@@ -11,7 +11,7 @@ import textpare
 from tests import tiny
 from tests.tiny import FILLER, TOPICS, read_json
 from textpare.in_context.zero_shot import fit_centroids_from_names
-from textpare.linear.vectors import unit
+from textpare.vectors import unit
 
 
 def test_names_alone_give_a_model_and_no_score(fit_icl, cli, server):

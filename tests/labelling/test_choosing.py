@@ -1,7 +1,7 @@
 import numpy as np
 
 from textpare.labelling.choosing import choose, nearness, weights_by_margin
-from textpare.linear.vectors import unit
+from textpare.vectors import unit
 
 
 def test_the_picks_are_those_of_the_slow_greedy_loop():

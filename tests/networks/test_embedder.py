@@ -9,8 +9,8 @@ import pytest
 import textpare
 from tests import tiny
 from textpare.data.example import Example
-from textpare.linear.vectors import unit
 from textpare.networks.embedder import Embedder
+from textpare.vectors import unit
 
 
 def test_an_embedder_is_pooled_and_prefixed_as_its_files_say(fit_icl, tmp_path):

@@ -11,8 +11,8 @@ from safetensors.numpy import load_file, save_file
 
 from textpare.data.row_weights import or_ones, weights_at
 from textpare.linear.products import dot_products
-from textpare.linear.vectors import COSINE_TO_LOGIT, unit
 from textpare.runs.model_folder import NEIGHBOURS
+from textpare.vectors import COSINE_TO_LOGIT, unit
 
 _ROWS_AT_ONCE = 256  # which bounds the memory that their cosines take
 

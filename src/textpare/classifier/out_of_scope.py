@@ -12,9 +12,9 @@ from textpare.classifier.network_scorer import NETWORK_VECTORS
 from textpare.data.batch import Batch
 from textpare.linear.features import STATIC
 from textpare.linear.static import StaticVectors
-from textpare.linear.vectors import CosineIndex, unit
 from textpare.runs.model_folder import SCOPE
 from textpare.tasks.bounds import RISK, lowest_to_keep
+from textpare.vectors import CosineIndex, unit
 
 FALSE_ALARM_RATE = 0.05  # the most that the threshold may reject of the in-scope rows
 _FEWEST_ROWS = 10

@@ -14,7 +14,7 @@ from textpare.data.example import Example
 from textpare.data.prediction import Prediction
 from textpare.data.splits import subsample_indices
 from textpare.linear.features import STATIC
-from textpare.linear.vectors import CosineIndex, unit
+from textpare.vectors import CosineIndex, unit
 
 _MOST_ROWS = 3_000  # that the detector keeps, and that its threshold is set on
 

@@ -11,9 +11,9 @@ import numpy as np
 from textpare.classifier.training_inputs import TrainingInputs
 from textpare.data.row_weights import weights_at
 from textpare.linear.dense_solvers import fit_by_loss
-from textpare.linear.vectors import unit
 from textpare.networks.encoder import Encoder
 from textpare.networks.network import batched_logits
+from textpare.vectors import unit
 
 # The probe is only a start, so it is fitted on a sample.
 _ROWS_A_LABEL = 20

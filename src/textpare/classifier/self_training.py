@@ -13,9 +13,9 @@ from textpare.linear.features import pair_differences
 from textpare.linear.static import StaticVectors
 from textpare.linear.teaching import StudentTrainer, cross_validated_loss, teach
 from textpare.linear.trainer import LinearTrainer
-from textpare.linear.vectors import smoothed, unit
 from textpare.notices import counted, inform
 from textpare.resources import ResourceTracker
+from textpare.vectors import smoothed, unit
 
 
 @dataclass(frozen=True)

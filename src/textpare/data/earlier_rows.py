@@ -118,8 +118,9 @@ def merge_rows(
     _check_same_inputs(old, new, earlier.name)
     given_weights = [row.weight for part in (*old, *new) if part.labelled.has_weights for row in part.labelled.examples]
     if given_weights:
-        old = [_with_default_weight(part, fmean(given_weights)) for part in old]
-        new = [_with_default_weight(part, fmean(given_weights)) for part in new]
+        mean_weight = fmean(given_weights)
+        old = [_with_default_weight(part, mean_weight) for part in old]
+        new = [_with_default_weight(part, mean_weight) for part in new]
     old_names = [name for rows in old for name in rows.labelled.labels] if label_names else []
     names = [*label_names, *(name for name, _ in reversed(Counter(old_names).most_common()))]
     old_examples = [rows.labelled.for_task(earlier.task, names) for rows in old]

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -136,9 +137,20 @@ def report_kinds(rows: Sequence[Example], names: Sequence[str]) -> tuple[Feature
 
 def feature_cells(rows: Sequence[Example], name: str) -> list[str]:
     """Return each row's cell in a feature column, however its table spelled the name. A row without it has a gap."""
-    spellings = {spelling for row in rows for spelling, _ in row.features}
-    matches = {spelling for spelling in spellings if feature_key(spelling) == feature_key(name)}
-    return [next((cell for spelling, cell in row.features if spelling in matches), "") for row in rows]
+
+    @cache
+    def is_its_name(spelling: str) -> bool:
+        return feature_key(spelling) == feature_key(name)
+
+    cells = []
+    position = 0  # where the last row had it, which is where the other rows of that table have it too
+    for row in rows:
+        features = row.features
+        if position >= len(features) or not is_its_name(features[position][0]):
+            matches = (index for index, (spelling, _) in enumerate(features) if is_its_name(spelling))
+            position = next(matches, len(features))
+        cells.append(features[position][1] if position < len(features) else "")
+    return cells
 
 
 def unreadable_cells(columns: Sequence[FeatureColumn], rows: Sequence[Example]) -> np.ndarray:
@@ -148,9 +160,7 @@ def unreadable_cells(columns: Sequence[FeatureColumn], rows: Sequence[Example]) 
 
 
 def warn_of_unreadable_cells(columns: Sequence[FeatureColumn], rows: Sequence[Example]) -> None:
-    if columns:
-        names = [column.name for column in columns]
-        warn_of_unreadable_counts(dict(zip(names, unreadable_cells(columns, rows).sum(axis=0).tolist(), strict=True)))
+    warn_of_unreadable_counts({column.name: int(column.is_unreadable(column.cells(rows)).sum()) for column in columns})
 
 
 def warn_of_unreadable_counts(count_by_column: dict[str, int]) -> None:

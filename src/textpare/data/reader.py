@@ -233,8 +233,12 @@ class Labelled:
         column = choice.find_named("group", self.table.addressable(choice.names), self.table.name)
         if not column:
             return [""] * len(self.places)
-        values = [label_key(cell_text(cell_at(row, column))) for _, row in self.table]
-        return [values[index] for index in self.places]
+        return list(map(label_key, self.cells(column)))
+
+    def cells(self, column: str) -> list[str]:
+        """Return each example's cell in another column of the table."""
+        all_cells = [cell_text(cell_at(row, column)) for _, row in self.table]
+        return [all_cells[place] for place in self.places]
 
     @property
     def has_tags(self) -> bool:

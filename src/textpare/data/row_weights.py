@@ -7,9 +7,7 @@ import numpy as np
 
 from textpare.data.example import Example
 from textpare.data.feature_kinds import FeatureColumn
-from textpare.data.formats.cells import cell_text
 from textpare.data.formats.columns import ColumnChoice
-from textpare.data.formats.nested import cell_at
 from textpare.data.reader import Labelled
 from textpare.errors import TextpareError, require
 from textpare.notices import abbreviated, counted, inform
@@ -25,8 +23,7 @@ def with_weights(rows: Labelled, choice: ColumnChoice) -> Labelled:
         column in rows.columns.features or column not in rows.columns.names,
         f"The column {column!r} is the text or the label, and so cannot be the weights too.",
     )
-    all_cells = [cell_text(cell_at(row, column)).strip() for _, row in table]
-    cells = [all_cells[place] for place in rows.places]
+    cells = [cell.strip() for cell in rows.cells(column)]
     weights = FeatureColumn.of_numbers(column, cells).numbers(cells).tolist()
     for number, cell, weight in zip(rows.numbers, cells, weights, strict=True):
         if np.isnan(weight) or weight < 0:

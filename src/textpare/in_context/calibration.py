@@ -11,9 +11,9 @@ from textpare.errors import require
 from textpare.in_context.decomposition.asking import FLAT_QUESTION_KEY, Asker, Query, question_key
 from textpare.in_context.labels.space import Partition
 from textpare.in_context.prompter import Prompter
-from textpare.linear.vectors import unit
 from textpare.notices import progress, warn
 from textpare.tasks.label_bias import estimate_label_bias
+from textpare.vectors import unit
 
 _ROWS_A_LABEL = 8
 _FEWEST_ROWS = 48

@@ -21,11 +21,11 @@ from textpare.in_context.options import LLMOptions
 from textpare.in_context.prompter import Prompter
 from textpare.linear.features import linear_scores
 from textpare.linear.scorer import LINEAR_STAGE
-from textpare.linear.vectors import COSINE_TO_LOGIT, unit
 from textpare.notices import progress
 from textpare.tasks.activations import softmax
 from textpare.tasks.label_bias import estimate_label_bias
 from textpare.tasks.task import Task
+from textpare.vectors import COSINE_TO_LOGIT, unit
 
 MOST_TEXTS = 20_000
 _MOST_LABELS_TO_ASK = 10  # a small LLM chooses among more of them worse than the embedder does

@@ -13,7 +13,7 @@ from textpare.labelling.column_space import ColumnSpace
 from textpare.linear.features import NGRAMS, SIMILARITY, STATIC, features_of, pair_differences
 from textpare.linear.ngrams import Vocabulary
 from textpare.linear.static import StaticVectors
-from textpare.linear.vectors import smoothed, unit
+from textpare.vectors import smoothed, unit
 
 _MOST_NGRAMS = 50_000
 # The kernel's parts, beside the n-grams' cosine at a weight of 1. Chosen on validation rows of four datasets.

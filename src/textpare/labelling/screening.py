@@ -22,9 +22,9 @@ from textpare.labelling.stopping import Screening
 from textpare.linear.ngrams import Vocabulary
 from textpare.linear.static import StaticVectors
 from textpare.linear.svm import fit_binary_svm
-from textpare.linear.vectors import unit
 from textpare.networks.pretrained import DEFAULT_BACKBONE
 from textpare.networks.token_table import load_token_table
+from textpare.vectors import unit
 
 if TYPE_CHECKING:
     from textpare.networks.embedder import Embedder

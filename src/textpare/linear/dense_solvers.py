@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from textpare.data.row_weights import or_ones
-from textpare.linear.vectors import COSINE_TO_LOGIT, unit
 from textpare.tasks.task import Task
+from textpare.vectors import COSINE_TO_LOGIT, unit
 
 _COVARIANCE_SHRINKAGE = 0.5
 _RIDGE_PENALTY = 0.4

@@ -11,12 +11,12 @@ from tokenizers import Tokenizer
 from textpare.compiling import Int32Matrix, Int32s, Int64s, Out, kernel, zeros
 from textpare.data.streaming import chunks
 from textpare.linear.tf_idf import Terms, document_frequencies, shares, smooth_idf, tf_idf
-from textpare.linear.vectors import lengths_of
 from textpare.text.hash_index import HashIndex
 from textpare.text.ranges import ranges
 from textpare.text.splitting import SplitTexts
 from textpare.text.word_tokenizer import WordTokenizer
 from textpare.threads import in_threads
+from textpare.vectors import lengths_of
 
 DIMENSIONS = 256
 _STORED_ARRAYS = ("table", "weights", "hashes", "starts", "tokens")

@@ -74,13 +74,13 @@ def with_export(card: str, precision: str, findings: Sequence[str]) -> str:
 
 def _input_noun_and_example(manifest: Manifest) -> tuple[str, str]:
     """Return what the model's input is called, and one such input as Python code."""
-    if manifest.columns.image:
-        return "image", '"photo.jpg"'
-    if manifest.columns.features:
-        return "row", repr(manifest.columns.example_input).replace("`", r"\x60")  # inside a fence of backticks
-    if manifest.columns.pair:
-        return "pair of texts", '("A text.", "Another.")'
-    return "text", '"A text."'
+    columns = manifest.columns
+    if columns.image:
+        return "image", "'photo.jpg'"
+    example = repr(columns.example_input).replace("`", r"\x60")  # inside a fence of backticks
+    if columns.features:
+        return "row", example
+    return "pair of texts" if columns.pair else "text", example
 
 
 def _privacy_paragraph(manifest: Manifest) -> str:

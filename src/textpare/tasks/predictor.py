@@ -24,7 +24,7 @@ from textpare.data.batch import Batch
 from textpare.data.example import Example
 from textpare.data.feature_encoding import ColumnEncoder
 from textpare.data.feature_kinds import FeatureColumn, unreadable_cells, warn_of_unreadable_cells
-from textpare.data.formats.columns import Columns
+from textpare.data.formats.columns import EXAMPLE_TEXTS, Columns
 from textpare.data.label_types import with_typed_labels
 from textpare.data.prediction import Prediction, abstain
 from textpare.data.queries import as_rows
@@ -34,6 +34,7 @@ from textpare.runs.model_folder import Manifest, add_card, writing_model
 from textpare.runs.reference import Reference
 from textpare.tasks.task import Task
 from textpare.text.rules import NEW_RULES, TextRules
+from textpare.vectors import unit
 
 NO_SCOPE = (
     "This model cannot tell rows that are out of scope. That takes a new fit with --config classifier or fast, with "
@@ -125,7 +126,8 @@ class Predictor:
     @property
     def example_row(self) -> Example:
         """A row with a text, or a pair of texts, as it takes them."""
-        return Example("A text.", None, "Another." if self.columns.pair else None)
+        text, second_text = EXAMPLE_TEXTS
+        return Example(text, None, second_text if self.columns.pair else None)
 
     @property
     def batch_size(self) -> int:
@@ -209,8 +211,7 @@ class Predictor:
     def unit_vectors(self, rows: Sequence[Example]) -> np.ndarray:
         batches = chunks(rows or [self.example_row], self.batch_size)  # so that no rows give the right shape too
         vectors = np.vstack([self.raw_vectors(batch) for batch in batches])
-        lengths = np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
-        return (vectors / lengths).astype(np.float32)[: len(rows)]
+        return unit(vectors[: len(rows)]).astype(np.float32)
 
     def raw_vectors(self, rows: Sequence[Example]) -> np.ndarray:
         """Return one batch's vectors, of any length."""

@@ -50,6 +50,7 @@ TARGETS = frozenset({"target", *_GENERATED_TEXT_NAMES})
 # tool's predictions, drafts, options, spans or tokens.
 _IGNORED_PATH = re.compile(r"\.[1-9]\d*\.|^(predictions|drafts|options|spans|tokens)\.")
 _ANSWER_NAMES = ("prediction", "confidence", "status", "stage")  # of those that `predict` adds, the likely features
+EXAMPLE_TEXTS = ("A text.", "Another.")
 _SHOWN_COLUMNS = 30  # how many of a table's columns an error lists
 _SHOWN_TAGS = 8  # how many tag or feature columns a `Columns` lists when it is printed
 
@@ -123,11 +124,11 @@ class Columns:
     @property
     def example_input(self) -> Any:
         """A row of texts as `predict` and `serve` take it, for their instructions."""
-        texts = ["A text.", "Another."]
+        text, second_text = EXAMPLE_TEXTS
         if self.features:
-            record = dict.fromkeys(self.text, texts[0]) | ({self.pair: texts[1]} if self.pair else {})
+            record = dict.fromkeys(self.text, text) | ({self.pair: second_text} if self.pair else {})
             return record | dict.fromkeys(self.features)
-        return texts if self.pair else texts[0]
+        return EXAMPLE_TEXTS if self.pair else text
 
     def __str__(self) -> str:
         if self.image:
@@ -271,10 +272,10 @@ class ColumnChoice:
         tags = tuple(filter(None, label_columns)) if len(label_columns) > 1 else ()
         is_predictions_file = {"prediction", "status"} <= set(columns)
         if labelled and label is None and not tags and not is_predictions_file:
-            for name in _match_usual_names("label", features)[:1]:
+            if likely_labels := _match_usual_names("label", features):
                 raise Unlabelled(
-                    f"{where} has no label column but {name!r}, which is named as a feature. Name the labels with "
-                    f"{self.flag}label_column, or leave it out of the features."
+                    f"{where} has no label column but {likely_labels[0]!r}, which is named as a feature. Name the "
+                    f"labels with {self.flag}label_column, or leave it out of the features."
                 )
             raise Unlabelled(self._missing_message("label", columns, where))
         require(not image or not features, f"{self.flag}feature_columns go beside a text, and these rows are images.")

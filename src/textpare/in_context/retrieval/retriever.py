@@ -12,7 +12,7 @@ import numpy as np
 
 from textpare.data.example import Example
 from textpare.errors import require
-from textpare.linear.vectors import CosineIndex
+from textpare.vectors import CosineIndex
 
 _HELD_OUT_SHARE = 0.2  # as in Eq. 2 of the SICL paper (see `decomposition/`)
 _MIN_HELD_OUT_TEXTS = 2  # the score predictor needs one to train on and one to validate on
