@@ -84,6 +84,7 @@ def test_the_readmes_commands_run():
     tiny.write_csv("tickets.csv", tickets)
     tiny.write_csv("labels.csv", tiny.topic_rows(30))
     tiny.write_csv("more.csv", tiny.topic_rows(30, seed=2))
+    tiny.write_csv("later.csv", tiny.topic_rows(30, seed=3))
     tiny.write_csv("pile.csv", [{"text": row["text"]} for row in tiny.topic_rows(90, seed=1)])
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",

@@ -14,6 +14,8 @@ from typing import Any
 logger = logging.getLogger("textpare")
 _muted = ContextVar("muted", default=False)
 
+WARNING = "Warning:"  # begins a line of a summary that must not be missed
+
 _BAR_DELAY_SECONDS = 2  # quicker work shows no bar
 _REDRAW_SECONDS_ON_SCREEN = 0.2
 _REDRAW_SECONDS_IN_LOG = 30  # a log file keeps every redraw

@@ -5,7 +5,10 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from textpare.data.feature_kinds import FeatureColumn
+from textpare.data.example import Example
+from textpare.data.feature_kinds import FeatureColumn, feature_cells
+from textpare.data.formats.columns import Columns
+from textpare.data.reader import row_input
 from textpare.errors import TextpareError
 
 NEW_YEARS_EVE = datetime(2024, 12, 31, tzinfo=UTC).timestamp()
@@ -21,6 +24,9 @@ FIRST_OF_FEBRUARY = datetime(2024, 2, 1, tzinfo=UTC).timestamp()
         (["1 234,5", "\N{MINUS SIGN}3", "12%"], "number", [1234.5, -3, 0.12]),
         (["1.125", "2.5", "3.75", "2,5"], "number", [1.125, 2.5, 3.75, 2.5]),
         (["1.234", "2.5"], "number", [1.234, 2.5]),
+        (["1.005 €", "958 €", *map(str, range(10))], "number", [1005, 958]),
+        (["1.125", "1", "2"], "number", [1.125, 1, 2]),
+        (["20241231", "20240201"], "date", [NEW_YEARS_EVE, FIRST_OF_FEBRUARY]),
         (["True", "no", "1", "FALSE", ""], "boolean", [1, 0, 1, 0, np.nan]),
         (["2024-12-31", "2024-02-01 00:00:00", "9999-12-31"] + ["2024-12-31"] * 20, "date", [NEW_YEARS_EVE]),
         (["31/12/2024", "01/02/2024"], "date", [NEW_YEARS_EVE, FIRST_OF_FEBRUARY]),
@@ -61,6 +67,22 @@ def test_a_later_file_may_write_its_cells_otherwise_and_is_never_misread():
     dates = FeatureColumn.infer("opened", ["2024-12-31", "2024-02-01"])
     assert dates.numbers(["31/12/2024", "01.02.2024"]).tolist() == [NEW_YEARS_EVE, FIRST_OF_FEBRUARY]
     assert dates.is_unreadable(["01/02/2024"]).all()
+
+
+def test_a_typed_number_has_a_decimal_point_whatever_the_training_file_had():
+    column = FeatureColumn.infer("price", ["1.234,50 €", "12,25"])
+    rows = [row_input({"price": cell}, Columns(("text",), features=("price",))) for cell in (12.125, "12.125", 12.5)]
+    assert column.numbers(column.cells(rows)).tolist() == [12.125, 12125, 12.5]
+
+
+def test_a_date_in_the_other_order_is_unreadable():
+    column = FeatureColumn.infer("opened", ["31/12/2024", "01/02/2024"])
+    assert column.is_unreadable(["03/14/2024", "14/03/2024", "03/04/2024"]).tolist() == [True, False, False]
+
+
+def test_cells_are_found_by_name_in_rows_of_several_tables():
+    tables = [(("a", "1"), ("Unit price", "2")), (("unit_price", "3"),), (), (("a", "4"), ("Unit price", "5"))]
+    assert feature_cells([Example("", features=cells) for cells in tables], "unit price") == ["2", "3", "", "5"]
 
 
 def test_dates_that_could_be_read_in_two_ways_are_refused():

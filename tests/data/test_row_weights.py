@@ -93,3 +93,17 @@ def test_a_sample_weight_of_zero_leaves_the_row_out(backbone):
     assert weighed == pytest.approx(estimator.fit(texts[is_right], labels[is_right]).predict_proba(texts))
     with pytest.raises(ValueError, match="sample_weight"):
         estimator.fit(texts, labels, sample_weight=[1, 2])
+
+
+def test_the_weights_are_described_and_later_files_may_lack_them(fit, cli):
+    train = tiny.write_csv("rows.csv", disputed_rows(120, right_weight=20))
+    first = fit("--config=fast", f"--data.train={train}", "--data.weight_column=weight")
+    assert "from 1 to 20. So its 120 rows teach about as much as 66 of equal weight" in first.err
+    for seed, (old, new) in enumerate([("run", "second"), ("second", "third")], 1):
+        more = tiny.write_csv(f"{new}.csv", tiny.topic_rows(20, ("food", "sport"), seed=seed))
+        update = cli("fit", f"--data.from_run={old}", f"--data.train={more}", f"--run={new}")
+        assert "get the mean weight" in update.err
+    assert (
+        "'wait'"
+        in cli("fit", "--data.from_run=run", f"--data.train={more}", "--data.weight_column=wait", ok=False).error
+    )

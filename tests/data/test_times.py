@@ -37,9 +37,10 @@ def test_a_time_is_read_as_people_write_it(cell):
 def test_the_whole_column_tells_the_day_from_the_month():
     day_first = times_of("01/03/2024", "25/03/2024", "")
     assert day_first[1] - day_first[0] == 24 * 86_400 and np.isnan(day_first[2])
-    for cells in (["01/03/2024", "02/03/2024"], ["25/03/2024", "03/25/2024"]):
-        with pytest.raises(TextpareError, match="the day or the month first"):
-            times_of(*cells)
+    with pytest.raises(TextpareError, match="the day or the month first"):
+        times_of("01/03/2024", "02/03/2024")
+    with pytest.raises(TextpareError, match="'25/03/2024' has the day first, and '03/25/2024' the month"):
+        times_of("25/03/2024", "03/25/2024")
 
 
 def test_a_databases_placeholder_is_no_time():

@@ -1,5 +1,6 @@
 """`--data.feature_columns`, from a fit through every verb."""
 
+import logging
 import re
 from pathlib import Path
 
@@ -108,6 +109,18 @@ def test_a_feature_named_status_is_not_taken_for_that_of_predict(fit, cli):
     cli("predict", "--run=run", "--input=rows.csv", "--output=once.csv")
     cli("predict", "--run=run", "--input=once.csv", "--output=twice.csv")
     assert [row["confidence"] for row in read_csv("twice.csv")] == [row["confidence"] for row in read_csv("once.csv")]
+
+
+def test_python_warns_of_a_giveaway_and_of_an_answer_that_would_replace_a_feature(backbone, caplog):
+    frame = pd.DataFrame(table_rows(120)).assign(status=lambda rows: rows.label)
+    estimator = textpare.Classifier("fast", {"data.feature_columns": "status", "model.backbone": backbone})
+    with caplog.at_level(logging.WARNING, "textpare"):
+        model = estimator.fit(frame[["text", "status"]], frame.label).model_
+        assert "'status' gives the label away" in caplog.text
+        expected = model.predict_columns(frame)
+        assert "'input_status'" in caplog.text
+    kept = frame.rename(columns={"status": "input_status"}).assign(**expected)
+    assert model.predict_columns(kept)["confidence"] == pytest.approx(expected["confidence"])
 
 
 def test_an_export_is_served_objects_and_counts_their_unreadable_cells(table_run, cli):

@@ -8,7 +8,7 @@ from itertools import compress
 from typing import Any
 
 from textpare.data.copies import report_copies, with_groups
-from textpare.data.earlier_rows import Draw, EarlierRows, Splits, merge_rows, with_group_cells
+from textpare.data.earlier_rows import Draw, EarlierRows, Splits, inherits_weights, merge_rows, with_group_cells
 from textpare.data.example import Example, TaskName
 from textpare.data.fair_splits import shares_of_drawable, split_off_training_only
 from textpare.data.feature_kinds import FeatureColumn, report_kinds
@@ -119,7 +119,8 @@ def read_dataset(
         require(task in (None, earlier.task), f"The task of {earlier.name} is {earlier.task}, and an update keeps it.")
         require(not resplit, "--data.resplit would mix the test rows of --data.from_run into training.")
         task = earlier.task
-    given = read_splits(sources, choice, task)
+    earlier_sources = earlier.sources if earlier else ()
+    given = read_splits(sources, choice, task, may_lack_weights=inherits_weights(choice, earlier_sources))
     task, label_names = settle_task(list(given.values()), task, choice.flag)
     splits = {name: rows.for_task(task, label_names) for name, rows in given.items()}
     source = hash_of_rows(list(splits.values()))

@@ -42,6 +42,11 @@ class ReadRows(NamedTuple):
     groups: list[str]
 
 
+def inherits_weights(choice: ColumnChoice, earlier_sources: Sequence[Source]) -> bool:
+    """Say whether an update has its weight column from the run before it, so that its own file need not have that."""
+    return choice.weight is not None and any(source.choice.weight == choice.weight for source in earlier_sources)
+
+
 def with_group_cells(splits: Mapping[str, Labelled], choice: ColumnChoice) -> list[ReadRows]:
     return [ReadRows(name, rows, group_cells(rows, choice, name)) for name, rows in splits.items()]
 
@@ -69,10 +74,11 @@ class EarlierRows:
         """Return what the sources hold now, and why any of them cannot be read."""
         read = []
         problems = []
-        for source in self.sources:
+        for index, source in enumerate(self.sources):
+            may_lack_weights = inherits_weights(source.choice, self.sources[:index])
             try:
                 with muted():
-                    splits = read_splits(source.paths, source.choice, self.task)
+                    splits = read_splits(source.paths, source.choice, self.task, may_lack_weights=may_lack_weights)
                 read += with_group_cells(splits, source.choice)
             except TextpareError as error:
                 problems.append(str(error))
@@ -261,7 +267,11 @@ def _new_keys(splits: Splits, recorded: Mapping[str, Mapping[bytes, str]], name:
     marks = label_marks(row for rows in splits.values() for row in rows)
     added = marks.keys() - old_marks.keys()
     relabelled = {key for key, mark in old_marks.items() if mark != marks[key]}
-    require(added or relabelled, f"--data.train has no row that {name} lacks, and no changed label.")
+    require(
+        added or relabelled,
+        f"--data.train has no row that {name} lacks, and no changed label. To change only the settings, the columns or "
+        "the weights, fit afresh without --data.from_run.",
+    )
     inform(f"Updating {name}: {counted(len(added), 'new text')}, beside its {len(old_marks):,}.")
     if relabelled:
         warn(f"The labels of {len(relabelled):,} of its texts have changed since its fit. The present ones are used.")

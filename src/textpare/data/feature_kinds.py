@@ -29,13 +29,14 @@ _LEAST_CODE_SHARE = 0.02
 # What a date must have. With full stops the form is stricter, so that a version such as 1.2.10 is none.
 _DATE = re.compile(
     r"\d[/-]\d\d?[/-]\d | ^\d{4}-\d\d$ | [a-z]{3}.*\b\d{4}\b | \d-[a-z]{3}-\d\d"
-    r"| \b\d\d?\.\d\d?\.\d{4}\b | \b\d{4}\.\d\d\.\d\d\b | ^\d\d\.\d\d\.\d\d\b",
+    r"| \b\d\d?\.\d\d?\.\d{4}\b | \b\d{4}\.\d\d\.\d\d\b | ^\d\d\.\d\d\.\d\d\b | ^(19|20)\d\d[01]\d[0-3]\d$",
     re.IGNORECASE | re.VERBOSE,
 )
 _GROUPED = {  # by the mark between the thousands
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
+_FEWEST_WHOLE_NUMBERS = 10  # which would hardly stand beside only fractions of just three decimals
 _LARGEST_NUMBER = 1e30  # which single precision can hold
 
 
@@ -66,12 +67,12 @@ class FeatureColumn:
         def fits(column: FeatureColumn) -> bool:
             return bool(np.isfinite(column.numbers(sample)).mean() >= _LEAST_READABLE_SHARE)
 
+        if np.mean([_is_date(cell) for cell in sample]) >= _LEAST_READABLE_SHARE:
+            return cls(name, "date", is_day_first=is_day_first(filled, f"the column {name!r}"))
         number = cls.of_numbers(name, sample)
         if fits(number) and not set(map(label_key, set(filled))) <= {"0", "1"}:
             code_share = np.mean([bool(_CODE.fullmatch(cell)) for cell in sample])
             return category if code_share >= _LEAST_CODE_SHARE else number
-        if fits(cls(name, "date", is_day_first=False)):
-            return cls(name, "date", is_day_first=is_day_first(filled, f"the column {name!r}"))
         has_x_and_y = {"x", "y"} <= set(map(str.casefold, sample))  # as booleans, both would be a yes
         return cls(name, "boolean") if fits(cls(name, "boolean")) and not has_x_and_y else category
 
@@ -80,9 +81,12 @@ class FeatureColumn:
         """Return a column of numbers, whose decimal mark is the one that more of these cells show."""
         numerals = [_UNITS_AND_SPACES.sub("", cell) for cell in cells]
         shown_marks = Counter(map(_decimal_mark, numerals))
+        has_grouped_cell = any(map(_GROUPED["."].fullmatch, numerals))
+        whole_count = len({numeral for numeral in numerals if numeral.isdecimal()})
+        if has_grouped_cell and not shown_marks["."] and whole_count >= _FEWEST_WHOLE_NUMBERS:  # as 958 and 1.005
+            return cls(name, "number", thousands_mark=".")
         if shown_marks[","] <= shown_marks["."]:
             return cls(name, "number", thousands_mark=",")
-        has_grouped_cell = any(map(_GROUPED["."].fullmatch, numerals))
         return cls(name, "number", thousands_mark="." if has_grouped_cell else "")
 
     def cells(self, rows: Sequence[Example]) -> list[str]:
@@ -117,13 +121,13 @@ class FeatureColumn:
         return number / 100 if "%" in cell else number  # which is what a spreadsheet stores
 
     def _seconds(self, cell: str) -> float | None:
-        if not _DATE.search(cell):
-            return None
+        """A date in the other order than training's is not read, so that it is counted, and the user learns of it."""
         try:
-            day_first = is_day_first([cell], self.name) if self.is_day_first is None else self.is_day_first
-            return parse_time(cell, day_first=bool(day_first), needs_dates=True)
-        except (TextpareError, ValueError, OverflowError):
-            return None
+            day_first = is_day_first([cell], self.name)
+        except TextpareError:  # it could have either order
+            return None if self.is_day_first is None else _parsed_date(cell, day_first=self.is_day_first)
+        is_in_other_order = {day_first, self.is_day_first} == {True, False}
+        return None if is_in_other_order else _parsed_date(cell, day_first=bool(day_first))
 
 
 def report_kinds(rows: Sequence[Example], names: Sequence[str]) -> tuple[FeatureColumn, ...]:
@@ -183,6 +187,20 @@ def _described(column: FeatureColumn, rows: Sequence[Example]) -> str:
     if gap_count:
         description += f", {counted(gap_count, 'gap')}"
     return f"{column.name!r} ({description})"
+
+
+def _parsed_date(cell: str, *, day_first: bool) -> float | None:
+    if not _DATE.search(cell):
+        return None
+    try:
+        return parse_time(cell, day_first=day_first, needs_dates=True)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _is_date(cell: str) -> bool:
+    seconds = _parsed_date(cell, day_first=False)  # a day above 12 is found in either place
+    return seconds is not None and bool(np.isfinite(seconds))
 
 
 def _is_gap(cell: str) -> bool:

@@ -13,14 +13,18 @@ from textpare.data.reader import Labelled
 from textpare.data.row_weights import with_weights
 from textpare.data.times import read_times
 from textpare.errors import require
-from textpare.notices import counted, warn
+from textpare.notices import counted, inform, warn
 
 SPLITS = ("train", "validation", "test")
 _HELD_OUT_SPLITS = ("validation", "test")
 
 
 def read_splits(
-    sources: Mapping[str, str | Table | None], choice: ColumnChoice, task: TaskName | None
+    sources: Mapping[str, str | Table | None],
+    choice: ColumnChoice,
+    task: TaskName | None,
+    *,
+    may_lack_weights: bool = False,
 ) -> dict[str, Labelled]:
     """Read the labelled rows of each split that there is, in the order of `SPLITS`.
 
@@ -28,7 +32,11 @@ def read_splits(
     left out if it has no labels.
     """
     tables = _open_tables(sources, choice)
-    train = with_weights(Labelled.read(tables["train"], choice, task), choice)
+    train = Labelled.read(tables["train"], choice, task)
+    if may_lack_weights and not _has_column(train.table, choice.weight, choice):
+        inform(f"{train.table.name} has no column {choice.weight!r}, so its rows get the mean weight of the others.")
+    else:
+        train = with_weights(train, choice)
     if train.has_tags:
         task = "multi_label"
 

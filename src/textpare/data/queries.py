@@ -58,12 +58,13 @@ def with_only_features(rows: Sequence[Example], trained: Columns) -> Sequence[Ex
     return [replace(row, features=tuple(row.features[position] for position in positions)) for row in rows]
 
 
-def as_rows(inputs: Any, trained: Columns) -> Sequence[Example]:
+def as_rows(inputs: Any, trained: Columns, method: str = "predict") -> Sequence[Example]:
     """Convert a data frame, or an iterable of records, texts, pairs or images. A missing text becomes an empty one."""
     kind = "image" if trained.image else "text"
     is_collection = isinstance(inputs, Iterable) and not isinstance(inputs, str | bytes | IOBase)
     require(
-        is_collection or is_frame(inputs), f"predict takes a list of {kind}s, not one {kind}: write predict([{kind}])."
+        is_collection or is_frame(inputs),
+        f"{method} takes a list of {kind}s, not one {kind}: write {method}([{kind}]).",
     )
     if is_pandas_series(inputs):
         inputs = _series_inputs(inputs, trained)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from textpare.data.annotation_tools import accepted_records, check_single_question
 from textpare.data.example import Example, TaskName
-from textpare.data.formats.cells import cell_text, parse_score
+from textpare.data.formats.cells import cell_text, feature_text, parse_score
 from textpare.data.formats.columns import (
     IMAGES,
     TEXTS,
@@ -93,15 +93,19 @@ def row_input(row: Mapping[str, Any], columns: Columns, source: str = "") -> Exa
     parts = [_text_cell(row, column) for column in columns.text]
     text = parts[0] if len(parts) == 1 else "\n\n".join(part for part in parts if part.strip())
     text_pair = _text_cell(row, columns.pair) if columns.pair else None
-    features = tuple((column, _text_cell(row, column).strip()) for column in columns.features)
+    features = tuple((column, feature_text(_plain_cell(row, column))) for column in columns.features)
     return Example(text, text_pair=text_pair, features=features)
 
 
 def _text_cell(row: Mapping[str, Any], column: str) -> str:
+    return cell_text(_plain_cell(row, column))
+
+
+def _plain_cell(row: Mapping[str, Any], column: str) -> Any:
     cell = cell_at(row, column)
     if type(cell) is dict:
         raise TextpareError(f"The column {column!r} holds objects, not texts. Name a path into it, as {column}.KEY.")
-    return cell_text(cell)
+    return cell
 
 
 def write_used_columns(table: Table, choice: ColumnChoice, path: Path, *, labelled: bool) -> None:
@@ -122,7 +126,8 @@ def write_used_columns(table: Table, choice: ColumnChoice, path: Path, *, labell
             return read_image(cell)
         if name == columns.label and (cell is None or isinstance(cell, list | dict)):
             return cell
-        return cell_text(cell)
+        is_weight = plain(name) == plain(choice.weight or "")
+        return feature_text(cell) if is_weight or name in columns.features else cell_text(cell)
 
     column_types = {name: bytes if name == columns.image else None for name in used}
     with open_writer(path, column_types) as write:
@@ -233,11 +238,11 @@ class Labelled:
         column = choice.find_named("group", self.table.addressable(choice.names), self.table.name)
         if not column:
             return [""] * len(self.places)
-        return list(map(label_key, self.cells(column)))
+        return [label_key(cell_text(cell)) for cell in self.cells(column)]
 
-    def cells(self, column: str) -> list[str]:
+    def cells(self, column: str) -> list[Any]:
         """Return each example's cell in another column of the table."""
-        all_cells = [cell_text(cell_at(row, column)) for _, row in self.table]
+        all_cells = [cell_at(row, column) for _, row in self.table]
         return [all_cells[place] for place in self.places]
 
     @property

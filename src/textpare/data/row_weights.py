@@ -7,6 +7,7 @@ import numpy as np
 
 from textpare.data.example import Example
 from textpare.data.feature_kinds import FeatureColumn
+from textpare.data.formats.cells import feature_text
 from textpare.data.formats.columns import ColumnChoice
 from textpare.data.reader import Labelled
 from textpare.errors import TextpareError, require
@@ -23,7 +24,7 @@ def with_weights(rows: Labelled, choice: ColumnChoice) -> Labelled:
         column in rows.columns.features or column not in rows.columns.names,
         f"The column {column!r} is the text or the label, and so cannot be the weights too.",
     )
-    cells = [cell.strip() for cell in rows.cells(column)]
+    cells = [feature_text(cell) for cell in rows.cells(column)]
     weights = FeatureColumn.of_numbers(column, cells).numbers(cells).tolist()
     for number, cell, weight in zip(rows.numbers, cells, weights, strict=True):
         if np.isnan(weight) or weight < 0:
@@ -36,12 +37,21 @@ def with_weights(rows: Labelled, choice: ColumnChoice) -> Labelled:
     require(kept, f"Every row of {table.name} has a weight of zero.")
     if len(kept) < len(weights):
         inform(f"Left out {counted(len(weights) - len(kept), 'row')} of {table.name} whose weight is 0.")
+    inform(f"The weights in {column!r} of {table.name} {_described(np.array(weights)[kept])}.")
     return replace(
         rows,
         examples=[replace(rows.examples[index], weight=weights[index]) for index in kept],
         numbers=[rows.numbers[index] for index in kept],
         places=[rows.places[index] for index in kept],
         has_weights=True,
+    )
+
+
+def _described(weights: np.ndarray) -> str:
+    effective_count = round(weights.sum() ** 2 / np.square(weights).sum())  # Kish's effective sample size
+    return (
+        f"run from {weights.min():g} to {weights.max():g}. So its {counted(len(weights), 'row')} teach about as much "
+        f"as {effective_count:,} of equal weight"
     )
 
 

@@ -55,14 +55,18 @@ def is_day_first(texts: Sequence[str], where: str) -> bool | None:
     matches = [match for match in map(_YEAR_LAST.match, texts) if match and int(match[1]) != int(match[3])]
     if not matches:
         return None
-    shows_day_first = any(int(match[1]) > _MONTHS or match[2] == "." for match in matches)
-    shows_month_first = any(int(match[3]) > _MONTHS for match in matches)
-    if shows_day_first == shows_month_first:
+    day_first = next((match.string for match in matches if int(match[1]) > _MONTHS or match[2] == "."), None)
+    month_first = next((match.string for match in matches if int(match[3]) > _MONTHS), None)
+    if day_first and month_first:
+        raise TextpareError(
+            f"In {where}, {day_first!r} has the day first, and {month_first!r} the month. Write them like 2024-12-31."
+        )
+    if not day_first and not month_first:
         raise TextpareError(
             f"In {where}, dates such as {matches[0].string!r} could have the day or the month first. Write them like "
             "2024-12-31."
         )
-    return shows_day_first
+    return bool(day_first)
 
 
 def parse_time(text: str, *, day_first: bool, needs_dates: bool) -> float:

@@ -30,6 +30,7 @@ from textpare.data.prediction import Prediction, abstain
 from textpare.data.queries import as_rows
 from textpare.data.streaming import chunks
 from textpare.errors import TextpareError, os_errors, require
+from textpare.notices import warn
 from textpare.runs.model_folder import Manifest, add_card, writing_model
 from textpare.runs.reference import Reference
 from textpare.tasks.task import Task
@@ -196,7 +197,10 @@ class Predictor:
             "trace": trace,
             "vectors": vectors,
         }
-        columns = self.answer_columns(self.read(rows), options, column_names(flags))
+        examples = self.read(rows)
+        columns = self.answer_columns(examples, options, column_names(flags))
+        if self.columns.features and examples:
+            _warn_of_features_named_like(columns, examples[0])
         label_type = self.manifest.label_type if self.manifest else None
         return with_typed_labels(abstained(columns, min_confidence), self.labels, label_type)
 
@@ -206,7 +210,7 @@ class Predictor:
         It is the network's vector or, for the preset `fast`, the static one. It takes the rows that `predict` takes,
         though it needs no feature columns. The static vector of an empty text is all zeros.
         """
-        return self.unit_vectors(as_rows(rows, replace(self.columns, features=())))
+        return self.unit_vectors(as_rows(rows, replace(self.columns, features=()), "embed"))
 
     def unit_vectors(self, rows: Sequence[Example]) -> np.ndarray:
         batches = chunks(rows or [self.example_row], self.batch_size)  # so that no rows give the right shape too
@@ -297,3 +301,12 @@ class Predictor:
     def write_files(self, folder: Path) -> None:
         """Write the files that are particular to its kind."""
         raise NotImplementedError
+
+
+def _warn_of_features_named_like(answers: AnswerColumns, row: Example) -> None:
+    for name, _ in row.features:
+        if name in answers:
+            warn(
+                f"The answers have a column {name!r}, and so would replace that feature if they were added to the "
+                f"frame. Rename the feature to 'input_{name}' first, under which the model finds it too."
+            )

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from textpare.data.formats.frames import frame_table, texts_as_frame
 from textpare.data.formats.table import Table
 from textpare.errors import TextpareError, os_errors, require
-from textpare.notices import inform, progress, quiet_libraries, showing
+from textpare.notices import WARNING, inform, progress, quiet_libraries, showing, warn
 from textpare.reporting.summary import score_lines
 from textpare.tasks.predictor import Predictor
 
@@ -75,7 +75,13 @@ def fit_rows(
 
         linear_fit = LinearFit.parse(config_names, flags, run)
         fitted = linear_fit.run(tables) if linear_fit else _fit_under_lightning(config_names, flags, tables, run)
-    inform("\n".join([*fitted.notes, *score_lines(fitted.model.metrics)]))
+    notes = []
+    for note in fitted.notes:
+        if note.startswith(WARNING):  # which the estimators show too
+            warn(note)
+        else:
+            notes.append(note)
+    inform("\n".join([*notes, *score_lines(fitted.model.metrics)]))
     return fitted.model
 
 

@@ -41,7 +41,8 @@ def update_notes(data: LabelledRows, result: FitResult[Predictor]) -> list[str]:
                 f"{label!r} is spelled much like {spellings[0]!r}. If it is a slip, correct it and update again."
             )
     if _drops_features(data):
-        return [*notes, "That run reads feature columns which this one does not. `test --against` compares the two."]
+        advice = "`test --against` compares the two, on an --input that has the columns of both."
+        return [*notes, f"That run reads feature columns which this one does not. {advice}"]
     if data.dataset.test:
         return [*notes, f"Below, the other model is that of {name}."]
     return [*notes, _comparison_on_new_rows(data, result)]

@@ -99,6 +99,7 @@ def test_ids_texts_and_giveaways_are_warned_of_and_prices_are_not():
         "team": [f"team {label}" for label in labels],
         "refunded": [generator.integers(5, 90) if label == "refund" else "" for label in labels],
         "price": generator.permutation(100_000)[:200],
+        "fee": [f"EUR {number}.50" for number in range(200)],
     }
     rows = rows_of(labels, **columns)
     encoder = ColumnEncoder.fit(report_kinds(rows, list(columns)), rows)
@@ -109,5 +110,6 @@ def test_ids_texts_and_giveaways_are_warned_of_and_prices_are_not():
         "'subject' holds texts",
         "'team' gives the label away",
         "'refunded' gives 'refund' away",
+        "'fee' is read as a category",
     ]
-    assert [phrase in warning for phrase, warning in zip(expected, warnings, strict=True)] == [True] * 5
+    assert [phrase in warning for phrase, warning in zip(expected, warnings, strict=True)] == [True] * 6

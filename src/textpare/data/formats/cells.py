@@ -3,10 +3,11 @@
 import math
 import re
 from collections.abc import Sequence
-from numbers import Real
+from numbers import Number, Real
 from typing import Any
 
 _CHARACTERS_PER_WORD = 4  # for estimating the words of a text that is not ASCII, and so may have no spaces
+_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?")
 
 
@@ -38,6 +39,13 @@ def cell_text(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer():  # a spreadsheet or JSON may give the integer 1 as 1.0
         return str(int(cell))
     return str(cell)
+
+
+def feature_text(cell: Any) -> str:
+    """Return `cell_text`, but give a number such as 12.125 one more decimal, so that it cannot pass for 12,125."""
+    text = cell_text(cell).strip()
+    is_typed_number = isinstance(cell, Number)
+    return f"{text}0" if is_typed_number and _LIKE_THOUSANDS.fullmatch(text) else text
 
 
 def estimated_words(text: str) -> int:

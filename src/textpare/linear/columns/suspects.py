@@ -10,7 +10,7 @@ from textpare.data.example import Example
 from textpare.data.feature_encoding import CategoryEncoder, ColumnEncoder
 from textpare.data.feature_kinds import FeatureColumn
 from textpare.data.formats.cells import estimated_words
-from textpare.notices import first_few
+from textpare.notices import WARNING, first_few
 from textpare.tasks.task import Task
 
 _FEWEST_ROWS = 20
@@ -20,6 +20,9 @@ _DISTINCT_SHARE_OF_TEXTS = 0.5
 _LEAST_WORDS_OF_A_TEXT = 3
 _MOST_SPAN_OF_SERIAL_NUMBERS = 3  # times their count
 _ID_NAME = re.compile(r"(\b|_)(?i:id|no|nr|number|key|index)\.?$|[a-z](ID|Id)$")
+_AMOUNT = re.compile(r"[^\d_#-]{0,4}\d[\d\s.,:']*\D{0,5}")  # such as EUR 12.50, 450 kr, (1500.00) or 14:35
+_FEWEST_AMOUNTS = 20
+_LEAST_SHARE_OF_AMOUNTS = 0.5
 _GIVEN_AWAY = 0.95  # the share of a label's variance that one column explains, in rows that it was not fitted on
 _FEWEST_ROWS_OF_A_LABEL = 5
 
@@ -37,8 +40,13 @@ def suspect_column_warnings(encoder: ColumnEncoder, rows: Sequence[Example], tas
             values = encoders[0].codes(np.array(cells, object)).astype(float)
         else:
             values = column.numbers(cells)
-        subject = f"Warning: the column {column.name!r}"
-        if _is_text(column, cells):
+        subject = f"{WARNING} the column {column.name!r}"
+        if _is_numbers_with_units(column, cells):
+            warnings.append(
+                f"{subject} is read as a category, since its cells are not plain numbers. If it holds amounts or "
+                "times, write them as numbers without units."
+            )
+        elif _is_text(column, cells):
             warnings.append(
                 f"{subject} holds texts, whose words are not read. --data.text_column a,b joins it to the text."
             )
@@ -50,6 +58,14 @@ def suspect_column_warnings(encoder: ColumnEncoder, rows: Sequence[Example], tas
                 "the scores would not hold for new rows."
             )
     return warnings
+
+
+def _is_numbers_with_units(column: FeatureColumn, cells: Sequence[str]) -> bool:
+    distinct = set(cells) - {""}
+    if column.kind != "category" or len(distinct) < _FEWEST_AMOUNTS:
+        return False
+    amounts = [cell for cell in distinct if _AMOUNT.fullmatch(cell) and not cell.isalnum()]  # c123 is a name
+    return len(amounts) >= _LEAST_SHARE_OF_AMOUNTS * len(distinct)
 
 
 def _is_text(column: FeatureColumn, cells: Sequence[str]) -> bool:

@@ -146,7 +146,8 @@ def _describe_item(columns: Columns) -> str:
     """Say in words what each item of `texts` must be."""
     if columns.image:
         return "an image file in base64"
-    as_object = f"an object with {' and '.join(map(repr, [*_text_columns(columns), *columns.features]))}"
+    separator = ", " if columns.features else " and "
+    as_object = f"an object with {separator.join(map(repr, [*_text_columns(columns), *columns.features]))}"
     if columns.features:
         return as_object
     plain_form = "a list of two strings" if columns.pair else "a string"
