@@ -1,12 +1,15 @@
 """The kinds of feature columns, and their cells as people type them."""
 
+import logging
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 
 from textpare.data.example import Example
-from textpare.data.feature_kinds import FeatureColumn, feature_cells
+from textpare.data.feature_encoding import CategoryEncoder
+from textpare.data.feature_kinds import FeatureColumn, feature_cells, report_kinds
+from textpare.data.formats.cells import feature_text
 from textpare.data.formats.columns import Columns
 from textpare.data.reader import row_input
 from textpare.errors import TextpareError
@@ -24,9 +27,9 @@ FIRST_OF_FEBRUARY = datetime(2024, 2, 1, tzinfo=UTC).timestamp()
         (["1 234,5", "\N{MINUS SIGN}3", "12%"], "number", [1234.5, -3, 0.12]),
         (["1.125", "2.5", "3.75", "2,5"], "number", [1.125, 2.5, 3.75, 2.5]),
         (["1.234", "2.5"], "number", [1.234, 2.5]),
-        (["1.005 €", "958 €", *map(str, range(10))], "number", [1005, 958]),
+        (["Tue 31/12/2024", "00:00 01/02/2024"], "date", [NEW_YEARS_EVE, FIRST_OF_FEBRUARY]),
         (["1.125", "1", "2"], "number", [1.125, 1, 2]),
-        (["20241231", "20240201"], "date", [NEW_YEARS_EVE, FIRST_OF_FEBRUARY]),
+        (["20241231", "20240201.0"], "date", [NEW_YEARS_EVE, FIRST_OF_FEBRUARY]),
         (["True", "no", "1", "FALSE", ""], "boolean", [1, 0, 1, 0, np.nan]),
         (["2024-12-31", "2024-02-01 00:00:00", "9999-12-31"] + ["2024-12-31"] * 20, "date", [NEW_YEARS_EVE]),
         (["31/12/2024", "01/02/2024"], "date", [NEW_YEARS_EVE, FIRST_OF_FEBRUARY]),
@@ -73,6 +76,18 @@ def test_a_typed_number_has_a_decimal_point_whatever_the_training_file_had():
     column = FeatureColumn.infer("price", ["1.234,50 €", "12,25"])
     rows = [row_input({"price": cell}, Columns(("text",), features=("price",))) for cell in (12.125, "12.125", 12.5)]
     assert column.numbers(column.cells(rows)).tolist() == [12.125, 12125, 12.5]
+
+
+def test_a_typed_number_is_the_category_that_a_csv_file_spells():
+    encoder = CategoryEncoder.fit(np.array([feature_text(250.125)] * 2, object))
+    assert encoder.codes(np.array(["250.125", "251"], object)).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(("other", "is_doubtful"), [("958 €", True), ("2.125", False), ("9,50 €", False)])
+def test_a_full_stop_that_may_group_thousands_is_warned_of(caplog, other, is_doubtful):
+    with caplog.at_level(logging.WARNING, "textpare"):
+        report_kinds([Example("", features=(("price", cell),)) for cell in ("1.005 €", other)], ["price"])
+    assert ("If it is 1005" in caplog.text) == is_doubtful
 
 
 def test_a_date_in_the_other_order_is_unreadable():

@@ -107,3 +107,13 @@ def test_the_weights_are_described_and_later_files_may_lack_them(fit, cli):
         "'wait'"
         in cli("fit", "--data.from_run=run", f"--data.train={more}", "--data.weight_column=wait", ok=False).error
     )
+
+
+def test_known_rows_keep_their_weights_in_an_update_without_any(fit, cli):
+    rows = disputed_rows(160, right_weight=20)
+    fit("--config=fast", f"--data.train={tiny.write_csv('rows.csv', rows)}", "--data.weight_column=weight")
+    again = [{"text": row["text"], "label": row["label"]} for row in rows]
+    more = tiny.write_csv("more.csv", again + tiny.topic_rows(2, ("food", "sport"), seed=2))
+    cli("fit", "--data.from_run=run", f"--data.train={more}", "--run=updated")
+    new = tiny.topic_rows(40, ("food", "sport"), seed=1)
+    assert np.mean(textpare.load("updated").predict_columns(new)["prediction"] == [row["label"] for row in new]) > 0.9

@@ -39,7 +39,7 @@ def test_the_whole_column_tells_the_day_from_the_month():
     assert day_first[1] - day_first[0] == 24 * 86_400 and np.isnan(day_first[2])
     with pytest.raises(TextpareError, match="the day or the month first"):
         times_of("01/03/2024", "02/03/2024")
-    with pytest.raises(TextpareError, match="'25/03/2024' has the day first, and '03/25/2024' the month"):
+    with pytest.raises(TextpareError, match="'03/25/2024' has the month first, but '25/03/2024'"):
         times_of("25/03/2024", "03/25/2024")
 
 

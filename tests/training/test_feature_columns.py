@@ -36,7 +36,8 @@ def test_the_kinds_are_printed_and_unused_columns_are_named_only_without_the_fla
     assert "Unused columns: 'price', 'plan', 'paid'. --data.feature_columns" in plain.out
     named = fit("--config=fast", f"--data.train={train}", "--data.feature_columns=Price, plan,opened,paid", "--run=b")
     assert re.search(
-        r"'price' \(number from \d+ to \d+\), 'plan' \(category, 3 values, \d+ gaps\), 'opened' \(date\), 'paid' \(b",
+        r"'price' \(number from \d+ to \d+\), 'plan' \(category, 3 values, \d+ gaps\), "
+        r"'opened' \(date from 2024-01-\d\d to 2024-12-\d\d\), 'paid' \(b",
         named.err,
     )
     assert "Unused" not in named.out

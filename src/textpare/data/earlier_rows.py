@@ -10,6 +10,7 @@ from typing import NamedTuple
 from textpare.data.copies import with_groups
 from textpare.data.example import Example, TaskName
 from textpare.data.fair_splits import split_off_training_only
+from textpare.data.formats.cells import as_typed
 from textpare.data.formats.columns import ColumnChoice
 from textpare.data.given_splits import group_cells, read_splits
 from textpare.data.label_sets import label_names_of
@@ -122,11 +123,12 @@ def merge_rows(
     """
     old, problems = earlier.read_again()
     _check_same_inputs(old, new, earlier.name)
-    given_weights = [row.weight for part in (*old, *new) if part.labelled.has_weights for row in part.labelled.examples]
-    if given_weights:
-        mean_weight = fmean(given_weights)
-        old = [_with_default_weight(part, mean_weight) for part in old]
-        new = [_with_default_weight(part, mean_weight) for part in new]
+    weighed_rows = [row for part in (*old, *new) if part.labelled.has_weights for row in part.labelled.examples]
+    if weighed_rows:
+        weight_by_key = {row.key: row.weight for row in weighed_rows}
+        mean_weight = fmean(row.weight for row in weighed_rows)
+        old = [_with_any_weights(part, weight_by_key, mean_weight) for part in old]
+        new = [_with_any_weights(part, weight_by_key, mean_weight) for part in new]
     old_names = [name for rows in old for name in rows.labelled.labels] if label_names else []
     names = [*label_names, *(name for name, _ in reversed(Counter(old_names).most_common()))]
     old_examples = [rows.labelled.for_task(earlier.task, names) for rows in old]
@@ -166,10 +168,11 @@ def merge_rows(
     return Merged(splits, new_keys)
 
 
-def _with_default_weight(part: ReadRows, weight: float) -> ReadRows:
+def _with_any_weights(part: ReadRows, weight_by_key: Mapping[bytes, float], mean_weight: float) -> ReadRows:
+    """In a file without weights, a text has the weight that another file gives it, or else the mean."""
     if part.labelled.has_weights:
         return part
-    examples = [replace(row, weight=weight) for row in part.labelled.examples]
+    examples = [replace(row, weight=weight_by_key.get(row.key, mean_weight)) for row in part.labelled.examples]
     return part._replace(labelled=replace(part.labelled, examples=examples))
 
 
@@ -199,7 +202,7 @@ def _updated_copies(old: list[_Copy] | None, new: list[_Copy]) -> list[_Copy]:
 def _by_feature_cells(copies: list[_Copy]) -> dict[tuple[str, ...], list[_Copy]]:
     by_cells = defaultdict(list)
     for copy in copies:
-        by_cells[tuple(label_key(cell) for _, cell in copy.example.features)].append(copy)
+        by_cells[tuple(label_key(as_typed(cell)) for _, cell in copy.example.features)].append(copy)
     return by_cells
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from textpare.data.example import Example
 from textpare.data.feature_kinds import FeatureColumn
+from textpare.data.formats.cells import as_typed
 from textpare.data.label_values import label_key
 
 _KNOTS = 13  # enough for each month to have its own
@@ -212,4 +213,4 @@ def _ramps(numbers: np.ndarray, knots: np.ndarray) -> np.ndarray:
 
 
 def _category(cell: str) -> str:
-    return label_key(cell).encode(errors="replace").decode()  # JSON cannot hold half an emoji
+    return label_key(as_typed(cell)).encode(errors="replace").decode()  # JSON cannot hold half an emoji

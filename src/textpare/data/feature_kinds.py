@@ -29,14 +29,14 @@ _LEAST_CODE_SHARE = 0.02
 # What a date must have. With full stops the form is stricter, so that a version such as 1.2.10 is none.
 _DATE = re.compile(
     r"\d[/-]\d\d?[/-]\d | ^\d{4}-\d\d$ | [a-z]{3}.*\b\d{4}\b | \d-[a-z]{3}-\d\d"
-    r"| \b\d\d?\.\d\d?\.\d{4}\b | \b\d{4}\.\d\d\.\d\d\b | ^\d\d\.\d\d\.\d\d\b | ^(19|20)\d\d[01]\d[0-3]\d$",
+    r"| \b\d\d?\.\d\d?\.\d{4}\b | \b\d{4}\.\d\d\.\d\d\b | ^\d\d\.\d\d\.\d\d\b",
     re.IGNORECASE | re.VERBOSE,
 )
+_COMPACT_DATE = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)(\.0)?")  # pandas adds .0 in a column with gaps
 _GROUPED = {  # by the mark between the thousands
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
-_FEWEST_WHOLE_NUMBERS = 10  # which would hardly stand beside only fractions of just three decimals
 _LARGEST_NUMBER = 1e30  # which single precision can hold
 
 
@@ -81,12 +81,9 @@ class FeatureColumn:
         """Return a column of numbers, whose decimal mark is the one that more of these cells show."""
         numerals = [_UNITS_AND_SPACES.sub("", cell) for cell in cells]
         shown_marks = Counter(map(_decimal_mark, numerals))
-        has_grouped_cell = any(map(_GROUPED["."].fullmatch, numerals))
-        whole_count = len({numeral for numeral in numerals if numeral.isdecimal()})
-        if has_grouped_cell and not shown_marks["."] and whole_count >= _FEWEST_WHOLE_NUMBERS:  # as 958 and 1.005
-            return cls(name, "number", thousands_mark=".")
         if shown_marks[","] <= shown_marks["."]:
             return cls(name, "number", thousands_mark=",")
+        has_grouped_cell = any(map(_GROUPED["."].fullmatch, numerals))
         return cls(name, "number", thousands_mark="." if has_grouped_cell else "")
 
     def cells(self, rows: Sequence[Example]) -> list[str]:
@@ -136,6 +133,9 @@ def report_kinds(rows: Sequence[Example], names: Sequence[str]) -> tuple[Feature
     if columns:
         inform(f"Feature columns: {', '.join(_described(column, rows) for column in columns)}.")
         warn_of_unreadable_cells(columns, rows)
+    for column in columns:
+        if column.kind == "number":
+            _warn_of_doubtful_points(column.name, column.cells(rows))
     return columns
 
 
@@ -173,6 +173,17 @@ def warn_of_unreadable_counts(count_by_column: dict[str, int]) -> None:
         warn(f"Taken as gaps, since they cannot be read as their column's kind: {first_few(counts)}.")
 
 
+def _warn_of_doubtful_points(name: str, cells: Sequence[str]) -> None:
+    """Warn where 1.005 stands beside whole numbers such as 958, and no cell shows what a full stop is."""
+    numerals = list(dict.fromkeys(_UNITS_AND_SPACES.sub("", cell) for cell in cells))
+    doubtful = next(filter(_GROUPED["."].fullmatch, numerals), None)
+    if doubtful and any(map(str.isdecimal, numerals)) and not any(map(_decimal_mark, numerals)):
+        warn(
+            f"In the column {name!r}, {doubtful} is read with a decimal point. If it is {doubtful.replace('.', '')}, "
+            "write the column without full stops."
+        )
+
+
 def _described(column: FeatureColumn, rows: Sequence[Example]) -> str:
     cells = column.cells(rows)
     if column.kind == "category":
@@ -181,8 +192,12 @@ def _described(column: FeatureColumn, rows: Sequence[Example]) -> str:
     else:
         numbers = column.numbers(cells)
         description = column.kind
-        if column.kind == "number":  # the range shows how the marks were read
-            description += f" from {np.nanmin(numbers):g} to {np.nanmax(numbers):g}"
+        ends = np.array([np.nanmin(numbers), np.nanmax(numbers)])  # which show how the cells were read
+        if column.kind == "number":
+            description += f" from {ends[0]:g} to {ends[1]:g}"
+        elif column.kind == "date":
+            first_day, last_day = ends.astype("datetime64[s]").astype("datetime64[D]")
+            description += f" from {first_day} to {last_day}"
         gap_count = int(np.isnan(numbers).sum())
     if gap_count:
         description += f", {counted(gap_count, 'gap')}"
@@ -190,7 +205,9 @@ def _described(column: FeatureColumn, rows: Sequence[Example]) -> str:
 
 
 def _parsed_date(cell: str, *, day_first: bool) -> float | None:
-    if not _DATE.search(cell):
+    if compact := _COMPACT_DATE.fullmatch(cell):
+        cell = compact[1]
+    elif not _DATE.search(cell):
         return None
     try:
         return parse_time(cell, day_first=day_first, needs_dates=True)

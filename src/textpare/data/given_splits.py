@@ -34,7 +34,7 @@ def read_splits(
     tables = _open_tables(sources, choice)
     train = Labelled.read(tables["train"], choice, task)
     if may_lack_weights and not _has_column(train.table, choice.weight, choice):
-        inform(f"{train.table.name} has no column {choice.weight!r}, so its rows get the mean weight of the others.")
+        inform(f"{train.table.name} has no column {choice.weight!r}, so its new rows get the mean weight.")
     else:
         train = with_weights(train, choice)
     if train.has_tags:

@@ -48,7 +48,8 @@ def with_weights(rows: Labelled, choice: ColumnChoice) -> Labelled:
 
 
 def _described(weights: np.ndarray) -> str:
-    effective_count = round(weights.sum() ** 2 / np.square(weights).sum())  # Kish's effective sample size
+    shares = weights / weights.sum()
+    effective_count = round(1 / np.square(shares).sum())  # Kish's effective sample size
     return (
         f"run from {weights.min():g} to {weights.max():g}. So its {counted(len(weights), 'row')} teach about as much "
         f"as {effective_count:,} of equal weight"

@@ -13,7 +13,8 @@ from textpare.data.formats.table import Table
 from textpare.errors import TextpareError, require
 from textpare.notices import abbreviated
 
-_YEAR_LAST = re.compile(r"(\d\d?)([./-])(\d\d?)\2\d\d")  # such as 31/12/2024, whose day may come first or second
+# Such as 31/12/2024, whose day may come first or second.
+_YEAR_LAST = re.compile(r"(?<![\d./-])(\d\d?)([./-])(\d\d?)\2\d\d")
 _MONTHS = 12
 _REAL_YEARS = range(1000, 9000)  # databases write 0001-01-01 or 9999-12-31 for no time
 _NO_YEAR = datetime(4, 1, 1)  # fills in what a text leaves out, with a year that is no placeholder
@@ -52,14 +53,15 @@ def read_times(table: Table, choice: ColumnChoice, *, needs_dates: bool = False)
 
 def is_day_first(texts: Sequence[str], where: str) -> bool | None:
     """Tell 31/12/2024 from 12/31/2024, if the column has such dates. With full stops, the day comes first."""
-    matches = [match for match in map(_YEAR_LAST.match, texts) if match and int(match[1]) != int(match[3])]
+    matches = [match for match in map(_YEAR_LAST.search, texts) if match and int(match[1]) != int(match[3])]
     if not matches:
         return None
     day_first = next((match.string for match in matches if int(match[1]) > _MONTHS or match[2] == "."), None)
     month_first = next((match.string for match in matches if int(match[3]) > _MONTHS), None)
     if day_first and month_first:
         raise TextpareError(
-            f"In {where}, {day_first!r} has the day first, and {month_first!r} the month. Write them like 2024-12-31."
+            f"In {where}, {month_first!r} has the month first, but {day_first!r} shows the day first, by its number or "
+            "its full stops. Write them like 2024-12-31."
         )
     if not day_first and not month_first:
         raise TextpareError(
@@ -90,7 +92,7 @@ def _moment(text: str, *, day_first: bool) -> datetime:
     try:
         return datetime.fromisoformat(text)
     except ValueError:
-        starts_with_day = day_first and bool(_YEAR_LAST.match(text))
+        starts_with_day = day_first and bool(_YEAR_LAST.search(text))
         moment = parser.parse(text, default=_NO_YEAR, dayfirst=starts_with_day, tzinfos=_offset_or_utc)
     if moment.year == _NO_YEAR.year:
         raise ValueError("it has no year")

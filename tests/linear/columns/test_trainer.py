@@ -94,11 +94,12 @@ def test_ids_texts_and_giveaways_are_warned_of_and_prices_are_not():
     labels = generator.choice(["bug", "praise", "refund"], 200).tolist()
     columns = {
         "serial": generator.permutation(200) + 7000,
-        "customer": [f"c{number}" for number in range(200)],
+        "customer": [f"ORD {number}" for number in range(200)],
         "subject": [f"about the order number {number}" for number in range(200)],
         "team": [f"team {label}" for label in labels],
         "refunded": [generator.integers(5, 90) if label == "refund" else "" for label in labels],
         "price": generator.permutation(100_000)[:200],
+        "load": [f"{number % 40}kg" for number in range(200)],
         "fee": [f"EUR {number}.50" for number in range(200)],
     }
     rows = rows_of(labels, **columns)
@@ -110,6 +111,7 @@ def test_ids_texts_and_giveaways_are_warned_of_and_prices_are_not():
         "'subject' holds texts",
         "'team' gives the label away",
         "'refunded' gives 'refund' away",
+        "'load' is read as a category",
         "'fee' is read as a category",
     ]
-    assert [phrase in warning for phrase, warning in zip(expected, warnings, strict=True)] == [True] * 6
+    assert [phrase in warning for phrase, warning in zip(expected, warnings, strict=True)] == [True] * 7

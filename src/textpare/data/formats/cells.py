@@ -48,6 +48,11 @@ def feature_text(cell: Any) -> str:
     return f"{text}0" if is_typed_number and _LIKE_THOUSANDS.fullmatch(text) else text
 
 
+def as_typed(feature: str) -> str:
+    """Undo what `feature_text` adds, for a cell that is compared or shown."""
+    return feature[:-1] if feature.endswith("0") and _LIKE_THOUSANDS.fullmatch(feature[:-1]) else feature
+
+
 def estimated_words(text: str) -> int:
     word_count = len(text.split())
     return word_count if text.isascii() else max(word_count, len(text) // _CHARACTERS_PER_WORD)

@@ -10,6 +10,7 @@ from string import ascii_uppercase
 from typing import Literal
 
 from textpare.data.example import Example
+from textpare.data.formats.cells import as_typed
 from textpare.in_context.labels.space import LabelSpace, Partition
 from textpare.in_context.llm.backend import IMAGE, Request
 from textpare.text.cleaning import one_line
@@ -170,4 +171,4 @@ def _input_lines(row: Example) -> str:
 
 def _field_line(name: str, cell: str) -> str:
     """The quotes keep a column named Answer or Text from passing for the prompt's own line."""
-    return f'"{one_line(name)}": {one_line(cell[:_MOST_FIELD_CHARACTERS])}\n'
+    return f'"{one_line(name)}": {one_line(as_typed(cell)[:_MOST_FIELD_CHARACTERS])}\n'

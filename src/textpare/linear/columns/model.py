@@ -9,6 +9,7 @@ from safetensors.numpy import load_file, save_file
 
 from textpare.data.example import Example
 from textpare.data.feature_encoding import ColumnEncoder, ColumnFeatures
+from textpare.data.formats.cells import as_typed
 from textpare.linear.columns.trees import Trees
 from textpare.linear.features import linear_scores
 from textpare.linear.sparse_rows import SparseRows
@@ -60,7 +61,7 @@ class ColumnModel:
     def fields(self, rows: Sequence[Example]) -> list[tuple[str, ...]]:
         """Return, for each row, what an explanation calls each of its cells."""
         by_column = [
-            [f"{column.name} = {abbreviated(one_line(cell)) or '(empty)'}" for cell in column.cells(rows)]
+            [f"{column.name} = {abbreviated(one_line(as_typed(cell))) or '(empty)'}" for cell in column.cells(rows)]
             for column in self.encoder.columns
         ]
         return list(zip(*by_column, strict=True))

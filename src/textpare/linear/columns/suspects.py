@@ -20,7 +20,13 @@ _DISTINCT_SHARE_OF_TEXTS = 0.5
 _LEAST_WORDS_OF_A_TEXT = 3
 _MOST_SPAN_OF_SERIAL_NUMBERS = 3  # times their count
 _ID_NAME = re.compile(r"(\b|_)(?i:id|no|nr|number|key|index)\.?$|[a-z](ID|Id)$")
-_AMOUNT = re.compile(r"[^\d_#-]{0,4}\d[\d\s.,:']*\D{0,5}")  # such as EUR 12.50, 450 kr, (1500.00) or 14:35
+_AMOUNT = re.compile(
+    r"""\d[\d\s.,']* [^\W\d]{1,4}\.?            # 450 kr
+      | \D{1,4} \d[\d\s.,']* [.,]\d\d \)?       # EUR 12.50 or (1500.00)
+      | \d\d?:\d\d (:\d\d)?                     # 14:35
+    """,
+    re.VERBOSE,
+)
 _FEWEST_AMOUNTS = 20
 _LEAST_SHARE_OF_AMOUNTS = 0.5
 _GIVEN_AWAY = 0.95  # the share of a label's variance that one column explains, in rows that it was not fitted on
@@ -64,7 +70,7 @@ def _is_numbers_with_units(column: FeatureColumn, cells: Sequence[str]) -> bool:
     distinct = set(cells) - {""}
     if column.kind != "category" or len(distinct) < _FEWEST_AMOUNTS:
         return False
-    amounts = [cell for cell in distinct if _AMOUNT.fullmatch(cell) and not cell.isalnum()]  # c123 is a name
+    amounts = [cell for cell in distinct if _AMOUNT.fullmatch(cell)]
     return len(amounts) >= _LEAST_SHARE_OF_AMOUNTS * len(distinct)
 
 
