@@ -43,6 +43,13 @@ def test_balanced_weights_put_the_cut_off_at_the_classs_share():
     assert decision_rule(balanced=True).cut_off_by_label["spam"] == pytest.approx(0.05, abs=0.015)
 
 
+def test_a_few_rows_that_happen_to_score_low_leave_the_earlier_stages_cut_off():
+    rule = decision_rule()
+    scores, _ = calibrated_scores(150, seed=1)
+    is_among_lowest = scores[:, 1] < np.sort(scores[:, 1])[6]
+    assert rule.fitted(scores, is_among_lowest.astype(int)).cut_off_by_label == rule.cut_off_by_label != {"spam": 0.5}
+
+
 def test_common_classes_get_no_cut_off():
     task = Classification(("a", "b")).for_imbalance(["a"] * 80 + ["b"] * 20)
     assert task.fitted(*calibrated_scores(100, seed=0)) == Classification(("a", "b"), rare=[])

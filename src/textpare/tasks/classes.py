@@ -64,7 +64,7 @@ class Classification(Task):
             is_class = targets == column
             probability = min(self.weights) / (min(self.weights) + self.weights[column]) if self.weights else None
             if probability != EVEN and _FEWEST_ROWS_FOR_A_CUT_OFF <= is_class.sum() < len(targets):
-                cut_offs[column] = fit_cut_off(leads(scores, column), is_class, probability)
+                cut_offs[column] = fit_cut_off(leads(scores, column), is_class, probability) or cut_offs[column]
         return replace(self, cut_offs=cut_offs)
 
     @property

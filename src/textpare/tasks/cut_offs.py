@@ -13,15 +13,16 @@ def leads(scores: np.ndarray, column: int) -> np.ndarray:
     return scores[:, column] - np.delete(scores, column, axis=1).max(axis=1)
 
 
-def fit_cut_off(class_leads: np.ndarray, is_class: np.ndarray, wanted_probability: float | None = None) -> float:
+def fit_cut_off(class_leads: np.ndarray, is_class: np.ndarray, wanted_probability: float | None = None) -> float | None:
     """Return the cut-off at which a row has the class with the wanted probability, or else the best one for F1.
 
     The probabilities are from a logistic curve through these held-out rows. That is much steadier than trying each
-    cut-off on a few rows of the class, and also suits scores that are not calibrated.
+    cut-off on a few rows of the class, and also suits scores that are not calibrated. If the curve does not rise, these
+    rows cannot place a cut-off, and the result is None.
     """
     slope, intercept = _fit_logistic_curve(class_leads, is_class)
     if slope <= 0:
-        return EVEN
+        return None
     probability = wanted_probability or _best_probability_for_f1(expit(slope * class_leads + intercept))
     lead = (np.log(probability / (1 - probability)) - intercept) / slope
     return float(np.clip(expit(lead), _LOWEST, EVEN))
