@@ -1,5 +1,6 @@
 """The preset `accurate`: how its backbone and settings compare with others, and what it gains over the default."""
 
+import json
 import time
 from argparse import Namespace
 from functools import partial
@@ -21,6 +22,7 @@ from benchmarks.cascade import (
 )
 from benchmarks.peers import kept
 from benchmarks.runs import Run, paired, parse_flags, table_header, table_row
+from textpare.runs.run_folder import RunFolder
 from textpare.tasks.classes import Classification
 
 MPNET = "sentence-transformers/all-mpnet-base-v2"
@@ -39,6 +41,10 @@ TRIALS = {
 }
 TRIAL_ROWS = 1_000
 TOGETHER = ("mpnet", "e5-small")  # the trials whose probabilities are averaged
+SCORE_TRIALS = {  # on top of the preset `accurate`
+    "rate": ["--model.learning_rate=1e-4"],
+    "rate-all-layers": ["--model.learning_rate=1e-4", "--model.freeze=null"],
+}
 STOCK_ROWS = 128  # that the stock pipeline is timed on
 
 
@@ -141,8 +147,25 @@ def scores(flags: Namespace) -> None:
     )
 
 
+def score_trials(flags: Namespace) -> None:
+    """Compare other settings with those of `accurate`, on STS-B's validation rows. --only takes trials."""
+
+    def validation_rows(trial: str, *trial_flags: str) -> list[dict[str, Any]]:
+        run = Run.fit(flags.runs / "accurate" / f"stsb-{trial}", "accurate", *trial_flags, train=flags.data / "stsb")
+        return [json.loads(line) for line in RunFolder(run.folder).held_out.read_bytes().splitlines()]
+
+    rows = validation_rows("accurate")
+    truth = [row["label"] for row in rows]
+    preset_answers = [row["prediction"] for row in rows]
+    table_header("Trial", "Validation MSE", "Minus the preset's")
+    table_row("the preset", paired("mse", truth, preset_answers), "")
+    for trial in flags.only or SCORE_TRIALS:
+        answers = [row["prediction"] for row in validation_rows(trial, *SCORE_TRIALS[trial])]
+        table_row(trial, paired("mse", truth, answers), paired("mse", truth, answers, preset_answers))
+
+
 if __name__ == "__main__":
-    STUDIES = {study.__name__: study for study in (trials, several, gains, scores)}
+    STUDIES = {study.__name__: study for study in (trials, several, gains, scores, score_trials)}
     FLAGS = parse_flags(__doc__, STUDIES)
     FLAGS.runs = FLAGS.runs.resolve()
     STUDIES[FLAGS.study](FLAGS)
