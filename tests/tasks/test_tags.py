@@ -74,3 +74,12 @@ def test_a_tag_that_nearly_every_row_has_keeps_its_recall():
     targets = (generator.random(scores.shape) < expit(scores)) * 1.0
     rule = Tagging(tuple("abcdefghijklmnopqrst")).fitted(scores, targets)
     assert np.mean(["a" in tags for tags in rule.answers(scores)]) > 0.95
+
+
+def test_a_rare_tag_that_scores_as_high_as_the_others_keeps_their_threshold():
+    generator = np.random.default_rng(0)
+    targets = (generator.random((1000, 5)) < [0.3, 0.3, 0.3, 0.01, 0.01]) * 1.0
+    scores = np.where(targets, 2.0, -2.0) + generator.normal(0, 0.3, targets.shape)
+    scores[:500, 3:] -= 20 * (1 - targets[:500, 3:])  # as a network rules a rare tag out
+    rule = Tagging(tuple("abcde")).fitted(scores, targets)
+    assert rule.metrics(rule.labels_of(targets), rule.answers(scores))["macro_f1"] > 0.95

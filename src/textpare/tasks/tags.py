@@ -198,14 +198,25 @@ class Tagging(Task):
 
 
 def _fit_thresholds(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Return each tag's best threshold for F1, drawn towards the best for all tags the more, the fewer rows it has.
+    """Return each tag's threshold for F1.
 
-    Among calibrated scores, a rare tag's lie so low that they would never reach a threshold for all. So they are first
-    lifted to the mean of the median tag's.
+    A linear model's calibrated scores for a rare tag lie so low that they seldom reach a threshold near the others'. So
+    a tag's is lowered until it is given as often as it occurs, but no further than if its scores were lifted to the
+    mean of the median tag's.
     """
     means = scores.mean(axis=0)
     lifts = (np.median(means) - means).clip(0)
-    scores = scores + lifts
+    highest = _steadied_thresholds(scores, targets)
+    lowest = np.minimum(highest, _steadied_thresholds(scores + lifts, targets) - lifts)
+
+    descending = -np.sort(-scores, axis=0)
+    support = np.count_nonzero(targets, axis=0).clip(max=len(scores) - 1)
+    as_often_as_it_occurs = descending[support, np.arange(len(support))]
+    return as_often_as_it_occurs.clip(lowest, highest)
+
+
+def _steadied_thresholds(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Return each tag's best threshold for F1, drawn towards the best for all tags the more, the fewer rows it has."""
     lowest = np.quantile(scores, 1 - min(1.0, _MOST_OVERTAGGING * targets.mean()))
     candidates = np.linspace(lowest, scores.max(), _CANDIDATE_THRESHOLDS)
     f1 = np.array([_counts(targets > 0, scores > candidate).f1 for candidate in candidates])  # (candidates, tags)
@@ -213,7 +224,7 @@ def _fit_thresholds(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
     for_each_tag = _mean_of_best(candidates, f1)
     support = targets.sum(axis=0)
     weight = support / (support + _STEADY_ROWS)
-    return weight * for_each_tag + (1 - weight) * shared - lifts
+    return weight * for_each_tag + (1 - weight) * shared
 
 
 def _mean_of_best(candidates: np.ndarray, f1: np.ndarray) -> np.ndarray:
