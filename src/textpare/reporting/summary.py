@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from textpare.notices import WARNING
 from textpare.reporting.intervals import format_metric
 from textpare.reporting.labels import by_label, rare_label_lines
 from textpare.reporting.runs import TITLES, is_of_classifier, rows_title, scored_split
@@ -165,7 +166,7 @@ def _comparison_with_fit(metrics: Metrics, metric_names: Sequence[str]) -> list[
             losses.append(f"{TITLES[name]} has gone from {before:.3f} to {now:.3f}")
     if losses:
         lines.append(
-            f"Warning: the score has fallen since the fit, by more than noise: {', and '.join(losses)}. "
+            f"{WARNING} the score has fallen since the fit, by more than noise: {', and '.join(losses)}. "
             "`fit --data.from_run` updates the model with new rows."
         )
     return lines

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from textpare.notices import WARNING
 from textpare.reporting.runs import scored_split
 from textpare.tasks.bounds import RISK
 
@@ -42,7 +43,7 @@ def shortfall_warning(flag: str, reached: float, row_count: float, goal: int) ->
         return []
     if bdtr(round(reached * row_count), round(row_count), goal / 100) > RISK:
         return [f"That is a little short of {goal}%, within the noise of so few rows."]
-    return [f"Warning: {flag} has failed on these rows. It gives {reached:.1%}, and not {goal}%."]
+    return [f"{WARNING} {flag} has failed on these rows. It gives {reached:.1%}, and not {goal}%."]
 
 
 def _why_none(metrics: Metrics, prefix: str) -> str:
