@@ -1,6 +1,5 @@
 """The preset `accurate`: how its backbone and settings compare with others, and what it gains over the default."""
 
-import json
 import time
 from argparse import Namespace
 from functools import partial
@@ -21,7 +20,7 @@ from benchmarks.cascade import (
     write_rows,
 )
 from benchmarks.peers import kept
-from benchmarks.runs import Run, paired, parse_flags, table_header, table_row
+from benchmarks.runs import Run, paired, parse_flags, read_jsonl, table_header, table_row
 from textpare.runs.run_folder import RunFolder
 from textpare.tasks.classes import Classification
 
@@ -152,7 +151,7 @@ def score_trials(flags: Namespace) -> None:
 
     def validation_rows(trial: str, *trial_flags: str) -> list[dict[str, Any]]:
         run = Run.fit(flags.runs / "accurate" / f"stsb-{trial}", "accurate", *trial_flags, train=flags.data / "stsb")
-        return [json.loads(line) for line in RunFolder(run.folder).held_out.read_bytes().splitlines()]
+        return read_jsonl(RunFolder(run.folder).held_out)
 
     rows = validation_rows("accurate")
     truth = [row["label"] for row in rows]

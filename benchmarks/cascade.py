@@ -22,7 +22,7 @@ from benchmarks.other_commit import python_beside
 from benchmarks.peer import PEERS
 from benchmarks.peers import PEERS_PYTHON, REPEATS, kept, middle
 from benchmarks.processes import TEXTPARE, measure
-from benchmarks.runs import paired, parse_flags, spread, table_header, table_row
+from benchmarks.runs import paired, parse_flags, read_jsonl, spread, table_header, table_row
 from benchmarks.speed import BACKBONE
 from textpare.storage import read_json, write_json
 from textpare.tasks.classes import Classification
@@ -54,7 +54,7 @@ def write_jsonl(path: Path, rows: list[Row]) -> None:
 
 
 def read_test_rows(folder: Path) -> list[Row]:
-    return [json.loads(line) for line in (folder / "test.jsonl").read_text(encoding="utf-8").splitlines()]
+    return read_jsonl(folder / "test.jsonl")
 
 
 def shuffled_distinct_rows(path: Path) -> list[Row]:

@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.piles import DRAWS, Draw
 from benchmarks.processes import TEXTPARE
-from benchmarks.runs import command, paired, parse_flags, table_header, table_row
+from benchmarks.runs import command, paired, parse_flags, read_jsonl, table_header, table_row
 from benchmarks.tasks import write
 
 LLM = "google/flan-t5-base"
@@ -36,7 +36,7 @@ def llm(flags: Namespace) -> None:
     def labels_from_llm(draw: Draw, name: str, *label_flags: str) -> list[dict[str, Any]]:
         output = draw.folder / f"{name}.jsonl"
         command("label", "--input", draw.pile_file, "--output", output, "--labels", NAMES, "--llm", LLM, *label_flags)
-        return [json.loads(line) for line in output.read_text(encoding="utf-8").splitlines()]
+        return read_jsonl(output)
 
     draws = [Draw.of(flags, "agnews", seed) for seed in DRAWS]
     test_rows = draws[0].test_rows

@@ -31,6 +31,11 @@ def parse_flags(description: str | None, studies: Iterable[str]) -> argparse.Nam
     return parser.parse_args()
 
 
+def read_jsonl(path: Path) -> list[dict[str, Any]]:
+    with path.open(encoding="utf-8") as file:
+        return [json.loads(line) for line in file]
+
+
 @dataclass(frozen=True)
 class Run:
     """The folder of a finished run."""
@@ -55,8 +60,7 @@ class Run:
 
     @property
     def rows(self) -> list[dict[str, Any]]:
-        with (self.folder / "predictions.jsonl").open(encoding="utf-8") as file:
-            return [json.loads(line) for line in file]
+        return read_jsonl(self.folder / "predictions.jsonl")
 
     def column(self, name: str) -> list[Any]:
         """Return a column of the test rows, or the answers of the baseline with this name."""

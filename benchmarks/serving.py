@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import textpare
-from benchmarks.cascade import PEER, write_rows
+from benchmarks.cascade import PEER, read_test_rows, write_rows
 from benchmarks.load import Exchange, Reply, client, free_port, post, running
 from benchmarks.processes import TEXTPARE, measure
 from benchmarks.runs import Run, command, parse_flags, table_header, table_row
@@ -42,8 +42,7 @@ def exported(flags: Namespace, name: str) -> tuple[Path, list[dict[str, str]]]:
     if not (home / "int8").exists():
         run = Run.fit(home / "default", "classifier", train=home / "train.jsonl")
         command("export", "--run", run.folder, "--output", home / "int8", "--int8")
-    lines = (home / "test.jsonl").read_text(encoding="utf-8").splitlines()
-    return home / "int8", [json.loads(line) for line in lines]
+    return home / "int8", read_test_rows(home)
 
 
 async def _together(*clients: Any) -> list[Any]:

@@ -1,6 +1,5 @@
 """Whether our numbers hold on fresh rows, and how well `audit` finds spoiled labels."""
 
-import json
 import random
 import time
 from argparse import Namespace
@@ -11,7 +10,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 import textpare
-from benchmarks.runs import Run, command, paired, parse_flags, table_header, table_row
+from benchmarks.runs import Run, command, paired, parse_flags, read_jsonl, table_header, table_row
 from benchmarks.tasks import write
 from textpare.storage import read_json
 
@@ -127,7 +126,7 @@ def walk(flags: Namespace) -> None:
     """Follow docs/improving.md, after `audits`. The doubted rows' published labels stand in for a review."""
     home = flags.runs / "trust"
     test = flags.data / "banking77/test.parquet"
-    rows = [json.loads(line) for line in (home / "audited-banking77.jsonl").read_bytes().splitlines()]
+    rows = read_jsonl(home / "audited-banking77.jsonl")
     published = [row["label"] for row in drawn(flags, "banking77", len(rows), 0)]
     suggested = [row["suggestion"] for row in rows]
     for name, new_labels in (("reviewed", published), ("mended", suggested)):
@@ -164,7 +163,7 @@ def audits(flags: Namespace) -> None:
 
         start = time.perf_counter()
         command("audit", "--input", source, "--output", output, "--overwrite")
-        our_scores = [json.loads(line)["doubt"] for line in output.read_bytes().splitlines()]
+        our_scores = [row["doubt"] for row in read_jsonl(output)]
         our_seconds = time.perf_counter() - start
 
         start = time.perf_counter()
